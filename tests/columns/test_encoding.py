@@ -6,7 +6,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from steadfit.columns import MAX_COLUMNS, MAX_LEVELS, Encoding, columns_of, is_frame
+from steadfit.data.frames import columns_of, is_frame
+from steadfit.terms.encoding import MAX_COLUMNS, MAX_LEVELS, Encoding
 
 
 def text(*labels):

@@ -1,6 +1,6 @@
 import pytest
 
-from steadfit.files import ReadOptions, read_table
+from steadfit.tables import ReadOptions, read_table
 
 
 @pytest.fixture

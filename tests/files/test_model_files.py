@@ -8,9 +8,9 @@ from scipy.sparse import random_array
 
 import steadfit
 from steadfit import RobustKernelRegressor, RobustRegressor
-from steadfit.files import model_file
 from steadfit.links import Custom
 from steadfit.losses import Quantile
+from steadfit.model import model_file
 
 
 def data(rows=120):

@@ -5,7 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from steadfit.files import ReadOptions, open_table, read_table
+from steadfit.tables import ReadOptions, open_table, read_table
 
 
 def test_workbook_keeps_the_sheets_row_numbers(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from steadfit.files import ReadOptions, blocks, delimited
+from steadfit.tables import ReadOptions, blocks, delimited
 
 NAMES = ["Größe", "city", "price"]
 ROWS = [[round(1.37 * at - 4, 2), ["Oslo", "Tromsø"][at % 2], 1000.5 + 211 * at] for at in range(12)]

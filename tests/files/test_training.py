@@ -1,10 +1,10 @@
 import pytest
 
-from steadfit.files import ReadOptions
-from steadfit.files.atomic import replacing
-from steadfit.files.delimited import DelimitedText
-from steadfit.files.roles import assign_roles
-from steadfit.files.training import training_data
+from steadfit.atomic import replacing
+from steadfit.tables import ReadOptions
+from steadfit.tables.delimited import DelimitedText
+from steadfit.training_set.roles import assign_roles
+from steadfit.training_set.training import training_data
 
 
 def prepared(text, **roles):

@@ -7,8 +7,8 @@ from scipy.optimize import approx_fprime
 from sklearn.datasets import make_friedman1
 
 from steadfit import RobustKernelRegressor, RobustRegressor
-from steadfit.designs.dense import DenseDesign
-from steadfit.designs.rows import Rows
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows
 from steadfit.losses import Power, Quantile, Squared
 from steadfit.model import kernel
 from steadfit.tuning.kernel_layout import Layout

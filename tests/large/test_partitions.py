@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 
 from steadfit import LinearSVR, RobustKernelRegressor, RobustRegressor
-from steadfit.designs.cluster import require_dask
+from steadfit.data.cluster import require_dask
 from steadfit.losses import EpsilonInsensitive, Huber, Power, Quantile, Squared
 from steadfit.tuning.outskirts import Outskirts
 

@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.utils.estimator_checks import check_estimator
 
 from steadfit import LinearSVR, RobustRegressor
-from steadfit.designs.dense import DenseDesign
-from steadfit.designs.sparse import SparseDesign
+from steadfit.data.dense import DenseDesign
+from steadfit.data.sparse import SparseDesign
 from steadfit.losses import Huber, Quantile
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from steadfit.cli import main, options
-from steadfit.files import pieces
+from steadfit.tables import pieces
 
 COUNT = 6000
 

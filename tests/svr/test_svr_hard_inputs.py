@@ -219,7 +219,7 @@ def test_progress_then_ctrl_c_then_another_fit(curve, kind, capsys, monkeypatch)
     model = kind(C=100, verbose=True)
     expected = model.fit(*curve(400)).dual_coef_
     assert "converged" in capsys.readouterr().out
-    monkeypatch.setattr("steadfit.solvers.smo_descent.REPORT_SECONDS", 0.0)
+    monkeypatch.setattr("steadfit.svr.smo_descent.REPORT_SECONDS", 0.0)
     lines, ctrl_c = [], threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
 
     def show(line, **_):

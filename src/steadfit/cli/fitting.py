@@ -9,18 +9,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from steadfit.atomic import replacing
 from steadfit.cli import terminal
 from steadfit.cli.options import is_streamed
-from steadfit.files import ReadOptions, open_table
-from steadfit.files.atomic import replacing
-from steadfit.files.roles import Roles, assign_roles
-from steadfit.files.training import training_data
 from steadfit.model import linear
 from steadfit.model.fitted import FittedModel
 from steadfit.model.settings import Settings
 from steadfit.report.account import Account, Place
 from steadfit.report.record import record
 from steadfit.report.summary import summary
+from steadfit.tables import ReadOptions, open_table
+from steadfit.training_set.roles import Roles, assign_roles
+from steadfit.training_set.training import training_data
 
 Progress = Callable[[str], None]
 
@@ -75,7 +75,7 @@ def run(job: Job, confidence: float, save: Path | None, report: Path | None, as_
 
             html = page(model, account, confidence)
         if save:
-            from steadfit.files.model_file import save_model
+            from steadfit.model.model_file import save_model
 
             save_model(model, save, account.target, account.columns)
         if report:

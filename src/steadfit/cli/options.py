@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
-    from steadfit.files import ReadOptions
+    from steadfit.tables import ReadOptions
 
 STREAM_ABOVE_BYTES = 500_000_000
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -54,7 +54,7 @@ def read_options(
     sheet: str | None,
     missing: list[str] | None,
 ) -> "ReadOptions":
-    from steadfit.files import ReadOptions
+    from steadfit.tables import ReadOptions
 
     separator = separator and _SEPARATOR_NAMES.get(separator, separator)
     if separator is not None and (len(separator) != 1 or separator in '"\n\r'):

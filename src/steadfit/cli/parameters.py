@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from steadfit.columns import suggestion
-from steadfit.columns.kinds import is_number
+from steadfit.data.kinds import is_number, suggestion
 from steadfit.losses import LOSSES
 from steadfit.penalties import PENALTIES
 from steadfit.settings import Setting, snake_case

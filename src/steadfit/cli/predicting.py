@@ -8,17 +8,17 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
+from steadfit.atomic import replacing
 from steadfit.cli import terminal
 from steadfit.cli.options import is_streamed
-from steadfit.files import ReadOptions, open_table
-from steadfit.files.atomic import replacing
-from steadfit.files.libsvm import LibsvmText
-from steadfit.files.matching import match_columns
-from steadfit.files.model_file import Saved, load_saved
-from steadfit.files.roles import find_columns, same_name
 from steadfit.inference.results import Unavailable
+from steadfit.model.model_file import Saved, load_saved
 from steadfit.report.predictions import Predictor
 from steadfit.report.words import counted
+from steadfit.tables import ReadOptions, open_table
+from steadfit.tables.libsvm import LibsvmText
+from steadfit.training_set.matching import match_columns
+from steadfit.training_set.roles import find_columns, same_name
 
 Part = tuple[str, Counter[str]]
 """Some of the output, and the doubts in it."""

@@ -13,14 +13,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from steadfit.cli.fitting import Job, Outcome, Progress
-from steadfit.designs.cluster import Runner, later, require_dask
-from steadfit.files import ReadOptions
-from steadfit.files.parted import PartedTable, blaming
-from steadfit.files.parted_training import MOST_LISTED, Loader, PieceAccount, preview_encoding
-from steadfit.files.pieces import ParquetPiece, Piece
+from steadfit.data.cluster import Runner, later, require_dask
 from steadfit.model.scan import Counted, Tally
 from steadfit.report.account import Account, Place
 from steadfit.report.predictions import Predictor
+from steadfit.tables import ReadOptions
+from steadfit.tables.parted import PartedTable, blaming
+from steadfit.tables.pieces import ParquetPiece, Piece
+from steadfit.training_set.parted_training import MOST_LISTED, Loader, PieceAccount, preview_encoding
 
 CONNECT_SECONDS = 10
 MOST_NOTES = 10

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from steadfit.model.inputs import is_dask, numbers, refuse_masked
+from steadfit.data.checks import is_dask, numbers, refuse_masked
 from steadfit.solvers.solution import Solution
 
 

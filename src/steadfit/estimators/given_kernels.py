@@ -9,10 +9,10 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing, gen_batches
 
 from steadfit.arrays import Floats, Indices
-from steadfit.designs.kernel_loops import gather
+from steadfit.data.checks import numbers
 from steadfit.kernels import expanded
-from steadfit.model.inputs import numbers
-from steadfit.model.svr import Lookup
+from steadfit.svr.kernel_loops import gather
+from steadfit.svr.model import Lookup
 
 
 def row_count(X: Any) -> int:

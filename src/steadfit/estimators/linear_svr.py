@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
 from steadfit.arrays import Floats
+from steadfit.data.checks import is_dask, matrix
+from steadfit.data.lazy import by_partition
 from steadfit.estimators.checks import checked_X, checked_y, warn_unless_converged
 from steadfit.estimators.scoring import ScoredRegressor
-from steadfit.model.inputs import is_dask, matrix
-from steadfit.model.lazy import by_partition
 from steadfit.model.linear_svr import fit_linear_svr
 from steadfit.settings import check_number
 

@@ -4,8 +4,8 @@ import os
 
 import steadfit
 from steadfit.estimators.self_tuning import SelfTuningRegressor
-from steadfit.files.model_file import load_model
 from steadfit.model.fitted import LinearModel
+from steadfit.model.model_file import load_model
 
 
 def load(path: str | os.PathLike[str]) -> SelfTuningRegressor:

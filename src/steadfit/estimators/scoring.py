@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from steadfit.arrays import weighted_mean
-from steadfit.designs.cluster import Runner
-from steadfit.model.inputs import is_dask
-from steadfit.model.lazy import Part, parts_of
+from steadfit.data.checks import is_dask
+from steadfit.data.cluster import Runner
+from steadfit.data.lazy import Part, parts_of
 
 
 class ScoredRegressor(RegressorMixin):

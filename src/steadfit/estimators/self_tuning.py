@@ -11,16 +11,17 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from steadfit.arrays import Floats, Mask
-from steadfit.columns import Encoding, columns_of, is_frame
+from steadfit.data.checks import is_dask, targets_and_weights
+from steadfit.data.frames import columns_of, is_frame
+from steadfit.data.lazy import by_partition
 from steadfit.estimators.checks import checked_X, checked_y, warn_unless_converged
 from steadfit.estimators.scoring import ScoredRegressor
 from steadfit.inference.results import Noise
 from steadfit.inference.suspects import Suspects
 from steadfit.model.fitted import FittedModel, available
-from steadfit.model.inputs import is_dask, targets_and_weights
-from steadfit.model.lazy import by_partition
 from steadfit.model.settings import silently
 from steadfit.settings import check_number
+from steadfit.terms.encoding import Encoding
 
 
 class SelfTuningRegressor(ScoredRegressor, BaseEstimator):
@@ -92,7 +93,7 @@ class SelfTuningRegressor(ScoredRegressor, BaseEstimator):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, which `steadfit.load` reads. It holds no per-row results."""
-        from steadfit.files.model_file import save_model
+        from steadfit.model.model_file import save_model
 
         save_model(self._model, path)
 

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from steadfit.estimators.svr_base import BaseSVR
-from steadfit.model.svr import SupportVectors, Training
 from steadfit.settings import check_number
+from steadfit.svr.model import SupportVectors, Training
 
 
 class SVR(BaseSVR):

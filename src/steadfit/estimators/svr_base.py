@@ -11,13 +11,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from steadfit import rules
 from steadfit.arrays import Floats
+from steadfit.data.checks import matrix, refuse_masked, targets_and_weights
 from steadfit.estimators.checks import checked_y, warn_unless_converged
 from steadfit.estimators.given_kernels import KernelFunction, matrix_lookup, row_count
 from steadfit.kernels import KERNELS, Kernel, scale_gamma
-from steadfit.model.inputs import matrix, refuse_masked, targets_and_weights
-from steadfit.model.svr import Expansion, Lookup, SupportVectors, Training
 from steadfit.settings import check_number
-from steadfit.solvers.smo import Effort
+from steadfit.svr.model import Expansion, Lookup, SupportVectors, Training
+from steadfit.svr.smo import Effort
 
 
 class BaseSVR(RegressorMixin, BaseEstimator):

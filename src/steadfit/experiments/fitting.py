@@ -6,8 +6,8 @@ import warnings
 import numpy as np
 
 from steadfit.arrays import Floats
-from steadfit.designs.dense import DenseDesign
-from steadfit.designs.rows import Rows
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows
 from steadfit.losses import Loss
 from steadfit.solvers.problem import Problem
 from steadfit.solvers.solve import solve

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from steadfit.files.atomic import replacing
+from steadfit.atomic import replacing
 
 Table = list[dict[str, Any]]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import Floats, typical_size, weighted_mean
-from steadfit.designs.rows import Rows
+from steadfit.data.rows import Rows
 from steadfit.inference.left_out import LeftOut
 from steadfit.inference.results import Noise, Shape, Unavailable
 from steadfit.inference.spread import Spread, fit_spread

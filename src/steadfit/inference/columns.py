@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Indices, Mask
-from steadfit.designs.rows import Rows
+from steadfit.data.rows import Rows
 
 # Some new rows always fall just outside the old ones' range; this share of it is not yet extrapolation.
 MARGIN = 0.05

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask, weighted_mean
-from steadfit.designs.base import total
-from steadfit.designs.rows import Rows
+from steadfit.data.base import total
+from steadfit.data.rows import Rows
 from steadfit.inference.results import Unavailable, Uncertainty
 from steadfit.inference.sandwich import Scores, sandwich
 from steadfit.inference.stiffness import (

@@ -7,8 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Indices, Mask, weighted_mean
-from steadfit.designs.base import Source
-from steadfit.designs.rows import Rows
+from steadfit.data.base import Source
+from steadfit.data.rows import Rows
 from steadfit.inference.stiffness import Stiffness, link_terms, refitted, rounded, spreads, too_wide
 from steadfit.losses import Loss
 from steadfit.losses.base import secant

@@ -7,9 +7,9 @@ from statistics import NormalDist
 import numpy as np
 
 from steadfit.arrays import Floats, Indices
-from steadfit.designs.base import Design, Source, total
-from steadfit.designs.dense import DenseDesign
-from steadfit.designs.rows import Rows
+from steadfit.data.base import Design, Source, total
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows
 from steadfit.linalg import damped_inverse_root, independent_columns, inverse_root
 from steadfit.links import Link
 from steadfit.losses import Loss, Squared

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
-from steadfit.designs.dense import DenseDesign
-from steadfit.designs.rows import Rows
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows
 from steadfit.inference.columns import MOST_CELLS, Profile, excess
 
 MOST_LISTED = 10_000

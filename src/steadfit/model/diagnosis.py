@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
-from steadfit.designs.rows import Rows
+from steadfit.data.rows import Rows
 from steadfit.inference.band import Band, calibrated
 from steadfit.inference.columns import Profile
 from steadfit.inference.covariance import Approach, uncertainty

@@ -8,8 +8,8 @@ import numpy as np
 
 from steadfit import rules
 from steadfit.arrays import Floats
-from steadfit.designs.base import total
-from steadfit.designs.rows import Rows
+from steadfit.data.base import total
+from steadfit.data.rows import Rows
 from steadfit.inference.stiffness import link_terms
 from steadfit.links import Identity, Link
 from steadfit.losses import Bisquare, Loss, Squared, StudentT

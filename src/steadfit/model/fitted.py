@@ -7,8 +7,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
-from steadfit.columns import Encoding
-from steadfit.designs.rows import Rows
+from steadfit.data.checks import matrix
+from steadfit.data.rows import Rows
 from steadfit.inference.band import Band
 from steadfit.inference.columns import beyond_range
 from steadfit.inference.results import Counts, Noise, Ranges, Unavailable, Uncertainty
@@ -17,11 +17,12 @@ from steadfit.links import Link
 from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.diagnosis import Diagnosis, Expand, RowResults, uncrossed
-from steadfit.model.inputs import Origin, matrix
+from steadfit.model.inputs import Origin
 from steadfit.model.training import Training, judged
 from steadfit.penalties import Penalty
 from steadfit.settings import check_number
 from steadfit.solvers.solution import Solution
+from steadfit.terms.encoding import Encoding
 from steadfit.tuning.selection import Compared
 
 Found = TypeVar("Found")

@@ -8,10 +8,8 @@ import numpy as np
 
 from steadfit import rules
 from steadfit.arrays import Floats, Mask
-from steadfit.designs.base import Source
-from steadfit.designs.blend import Blend
-from steadfit.designs.low_rank import LowRank, Tolerance, cells_of, choose_centres
-from steadfit.designs.rows import Rows
+from steadfit.data.base import Source
+from steadfit.data.rows import Rows
 from steadfit.kernels import Kernel
 from steadfit.losses import Bisquare, Squared
 from steadfit.model.estimate import estimates
@@ -21,6 +19,8 @@ from steadfit.model.kernel_settings import KernelSettings
 from steadfit.model.prepared import prepare
 from steadfit.model.settings import Settings
 from steadfit.model.training import Training, judged
+from steadfit.terms.blend import Blend
+from steadfit.terms.low_rank import LowRank, Tolerance, cells_of, choose_centres
 from steadfit.tuning.kernel_survey import KernelSurvey, Study
 
 __all__ = ["KernelModel", "KernelSettings", "fit"]

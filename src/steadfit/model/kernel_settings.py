@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from steadfit.data.checks import numbers
 from steadfit.kernels import Kernel
-from steadfit.model.inputs import numbers
 from steadfit.model.settings import Settings
 from steadfit.settings import check_number
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from steadfit.designs.rows import Rows
+from steadfit.data.rows import Rows
 from steadfit.model.estimate import estimates
 from steadfit.model.fitted import LinearModel
 from steadfit.model.inputs import Prepared

@@ -7,11 +7,12 @@ import numpy as np
 
 from steadfit import rules
 from steadfit.arrays import Floats
-from steadfit.designs.base import total
-from steadfit.designs.dense import if_mostly_zero
-from steadfit.designs.rows import Rows
+from steadfit.data.base import total
+from steadfit.data.checks import is_sparse, numbers
+from steadfit.data.dense import if_mostly_zero
+from steadfit.data.rows import Rows
 from steadfit.losses import EpsilonInsensitive, SquaredEpsilonInsensitive
-from steadfit.model.inputs import Prepared, is_sparse, numbers
+from steadfit.model.inputs import Prepared
 from steadfit.model.linear import trained
 from steadfit.model.prepared import prepare
 from steadfit.model.settings import Settings

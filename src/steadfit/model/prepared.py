@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from steadfit.data.checks import as_frequencies, is_dask, matrix, targets_and_weights
 from steadfit.links import Identity
-from steadfit.model.inputs import Origin, Prepared, as_frequencies, is_dask, matrix, targets_and_weights
+from steadfit.model.inputs import Origin, Prepared
 from steadfit.model.scan import Counted, sampled
 from steadfit.model.settings import Settings
 

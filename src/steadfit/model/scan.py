@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Indices
-from steadfit.columns import MAX_LEVELS, Encoding
-from steadfit.designs.cluster import Runner, later
-from steadfit.designs.partitioned import Partitioned, Partitions
-from steadfit.designs.rows import Rows, sample_indices
+from steadfit.data.checks import matrix
+from steadfit.data.cluster import Runner, later
+from steadfit.data.lazy import Part, parts_of
+from steadfit.data.partitioned import Partitioned, Partitions
+from steadfit.data.rows import Rows, sample_indices
 from steadfit.links import Identity
-from steadfit.model.inputs import CENTRE_SAMPLE, Origin, Prepared, matrix
-from steadfit.model.lazy import Part, parts_of
+from steadfit.model.inputs import CENTRE_SAMPLE, Origin, Prepared
 from steadfit.model.settings import Settings
 from steadfit.solvers.problem import SCALE_SAMPLE
 from steadfit.solvers.solve import rehearsal_size
+from steadfit.terms.encoding import MAX_LEVELS, Encoding
 from steadfit.tuning.sample import sample_size
 
 # Diagnostics look at this many rows; holding them from the start saves a pass.

@@ -7,8 +7,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
-from steadfit.designs.base import Result, Source
-from steadfit.designs.rows import Rows
+from steadfit.data.base import Result, Source
+from steadfit.data.rows import Rows
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.estimate import Estimate
 from steadfit.model.inputs import Origin

@@ -7,7 +7,7 @@ import numpy as np
 
 from steadfit import rules
 from steadfit.arrays import Floats, Mask, weighted_mean
-from steadfit.designs.rows import Rows
+from steadfit.data.rows import Rows
 from steadfit.links import Identity
 from steadfit.losses import Loss, Power, Squared
 from steadfit.model.estimate import Estimate, estimates

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
-from steadfit.designs.rows import Rows
+from steadfit.data.rows import Rows
 from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.fitted import FittedModel

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steadfit.arrays import Floats
-from steadfit.columns import Encoding
-from steadfit.columns.kinds import label_of
-from steadfit.files.spellings import unify_spellings
-from steadfit.files.table import Kinds, Table, quoted
-from steadfit.files.training import reasons_for_gaps
+from steadfit.data.kinds import label_of
 from steadfit.model.fitted import FittedModel
 from steadfit.report.printable import inert
 from steadfit.report.words import cell_text, several_levels
+from steadfit.tables.spellings import unify_spellings
+from steadfit.tables.table import Kinds, Table, quoted
+from steadfit.terms.encoding import Encoding
+from steadfit.training_set.training import reasons_for_gaps
 
 _ROWS_AT_ONCE = 50_000
 

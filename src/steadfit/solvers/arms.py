@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import Floats
-from steadfit.designs.base import Design
-from steadfit.designs.rows import Rows
+from steadfit.data.base import Design
+from steadfit.data.rows import Rows
 from steadfit.losses.piecewise import Shape
 from steadfit.solvers.problem import Problem
 

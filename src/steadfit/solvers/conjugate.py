@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import TINY, Floats
-from steadfit.designs.base import Design
+from steadfit.data.base import Design
 from steadfit.linalg import damped_inverse_root
 
 # Up to this many columns XᵀX can still be factorised, when iterating turns out to be slow.

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import ROUNDING, TINY, Floats, Indices, Mask, typical_size
-from steadfit.designs.rows import Rows
-from steadfit.designs.sparse import SparseDesign
+from steadfit.data.rows import Rows
+from steadfit.data.sparse import SparseDesign
 from steadfit.losses.piecewise import Shape
 from steadfit.solvers.conjugate import LARGEST_SHARE, without_dominance
 from steadfit.solvers.coordinate_loops import pack, sweep

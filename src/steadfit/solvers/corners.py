@@ -1,8 +1,8 @@
 """Which method solves a piecewise linear-quadratic problem exactly."""
 
 from steadfit.arrays import Floats
-from steadfit.designs.base import Source
-from steadfit.designs.rows import Rows
+from steadfit.data.base import Source
+from steadfit.data.rows import Rows
 from steadfit.losses.piecewise import Shape
 from steadfit.solvers.conjugate import FACTORISABLE
 from steadfit.solvers.problem import Problem

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, typical_size
-from steadfit.designs.rows import Rows
+from steadfit.data.rows import Rows
 from steadfit.linalg import damped_inverse_root
 from steadfit.losses.piecewise import Shape
 from steadfit.solvers.arms import Arms, arms_of

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, typical_size
-from steadfit.designs.base import Source, total
-from steadfit.designs.rows import Rows
+from steadfit.data.base import Source, total
+from steadfit.data.rows import Rows
 from steadfit.links import Identity, Link
 from steadfit.losses import Loss
 from steadfit.penalties import L2, Penalty

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Indices
-from steadfit.designs.base import Source
-from steadfit.designs.dense import DenseDesign
-from steadfit.designs.rows import Rows
+from steadfit.data.base import Source
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows
 from steadfit.linalg import damped_inverse_root, inverse_root
 from steadfit.solvers.conjugate import Normal
 from steadfit.solvers.problem import Problem, linearised, slopes

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask, typical_size
-from steadfit.designs.rows import Rows, joined
+from steadfit.data.rows import Rows, joined
 from steadfit.losses.piecewise import Shape
 from steadfit.solvers.interior import interior_point
 from steadfit.solvers.newton import newton

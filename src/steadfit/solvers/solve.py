@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats
-from steadfit.designs.dense import DenseDesign
-from steadfit.designs.rows import Rows
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows
 from steadfit.losses import Power, Squared
 from steadfit.losses.piecewise import Piecewise, Shape
 from steadfit.penalties import L2

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats
-from steadfit.designs.rows import Rows
+from steadfit.data.rows import Rows
 from steadfit.links import Identity, Link
 from steadfit.losses import Absolute, Loss
 from steadfit.losses.base import Terms

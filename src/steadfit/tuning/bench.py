@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, typical_size
-from steadfit.designs.dense import DenseDesign
+from steadfit.data.dense import DenseDesign
 from steadfit.linalg import damped_inverse_root
 from steadfit.losses import Loss, Squared
 from steadfit.losses.base import secant

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, typical_size
-from steadfit.designs.rows import Rows
+from steadfit.data.rows import Rows
 from steadfit.links import Link
 from steadfit.losses import Loss, Squared
 from steadfit.penalties import L2, Penalty

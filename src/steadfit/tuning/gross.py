@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask, typical_size, weighted_quantile
-from steadfit.designs.rows import Rows
+from steadfit.data.rows import Rows
 from steadfit.links import Identity
 from steadfit.losses import Huber
 from steadfit.solvers.newton import newton

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
-from steadfit.designs.base import Source, total
-from steadfit.designs.rows import Rows
+from steadfit.data.base import Source, total
+from steadfit.data.rows import Rows
 from steadfit.links import Link
 from steadfit.solvers.problem import linearised
 from steadfit.tuning.cells import Cells

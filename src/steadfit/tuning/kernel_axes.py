@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
-from steadfit.designs.blend import FURTHEST, Axes, Blend, as_sparse
+from steadfit.terms.blend import FURTHEST, Axes, Blend, as_sparse
 
 # With more columns than this, all share one width and none has a curve of its own.
 MOST_COLUMNS = 150

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
-from steadfit.designs.blend import Axes
 from steadfit.kernels import Kernel
+from steadfit.terms.blend import Axes
 from steadfit.tuning.cells import Cells, surprise
 
 NEIGHBOURS = (2, 4, 8, 16)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, weighted_mean
-from steadfit.designs.blend import KNOTS, Axes, Blend
 from steadfit.kernels import Kernel
+from steadfit.terms.blend import KNOTS, Axes, Blend
 from steadfit.tuning.kernel_axes import MOST_COLUMNS
 
 # For lines, curves, gammas, the broad surface and the fine one: the prior's mean, then its standard

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
-from steadfit.designs.blend import Axes
-from steadfit.designs.rows import sample_indices
+from steadfit.data.rows import sample_indices
+from steadfit.terms.blend import Axes
 from steadfit.tuning.cells import surprise
 from steadfit.tuning.kernel_evidence import Patch, Posterior
 from steadfit.tuning.kernel_gross import mended_surprise, mistyped

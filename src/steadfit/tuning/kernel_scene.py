@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Mask, typical_size, weighted_quantile
-from steadfit.designs.blend import Axes
-from steadfit.designs.low_rank import cells_of
 from steadfit.kernels import Kernel
+from steadfit.terms.blend import Axes
+from steadfit.terms.low_rank import cells_of
 from steadfit.tuning.cells import Cells
 from steadfit.tuning.fence import Fence, point_mass, residual_reach, usual_range
 from steadfit.tuning.gross import Limits

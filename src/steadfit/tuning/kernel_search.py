@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steadfit.arrays import Floats, Mask, typical_sd
-from steadfit.designs.blend import Blend
+from steadfit.terms.blend import Blend
 from steadfit.tuning.kernel_axes import within_reach
 from steadfit.tuning.kernel_evidence import Posterior
 from steadfit.tuning.kernel_layout import Layout

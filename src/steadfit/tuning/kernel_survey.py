@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from steadfit.arrays import SD_PER_MEDIAN, Floats, Indices, Mask, weighted_quantile
-from steadfit.designs.base import Source
-from steadfit.designs.dense import DenseDesign
-from steadfit.designs.low_rank import LowRank, LowRankDesign, Tolerance, cells_of
-from steadfit.designs.rows import Rows
+from steadfit.data.base import Source
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows
 from steadfit.losses import Loss
+from steadfit.terms.low_rank import LowRank, LowRankDesign, Tolerance, cells_of
 from steadfit.tuning.bench import Bench, Trial
 from steadfit.tuning.cells import Cells
 from steadfit.tuning.gross import Verdict, left_out_fit

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import TINY, Floats
-from steadfit.designs.dense import DenseDesign
-from steadfit.designs.rows import Rows
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows
 
 # Candidate strengths, relative to the summed variance of the columns.
 STRENGTHS = np.geomspace(1e-14, 1e3, 100)

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, typical_sd
-from steadfit.designs.dense import DenseDesign
-from steadfit.designs.rows import Rows
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows
 from steadfit.solvers.reduction import row_space
 
 # While tuning, no row has more than this share of the weight, unless that is only a few typical weights.

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from steadfit.arrays import Floats, typical_size, weighted_mean
-from steadfit.designs.base import Source, total
-from steadfit.designs.rows import Rows
+from steadfit.data.base import Source, total
+from steadfit.data.rows import Rows
 from steadfit.links import Identity, Link
 from steadfit.losses import Huber, Squared
 from steadfit.solvers.problem import Problem

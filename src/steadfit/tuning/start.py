@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import TINY, Floats
-from steadfit.designs.rows import sample_indices
+from steadfit.data.rows import sample_indices
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.subsets import MANY_COLUMNS, clean_candidates, main_cluster
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
-from steadfit.designs.base import Source
-from steadfit.designs.rows import Rows
+from steadfit.data.base import Source
+from steadfit.data.rows import Rows
 from steadfit.linalg import damped_inverse_root
 from steadfit.links import Identity
 from steadfit.losses import Huber

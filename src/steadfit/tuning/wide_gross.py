@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask, typical_sd, typical_size
-from steadfit.designs.rows import Rows, sample_indices
-from steadfit.designs.sparse import SparseDesign
-from steadfit.designs.sparse_loops import largest_ratios, lone_spreads
+from steadfit.data.rows import Rows, sample_indices
+from steadfit.data.sparse import SparseDesign
+from steadfit.data.sparse_loops import largest_ratios, lone_spreads
 from steadfit.losses import Squared
 from steadfit.penalties import L2
 from steadfit.solvers.conjugate import without_dominance

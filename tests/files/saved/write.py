@@ -9,7 +9,7 @@ import pandas as pd
 
 import steadfit
 from steadfit.cli import app
-from steadfit.files.model_file import VERSION
+from steadfit.model.model_file import VERSION
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[2] / "examples"

@@ -1,0 +1,1 @@
+"""Rows and their storage: dense, sparse, frames and partitions."""

@@ -1,0 +1,111 @@
+"""The caller's arrays, checked."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from steadfit.arrays import Floats
+
+# Squares of larger numbers overflow when they are added up.
+LARGEST = 1e150
+
+
+def refuse_masked(argument: str, given: Any) -> None:
+    if isinstance(given, np.ndarray) and type(given) is not np.ndarray and np.ma.is_masked(given):
+        raise ValueError(f"{argument} has masked entries; drop or fill those rows first.")
+
+
+def numbers(argument: str, given: Any, dimensions: int, first_row: int = 0) -> np.ndarray:
+    """A real, finite array of the given rank. Its type is kept, so that no copy is made."""
+    refuse_masked(argument, given)
+    array = np.asarray(given)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {argument} must be real.")
+    if array.dtype.kind not in "biuf":
+        try:
+            array = array.astype(float)
+        except ValueError as error:
+            raise ValueError(f"{argument} must hold numbers: {error}") from None
+    if array.ndim != dimensions:
+        raise ValueError(f"{argument} must have {dimensions} dimension(s); its shape is {array.shape}.")
+    if array.dtype.kind == "f" and array.size:
+        _check_finite(argument, array, first_row)
+    return array
+
+
+def is_sparse(given: Any) -> bool:
+    return hasattr(given, "tocsr")
+
+
+def is_dask(given: Any) -> bool:
+    return hasattr(type(given), "__dask_graph__")
+
+
+def matrix(given: Any, first_row: int = 0) -> Any:
+    """X as `numbers` gives it or, if it is sparse, as tidy float64 CSR that may share the caller's memory."""
+    if not is_sparse(given):
+        return numbers("X", given, 2, first_row)
+    from scipy.sparse import csr_array
+
+    if given.dtype.kind == "c":
+        raise ValueError("Complex data not supported: X must be real.")
+    if given.ndim != 2:
+        raise ValueError(f"X must have 2 dimension(s); its shape is {given.shape}.")
+    X = csr_array(given, dtype=float)
+    X.check_format()  # Compiled loops trust the indices.
+    if not (X.has_canonical_format and X.data.flags.carray and X.indices.flags.carray):
+        X = X.copy()
+        X.sum_duplicates()
+    if X.nnz:
+        _check_finite("X", X.data, first_row, X.indptr)
+    return X
+
+
+def _check_finite(
+    argument: str, array: np.ndarray, first_row: int, row_starts: np.ndarray | None = None
+) -> None:
+    with np.errstate(all="ignore"):
+        if array.flags.forc and np.vdot(flat := array.ravel("K"), flat) < min(
+            1e300, float(np.finfo(array.dtype).max)
+        ):
+            return
+    extreme = float(np.abs([array.min(), array.max()]).max())
+    if extreme <= LARGEST:
+        return
+    row = np.argwhere(~(np.abs(array, dtype=float) <= LARGEST))[0][0]
+    if row_starts is not None:
+        row = row_starts.searchsorted(row, "right") - 1
+    found = (
+        "NaN" if np.isnan(extreme) else "infinity" if np.isinf(extreme) else f"a value beyond ±{LARGEST:g}"
+    )
+    raise ValueError(
+        f"{argument} contains {found} (first in row {first_row + row}, counting from 0); "
+        "drop or mend such rows."
+    )
+
+
+def targets_and_weights(y: Any, sample_weight: Any, count: int) -> tuple[Floats, Floats]:
+    y = numbers("y", y, 1).astype(float, copy=False)
+    if len(y) != count:
+        raise ValueError(f"X has {count} rows but y has {len(y)}.")
+    if not count:
+        raise ValueError("X has no rows.")
+    if sample_weight is None:
+        return y, np.ones(count)
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(count, sample_weight)
+    weights = numbers("sample_weight", sample_weight, 1).astype(float)
+    if len(weights) != count:
+        raise ValueError(f"X has {count} rows but sample_weight has {len(weights)}.")
+    if weights.min() < 0:
+        raise ValueError("sample_weight must not be negative.")
+    if not weights.any():
+        raise ValueError("sample_weight must not be all zero.")
+    return y, weights
+
+
+def as_frequencies(weights: Floats) -> Floats:
+    """Weights that average under 1 cannot be counts, so only their proportions are kept."""
+    average = weights.sum() / np.count_nonzero(weights)
+    return weights / average if average < 1 else weights

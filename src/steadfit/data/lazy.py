@@ -1,0 +1,139 @@
+"""Dask arrays and frames as lists of tasks, one for each partition."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import isnan, nan
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from steadfit.arrays import Floats, Indices
+from steadfit.data.checks import is_dask, is_sparse, numbers, refuse_masked
+from steadfit.data.cluster import Runner, later, lazy_rows, require_dask
+from steadfit.data.frames import columns_of, is_frame
+from steadfit.data.kinds import Categories
+
+
+@dataclass(frozen=True)
+class Part:
+    """A loaded partition. X is a matrix or named columns; its cells are checked as they are used."""
+
+    X: Any
+    y: Floats
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: slice | Indices) -> "Part":
+        X = (
+            {name: cells[rows] for name, cells in self.X.items()}
+            if isinstance(self.X, dict)
+            else self.X[rows]
+        )
+        return replace(self, X=X, y=self.y[rows], weights=self.weights[rows])
+
+    def weighted(self) -> "Part":
+        return self if self.weights.all() else self.take(np.flatnonzero(self.weights))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Part"]) -> "Part":
+        y, weights = np.concatenate([part.y for part in parts]), np.concatenate([p.weights for p in parts])
+        return cls(_stacked([part.X for part in parts]), y, weights)
+
+
+def _stacked(pieces: list[Any]) -> Any:
+    first = pieces[0]
+    if isinstance(first, dict):
+        return {name: _stacked([piece[name] for piece in pieces]) for name in first}
+    if is_sparse(first):
+        from scipy.sparse import vstack
+
+        return vstack(pieces, "csr")
+    whole = np.concatenate(pieces)
+    return whole.view(Categories) if isinstance(first, Categories) else whole
+
+
+def parts_of(X: Any, y: Any, sample_weight: Any, runner: Runner) -> list[Any]:
+    """Tasks that load a `Part` each. Rows are matched by position, as in memory, never by index."""
+    tasks, lengths = _partitions("X", X, 2)
+    beside = []
+    vectors: dict[str, Any] = {"y": y, "sample_weight": 1.0 if sample_weight is None else sample_weight}
+    for argument, given in vectors.items():
+        if argument != "y" and isinstance(given, Real):
+            beside.append([given] * len(tasks))
+            continue
+        if not is_dask(given):
+            given = numbers(argument, given, 1)
+            given = require_dask("dask.array").from_array(given, name=False)
+        elif given.ndim == 2 and given.shape[1] == 1:
+            given = given.iloc[:, 0] if hasattr(given, "iloc") else given[:, 0]
+        own_tasks, own_lengths = _partitions(argument, given, 1)
+        if not _cut_alike(lengths, own_lengths):
+            lengths, own_lengths = _known(tasks, lengths, runner), _known(own_tasks, own_lengths, runner)
+            if sum(lengths) != sum(own_lengths):
+                raise ValueError(f"X has {sum(lengths)} rows but {argument} has {sum(own_lengths)}.")
+            arrays = [later(partial(numbers, argument, dimensions=1), task) for task in own_tasks]
+            own_tasks = lazy_rows(arrays, own_lengths, np.zeros(0)).rechunk((tuple(lengths),)).to_delayed()
+        beside.append(list(own_tasks))
+    return [
+        later(partial(_part, number), *pieces)
+        for number, pieces in enumerate(zip(tasks, *beside, strict=True))
+    ]
+
+
+def by_partition(function: Callable[[Any], np.ndarray], X: Any, tail: tuple[int, ...] = ()) -> Any:
+    """A Dask array of the function's rows, each of shape `tail`. It is given arrays or pandas frames."""
+    tasks, lengths = _partitions("X", X, 2)
+    nothing = np.zeros((0, *tail))
+    return lazy_rows(
+        [later(partial(_unless_empty, function, nothing), task) for task in tasks], lengths, nothing
+    )
+
+
+def _unless_empty(function: Callable[[Any], np.ndarray], nothing: np.ndarray, X: Any) -> np.ndarray:
+    return function(X) if X.shape[0] else nothing
+
+
+def _partitions(argument: str, given: Any, dimensions: int) -> tuple[list[Any], list[Any]]:
+    """Tasks, and their lengths or NaN."""
+    if given.ndim != dimensions:
+        raise ValueError(f"{argument} must have {dimensions} dimension(s); it has {given.ndim}.")
+    if not hasattr(given, "chunks") or hasattr(given, "iloc"):
+        # Optimised apart, X and y from one file would be read twice and could be cut differently.
+        return list(given.to_delayed(optimize_graph=False)), [nan] * given.npartitions
+    if given.numblocks[1:] > (1,):
+        given = given.rechunk({1: -1})
+    return list(given.to_delayed(optimize_graph=False).ravel()), list(given.chunks[0])
+
+
+def _cut_alike(first: list[Any], second: list[Any]) -> bool:
+    """Unknown lengths are taken on trust if both are unknown; `_part` checks them."""
+    return len(first) == len(second) and np.array_equal(first, second, equal_nan=True)
+
+
+def _known(tasks: list[Any], lengths: list[Any], runner: Runner) -> list[int]:
+    return runner.run([_length] * len(tasks), tasks) if any(map(isnan, lengths)) else lengths
+
+
+def _length(piece: Any) -> int:
+    return piece.shape[0]
+
+
+def _part(number: int, X: Any, y: Any, weights: Any) -> Part:
+    count = X.shape[0]
+    try:
+        refuse_masked("X", X)
+        y = numbers("y", y, 1).astype(float, copy=False)
+        weights = numbers("sample_weight", np.full(count, weights) if np.isscalar(weights) else weights, 1)
+        for argument, given in (("y", y), ("sample_weight", weights)):
+            if len(given) != count:
+                raise ValueError(f"X has {count} rows but {argument} has {len(given)}; partition them alike.")
+        if weights.min(initial=0) < 0:
+            raise ValueError("sample_weight must not be negative.")
+    except ValueError as error:
+        raise ValueError(f"Partition {number} (counting from 0): {error}") from None
+    X = columns_of(X) if is_frame(X) else X.tocsr() if is_sparse(X) else X
+    return Part(X, y, weights.astype(float, copy=False))

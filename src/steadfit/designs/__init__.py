@@ -1,1 +1,0 @@
-"""Ways to store X, each offering the same few products."""

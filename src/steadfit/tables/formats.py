@@ -1,0 +1,93 @@
+"""How one column is written, and the conversion of its cells."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+import numpy as np
+
+from steadfit.arrays import Floats, Mask
+from steadfit.data.checks import LARGEST
+from steadfit.data.kinds import TIME, categories, is_number
+from steadfit.tables.dates import read_date
+from steadfit.tables.numbers import read_number
+from steadfit.tables.options import DateOrder, Decimal
+from steadfit.tables.table import quoted
+
+MISSING = frozenset({"", "?", "na", "n/a", "nan", "nat", "null", "<na>", "#n/a", "#na"})
+# "None" and "-" are real levels of a category, but never numbers or dates.
+MISSING_VALUE = MISSING | {"none", "-", "--", "–", "—", ".", "..", "n.a.", "\\n", "missing"}
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\ufeff\u200b]")
+
+
+def tidy(text: str) -> str:
+    """One spelling for text that looks the same."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def too_large(values: Floats) -> Mask:
+    """Such a cell, like infinity, marks a lack of data."""
+    return (values > LARGEST) | (values < -LARGEST)
+
+
+def plain_numbers(cells: Sequence[str]) -> Floats | None:
+    """The cells as numbers if all are written as a program would; many times quicker than reading each."""
+    with suppress(ValueError):
+        values = np.fromiter(map(float, cells), np.float64, len(cells))
+        # Python would read the label 1_2 as twelve.
+        if not too_large(values).any() and "_" not in "".join(cells):
+            return values
+    return None
+
+
+@dataclass(frozen=True)
+class Format:
+    kind: Literal["number", "date", "category"]
+    decimal: Decimal = "point"
+    unit: str = ""
+    order: DateOrder = "dmy"
+    missing: frozenset[str] = frozenset()
+    """The user's own spellings of a missing cell."""
+
+    @property
+    def is_bare_number(self) -> bool:
+        return self.kind == "number" and not self.unit and not self.missing
+
+    def is_missing(self, text: str) -> bool:
+        folded = text.lower()
+        return folded in (MISSING if self.kind == "category" else MISSING_VALUE) or folded in self.missing
+
+    def convert(self, cells: Sequence[str]) -> tuple[np.ndarray, Mask]:
+        """The column, and which cells held something unreadable."""
+        if self.is_bare_number and self.decimal == "point" and (plain := plain_numbers(cells)) is not None:
+            return plain, np.zeros(len(cells), bool)
+        distinct = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+        codes = np.fromiter(map(distinct.__getitem__, cells), np.intp, len(cells))
+        texts = [None if self.is_missing(text) else text for text in map(self._trimmed, distinct)]
+        if self.kind == "category":
+            return categories(texts)[codes], np.zeros(len(cells), bool)
+        values = [text and self.value(text) for text in texts]
+        stray = np.array([t is not None and v is None for t, v in zip(texts, values, strict=True)], bool)
+        return np.array(values, TIME if self.kind == "date" else np.float64)[codes], stray[codes]
+
+    def value(self, text: str) -> float | datetime | None:
+        if self.kind == "date":
+            return (date := read_date(text)) and getattr(date, self.order)
+        number = read_number(text)
+        # A zero needs no unit. Any other change of unit, 500 g among kilograms, must not pass.
+        if number is None or (number.unit != self.unit and number.point != 0):
+            return None
+        return getattr(number, self.decimal)
+
+    def problem(self, cell: str, column: str) -> str:
+        """What is wrong with a cell that could not be converted."""
+        wanted = f"a {self.kind} in {self.unit}" if self.unit else f"a {self.kind}"
+        huge = self.kind == "number" and is_number(cell) and abs(float(cell)) > LARGEST
+        return f"{quoted(cell.strip())} in column {column!r} is {'too large' if huge else f'not {wanted}'}"
+
+    def _trimmed(self, cell: str) -> str:
+        return cell.strip() if cell.isascii() and cell.isprintable() and "  " not in cell else tidy(cell)

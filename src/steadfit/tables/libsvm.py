@@ -1,0 +1,85 @@
+"""A table in LIBSVM's form: the target, then index:value for each cell that is not zero."""
+
+import re
+from array import array
+from collections.abc import Sequence
+
+import numpy as np
+
+from steadfit.data.kinds import categories, label_of
+from steadfit.tables.formats import too_large
+from steadfit.tables.table import Kinds, Table, quoted
+from steadfit.terms.encoding import MAX_COLUMNS
+
+_ROW = re.compile(r"[ \t]*[-+.\deE]+([ \t]+(qid|\d+):[-+.\deE]+)*[ \t]*(#.*)?")
+
+
+def is_libsvm(text: str) -> bool:
+    lines = [
+        line for line in text[:100_000].split("\n", 20)[:20] if line.strip() and not line.startswith("#")
+    ]
+    whole = [line[:2000].rpartition(" ")[0] if len(line) > 2000 else line for line in lines[:-1] or lines]
+    return (
+        any(":" in line for line in whole)
+        and sum(bool(_ROW.fullmatch(line)) for line in whole) > len(whole) / 2
+    )
+
+
+class LibsvmText:
+    default_target = "y"
+
+    def __init__(self, text: str, most_cells: int) -> None:
+        self._most_cells = most_cells
+        lines, counts, indices = array("q"), array("q"), array("q")
+        target, values = array("d"), array("d")
+        for line, content in enumerate(text.split("\n"), 1):
+            if not (cells := content.partition("#")[0].split()):
+                continue
+            pairs = [cell.split(":") for cell in cells[1:] if not cell.startswith("qid:")]
+            try:
+                target.append(float(cells[0]))
+                row = {int(index): float(value) for index, value in pairs}
+                if len(row) < len(pairs) or min(row, default=0) < 0:
+                    raise ValueError
+            except ValueError:
+                raise ValueError(
+                    f"Line {line} is not a number followed by distinct index:value pairs: {quoted(content)}."
+                ) from None
+            if max(row, default=0) > MAX_COLUMNS:
+                raise ValueError(f"Line {line} names column {max(row):,}; the limit is {MAX_COLUMNS:,}.")
+            lines.append(line)
+            counts.append(len(row))
+            indices.extend(row)
+            values.extend(row.values())
+        self._lines, self._target = np.array(lines, np.intp), np.array(target)
+        self._rows = np.repeat(np.arange(len(lines)), counts)
+        self._indices, self._values = np.array(indices), np.array(values)
+        span = range(self._indices.min(initial=1), self._indices.max(initial=0) + 1)
+        self.names = ["y", *(f"x{index}" for index in span)]
+
+    @property
+    def every_name(self) -> list[str]:
+        """A column that the file never mentions holds zeros, so a model may ask for any."""
+        return ["y", *(f"x{index}" for index in range(MAX_COLUMNS + 1))]
+
+    def read(self, names: Sequence[str], kinds: Kinds) -> Table:
+        if len(self._lines) * len(names) > self._most_cells:
+            raise ValueError(
+                f"With its zeros the table has over {self._most_cells:,} cells, which is the limit. "
+                "In Python, RobustRegressor takes it as a sparse matrix."
+            )
+        place = np.full(MAX_COLUMNS + 1, -1)
+        for at, name in enumerate(names):
+            if name != "y":
+                place[int(name[1:])] = at
+        wanted = place[self._indices] >= 0
+        cells = np.zeros((len(names), len(self._lines)))
+        cells[place[self._indices[wanted]], self._rows[wanted]] = self._values[wanted]
+        if "y" in names:
+            cells[names.index("y")] = self._target
+        cells[too_large(cells)] = np.nan
+        columns = {
+            name: categories(map(label_of, column.tolist())) if kinds.get(name) == "category" else column
+            for name, column in zip(names, cells, strict=True)
+        }
+        return Table(columns, self._lines)

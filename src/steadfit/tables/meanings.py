@@ -1,0 +1,131 @@
+"""Deciding from a sample of cells whether a column holds numbers, dates or categories."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from steadfit.tables.dates import read_date
+from steadfit.tables.formats import Format, plain_numbers, tidy
+from steadfit.tables.numbers import Reading, read_number
+from steadfit.tables.options import DateOrder, Decimal, ReadOptions
+from steadfit.tables.table import quoted
+
+STRAY_SHARE = 0.05
+
+
+@dataclass
+class Sample:
+    """Cells from across a file, by column, with the line of each row."""
+
+    cells: dict[str, Sequence[str]]
+    lines: Sequence[int]
+    separator: str
+    options: ReadOptions
+
+    def format_of(self, name: str, kind: str | None = None) -> Format:
+        """Raises ValueError, naming the line and the option to use, where the cells leave real doubt."""
+        blank = Format("number", missing=frozenset(word.lower() for word in self.options.missing))
+        if kind == "category":
+            return replace(blank, kind="category")
+        if kind != "date" and plain_numbers(self.cells[name]) is not None:
+            return replace(blank, decimal=self._decimal(name))
+        texts = Counter(text for text in map(tidy, self.cells[name]) if not blank.is_missing(text))
+        numbers = {text: reading for text in texts if (reading := read_number(text))}
+        dates = [text for text in texts if text not in numbers and read_date(text)]
+        total, dated = texts.total(), sum(texts[text] for text in dates)
+        if kind == "date" or (kind is None and 2 * dated > total):
+            found = replace(blank, kind="date", order=self._date_order(name, dates))
+        elif kind == "number" or 2 * sum(texts[text] for text in numbers) >= total:
+            units: Counter[str] = Counter()
+            for text, reading in numbers.items():
+                units[reading.unit] += texts[text]
+            found = replace(
+                blank, decimal=self._decimal(name), unit=max(units, key=units.__getitem__, default="")
+            )
+        else:
+            return replace(blank, kind="category")
+        return found if kind else self._unless_too_many_strays(name, found, texts)
+
+    def _unless_too_many_strays(self, name: str, found: Format, texts: Counter[str]) -> Format:
+        strays = [text for text in texts if found.value(text) is None]
+        count, total = sum(texts[text] for text in strays), texts.total()
+        if count <= max(STRAY_SHARE * total, total > 2):
+            return found
+        words = [text for text in strays if not read_number(text)]
+        codes = len(texts) - len(strays) <= 10 and 2 * len(texts) <= total
+        if codes or len(words) > max(20, count / 2) or 3 * count > 2 * total:
+            return replace(found, kind="category")
+        if count <= 3 and 4 * count <= total:
+            return found
+        raise ValueError(
+            f"Column {name!r} holds {found.kind}s, but {count / total:.0%} of its cells are not, "
+            f"such as {quoted(strays[0])} on line {self._line_of(name, strays[0])}. Correct them, or use "
+            f"--missing {quoted(strays[0])} to skip such rows, --categorical {name!r} or --ignore {name!r}."
+        )
+
+    def _decimal(self, name: str) -> Decimal:
+        if mark := self._own_decimal(name):
+            return mark
+        doubtful = next((cell for cell in self.cells[name] if _has_mark(cell) and _reading(cell)), None)
+        if doubtful is None:
+            return self.options.decimal or ("comma" if self._marks_elsewhere == {"comma"} else "point")
+        if self.options.decimal:
+            return self.options.decimal
+        if "," in doubtful and len(self._marks_elsewhere) == 1:
+            return next(iter(self._marks_elsewhere))
+        if "," not in doubtful and "comma" not in self._marks_elsewhere and not self._may_group(name):
+            return "point"
+        reading = _reading(doubtful)
+        assert reading is not None
+        raise ValueError(
+            f"Line {self._line_of(name, tidy(doubtful))}: {quoted(tidy(doubtful))} in column {name!r} may be "
+            f"{reading.point:g} or {reading.comma:g}, and the other numbers in the file do not settle it. "
+            "Use --decimal point for the first reading, or --decimal comma for the second."
+        )
+
+    def _own_decimal(self, name: str) -> Decimal | None:
+        """The mark that most of the column's telling cells use."""
+        lead = 0
+        for cell in self.cells[name]:
+            if _has_mark(cell) and (reading := _reading(cell)):
+                lead += (reading.comma is None) - (reading.point is None)
+                if abs(lead) >= 5:
+                    break
+        return None if lead == 0 else "point" if lead > 0 else "comma"
+
+    @cached_property
+    def _marks_elsewhere(self) -> set[Decimal]:
+        return {mark for name in self.cells if (mark := self._own_decimal(name))}
+
+    def _may_group(self, name: str) -> bool:
+        """Whether this looks like 950 and 1.250 from a country that separates cells with semicolons."""
+        return self.separator == ";" and not self._marks_elsewhere and any(map(str.isdigit, self.cells[name]))
+
+    def _date_order(self, name: str, dates: list[str]) -> DateOrder:
+        if self.options.dates:
+            return self.options.dates
+        readings = {text: reading for text in dates if (reading := read_date(text))}
+        lead = sum((reading.mdy is None) - (reading.dmy is None) for reading in readings.values())
+        doubtful = next((text for text, reading in readings.items() if reading.dmy != reading.mdy), None)
+        if lead or doubtful is None:
+            return "mdy" if lead < 0 else "dmy"
+        raise ValueError(
+            f"Line {self._line_of(name, doubtful)}: {quoted(doubtful)} in column {name!r} may have the "
+            "day or the month first, and the other dates do not settle it. Use --dates dmy or --dates mdy."
+        )
+
+    def _line_of(self, name: str, text: str) -> int:
+        return next(
+            line for line, cell in zip(self.lines, self.cells[name], strict=True) if tidy(cell) == text
+        )
+
+
+def _has_mark(cell: str) -> bool:
+    return "." in cell or "," in cell
+
+
+def _reading(cell: str) -> Reading | None:
+    """The cell's two values, if they differ."""
+    reading = read_number(cell.strip())
+    return reading if reading and reading.point != reading.comma else None

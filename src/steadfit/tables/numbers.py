@@ -1,0 +1,53 @@
+"""Numbers as people write them: 1,234.5 and 1.234,5, (12), $3, 40 %."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+from steadfit.data.checks import LARGEST
+
+_WRITTEN = re.compile(
+    r"(?P<before>[-+(]?) ?(?P<currency>(?:R|US)?[$€£¥₹₩₽])? ?(?P<between>[-(]?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,]|[ '’]\d)*)(?:[eEdD](?P<exponent>[-+]?\d+))?"
+    r" ?(?P<unit>[^\d ().,:-][^\d():]{0,8}?[23]?)?(?P<after>[-)]?)"
+)
+_WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3}|[1-9]\d{0,2}([ '’]\d{3})+)(\.\d*)?")
+_SWAP_MARKS = str.maketrans(".,", ",.")
+_DROP_GROUPING = str.maketrans("", "", ", '’")
+_SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
+_TRUTH = {"true": 1.0, "false": 0.0}
+
+
+class Reading(NamedTuple):
+    """A cell's value if the decimal mark is a point and if it is a comma; None where it cannot be."""
+
+    point: float | None
+    comma: float | None
+    unit: str
+
+
+def read_number(text: str) -> Reading | None:
+    if len(text) > 80:
+        return None
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
+    if not (parts := _WRITTEN.fullmatch(text)):
+        truth = _TRUTH.get(text.lower())
+        return None if truth is None else Reading(truth, truth, "")
+    sign = _SIGNS.get(parts["before"] + parts["between"] + parts["after"])
+    if sign is None:
+        return None
+
+    def value(digits: str) -> float | None:
+        if not _WITH_POINT.fullmatch(digits):
+            return None
+        number = float(f"{sign}{digits.translate(_DROP_GROUPING)}e{parts['exponent'] or 0}")
+        return number if abs(number) <= LARGEST else None
+
+    point, comma = value(parts["digits"]), value(parts["digits"].translate(_SWAP_MARKS))
+    if parts["exponent"] and None not in (point, comma):
+        # Nobody groups thousands in front of an exponent.
+        point, comma = (None, comma) if "," in parts["digits"] else (point, comma if point == comma else None)
+    if point is None and comma is None:
+        return None
+    return Reading(point, comma, (parts["currency"] or "") + (parts["unit"] or "").strip())

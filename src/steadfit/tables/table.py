@@ -1,0 +1,81 @@
+"""A table as read, with the place in the file of every row."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from steadfit.arrays import Indices, Mask
+from steadfit.data.kinds import Categories
+
+Kinds = Mapping[str, Literal["number", "date", "category"]]
+
+
+class Fault(NamedTuple):
+    """Something unreadable, now held as missing: one cell, or the whole row if `column` is None."""
+
+    line: int
+    column: str | None
+    problem: str
+
+
+@dataclass
+class Table:
+    columns: dict[str, np.ndarray]
+    lines: Indices
+    """Each row's line in a text file, or its row in a sheet or Parquet file, from 1."""
+    faults: list[Fault] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Every decision of the reader that a user might want to overrule, in a sentence."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def take(self, rows: Mask | slice) -> Self:
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The parts one after another. They are emptied on the way, so that memory does not double."""
+        columns = {}
+        for name in list(parts[0].columns):
+            pieces = [part.columns.pop(name) for part in parts]
+            whole = np.concatenate(pieces)
+            columns[name] = whole.view(Categories) if isinstance(pieces[0], Categories) else whole
+        faults = [fault for part in parts for fault in part.faults]
+        notes = [note for part in parts for note in part.notes]
+        return cls(columns, np.concatenate([part.lines for part in parts]), faults, notes)
+
+
+class OpenTable(Protocol):
+    """An opened table. Only the columns that are read get interpreted, so the others cannot fail."""
+
+    @property
+    def names(self) -> list[str]: ...
+
+    @property
+    def default_target(self) -> str: ...
+
+    def read(self, names: Sequence[str], kinds: Kinds) -> Table:
+        """The named columns. Those in `kinds` are read as that kind, the rest as what they hold."""
+
+
+def quoted(text: str) -> str:
+    """A cell as messages show it."""
+    return repr(text if len(text) <= 40 else text[:39] + "…")
+
+
+def line_ranges(lines: Sequence[int], most: int = 8) -> str:
+    """As in "lines 1–3, 7 and 12 more"."""
+    runs: list[list[int]] = []
+    for position, line in enumerate(lines):
+        if runs and line == runs[-1][1] + 1:
+            runs[-1][1] = line
+        elif len(runs) == most:
+            return f"{line_ranges(lines[:position], most)} and {len(lines) - position:,} more"
+        else:
+            runs.append([line, line])
+    spans = ", ".join(str(first) if first == last else f"{first}–{last}" for first, last in runs)
+    return f"line{'s' * (len(lines) > 1)} {spans}"

@@ -1,0 +1,1 @@
+"""From input columns to the columns that are fitted: numbers, dates, levels and kernels."""

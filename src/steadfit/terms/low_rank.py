@@ -1,0 +1,136 @@
+"""A kernel as a design: columns whose inner products are the kernel's, to within a tolerance."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from steadfit.arrays import Floats, Indices
+from steadfit.data.base import Design
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows
+from steadfit.linalg import damped_inverse_root
+from steadfit.terms.blend import Blend
+
+# A row whose variance is explained to this share has nothing but rounding left.
+EXPLAINED = 1e-13
+CANDIDATES = 48
+# Kernel values are made this many at a time, so that they stay in the cache.
+CHUNK = 2**16
+
+
+def cells_of(design: Design) -> Any:
+    """The input columns of a design with an intercept, as an array or, if they are sparse, as CSR."""
+    return (design.to_array() if isinstance(design, DenseDesign) else design.matrix)[:, 1:]  # type: ignore[attr-defined]
+
+
+@dataclass(frozen=True)
+class LowRankDesign(DenseDesign):
+    """An intercept and the kernel's columns, with the input rows that they were made from."""
+
+    inputs: Design
+
+    def take(self, rows: Indices | slice) -> "LowRankDesign":
+        return LowRankDesign(super().take(rows).columns, self.inputs.take(rows))
+
+
+@dataclass(frozen=True, eq=False)
+class LowRank:
+    """The span of a kernel's functions at some centres (Nyström's approximation)."""
+
+    kernel: Blend
+    centres: Any
+
+    @cached_property
+    def whitener(self) -> Floats:
+        """Makes the functions orthonormal, so that a ridge penalty is the kernel's norm."""
+        return damped_inverse_root(self.kernel.block(self.centres, self.centres))
+
+    @property
+    def rank(self) -> int:
+        return int(self.centres.shape[0])
+
+    def expand(self, rows: Rows) -> Rows:
+        if isinstance(rows.design, LowRankDesign):
+            return rows
+        design: DenseDesign = LowRankDesign(self.columns(cells_of(rows.design)), rows.design)
+        return Rows(design, rows.y, rows.weights)
+
+    def columns(self, X: Any) -> Floats:
+        columns = np.empty((1 + self.rank, X.shape[0]))
+        columns[0] = 1.0
+        half = self.rank // 2
+        for chunk in self._chunks(X):
+            values = self.kernel.block(self.centres, X[chunk])
+            # The whitener is triangular, so a quarter of it need not be multiplied.
+            np.matmul(self.whitener[:half, :half], values[:half], out=columns[1 : 1 + half, chunk])
+            np.matmul(self.whitener[half:], values, out=columns[1 + half :, chunk])
+        return columns
+
+    def combined(self, X: Any, weights: Floats) -> Floats:
+        """Σ weight·k(centre, x) for each row, with the centres along the last axis of `weights`."""
+        sums = np.zeros((X.shape[0], *weights.shape[:-1]))
+        for chunk in self._chunks(X):
+            sums[chunk] = (weights @ self.kernel.block(self.centres, X[chunk])).T
+        return sums
+
+    def _chunks(self, X: Any) -> list[slice]:
+        step = max(512, CHUNK // max(self.rank, 1))
+        return [slice(first, first + step) for first in range(0, X.shape[0] if self.rank else 0, step)]
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """When further centres stop paying."""
+
+    variance: float = 0.0
+    """The variance, averaged over the rows, that may be left out."""
+    resolution: float = 0.0
+    """The variance under which the data cannot tell a single direction from noise."""
+
+    def met(self, left_out: float, largest: float) -> bool:
+        """A ridge fit shrinks faint directions, so leaving them out costs only a part of their variance."""
+        return left_out * largest <= self.variance * (largest + self.resolution)
+
+
+def choose_centres(
+    kernel: Blend, X: Any, weights: Floats, tolerance: Tolerance, most: int, seed: int
+) -> LowRank:
+    """Randomly pivoted Cholesky: rows are drawn in proportion to their variance not yet explained."""
+    random, shares = np.random.default_rng(seed), weights / weights.sum()
+    unexplained = kernel.diagonal(X)
+    least = EXPLAINED * unexplained
+    factor = np.empty((min(most, len(shares)), len(shares)))
+    chosen: list[int] = []
+    while len(chosen) < len(factor) and (reached := (shares * unexplained).cumsum())[-1] > 0:
+        draws = (np.arange(CANDIDATES) + random.random(CANDIDATES)) / CANDIDATES
+        drawn = random.permutation(reached.searchsorted(draws * reached[-1]))
+        drawn = drawn[np.sort(np.unique(drawn, return_index=True)[1])]
+        known = factor[: len(chosen)]
+        residual = kernel.block(X[drawn], X) - known[:, drawn].T @ known
+        unexplained[drawn] = residual[np.arange(len(drawn)), drawn]
+        kept = _distinct(residual[:, drawn], least[drawn])[: len(factor) - len(chosen)]
+        new = damped_inverse_root(residual[np.ix_(kept, drawn[kept])]) @ residual[kept]
+        factor[len(chosen) : len(chosen) + len(kept)] = new
+        chosen += drawn[kept].tolist()
+        squares = new * new
+        unexplained -= squares.sum(axis=0)
+        unexplained[drawn[kept]] = 0.0
+        unexplained[unexplained <= least] = 0.0
+        latest = (squares[len(kept) // 2 :] @ shares).mean() if len(kept) else 0.0
+        if latest and tolerance.met(float(shares @ unexplained), float(latest)):
+            break
+    return LowRank(kernel, X[np.array(chosen, dtype=np.intp)])
+
+
+def _distinct(residual: Floats, least: Floats) -> Indices:
+    """The candidates that still have a good part of their variance after those before them."""
+    needed = np.maximum(least, 0.1 * residual.diagonal())
+    factor, kept = np.zeros_like(residual), []
+    for candidate in range(len(residual)):
+        rest = residual[candidate] - factor[:, candidate] @ factor
+        if rest[candidate] > needed[candidate]:
+            factor[candidate] = rest / np.sqrt(rest[candidate])
+            kept.append(candidate)
+    return np.array(kept, dtype=np.intp)

@@ -1,0 +1,1 @@
+"""From a table that was read to the rows and columns that are fitted."""

@@ -1,0 +1,112 @@
+"""Which column is the target, which hold weights, and which may predict."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from steadfit.data.kinds import suggestion
+from steadfit.tables.formats import tidy
+from steadfit.tables.table import Kinds
+
+
+@dataclass(frozen=True)
+class Roles:
+    target: str
+    predictors: tuple[str, ...]
+    weights: str | None = None
+    categorical: tuple[str, ...] = ()
+    chosen: bool = False
+    """Whether the user named the predictors, in which case none is left out."""
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.predictors, self.target, *([self.weights] if self.weights else [])]
+
+    @property
+    def kinds(self) -> Kinds:
+        numbers: Kinds = dict.fromkeys(self.names[len(self.predictors) :], "number")
+        return {**dict.fromkeys(self.categorical, "category"), **numbers}
+
+
+def assign_roles(
+    names: Sequence[str],
+    default_target: str,
+    target: str | None = None,
+    features: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    weights: str | None = None,
+    categorical: Sequence[str] = (),
+) -> Roles:
+    """Columns are given by name or by number from 1; lists may be separated by commas."""
+    if len(names) < 2:
+        raise ValueError(
+            f"Only one column was found ({names[0][:60]!r}), but a fit needs a target and a predictor. "
+            "If there are more, give --separator."
+        )
+    ignored = find_columns(ignore, names, "--ignore")
+    weight = None if weights is None else find_column(weights, names, "--weights")
+    if target is not None:
+        target = find_column(target, names, "--target")
+    elif default_target in (*ignored, weight):
+        target = next((name for name in reversed(names) if name not in (*ignored, weight)), default_target)
+    else:
+        target = default_target
+    chosen, labels = (
+        find_columns(features, names, "--features"),
+        find_columns(categorical, names, "--categorical"),
+    )
+    for option, named in (
+        ("--features", chosen),
+        ("--ignore", ignored),
+        ("--categorical", labels),
+        ("--weights", [weight]),
+    ):
+        if target in named:
+            raise ValueError(
+                f"{target!r} is the target, so it cannot be in {option}. Choose another with --target."
+            )
+    unused = {target, *ignored, *([] if chosen else [weight])}
+    predictors = tuple(name for name in chosen or names if name not in unused)
+    if weight in predictors:
+        raise ValueError(f"{weight!r} holds the weights, so it cannot be in --features.")
+    if not predictors:
+        raise ValueError("No column is left to predict from.")
+    return Roles(target, predictors, weight, tuple(labels), bool(chosen))
+
+
+def same_names(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
+    """Each wanted name as the file spells it, if only case and spacing differ and there is no doubt."""
+    alike = defaultdict(list)
+    for name in names:
+        alike[_folded(name)].append(name)
+    choices = {name: alike[_folded(name)] for name in wanted}
+    return {
+        name: name if name in found else found[0]
+        for name, found in choices.items()
+        if name in found or len(found) == 1
+    }
+
+
+def same_name(wanted: str, names: Sequence[str]) -> str | None:
+    return wanted if wanted in names else same_names([wanted], names).get(wanted)
+
+
+def _folded(name: str) -> str:
+    return tidy(name.replace("_", " ")).casefold()
+
+
+def find_column(wanted: str, names: Sequence[str], option: str) -> str:
+    if wanted.strip().isdecimal() and wanted not in names:
+        wanted = wanted.strip()
+    elif name := same_name(wanted, names):
+        return name
+    if not wanted.strip().isdecimal():
+        raise ValueError(f"{option}: there is no column named {wanted!r}. {suggestion(wanted, names)}")
+    if not 1 <= int(wanted) <= len(names):
+        raise ValueError(f"{option}: there is no column {wanted}; they are numbered from 1 to {len(names)}.")
+    return names[int(wanted) - 1]
+
+
+def find_columns(lists: Sequence[str], names: Sequence[str], option: str) -> list[str]:
+    wanted = [part for text in lists for part in ([text] if same_name(text, names) else text.split(","))]
+    return list(dict.fromkeys(find_column(part, names, option) for part in wanted if part.strip()))

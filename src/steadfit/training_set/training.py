@@ -1,0 +1,136 @@
+"""From a table to the arrays that are fitted, with an account of every row and column that is not."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steadfit.arrays import Floats, Mask
+from steadfit.data.kinds import is_missing
+from steadfit.tables.meanings import STRAY_SHARE
+from steadfit.tables.spellings import unify_spellings
+from steadfit.tables.table import Table
+from steadfit.terms.encoding import Encoding
+from steadfit.training_set.roles import Roles
+
+_TOTAL = re.compile(r"(grand |sub)?totals?|totale?|sum|summe|gesamt|mean", re.I)
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    table: Table
+    """The usable rows."""
+    encoding: Encoding
+    matrix: Floats
+    target: Floats
+    weights: Floats | None
+    skipped: dict[int, str]
+    """Why each other line was not used."""
+
+
+def training_data(table: Table, roles: Roles) -> TrainingData:
+    if not len(table):
+        raise ValueError("The file has no rows of data.")
+    table = without_totals(table)
+    _check_target(table, roles)
+    gaps = {name: is_missing(column) for name, column in table.columns.items()}
+    left_out = {}
+    for name in roles.predictors:
+        # Such a column would cost most of the rows.
+        if (share := gaps[name].mean()) > 0.5 and not roles.chosen:
+            left_out[name] = "empty" if share == 1 else f"empty in {share:.0%} of rows"
+        elif table.columns[name].dtype == object:
+            unify_spellings(table, name)
+    candidates = [name for name in roles.predictors if name not in left_out]
+    if not candidates:
+        raise ValueError("No column is left to predict from: all are mostly empty.")
+    outcome = roles.names[len(roles.predictors) :]
+
+    # An identifier's gaps must cost no rows, and levels are counted on the rows that remain: so learn twice.
+    usable = ~np.any([gaps[name] for name in outcome], axis=0)
+    first = _learn(
+        _rows(table, usable), roles, candidates, roles.predictors if roles.chosen else roles.categorical
+    )
+    needed = [*first.inputs, *outcome]
+    complete = ~np.any([gaps[name] for name in needed], axis=0)
+    skipped = reasons_for_gaps(table, needed, ~complete)
+    if not complete.any():
+        line, reason = next(iter(skipped.items()))
+        raise ValueError(
+            f"No row is complete; on line {line}, {reason}. Use --ignore on the emptiest columns."
+        )
+    table = _rows(table, complete)
+    same_rows = complete.sum() == usable.sum()
+    encoding = first if same_rows else _learn(table, roles, first.inputs, tuple(first.inputs))
+    encoding = replace(encoding, left_out=left_out | first.left_out)
+    weights = table.columns[roles.weights] if roles.weights else None
+    return TrainingData(
+        table, encoding, encoding.matrix(table.columns), table.columns[roles.target], weights, skipped
+    )
+
+
+def reasons_for_gaps(table: Table, names: list[str], rows: Mask) -> dict[int, str]:
+    """For each of these rows, by line, what is wrong with its cells in the named columns."""
+    reasons = dict.fromkeys(table.lines[rows].tolist(), "")
+    for name in reversed(names):
+        reasons.update(
+            dict.fromkeys(
+                table.lines[rows & is_missing(table.columns[name])].tolist(), f"{name!r} is missing"
+            )
+        )
+    wanted = {None, *names}
+    reasons.update({f.line: f.problem for f in table.faults if f.line in reasons and f.column in wanted})
+    return reasons
+
+
+def _rows(table: Table, rows: Mask) -> Table:
+    return table if rows.all() else table.take(rows)
+
+
+def _learn(table: Table, roles: Roles, names: list[str], keep: tuple[str, ...]) -> Encoding:
+    weights = table.columns[roles.weights] if roles.weights else None
+    return Encoding.learn(
+        {name: table.columns[name] for name in names}, table.columns[roles.target], weights, keep
+    )
+
+
+def _check_target(table: Table, roles: Roles) -> None:
+    for name, option in ((roles.target, "--target"), (roles.weights, "--weights")):
+        if name is None:
+            continue
+        strays = [fault for fault in table.faults if fault.column == name]
+        present = np.count_nonzero(~np.isnan(table.columns[name]))
+        if not present or len(strays) > max(3, STRAY_SHARE * present) or len(strays) >= present:
+            cause = f"on line {strays[0].line}, {strays[0].problem}" if strays else f"{name!r} is empty"
+            more = f" (and {len(strays) - 1:,} more like it)" if strays[1:] else ""
+            raise ValueError(
+                f"The {option[2:]} must be numbers, but {cause}{more}. Choose another column with {option}"
+                + (", or name a word that means no value with --missing." if strays and present else ".")
+            )
+    refuse_negative_weights(table, roles)
+    if roles.weights and not (table.columns[roles.weights][~np.isnan(table.columns[roles.target])] > 0).any():
+        raise ValueError(f"Every weight in column {roles.weights!r} is zero.")
+
+
+def refuse_negative_weights(table: Table, roles: Roles) -> None:
+    if roles.weights and (negative := table.columns[roles.weights] < 0).any():
+        line = table.lines[negative][0]
+        raise ValueError(f"Line {line}: the weight in column {roles.weights!r} is negative.")
+
+
+def without_totals(table: Table) -> Table:
+    """Drop a last row that says Total, or whose numbers are the sums of those above."""
+    if len(table) < 5:
+        return table
+    labelled = any(
+        column.dtype == object and _TOTAL.fullmatch(column[-1] or "") and column[-1] not in column[:-1]
+        for column in table.columns.values()
+    )
+    numbers = [c for c in table.columns.values() if c.dtype.kind == "f" and not np.isnan(c[-1])]
+    summed = any(column[-1] != 0 for column in numbers) and all(
+        np.isclose(column[-1], np.nansum(column[:-1]), rtol=1e-4, atol=0) for column in numbers
+    )
+    if not (labelled or summed):
+        return table
+    note = f"Not read, being a row of totals: line {table.lines[-1]}."
+    return replace(table.take(slice(-1)), notes=[*table.notes, note])
