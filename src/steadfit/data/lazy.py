@@ -1,5 +1,6 @@
 """Dask arrays and frames as lists of tasks, one for each partition."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +15,12 @@ from steadfit.data.checks import is_dask, is_sparse, numbers, refuse_masked
 from steadfit.data.cluster import Runner, later, lazy_rows, require_dask
 from steadfit.data.frames import columns_of, is_frame
 from steadfit.data.kinds import Categories
+
+# These shuffles leave rows in the order of their arrival, which differs from one computation to the next.
+_UNORDERED = re.compile("diskshuffle|p2pshuffle|hashjoinp2p")
+_FIX_THE_ORDER = (
+    "Call persist() on the whole table before taking columns from it, or save it to Parquet and read it back."
+)
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,11 @@ def parts_of(X: Any, y: Any, sample_weight: Any, runner: Runner) -> list[Any]:
         elif given.ndim == 2 and given.shape[1] == 1:
             given = given.iloc[:, 0] if hasattr(given, "iloc") else given[:, 0]
         own_tasks, own_lengths = _partitions(argument, given, 1)
+        if _shuffles(own_tasks) != _shuffles(tasks):
+            raise ValueError(
+                f"The rows of X and {argument} may not line up: they do not come out of one shuffle, and "
+                f"Dask orders the rows anew in each (as in merge, groupby or set_index). {_FIX_THE_ORDER}"
+            )
         if not _cut_alike(lengths, own_lengths):
             lengths, own_lengths = _known(tasks, lengths, runner), _known(own_tasks, own_lengths, runner)
             if sum(lengths) != sum(own_lengths):
@@ -87,6 +99,11 @@ def parts_of(X: Any, y: Any, sample_weight: Any, runner: Runner) -> list[Any]:
 def by_partition(function: Callable[[Any], np.ndarray], X: Any, tail: tuple[int, ...] = ()) -> Any:
     """A Dask array of the function's rows, each of shape `tail`. It is given arrays or pandas frames."""
     tasks, lengths = _partitions("X", X, 2)
+    if _shuffles(tasks):
+        raise ValueError(
+            "Predictions would not line up with the rows of X: it comes out of a shuffle (as in merge, "
+            f"groupby or set_index), which Dask orders anew each time. {_FIX_THE_ORDER}"
+        )
     nothing = np.zeros((0, *tail))
     return lazy_rows(
         [later(partial(_unless_empty, function, nothing), task) for task in tasks], lengths, nothing
@@ -107,6 +124,12 @@ def _partitions(argument: str, given: Any, dimensions: int) -> tuple[list[Any], 
     if given.numblocks[1:] > (1,):
         given = given.rechunk({1: -1})
     return list(given.to_delayed(optimize_graph=False).ravel()), list(given.chunks[0])
+
+
+def _shuffles(tasks: list[Any]) -> set[str]:
+    """The names of the steps that give these partitions an arbitrary order. All share one graph."""
+    names = {key[0] for task in tasks[:1] for key in task.__dask_graph__() if isinstance(key, tuple)}
+    return set(filter(_UNORDERED.search, map(str, names)))
 
 
 def _cut_alike(first: list[Any], second: list[Any]) -> bool:
