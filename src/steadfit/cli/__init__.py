@@ -44,11 +44,13 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="steadfit")
+        # Patterns such as parts/*.parquet are for the reader, on Windows too.
+        app(arguments, prog_name="steadfit", windows_expand_args=False)
     except Exception as error:
         if os.environ.get("STEADFIT_TRACEBACK"):
             raise
-        tell(f"Error: {_message(error)}")
+        for each in error.exceptions if isinstance(error, ExceptionGroup) else [error]:
+            tell(" ".join(["Error:", *getattr(each, "__notes__", ()), _message(each)]))
         sys.exit(1)
 
 

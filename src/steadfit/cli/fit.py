@@ -110,4 +110,4 @@ def fit(
         weights,
         scheduler,
     )
-    print(fitting.run(job, confidence, save, report, as_json))
+    fitting.run(job, confidence, save, report, as_json)

@@ -1,8 +1,9 @@
 """The work of `steadfit fit`: read, fit, then write what was asked for."""
 
 import json
+import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +19,7 @@ from steadfit.model.settings import Settings
 from steadfit.report.account import Account, Place
 from steadfit.report.record import record
 from steadfit.report.summary import summary
-from steadfit.tables import ReadOptions, open_table
+from steadfit.tables import Headed, ReadOptions, open_table
 from steadfit.training_set.roles import Roles, assign_roles
 from steadfit.training_set.training import training_data
 
@@ -38,10 +39,9 @@ class Job:
     weights: str | None
     scheduler: str | None
 
-    def roles(self, names: Sequence[str], default_target: str) -> Roles:
-        return assign_roles(
-            names, default_target, self.target, self.features, self.ignore, self.weights, self.categorical
-        )
+    def roles(self, table: Headed) -> Roles:
+        asked = self.target, self.features, self.ignore, self.weights, self.categorical
+        return assign_roles(table.names, table.default_target, *asked, table.index)
 
     def fitter(self, progress: Progress) -> Callable[[Any, Any, Any], FittedModel]:
         """A function of X, y and weights. Making it checks the parameters, before any file is read."""
@@ -59,32 +59,57 @@ class Outcome(NamedTuple):
     account: Account
 
 
-def run(job: Job, confidence: float, save: Path | None, report: Path | None, as_json: bool) -> str:
-    """The text to print. Nothing is written until everything that could fail has been worked out."""
-    with terminal.progress() as progress, _fitted(job, progress) as (model, account):
-        model.parameters = job.parameters
-        progress("Working out intervals and suspects")
-        if as_json:
-            text = json.dumps(record(model, account, confidence), indent=2, allow_nan=False)
-        else:
-            width = min(max(shutil.get_terminal_size((100, 24)).columns, 60), 100)
-            text = summary(model, level=confidence, account=account, width=width)
-        if report:
-            progress("Drawing the report")
-            from steadfit.report.page import page
-
-            html = page(model, account, confidence)
+def run(job: Job, confidence: float, save: Path | None, report: Path | None, as_json: bool) -> None:
+    """Print the summary and write the files. One that fails is raised once the others are done."""
+    done: dict[str, Any] = {}
+    failures: list[Exception] = []
+    with terminal.progress() as progress, _fitted(job, progress) as outcome:
+        outcome.model.parameters = job.parameters
+        outputs = {"summary": partial(_text, outcome, confidence, as_json)}
         if save:
-            from steadfit.model.model_file import save_model
-
-            save_model(model, save, account.target, account.columns)
+            outputs["model"] = partial(_save, outcome, save)
         if report:
-            with replacing(report) as file:
-                file.write(html)
-    if as_json and not model.solution.converged:
-        terminal.tell(f"Warning: {model.solution.complaint()}")
-    written = [f"The {what} is in {path}." for what, path in (("model", save), ("report", report)) if path]
-    return f"{text}\n\n{' '.join(written)}" if written and not as_json else text
+            outputs["report"] = partial(_report, outcome, confidence, report)
+        for what, make in outputs.items():
+            progress(f"Writing the {what}")
+            try:
+                done[what] = make()
+            except Exception as error:
+                error.add_note(f"The {what} was not written.")
+                failures.append(error)
+    if as_json and not outcome.model.solution.converged:
+        terminal.tell(f"Warning: {outcome.model.solution.complaint()}")
+    if "summary" in done:
+        print(done.pop("summary"))
+    if done and not as_json:
+        print("\n" + " ".join(f"The {what} is in {path}." for what, path in done.items()))
+    if failures:
+        raise ExceptionGroup("Some outputs failed", failures)
+
+
+def _text(outcome: Outcome, confidence: float, as_json: bool) -> str:
+    if as_json:
+        return json.dumps(record(outcome.model, outcome.account, confidence), indent=2, allow_nan=False)
+    width = min(max(shutil.get_terminal_size((100, 24)).columns, 60), 100)
+    return summary(outcome.model, level=confidence, account=outcome.account, width=width)
+
+
+def _save(outcome: Outcome, path: Path) -> str:
+    from steadfit.model.model_file import save_model
+
+    save_model(outcome.model, path, outcome.account.target, outcome.account.columns)
+    return str(path)
+
+
+def _report(outcome: Outcome, confidence: float, path: Path) -> str:
+    # Matplotlib refuses to load if this names a backend that is not installed. The report needs none.
+    os.environ.pop("MPLBACKEND", None)
+    from steadfit.report.page import page
+
+    html = page(outcome.model, outcome.account, confidence)
+    with replacing(path) as file:
+        file.write(html)
+    return str(path)
 
 
 @contextmanager
@@ -102,7 +127,7 @@ def _fit_in_memory(job: Job, progress: Progress) -> Outcome:
     fit = job.fitter(progress)
     progress("Reading the table")
     source = open_table(job.file, job.reading)
-    names, roles = tuple(source.names), job.roles(source.names, source.default_target)
+    names, roles = tuple(source.names), job.roles(source)
     table = source.read(roles.names, roles.kinds)
     del source
     data = training_data(table, roles)

@@ -57,7 +57,7 @@ def fit_streamed(job: Job, progress: Progress) -> Iterator[Outcome]:
 
 
 def _loaders(job: Job, table: PartedTable, folder: Path | None) -> list[Loader]:
-    roles = job.roles(table.names, table.default_target)
+    roles = job.roles(table)
     pieces = table.pieces(roles.names, roles.kinds)
     encoding = preview_encoding(pieces, [table.label(piece.path) for piece in pieces], roles)
     kinds = {**{term.name: term.kind for term in encoding.terms}, **roles.kinds}

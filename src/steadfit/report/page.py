@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
-import matplotlib
+import matplotlib.style
 from matplotlib.figure import Figure
 
 from steadfit import __version__
@@ -46,7 +46,8 @@ def _image(draw: Callable[..., Any]) -> str:
     """An SVG in a data address: inside an img element, nothing in it can run or load."""
     svg = io.BytesIO()
     style = {"svg.fonttype": "none", "svg.hashsalt": "steadfit", "font.size": 9}
-    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+    # The user's matplotlibrc could ask for LaTeX, or for colours that do not show on the page.
+    with matplotlib.style.context(["default", style]), warnings.catch_warnings():
         # The browser draws the text, with fonts that Matplotlib may lack.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(5, 3.7), layout="constrained")

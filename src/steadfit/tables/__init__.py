@@ -1,7 +1,7 @@
-"""Tables in, model files in and out."""
+"""Reading tables from files."""
 
 from steadfit.tables.options import ReadOptions
 from steadfit.tables.sources import open_table, read_table
-from steadfit.tables.table import Fault, OpenTable, Table
+from steadfit.tables.table import Fault, Headed, OpenTable, Table
 
-__all__ = ["Fault", "OpenTable", "ReadOptions", "Table", "open_table", "read_table"]
+__all__ = ["Fault", "Headed", "OpenTable", "ReadOptions", "Table", "open_table", "read_table"]

@@ -43,6 +43,7 @@ class DelimitedText:
     text: str
     options: ReadOptions
     notes: tuple[str, ...] = ()
+    index = ()
 
     def __post_init__(self) -> None:
         lines = HEAD_LINES + (self.options.header or 0)

@@ -1,5 +1,6 @@
 """A table in a Parquet file."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ from steadfit.data.frames import columns_of
 from steadfit.data.kinds import categories, label_of
 from steadfit.tables.formats import Format, too_large
 from steadfit.tables.table import Fault, Kinds, Table
+
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def table_of_frame(frame: Any, kinds: Kinds, first_row: int = 1) -> Table:
@@ -33,11 +36,19 @@ def table_of_frame(frame: Any, kinds: Kinds, first_row: int = 1) -> Table:
     return table
 
 
-def column_names(file: Any) -> list[str]:
-    names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+def names_and_index(schema: Any) -> tuple[list[str], list[str]]:
+    """pandas and Dask store their index as the last columns, under a made-up name if it has none."""
+    names = [name for name in schema.names if not _UNNAMED_INDEX.fullmatch(name)]
     if not names:
         raise ValueError("The file has no columns.")
-    return names
+    return names, [name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if name in names]
+
+
+def index_notes(index: Sequence[str], read: Sequence[str]) -> list[str]:
+    unused = (name for name in index if name not in read)
+    return [
+        f"Column {name!r} is the table's index, and was not used. --features keeps it." for name in unused
+    ]
 
 
 class ParquetFile:
@@ -50,7 +61,7 @@ class ParquetFile:
         except (pa.ArrowException, OSError) as error:
             raise ValueError(f"This Parquet file is damaged: {error}") from error
         self._most_cells = most_cells
-        self.names = column_names(self._file)
+        self.names, self.index = names_and_index(self._file.schema_arrow)
         self.default_target = self.names[-1]
 
     def read(self, names: Sequence[str], kinds: Kinds) -> Table:
@@ -58,4 +69,6 @@ class ParquetFile:
             raise ValueError(
                 f"The table has over {self._most_cells:,} cells, the most that are held in memory."
             )
-        return table_of_frame(self._file.read(list(names)), kinds)
+        table = table_of_frame(self._file.read(list(names)), kinds)
+        table.notes += index_notes(self.index, names)
+        return table

@@ -15,7 +15,7 @@ from steadfit.tables.dialect import decode
 from steadfit.tables.layout import Layout
 from steadfit.tables.libsvm import is_libsvm
 from steadfit.tables.options import ReadOptions
-from steadfit.tables.parquet import column_names
+from steadfit.tables.parquet import index_notes, names_and_index
 from steadfit.tables.pieces import Piece, Stretch, TextPiece, WholeFile, parquet_pieces, stretches
 from steadfit.tables.sources import is_parquet, open_table
 from steadfit.tables.table import Kinds
@@ -46,6 +46,7 @@ class _File:
     row_groups: list[int] | None = None
     layout: Layout | None = None
     stretches: list[Stretch] = field(default_factory=list)
+    index: Sequence[str] = ()
 
 
 class PartedTable:
@@ -59,7 +60,7 @@ class PartedTable:
                 self._files += _opened(path, options, self.several)
         if not self._files:
             raise ValueError("The files have no rows of data.")
-        self.names = self._files[0].names
+        self.names, self.index = self._files[0].names, self._files[0].index
         self.default_target = self.names[-1]
         self.notes = list(dict.fromkeys(n for file in self._files if file.layout for n in file.layout.notes))
         if any("=" in folder for path in paths for folder in path.relative_to(self._folder).parts[:-1]):
@@ -73,6 +74,7 @@ class PartedTable:
         """The named columns of all rows, in order."""
         pieces: list[Piece] = []
         parsers: dict[Any, BlockParser] = {}
+        self.notes += [note for note in index_notes(self.index, names) if note not in self.notes]
         for file in self._files:
             if absent := [name for name in names if name not in file.names]:
                 first = self.label(self._files[0].path)
@@ -141,4 +143,5 @@ def _parquet(path: Path) -> _File:
 
     with parquet.ParquetFile(path) as file:
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-        return _File(path, column_names(file), sizes)
+        names, index = names_and_index(file.schema_arrow)
+        return _File(path, names, sizes, index=index)

@@ -49,14 +49,22 @@ class Table:
         return cls(columns, np.concatenate([part.lines for part in parts]), faults, notes)
 
 
-class OpenTable(Protocol):
-    """An opened table. Only the columns that are read get interpreted, so the others cannot fail."""
+class Headed(Protocol):
+    """What is known of a table before its rows are read."""
 
     @property
     def names(self) -> list[str]: ...
 
     @property
     def default_target(self) -> str: ...
+
+    @property
+    def index(self) -> Sequence[str]:
+        """The columns that the file marks as row labels."""
+
+
+class OpenTable(Headed, Protocol):
+    """An opened table. Only the columns that are read get interpreted, so the others cannot fail."""
 
     def read(self, names: Sequence[str], kinds: Kinds) -> Table:
         """The named columns. Those in `kinds` are read as that kind, the rest as what they hold."""

@@ -36,8 +36,12 @@ def assign_roles(
     ignore: Sequence[str] = (),
     weights: str | None = None,
     categorical: Sequence[str] = (),
+    index: Sequence[str] = (),
 ) -> Roles:
-    """Columns are given by name or by number from 1; lists may be separated by commas."""
+    """Columns are given by name or by number from 1; lists may be separated by commas.
+
+    `index` are the columns that the file itself calls row labels. They get no role unless they are named.
+    """
     if len(names) < 2:
         raise ValueError(
             f"Only one column was found ({names[0][:60]!r}), but a fit needs a target and a predictor. "
@@ -47,10 +51,10 @@ def assign_roles(
     weight = None if weights is None else find_column(weights, names, "--weights")
     if target is not None:
         target = find_column(target, names, "--target")
-    elif default_target in (*ignored, weight):
-        target = next((name for name in reversed(names) if name not in (*ignored, weight)), default_target)
     else:
-        target = default_target
+        taken = {*ignored, *index, weight}
+        free = (name for name in (default_target, *reversed(names)) if name not in taken)
+        target = next(free, default_target)
     chosen, labels = (
         find_columns(features, names, "--features"),
         find_columns(categorical, names, "--categorical"),
@@ -65,12 +69,13 @@ def assign_roles(
             raise ValueError(
                 f"{target!r} is the target, so it cannot be in {option}. Choose another with --target."
             )
-    unused = {target, *ignored, *([] if chosen else [weight])}
+    unused = {target, *ignored, *([] if chosen else {weight, *index} - set(labels))}
     predictors = tuple(name for name in chosen or names if name not in unused)
     if weight in predictors:
         raise ValueError(f"{weight!r} holds the weights, so it cannot be in --features.")
     if not predictors:
-        raise ValueError("No column is left to predict from.")
+        hint = f" To use the index, give --features {index[0]!r}." if index else ""
+        raise ValueError(f"No column is left to predict from.{hint}")
     return Roles(target, predictors, weight, tuple(labels), bool(chosen))
 
 
