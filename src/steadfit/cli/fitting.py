@@ -41,7 +41,11 @@ class Job:
 
     def roles(self, table: Headed) -> Roles:
         asked = self.target, self.features, self.ignore, self.weights, self.categorical
-        return assign_roles(table.names, table.default_target, *asked, table.index)
+        try:
+            return assign_roles(table.names, table.default_target, *asked, table.index)
+        except ValueError as error:
+            # A name may be absent because of the code page or the sheet that was taken.
+            raise ValueError(" ".join([str(error), *table.notes])) from None
 
     def fitter(self, progress: Progress) -> Callable[[Any, Any, Any], FittedModel]:
         """A function of X, y and weights. Making it checks the parameters, before any file is read."""

@@ -97,7 +97,8 @@ def _account(
     labelled = [(loader.label, account) for loader, account in zip(loaders, accounts, strict=True)]
     reasons = ((Place(line, label), why) for label, found in labelled for line, why in found.skipped.items())
     skipped = dict(islice(reasons, MOST_LISTED))
-    remarks = dict.fromkeys(f"{label}: {n}" if label else n for label, found in labelled for n in found.notes)
+    own = ((label, note) for label, found in labelled for note in found.notes if note not in notes)
+    remarks = dict.fromkeys(f"{label}: {note}" if label else note for label, note in own)
     return Account(
         target,
         job.file if table.several else loaders[0].piece.path.name,

@@ -1,4 +1,4 @@
-"""From bytes to rows of cells."""
+"""From text to rows of cells."""
 
 import csv
 import re
@@ -20,20 +20,6 @@ _CELL = {BLANKS: re.compile(r'"[^"]*"|\S+'), WIDE_BLANKS: re.compile(r'"[^"]*"|\
 class Row(NamedTuple):
     line: int
     cells: list[str]
-
-
-def decode(data: bytes, encoding: str | None) -> str:
-    """The text, with every kind of line end as a newline."""
-    from charset_normalizer import from_bytes
-
-    # A table has too few words to tell code pages apart: given them all, it takes Température for Chinese.
-    choices = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    matches = from_bytes(data, cp_isolation=choices, threshold=100, preemptive_behaviour=False)
-    match = max(matches, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
-    if match is None:
-        raise ValueError(f"This is not text in {' or '.join(choices)}. If it is text, give --encoding.")
-    text = str(match)
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def separator_of(head: str) -> str:

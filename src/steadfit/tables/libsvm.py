@@ -27,7 +27,7 @@ def is_libsvm(text: str) -> bool:
 
 class LibsvmText:
     default_target = "y"
-    index = ()
+    index = notes = ()
 
     def __init__(self, text: str, most_cells: int) -> None:
         self._most_cells = most_cells

@@ -52,6 +52,8 @@ def index_notes(index: Sequence[str], read: Sequence[str]) -> list[str]:
 
 
 class ParquetFile:
+    notes = ()
+
     def __init__(self, data: bytes, most_cells: int) -> None:
         import pyarrow as pa
         from pyarrow import parquet

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from steadfit.tables.blocks import BlockParser
+from steadfit.tables.decoding import decode
 from steadfit.tables.delimited import WINDOWS, DelimitedText, block_parser
-from steadfit.tables.dialect import decode
 from steadfit.tables.layout import Layout
 from steadfit.tables.libsvm import is_libsvm
 from steadfit.tables.options import ReadOptions
@@ -47,6 +47,7 @@ class _File:
     layout: Layout | None = None
     stretches: list[Stretch] = field(default_factory=list)
     index: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
 
 class PartedTable:
@@ -62,7 +63,7 @@ class PartedTable:
             raise ValueError("The files have no rows of data.")
         self.names, self.index = self._files[0].names, self._files[0].index
         self.default_target = self.names[-1]
-        self.notes = list(dict.fromkeys(n for file in self._files if file.layout for n in file.layout.notes))
+        self.notes = list(dict.fromkeys(note for file in self._files for note in file.notes))
         if any("=" in folder for path in paths for folder in path.relative_to(self._folder).parts[:-1]):
             self.notes.append("Values in folder names, as in year=2024, were not read as columns.")
 
@@ -103,7 +104,7 @@ class PartedTable:
         every = [(file.path, stretch) for file in alike for stretch in file.stretches]
         chosen = every[:: len(every) // WINDOWS + 1]
         most = max(HEAD_BYTES // max(len(chosen), 1), 40 * len(layout.names))
-        return [(part.text(path, self.options.encoding, most), part.first_line) for path, part in chosen]
+        return [(part.text(path, self.options.encoding, most).text, part.first_line) for path, part in chosen]
 
 
 @contextmanager
@@ -128,14 +129,15 @@ def _opened(path: Path, options: ReadOptions, may_be_empty: bool) -> list[_File]
         # Packed files, workbooks and UTF-16 hold zero bytes; no other text does.
         if b"\0" in head or b"\n" not in head:
             return [_File(path, open_table(path, options).names)]
-        text = decode(head if len(head) < HEAD_BYTES else head[: head.rfind(b"\n") + 1], options.encoding)
+        whole_lines = head if len(head) < HEAD_BYTES else head[: head.rfind(b"\n") + 1]
+        text, notes = decode(whole_lines, options.encoding)
         if options.separator is None and is_libsvm(text):
             raise ValueError("LIBSVM files are not read in parts. In Python, fit them as a sparse matrix.")
         if may_be_empty and "\n" not in text.strip() and not re.search(r"(^|[\s,;|])[-.]?\d", text):
             return []  # A header alone.
         layout = DelimitedText(text, options).layout
         cut = list(stretches(file, layout.first_line, layout.separator))
-        return [_File(path, list(layout.names), None, layout, cut)]
+        return [_File(path, list(layout.names), None, layout, cut, notes=(*notes, *layout.notes))]
 
 
 def _parquet(path: Path) -> _File:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
 from steadfit.tables.blocks import BlockParser
+from steadfit.tables.decoding import Decoded, decode
 from steadfit.tables.delimited import check_rows_fit
-from steadfit.tables.dialect import decode
 from steadfit.tables.options import ReadOptions
 from steadfit.tables.parquet import table_of_frame
 from steadfit.tables.sources import open_table
@@ -32,7 +32,7 @@ class Stretch(NamedTuple):
     size: int
     first_line: int
 
-    def text(self, path: Path, encoding: str | None, most: int | None = None) -> str:
+    def text(self, path: Path, encoding: str | None, most: int | None = None) -> Decoded:
         with path.open("rb") as file:
             file.seek(self.start)
             data = file.read(min(self.size, most or self.size))
@@ -76,7 +76,9 @@ class TextPiece:
     parse: BlockParser
 
     def read(self) -> Table:
-        table = self.parse(self.stretch.text(self.path, self.encoding), self.stretch.first_line)
+        text, notes = self.stretch.text(self.path, self.encoding)
+        table = self.parse(text, self.stretch.first_line)
+        table.notes += notes
         check_rows_fit(table)
         return table
 

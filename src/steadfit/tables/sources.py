@@ -5,8 +5,8 @@ from importlib import import_module
 from pathlib import Path
 
 from steadfit.data.kinds import suggestion
+from steadfit.tables.decoding import decode
 from steadfit.tables.delimited import DelimitedText
-from steadfit.tables.dialect import decode
 from steadfit.tables.libsvm import LibsvmText, is_libsvm
 from steadfit.tables.options import ReadOptions
 from steadfit.tables.table import OpenTable, Table
@@ -28,7 +28,7 @@ def open_table(path: str | Path, options: ReadOptions | None = None) -> OpenTabl
         from steadfit.tables.sheets import open_workbook
 
         return open_workbook(data, options, MAX_BYTES)
-    text = decode(data, options.encoding)
+    text, notes = decode(data, options.encoding)
     del data
     if text.count("\0", 0, 1000) > len(text[:1000]) / 4:
         raise ValueError(
@@ -36,7 +36,7 @@ def open_table(path: str | Path, options: ReadOptions | None = None) -> OpenTabl
         )
     if options.separator is None and is_libsvm(text):
         return LibsvmText(text, MAX_CELLS)
-    return DelimitedText(text, options)
+    return DelimitedText(text, options, notes)
 
 
 def is_parquet(head: bytes) -> bool:

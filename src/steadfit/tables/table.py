@@ -62,6 +62,10 @@ class Headed(Protocol):
     def index(self) -> Sequence[str]:
         """The columns that the file marks as row labels."""
 
+    @property
+    def notes(self) -> Sequence[str]:
+        """What was decided in opening the file, such as the code page or the sheet."""
+
 
 class OpenTable(Headed, Protocol):
     """An opened table. Only the columns that are read get interpreted, so the others cannot fail."""
