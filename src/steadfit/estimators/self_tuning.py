@@ -19,6 +19,7 @@ from steadfit.estimators.scoring import ScoredRegressor
 from steadfit.inference.results import Noise
 from steadfit.inference.suspects import Suspects
 from steadfit.model.fitted import FittedModel, available
+from steadfit.model.inputs import Labelled
 from steadfit.model.settings import silently
 from steadfit.settings import check_number
 from steadfit.terms.encoding import Encoding
@@ -58,7 +59,8 @@ class SelfTuningRegressor(ScoredRegressor, BaseEstimator):
             columns = columns_of(X)
             y, weights = targets_and_weights(y, sample_weight, X.shape[0])
             encoding = Encoding.learn(columns, y, None if sample_weight is None else weights)
-            X = _encoded(encoding, columns)
+            _encoded(encoding, columns)
+            X = Labelled(columns, encoding)
         else:
             X = checked_X(self, X, reset=True)
         progress = partial(print, file=sys.stderr) if parameters["verbose"] else silently

@@ -9,7 +9,9 @@ from steadfit.arrays import ROUNDING, Floats, column_medians
 from steadfit.data.base import Design, Source
 from steadfit.data.checks import is_sparse
 from steadfit.data.dense import DenseDesign
+from steadfit.data.kinds import Columns
 from steadfit.data.rows import Rows, sample_indices
+from steadfit.terms.blocks import Block
 from steadfit.terms.encoding import Encoding
 
 CENTRE_SAMPLE = 255
@@ -66,6 +68,14 @@ class Origin:
 
 
 @dataclass(frozen=True)
+class Labelled:
+    """Named columns in memory, and what they mean."""
+
+    columns: Columns
+    encoding: Encoding
+
+
+@dataclass(frozen=True)
 class Prepared:
     origin: Origin
     rows: Source
@@ -73,7 +83,9 @@ class Prepared:
     weighted: Source
     """Those with a positive weight."""
     encoding: Encoding | None = None
-    """What was learnt about the columns of a partitioned frame."""
+    """What was learnt about the columns of a frame or file."""
+    blocks: tuple[Block, ...] = ()
+    """The columns that share a penalty of their own. All others are plain numbers."""
 
     @property
     def passes(self) -> int | None:

@@ -132,7 +132,8 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
     rows = weighted = Partitioned(counted, read, weight, held, positions)
     if everything is not counted:
         rows = Partitioned(everything, read, weight, held.take(slice(0)), positions[:0])
-    return Prepared(origin, rows, held if len(positions) == count else weighted, encoding)
+    blocks = encoding.blocks if encoding else ()
+    return Prepared(origin, rows, held if len(positions) == count else weighted, encoding, blocks)
 
 
 def _positions(count: int, width: int, seed: int) -> Indices:

@@ -20,6 +20,7 @@ from steadfit.data.kinds import (
     suggestion,
 )
 from steadfit.terms import identifiers
+from steadfit.terms.blocks import Block
 
 MAX_COLUMNS = 50_000
 MAX_LEVELS = 1_000
@@ -124,6 +125,10 @@ class Encoding:
     def inputs(self) -> list[str]:
         """The table's columns that are used."""
         return [term.name for term in self.terms]
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return tuple(Block("levels", span) for term, span in self.spans() if term.levels)
 
     def spans(self) -> Iterator[tuple[Term, slice]]:
         """Each term with its columns of the matrix."""
