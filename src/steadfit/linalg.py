@@ -9,6 +9,7 @@ from steadfit.arrays import TINY, Floats, Indices
 
 # Squared sine of the angle below which a column counts as a combination of the others.
 DEPENDENT = 1e-13
+JITTERS = (1e-15, 1e-13, 1e-10, 1e-6, 1e-2)
 
 
 def inverse_root(matrix: Floats, jitter: float = 0.0) -> Floats | None:
@@ -30,9 +31,9 @@ def inverse_root(matrix: Floats, jitter: float = 0.0) -> Floats | None:
     return _inverse_lower(lower) * scaling
 
 
-def damped_inverse_root(matrix: Floats) -> Floats:
+def damped_inverse_root(matrix: Floats, jitters: tuple[float, ...] = JITTERS) -> Floats:
     """As `inverse_root`, adding as little to the diagonal as will do."""
-    for jitter in (1e-15, 1e-13, 1e-10, 1e-6, 1e-2, float(len(matrix))):
+    for jitter in (*jitters, float(len(matrix))):
         if (root := inverse_root(matrix, jitter)) is not None:
             return root
     raise FloatingPointError("overflow in the normal equations")

@@ -1,9 +1,13 @@
 import json
+import re
+from functools import partial
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pandas as pd
 import pytest
+from files.saved import write
 from scipy.sparse import random_array
 
 import steadfit
@@ -11,6 +15,8 @@ from steadfit import RobustKernelRegressor, RobustRegressor
 from steadfit.links import Custom
 from steadfit.losses import Quantile
 from steadfit.model import model_file
+
+SAVED = Path(__file__).parent / "saved"
 
 
 def data(rows=120):
@@ -60,14 +66,82 @@ def test_a_model_of_sparse_rows_is_saved_too(tmp_path, kind):
     np.testing.assert_array_equal(steadfit.load(tmp_path / "model.json").predict(X), model.predict(X))
 
 
-@pytest.mark.parametrize("version", range(1, model_file.VERSION + 1))
 @pytest.mark.parametrize("kind", ["linear", "kernel"])
-def test_files_of_every_version_still_give_their_answers(kind, version):
-    path = Path(__file__).parent / "saved" / f"{kind}-v{version}.json"
+def test_files_from_the_first_command_line_still_give_their_answers(kind):
+    path = SAVED / f"{kind}-v1.json"
     model, expected = steadfit.load(path), pd.read_csv(path.with_suffix(".csv"))
     answers = np.c_[model.predict(expected), model.predict_interval(expected, 0.9)]
     np.testing.assert_allclose(answers, expected[["prediction", "low", "high"]], rtol=1e-7)
     assert f"{kind.title()} fit" in model.summary()
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("v*/*.json")), ids=lambda p: f"{p.parent.name}-{p.stem}")
+def test_files_of_every_version_give_their_answers_also_when_saved_again(tmp_path, path):
+    original, storage = write.MODELS[path.stem]
+    expected = json.loads(path.with_suffix(".answers").read_text())
+    loss, summary = expected.pop("loss"), expected.pop("summary")
+    steadfit.load(path).save(tmp_path / "again.json")
+    for model in map(steadfit.load, (path, tmp_path / "again.json")):
+        found = write.answers(model, storage)
+        assert (repr(model), found["loss"]) == (repr(original), loss)
+        assert figures(summary) <= figures(found["summary"])
+        for name, figure in expected.items():
+            assert (figure is None) == (found[name] is None), name
+            np.testing.assert_allclose(found[name] or 0, figure or 0, rtol=1e-6, err_msg=name)
+
+
+def figures(summary):
+    """The wording may change from release to release, but no number may be lost."""
+    return set(re.findall(r"\d+\.\d+", summary))
+
+
+def test_a_file_holds_its_kernels_constants(tmp_path):
+    steadfit.load(SAVED / "v1" / "kernel-frame.json").save(tmp_path / "model.json")
+    X, text = write.rows("frame", new=True)[0], (tmp_path / "model.json").read_text()
+    before = steadfit.load(tmp_path / "model.json").predict(X)
+    widened = resealed(text, lambda model: model["basis"]["kernel"]["axes"].update(bump_width=2.0))
+    (tmp_path / "model.json").write_text(widened)
+    assert np.abs(steadfit.load(tmp_path / "model.json").predict(X) - before).max() > 0.01
+
+
+def places(value):
+    """Each container with each of its keys; of a long list, only the first."""
+    keys = value if isinstance(value, dict) else range(min(len(value), 1)) if isinstance(value, list) else ()
+    for key in keys:
+        yield value, key
+        yield from places(value[key])
+
+
+def mutate(random, model):
+    holder, key = random.choice(list(places(model)))
+    if isinstance(array := holder[key], dict) and array.get("order") and array["cells"]:
+        array["shape"][0] += 1
+        array["cells"] = np.resize(array["cells"], np.prod(array["shape"])).tolist()
+    elif random.random() < 0.2:
+        del holder[key]
+    else:
+        holder[key] = random.choice([None, -1, 0, 99, 10**30, 0.5, "nan", "x", True, [], [[]], {}, [1, 2]])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", ["frame", "quantiles", "kernel-frame", "kernel-sparse"])
+def test_a_changed_file_with_a_valid_checksum_is_damaged_or_works(tmp_path, name):
+    path, random = tmp_path / "model.json", Random(0)
+    steadfit.load(SAVED / "v1" / f"{name}.json").save(path)
+    texts, refused = [(SAVED / "v1" / f"{name}.json").read_text(), path.read_text()], 0
+    X = write.rows(write.MODELS[name][1], new=True)[0]
+    for text in texts * 50:
+        path.write_text(resealed(text, partial(mutate, random)))
+        try:
+            model = steadfit.load(path)
+        except ValueError as error:
+            assert "is damaged" in str(error)
+            refused += 1
+            continue
+        assert model.summary()
+        if list(getattr(model, "feature_names_in_", [])) == list(getattr(X, "columns", [])):
+            assert len(model.predict(X)) == len(model.predict_interval(X)) == X.shape[0]
+    assert refused > 50
 
 
 def test_a_linear_models_file_does_not_grow_with_its_rows(tmp_path):
@@ -88,12 +162,12 @@ def resealed(text, change):
     [
         (lambda text: text[: len(text) // 2], "damaged"),
         (lambda text: text.replace("Oslo", "Olso"), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer steadfit"),
-        (lambda text: text.replace('"version": 1', '"version": "one"'), "damaged"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer steadfit"),
+        (lambda text: text.replace('"version": 2', '"version": "one"'), "damaged"),
         (lambda text: "[1, 2]", "not a steadfit model"),
         (lambda text: "[" * 100_000, "not a steadfit model"),
         (lambda text: resealed(text, lambda model: model.pop("loss")), "damaged"),
-        (lambda text: resealed(text, lambda model: model["loss"].update(type="Path")), "unknown"),
+        (lambda text: resealed(text, lambda model: model["loss"].update(name="Path")), "unknown"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(tmp_path, document, damage, message):

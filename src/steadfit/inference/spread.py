@@ -29,6 +29,7 @@ class Trend:
 @dataclass(frozen=True)
 class Spread:
     trends: tuple[Trend, ...] = ()
+    largest_log: float = LARGEST_LOG
 
     def at(self, fitted: Floats, cells: dict[int, Floats]) -> Floats:
         logs = np.zeros(len(fitted))
@@ -36,7 +37,7 @@ class Spread:
             logs += np.interp(
                 fitted if trend.column is None else cells[trend.column], trend.knots, trend.logs
             )
-        return np.exp(logs.clip(-LARGEST_LOG, LARGEST_LOG))
+        return np.exp(logs.clip(-self.largest_log, self.largest_log))
 
 
 def fit_spread(

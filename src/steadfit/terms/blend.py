@@ -34,6 +34,10 @@ class Axes:
     """The axes that have a curve of their own."""
     sparse: bool = False
     """Whether rows stay sparse, in which case they are only scaled."""
+    knots: tuple[float, ...] = tuple(KNOTS.tolist())
+    bump_width: float = BUMP_WIDTH
+    fading: float = FADING
+    furthest: float = FURTHEST
 
     def of(self, X: Any) -> Any:
         if self.sparse:
@@ -48,7 +52,7 @@ class Axes:
         Z -= self.means
         with np.errstate(over="ignore"):
             Z /= self.scales
-        limit = np.where(np.isinf(self.high), np.inf, FURTHEST)
+        limit = np.where(np.isinf(self.high), np.inf, self.furthest)
         return np.clip(Z, -limit, limit, out=Z)
 
     def overshoot(self, Z: Floats) -> Floats:
@@ -61,9 +65,9 @@ class Axes:
             return Z
         lines = np.clip(Z, self.low, self.high)
         if (lines != Z).any():
-            lines *= np.exp(-((FADING * self.overshoot(Z)) ** 2))
-        bumps = np.exp(-0.5 * ((Z[:, self.curved, None] - KNOTS) / BUMP_WIDTH) ** 2)
-        return np.hstack([lines, bumps.reshape(len(Z), len(self.curved) * len(KNOTS))])
+            lines *= np.exp(-((self.fading * self.overshoot(Z)) ** 2))
+        bumps = np.exp(-0.5 * ((Z[:, self.curved, None] - np.array(self.knots)) / self.bump_width) ** 2)
+        return np.hstack([lines, bumps.reshape(len(Z), len(self.curved) * len(self.knots))])
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from steadfit.arrays import Floats, Indices
 from steadfit.data.base import Design
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows
-from steadfit.linalg import damped_inverse_root
+from steadfit.linalg import JITTERS, damped_inverse_root
 from steadfit.terms.blend import Blend
 
 # A row whose variance is explained to this share has nothing but rounding left.
@@ -41,11 +41,12 @@ class LowRank:
 
     kernel: Blend
     centres: Any
+    jitters: tuple[float, ...] = JITTERS
 
     @cached_property
     def whitener(self) -> Floats:
         """Makes the functions orthonormal, so that a ridge penalty is the kernel's norm."""
-        return damped_inverse_root(self.kernel.block(self.centres, self.centres))
+        return damped_inverse_root(self.kernel.block(self.centres, self.centres), self.jitters)
 
     @property
     def rank(self) -> int:

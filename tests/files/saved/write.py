@@ -1,24 +1,87 @@
-"""Writes a model file of each kind in the current format, with its answers for some new houses.
+"""Writes a spread of model files in the current format, each with the answers that it gives.
 
 Run it when the format's version goes up. Never rewrite the files of a version that was released.
 """
 
+import json
+import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 import steadfit
-from steadfit.cli import app
-from steadfit.model.model_file import VERSION
+from steadfit import RobustKernelRegressor as Kernel
+from steadfit import RobustRegressor as Linear
+from steadfit import losses, penalties
 
 HERE = Path(__file__).parent
-EXAMPLES = HERE.parents[2] / "examples"
+MODELS = {
+    "frame": (Linear(), "frame"),
+    "quantiles": (Linear(losses.Quantile([0.2, 0.5, 0.8]), penalty="l1"), "frame"),
+    "expectiles": (Linear(losses.Expectile((0.3, 0.7)), fit_intercept=False), "array"),
+    "log": (Linear("student_t", link="log", penalty=penalties.ElasticNet(0.3)), "array"),
+    "logit": (Linear("huber", link="logit", penalty=penalties.Lq(1.5)), "shares"),
+    "origin": (Linear("bisquare", fit_intercept=False, alpha=0), "array"),
+    "entropy": (Linear("power", penalty=penalties.Entropy([1.0, 2.0, 1.0]), alpha=0.01), "array"),
+    "sparse": (Linear("epsilon_insensitive"), "sparse"),
+    "flat": (Linear("squared_epsilon_insensitive"), "flat"),
+    "tiny": (Linear("absolute"), "tiny"),
+    "kernel-frame": (Kernel(rank=8), "frame"),
+    "kernel-quantiles": (Kernel(losses.Quantile([0.25, 0.75]), rank=6), "array"),
+    "kernel-laplacian": (Kernel("one_sided_huber", kernel="laplacian", rank=6), "array"),
+    "kernel-poly": (Kernel("squared", kernel="poly", gamma=np.array([0.5, 0.1, 0.2]), degree=2), "array"),
+    "kernel-linear": (Kernel(kernel="linear", gamma=1.0), "array"),
+    "kernel-sparse": (Kernel(rank=6), "sparse"),
+    "kernel-sparse-gamma": (Kernel(gamma=0.2, rank=6), "sparse"),
+}
+
+
+def rows(storage, new=False):
+    """New rows reach far beyond the fitted ones. RandomState's stream never changes."""
+    random = np.random.RandomState(new)
+    count = 6 if new else {"tiny": 3, "flat": 12}.get(storage, 150)
+    X = random.normal(size=(count, 20 if storage == "flat" else 3)) * (3 if new else 1)
+    X[:, 2] = np.exp(X[:, 2])
+    y = 9 + np.sin(2 * X[:, 0]) + X[:, 1] + 0.2 * np.exp(X[:, 1] / 2) * random.normal(size=count)
+    y[3:6] += 40
+    if storage == "frame":
+        days = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.randint(0, 300, count), "D")
+        cities = random.choice(["Oslo", "Bodø", "Tromsø" if new else "Bergen"], count)
+        frame = pd.DataFrame(X, columns=list("abc")).assign(day=days, city=cities, id=np.arange(count))
+        return frame, y + (cities == "Oslo")
+    return csr_array(X * (X > 0)) if storage == "sparse" else X, y / 50 if storage == "shares" else y
+
+
+def answers(model, storage):
+    """Each figure that a loaded model gives, or None where it refuses."""
+    X = rows(storage, new=True)[0]
+    asked = {
+        "predict": lambda: model.predict(X),
+        "band": lambda: model.predict_interval(X, 0.9),
+        "wide band": lambda: model.predict_interval(X, 0.999),
+        "conf_int": lambda: model.conf_int(0.95),
+        "p_values": lambda: model.p_values_,
+        "alpha": lambda: model.alpha_,
+        "scale": lambda: model.scale_,
+        "noise": lambda: [model.noise_.skewness, model.noise_.excess_kurtosis, model.noise_.spread_ratio],
+    }
+    found = {}
+    for name, figure in asked.items():
+        try:
+            found[name] = np.asarray(figure(), float).tolist()
+        except (ValueError, AttributeError):
+            found[name] = None
+    return found | {"loss": repr(model.loss_), "summary": model.summary()}
+
 
 if __name__ == "__main__":
-    for kind, options in (("linear", []), ("kernel", ["--kernel", "rbf", "--rank", "15"])):
-        path = HERE / f"{kind}-v{VERSION}.json"
-        app(["fit", str(EXAMPLES / "houses.csv"), "--save", str(path), *options], standalone_mode=False)
-        model, houses = steadfit.load(path), pd.read_csv(EXAMPLES / "new_houses.csv")
-        low, high = model.predict_interval(houses, 0.9).T
-        answers = houses.assign(prediction=model.predict(houses), low=low, high=high)
-        answers.to_csv(path.with_suffix(".csv"), index=False)
+    for name, (model, storage) in MODELS.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            model.fit(*rows(storage)).save(path := Path(scratch) / "model.json")
+            text, found = path.read_text(), answers(steadfit.load(path), storage)
+        folder = HERE / f"v{json.loads(text)['version']}"
+        folder.mkdir(exist_ok=True)
+        (folder / f"{name}.json").write_text(text)
+        (folder / f"{name}.answers").write_text(json.dumps(found) + "\n")

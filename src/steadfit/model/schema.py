@@ -1,0 +1,158 @@
+"""The current format of a model file: every key, with its type and shape.
+
+The keys here are the format, whatever our classes and fields are called. If a field is renamed, keep its
+key: `key=("new_name", codec)`. A new field is `key=Maybe(codec, default)`, where the default gives what
+older files meant. Any other change needs a new version and a step in `migrations`.
+
+Dimensions: `columns` of the matrix; `inputs`, those and the intercept; `design`, the columns that were
+solved; `levels` of a quantile or expectile loss, if it has several.
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from steadfit.inference.band import Band
+from steadfit.inference.results import Counts, Noise, Ranges, Shape, Unavailable, Uncertainty
+from steadfit.inference.spread import Spread, Trend
+from steadfit.links import LINKS
+from steadfit.losses import LOSSES, Loss
+from steadfit.losses.piecewise import Levelled
+from steadfit.model.codecs import Arguments, Array, Many, Matrix, Maybe, Named, OneOf, Plain, Record, Sizes
+from steadfit.model.fitted import Findings, LinearModel
+from steadfit.model.inputs import Origin
+from steadfit.penalties import PENALTIES
+from steadfit.solvers.solution import Solution, Status
+from steadfit.terms.encoding import Encoding, Term
+from steadfit.tuning.selection import Compared
+
+TEXT, TEXTS, COUNT, FLAG = Plain(str), Plain(tuple[str, ...]), Plain(int), Plain(bool)
+NUMBER = Array()
+
+
+def _term_sizes(term: Term) -> Sizes:
+    if (term.kind == "category") != bool(term.levels) or len(term.levels) != len(term.shares):
+        raise ValueError(f"the levels of {term.name!r} do not fit its kind or shares")
+    return {}
+
+
+def _levels(loss: Loss) -> Sizes:
+    return {"levels": len(loss.levels) if isinstance(loss, Levelled) and np.ndim(loss.level) else None}
+
+
+TERM = Record(
+    Term,
+    _term_sizes,
+    name=TEXT,
+    kind=Plain(Literal["number", "date", "category"]),
+    levels=TEXTS,
+    shares=Plain(tuple[float, ...]),
+)
+ENCODING = Record(
+    Encoding,
+    lambda encoding: {"columns": len(encoding.names)},
+    terms=Many(TERM),
+    left_out=Plain(dict[str, str]),
+)
+UNAVAILABLE = Record(Unavailable, reason=TEXT)
+TREND = Record(Trend, column=Maybe(Array(below="inputs")), knots=Array("knots"), logs=Array("knots"))
+BAND = Record(
+    Band,
+    coef=Array("design"),
+    shares=Array("quantiles"),
+    quantiles=Array("quantiles"),
+    count=NUMBER,
+    spread=Record(Spread, trends=Many(TREND), largest_log=NUMBER),
+    root=Maybe(Array("_ design")),
+    floor=NUMBER,
+    ceiling=NUMBER,
+)
+UNCERTAINTY = Record(
+    Uncertainty,
+    centre=Array("levels inputs"),
+    covariance=Array("levels inputs inputs"),
+    freedom=Array("levels inputs"),
+)
+NOISE = Record(
+    Noise,
+    shape=Plain(Shape),
+    skewness=NUMBER,
+    excess_kurtosis=NUMBER,
+    follows=Many(Maybe(Array(below="columns"))),
+    spread_ratio=NUMBER,
+)
+FINDINGS = Record(
+    Findings,
+    scale=NUMBER,
+    counts=Record(Counts, rows=COUNT, weight=NUMBER, suspects=COUNT, set_aside=FLAG),
+    noise=NOISE,
+    ranges=Record(Ranges, low=Array("columns"), high=Array("columns")),
+    band=OneOf(band=BAND, unavailable=UNAVAILABLE),
+    uncertainty=Maybe(OneOf(uncertainty=UNCERTAINTY, unavailable=UNAVAILABLE)),
+)
+COMPARED = Record(Compared, loss=Named(LOSSES), beta=NUMBER, gain=NUMBER, error_ratio=NUMBER, acceptable=FLAG)
+SOLUTION = Record(Solution, coef=Array("design"), status=Plain(Status), iterations=COUNT, gap=NUMBER)
+ORIGIN = Record(
+    Origin,
+    lambda origin: {"inputs": len(origin.x) + origin.intercept},
+    x=Array("columns"),
+    y=NUMBER,
+    intercept=FLAG,
+)
+SHARED: dict[str, Any] = {
+    "loss": Named(LOSSES, _levels),
+    "alpha": Array("levels"),
+    "link": Named(LINKS),
+    "origin": ORIGIN,
+    "intercept": Array("levels"),
+    "solution": SOLUTION,
+    "compared": Many(COMPARED),
+    "encoding": Maybe(ENCODING),
+    "parameters": Arguments((*LOSSES, *PENALTIES, *LINKS)),
+    "given_columns": TEXTS,
+    "findings": FINDINGS,
+}
+
+
+def linear_model() -> Record:
+    return Record(
+        LinearModel,
+        lambda model: {"design": len(model.origin.x) + model.origin.intercept},
+        **SHARED,
+        coef=Array("levels columns"),
+        penalty=Named(PENALTIES),
+    )
+
+
+def kernel_model() -> Record:
+    # Imported here, so that a linear model loads without SciPy.
+    from steadfit.kernels import Kernel
+    from steadfit.model.kernel import KernelModel
+    from steadfit.terms.blend import Axes, Blend
+    from steadfit.terms.low_rank import LowRank
+
+    axes = Record(
+        Axes,
+        lambda axes: {"terms": len(axes.columns) + len(axes.curved) * len(axes.knots)},
+        columns=Array("axes", below="columns"),
+        **dict.fromkeys(("low", "high", "anchors", "bends", "means", "scales"), Array("axes")),
+        curved=Array("_", below="axes"),
+        sparse=FLAG,
+        knots=Plain(tuple[float, ...]),
+        bump_width=NUMBER,
+        fading=NUMBER,
+        furthest=NUMBER,
+    )
+    surface = Record(Kernel, name=TEXT, gamma=Array("axes", or_number=True), degree=COUNT, coef0=NUMBER)
+    blend = Record(Blend, axes=axes, variances=Array("terms"), surface=surface, broad=NUMBER, fine=NUMBER)
+    basis = Record(
+        LowRank,
+        lambda basis: {"design": 1 + basis.rank},
+        kernel=blend,
+        centres=Matrix("centres columns"),
+        jitters=Plain(tuple[float, ...]),
+    )
+    return Record(KernelModel, **SHARED, basis=basis, weights=Array("levels centres"))
+
+
+MODELS = {"linear": linear_model, "kernel": kernel_model}
