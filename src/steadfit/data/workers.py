@@ -1,5 +1,6 @@
 """Threads for work that comes in many small tiles."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that it 
 from threadpoolctl import ThreadpoolController
 
 _TAKING_OVER = threading.Lock()
+_UNSEEN_IN_USE = threading.Lock()
 
 
 @cache
@@ -34,7 +36,9 @@ class Workers:
         # A fit that starts while another holds BLAS finds one thread, and so has nothing to restore.
         with _TAKING_OVER:
             if self.parallel:
-                self.count = min((lib.num_threads for lib in _blas().lib_controllers), default=1)
+                self.count = min((lib.num_threads for lib in _blas().lib_controllers), default=0)
+            if not self.count:
+                self.count = self._unseen_threads()
             if self.count > 1:
                 self._held.enter_context(_blas().limit(limits=1))
                 self._pool = self._held.enter_context(ThreadPoolExecutor(self.count - 1))
@@ -43,6 +47,16 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self._stopped = True
         self._held.close()
+
+    def _unseen_threads(self) -> int:
+        """For a BLAS that threadpoolctl cannot see or hold, such as Apple's Accelerate."""
+        from joblib import cpu_count
+
+        if not _UNSEEN_IN_USE.acquire(blocking=False):
+            return 1
+        self._held.callback(_UNSEEN_IN_USE.release)
+        limits = (os.environ.get(name, "") for name in ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"))
+        return max(next((int(limit) for limit in limits if limit.isdecimal()), cpu_count()), 1)
 
     def map(self, work: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]:
         """Results in task order. The calling thread works too, so Ctrl-C is seen after one task."""
