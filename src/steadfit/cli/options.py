@@ -32,7 +32,7 @@ File = Annotated[
     str,
     typer.Argument(
         metavar="FILE",
-        help="CSV or other text, Excel, Parquet or LIBSVM; - for standard input; or 'parts/*'.",
+        help="CSV or other text, Excel, Parquet, Feather or JSON lines; - for standard input; or 'parts/*'.",
     ),
 ]
 Separator = Annotated[str | None, option("CHAR", "What separates cells: a character, 'tab' or 'space'.")]

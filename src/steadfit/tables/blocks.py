@@ -1,18 +1,21 @@
 """Parsing a stretch of whole lines, once the layout and the columns' formats are known."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from steadfit.arrays import Indices
 from steadfit.tables.dialect import BLANKS, WIDE_BLANKS, Row, rows_of
-from steadfit.tables.formats import Format, tidy, too_large
+from steadfit.tables.formats import Format, is_gap, tidy, too_large
 from steadfit.tables.layout import Layout
 from steadfit.tables.shape import is_value, is_word
 from steadfit.tables.table import Fault, Table, line_ranges
 
 # Below this many characters, loading Arrow takes longer than it saves.
 _WORTH_ARROW = 1_000_000
+# Not a spreadsheet's #N/A, #DIV/0! or #####.
+_COMMENT = re.compile(r" *#(?![A-Z][A-Z/0_]+[!?]?$|#+$)")
 
 
 @dataclass(frozen=True)
@@ -24,19 +27,17 @@ class BlockParser:
     keep_empty_rows: bool = False
 
     @property
-    def unit_notes(self) -> list[str]:
-        return [f"Column {name!r} was read in {f.unit}." for name, f in self.formats.items() if f.unit]
+    def notes(self) -> list[str]:
+        notes = [f"Column {name!r} was read in {f.unit}." for name, f in self.formats.items() if f.unit]
+        examples = [f"{f.flagged!r} in column {name!r}" for name, f in self.formats.items() if f.flagged]
+        return [*notes, *(f"Flags after numbers were passed over, as in {cell}." for cell in examples[:1])]
 
     def __call__(self, text: str, first_line: int) -> Table:
         return (len(text) >= _WORTH_ARROW and self._regular(text, first_line)) or self._any(text, first_line)
 
     def _any(self, text: str, first_line: int) -> Table:
-        rows, faults, passed_over = data_rows(self.layout, text, first_line, self.keep_empty_rows)
-        table = Table({}, np.array([row.line for row in rows], np.intp), faults)
-        if passed_over:
-            table.notes.append(
-                f"Not read, being a title, a note or the header again: {line_ranges(passed_over)}."
-            )
+        rows, faults, notes = data_rows(self.layout, text, first_line, self.keep_empty_rows)
+        table = Table({}, np.array([row.line for row in rows], np.intp), faults, notes)
         cells = by_column(self.layout, rows)
         for name in self.formats:
             self._add(table, name, cells[name], np.arange(len(rows)))
@@ -82,7 +83,7 @@ class BlockParser:
         table = Table({}, np.arange(first_line, first_line + arrow.num_rows))
         for name in self.formats:
             if name in bare:
-                table.columns[name] = arrow[name].to_numpy()
+                table.columns[name] = self.formats[name].without_codes(arrow[name].to_numpy())
                 if too_large(table.columns[name]).any():
                     return None
             else:
@@ -100,10 +101,10 @@ class BlockParser:
 
 def data_rows(
     layout: Layout, text: str, first_line: int, keep_empty: bool = False
-) -> tuple[list[Row], list[Fault], list[int]]:
-    """Rows with a cell for each column, the faults of broken ones, and the lines that hold no data."""
+) -> tuple[list[Row], list[Fault], list[str]]:
+    """Rows with a cell for each column, the faults of broken ones, and notes on what was not read."""
     width, probe = len(layout.names), min(layout.measured, default=0)
-    rows, faults, passed_over = [], [], []
+    rows, faults, passed_over, worded, remarks = [], [], [], [], []
     for row in rows_of(text, layout.separator, first_line):
         line, cells = row
         # Most rows are told from a header by one cell, without reading the others.
@@ -115,13 +116,24 @@ def data_rows(
                 rows.append(Row(line, [""] * width))
         elif _is_aside(layout, row):
             passed_over.append(line)
-        elif len(cells) < layout.least_cells or any(map(str.strip, cells[width:])):
+        elif layout.header and _is_other_header(layout, cells):
+            worded.append(line)
+        elif len(cells) < layout.least_cells or not _ends_in_place(layout, cells):
             # Which cell was lost or split cannot be known, so none of them can be trusted.
             faults.append(Fault(line, None, f"the row has {len(cells)} cells, not {width}"))
             rows.append(Row(line, [""] * width))
         else:
             rows.append(Row(line, (cells + [""] * width)[:width]))
-    return rows, faults, passed_over
+            remarks += [line] * any(map(str.strip, cells[width:]))
+    # Below the last row, a line of words is only a footnote.
+    if worded and rows and worded[0] < rows[-1].line:
+        raise ValueError(
+            f"Line {worded[0]} looks like the header of another table. Save each table in a file of its own, "
+            "or, if its words stand for missing values, name them with --missing."
+        )
+    passed_over = sorted(passed_over + worded)
+    unread = {"a title, a note or the header again": passed_over, "a remark after the last column": remarks}
+    return rows, faults, [f"Not read, being {what}: {line_ranges(at)}." for what, at in unread.items() if at]
 
 
 def by_column(layout: Layout, rows: list[Row]) -> dict[str, tuple[str, ...]]:
@@ -129,20 +141,30 @@ def by_column(layout: Layout, rows: list[Row]) -> dict[str, tuple[str, ...]]:
     return dict(zip(layout.names, columns, strict=True))
 
 
+def _ends_in_place(layout: Layout, cells: list[str]) -> bool:
+    """Whether anything beyond the last column is only a remark, such as Provisional, after sound numbers."""
+    beyond = [cell for cell in cells[len(layout.names) :] if cell.strip()]
+    if not beyond:
+        return True
+    sound = len(layout.names) - 1 in layout.measured and not any(is_word(cells[at]) for at in layout.measured)
+    return sound and all(map(is_word, beyond)) and not is_gap(cells[len(layout.names) - 1])
+
+
 def _is_aside(layout: Layout, row: Row) -> bool:
     """Whether a row among the data is a title, a comment or the header again."""
     cells, width = row.cells, len(layout.names)
+    if 0 in layout.measured and _COMMENT.match(cells[0]):
+        return True
     if len(cells) < layout.least_cells or len(cells) > width + 1:
         return cells[0].startswith("#") or not any(map(is_value, cells))
     if layout.header and cells[0].strip().casefold() == layout.header[0].casefold():
         again = [tidy(cell).casefold() for cell in cells[:width]]
         if again == [name.casefold() for name in layout.header[:width]]:
             return True
+    return False
+
+
+def _is_other_header(layout: Layout, cells: list[str]) -> bool:
     words = {cells[at].strip().lower() for at in layout.measured if at < len(cells) and is_word(cells[at])}
     words.difference_update(layout.missing)
-    if layout.header and len(words) == len(layout.measured) > 1 and not any(w.startswith("#") for w in words):
-        raise ValueError(
-            f"Line {row.line} looks like the header of another table. Save each table in a file of its own, "
-            "or, if its words stand for missing values, name them with --missing."
-        )
-    return False
+    return len(words) == len(layout.measured) > 1 and not any(word.startswith("#") for word in words)

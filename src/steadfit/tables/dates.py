@@ -9,6 +9,7 @@ _DATE_AND_TIME = re.compile(
     r"(?P<date>\d{1,4}[-/.]\d\d?(?:[-/.]\d{1,4})?|(?:\d\d?[- ])?[A-Za-z]{3,9}\.?[- ](?:\d\d?,? )?\d{2,4})"
     r"(?:,?[ T](?P<hour>\d\d?)(?P<rest>:\d\d\S*?(?: ?[-+][\d:]+)?) ?(?P<half>[AaPp][Mm])?(?: UTC)?)?"
 )
+_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)[T:_ ](\d\d):?(\d\d)(?::?(\d\d))?(Z?)")
 _PLAIN = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y")
 _NAMED = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%b %Y", "%B %Y")
 
@@ -22,6 +23,8 @@ class Reading(NamedTuple):
 
 def read_date(text: str) -> Reading | None:
     """Times with a zone are taken in UTC."""
+    if compact := _COMPACT.fullmatch(text):
+        text = "{}-{}-{} {}:{}:{}{}".format(*compact.groups("00"))
     if not (parts := _DATE_AND_TIME.fullmatch(text)) or not any(day := _day(parts["date"])):
         return None
     if parts["hour"] is None:

@@ -65,7 +65,7 @@ class DelimitedText:
         samples = [block for at, block in enumerate(self._blocks(stretch)) if at % every == 0]
         parse = block_parser(self.layout, samples, names, kinds, self.options)
         table = Table.joined([parse(*block) for block in self._blocks(BLOCK)] or [parse("", 1)])
-        table.notes[:0] = [*self.notes, *self.layout.notes, *parse.unit_notes]
+        table.notes[:0] = [*self.notes, *self.layout.notes, *parse.notes]
         check_rows_fit(table)
         return table
 

@@ -2,15 +2,20 @@
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+from steadfit.data.kinds import is_number
 
 BLANKS = " "
 WIDE_BLANKS = "  "
 """Aligned columns whose cells hold single spaces."""
 
 _SEPARATORS = "\t;|,"
+_DIGIT, _LETTER = re.compile(r"\d"), re.compile(r"[^\W\d]")
+_COMMENTS = re.compile(r"(?:[ \t]*+(?:[#%].*)?\n)*+")
+_BREAK = re.compile(r"\n *+\n")
 _QUOTED = re.compile(r'"[^"]*"')
 _NUMBER = r"[-+]?(?:\d+(?:[.,]\d+|\.)?|\.\d+)(?:[eE][-+]?\d+)?"
 _SEVERAL_NUMBERS = re.compile(rf"(?!-?\d{{1,3}}( \d{{3}})+([.,]\d+)?$){_NUMBER}( +{_NUMBER})+")
@@ -22,13 +27,40 @@ class Row(NamedTuple):
     cells: list[str]
 
 
+def evidence(line: str) -> float:
+    """How much a line counts in deciding what the table's rows look like. Preambles are mostly words."""
+    start = line[:300]
+    return 1.0 if len(_DIGIT.findall(start)) > len(_LETTER.findall(start)) else 0.2
+
+
+def most_voted(votes: Iterable[tuple[int, float]]) -> tuple[int, float]:
+    """The count with the greatest total weight, and that weight. A tie goes to the larger count."""
+    totals: defaultdict[int, float] = defaultdict(float)
+    for count, weight in votes:
+        totals[count] += weight
+    return max(totals.items(), key=lambda item: (round(item[1], 6), item[0]))
+
+
+def below_comments(head: str) -> int:
+    """Where the comments at the top end, unless there is nothing else."""
+    end = _COMMENTS.match(head).end()  # type: ignore[union-attr]
+    return end if head[end:].strip() else 0
+
+
 def separator_of(head: str) -> str:
     """The separator of the lines that hold data; titles and notes would mislead the sniffer."""
-    every = [line.strip(" ") for line in _QUOTED.sub("q", head).replace("'", "").split("\n") if line.strip()]
-    numeric = [line for line in every if re.search(r"\d", line)]
+    text = _QUOTED.sub("q", head[below_comments(head) :]).replace("'", "")
+    paragraphs = [
+        [line.strip(" ") for line in part.split("\n") if line.strip()] for part in _BREAK.split(text)
+    ]
+    every = max(paragraphs, key=_regularity)
+    if sum(bool(_DIGIT.search(line)) for line in every) < 3:
+        every = [line for lines in paragraphs for line in lines]
+    numeric = [line for line in every if _DIGIT.search(line)]
     numeric = numeric[len(numeric) // 2 :] if len(numeric) > 20 else numeric
-    commonest = max(_SEPARATORS, key="".join(numeric or every).count)
-    usual = Counter(line.count(commonest) for line in numeric or every or [""]).most_common(1)[0][0]
+    votes = [(line, evidence(line)) for line in numeric or every or [""]]
+    commonest = max(_SEPARATORS, key=lambda mark: sum(weight * line.count(mark) for line, weight in votes))
+    usual = most_voted((line.count(commonest), weight) for line, weight in votes)[0]
     alike = [line for line in every if line.count(commonest) == usual]
     lines = [line for line in numeric if line.count(commonest) == usual][-30:]
     sniffer = csv.Sniffer()
@@ -43,10 +75,16 @@ def separator_of(head: str) -> str:
     return _blanks_of(lines) if separator in ",\t" and 2 * aligned > len(lines) else separator
 
 
+def _regularity(lines: list[str]) -> float:
+    """The weight of the lines that have the commonest number of separators, or of words."""
+    votes = [(sum(map(line.count, _SEPARATORS)) or -len(line.split()), evidence(line)) for line in lines]
+    return most_voted(votes)[1] if votes else 0
+
+
 def _blanks_of(lines: list[str]) -> str:
-    def agreeing(separator: str) -> int:
-        widths = Counter(len(split_blanks(line, separator)) for line in lines)
-        return max((count for width, count in widths.items() if width > 1), default=0)
+    def agreeing(separator: str) -> float:
+        widths = ((len(split_blanks(line, separator)), evidence(line)) for line in lines)
+        return most_voted((width, weight * (width > 1)) for width, weight in widths)[1]
 
     return WIDE_BLANKS if agreeing(WIDE_BLANKS) > agreeing(BLANKS) else BLANKS
 
@@ -69,7 +107,7 @@ def rows_of(text: str, separator: str, first_line: int = 1) -> Iterator[Row]:
         for cells in reader:
             following = first_line + reader.line_num
             if following > at + 1:
-                _check_quotes(at, cells, separator)
+                _check_quotes(at, lines[at - first_line : following - first_line], cells, separator)
             yield Row(at, cells)
             at = following
     except csv.Error as error:
@@ -78,13 +116,18 @@ def rows_of(text: str, separator: str, first_line: int = 1) -> Iterator[Row]:
         ) from error
 
 
-def _check_quotes(line: int, cells: list[str], separator: str) -> None:
+def _check_quotes(line: int, lines: list[str], cells: list[str], separator: str) -> None:
     """A cell may hold line breaks, but one that holds rows of data began with a stray quote."""
-    mark = re.escape(separator)
-    for cell in cells:
-        breaks = cell.rstrip("\n").count("\n")
-        beside_numbers = len(re.findall(rf"{mark}-?\d|\d{mark}(?! )", cell))
-        if 0 < breaks <= beside_numbers and cell.count(separator) >= len(cells) - 1:
-            raise ValueError(
-                f"Line {line} opens a quote that swallows the rows below it. Close or remove it."
-            )
+    try:
+        list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+        # The quote is properly closed, which only whole rows within it can show to be chance.
+        numbers = [[*map(is_number, text.replace('"', "x").split(separator))] for text in lines]
+        swallows = len(lines) > 2 and all(len(row) == len(cells) and any(row) for row in numbers)
+    except csv.Error:
+        mark = re.escape(separator)
+        beside_numbers = re.compile(rf"{mark}-?\d|\d{mark}(?! )")
+        swallows = any(
+            0 < cell.rstrip("\n").count("\n") <= len(beside_numbers.findall(cell)) for cell in cells
+        )
+    if swallows:
+        raise ValueError(f"Line {line} opens a quote that swallows the rows below it. Close or remove it.")

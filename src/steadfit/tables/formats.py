@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,19 +14,26 @@ from steadfit.arrays import Floats, Mask
 from steadfit.data.checks import LARGEST
 from steadfit.data.kinds import TIME, categories, is_number
 from steadfit.tables.dates import read_date
-from steadfit.tables.numbers import read_number
+from steadfit.tables.numbers import read_number, without_flag
 from steadfit.tables.options import DateOrder, Decimal
 from steadfit.tables.table import quoted
 
 MISSING = frozenset({"", "?", "na", "n/a", "nan", "nat", "null", "<na>", "#n/a", "#na"})
-# "None" and "-" are real levels of a category, but never numbers or dates.
-MISSING_VALUE = MISSING | {"none", "-", "--", "–", "—", ".", "..", "n.a.", "\\n", "missing"}
+# "None" and "-" are real levels of a category, but never numbers or dates. A mark may carry a flag.
+_NO_VALUE = re.compile(r"none|missing|n\.a\.|\\n|[-–—_.…:*?/]+|: ?[a-z]{1,3}")
+SHEET_ERROR = re.compile(r"#[A-Z][A-Z/0_]+[!?]")
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\ufeff\u200b]")
 
 
 def tidy(text: str) -> str:
     """One spelling for text that looks the same."""
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def is_gap(cell: str) -> bool:
+    """Whether the cell stands for no value among numbers or dates."""
+    folded = cell.strip().lower()
+    return folded in MISSING or bool(_NO_VALUE.fullmatch(folded))
 
 
 def too_large(values: Floats) -> Mask:
@@ -51,37 +58,56 @@ class Format:
     unit: str = ""
     order: DateOrder = "dmy"
     missing: frozenset[str] = frozenset()
-    """The user's own spellings of a missing cell."""
+    """The user's own spellings of a missing cell, in lower case."""
+    flagged: str = ""
+    """A cell whose number is followed by a flag, if there is one."""
 
     @property
     def is_bare_number(self) -> bool:
-        return self.kind == "number" and not self.unit and not self.missing
+        return self.kind == "number" and not self.unit
 
     def is_missing(self, text: str) -> bool:
         folded = text.lower()
-        return folded in (MISSING if self.kind == "category" else MISSING_VALUE) or folded in self.missing
+        return folded in self.missing or (folded in MISSING if self.kind == "category" else is_gap(folded))
+
+    def without_codes(self, values: Floats) -> Floats:
+        """NaN for each number that the user calls missing, however it is written or stored."""
+        readings = (
+            found for found in map(read_number, self.missing) if found and found.unit in ("", self.unit)
+        )
+        codes = np.array([found.comma if found.point is None else found.point for found in readings])
+        if not len(codes):
+            return values
+        with np.errstate(over="ignore"):
+            return np.where(np.isin(values, np.append(codes, codes.astype(np.float32))), np.nan, values)
 
     def convert(self, cells: Sequence[str]) -> tuple[np.ndarray, Mask]:
         """The column, and which cells held something unreadable."""
         if self.is_bare_number and self.decimal == "point" and (plain := plain_numbers(cells)) is not None:
-            return plain, np.zeros(len(cells), bool)
+            return self.without_codes(plain), np.zeros(len(cells), bool)
         distinct = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
         codes = np.fromiter(map(distinct.__getitem__, cells), np.intp, len(cells))
         texts = [None if self.is_missing(text) else text for text in map(self._trimmed, distinct)]
-        if self.kind == "category":
-            return categories(texts)[codes], np.zeros(len(cells), bool)
-        values = [text and self.value(text) for text in texts]
+        values: list[Any] = [text and self.value(text) for text in texts]
         stray = np.array([t is not None and v is None for t, v in zip(texts, values, strict=True)], bool)
-        return np.array(values, TIME if self.kind == "date" else np.float64)[codes], stray[codes]
+        if self.kind == "category":
+            return categories(values)[codes], stray[codes]
+        column = (
+            np.array(values, TIME) if self.kind == "date" else self.without_codes(np.array(values, float))
+        )
+        return column[codes], stray[codes]
 
-    def value(self, text: str) -> float | datetime | None:
+    def value(self, text: str) -> float | datetime | str | None:
+        if self.kind == "category":
+            return None if SHEET_ERROR.fullmatch(text) else text
         if self.kind == "date":
             return (date := read_date(text)) and getattr(date, self.order)
-        number = read_number(text)
-        # A zero needs no unit. Any other change of unit, 500 g among kilograms, must not pass.
-        if number is None or (number.unit != self.unit and number.point != 0):
-            return None
-        return getattr(number, self.decimal)
+        for written in dict.fromkeys((text, without_flag(text))):
+            number = read_number(written)
+            # A zero needs no unit. Any other change of unit, 500 g among kilograms, must not pass.
+            if number and (number.unit == self.unit or number.point == 0):
+                return getattr(number, self.decimal)
+        return None
 
     def problem(self, cell: str, column: str) -> str:
         """What is wrong with a cell that could not be converted."""

@@ -7,16 +7,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from steadfit.data.kinds import categories, label_of
+from steadfit.tables.dialect import below_comments
 from steadfit.tables.formats import too_large
-from steadfit.tables.table import Kinds, Table, quoted
+from steadfit.tables.table import MAX_CELLS, Kinds, Table, quoted
 from steadfit.terms.encoding import MAX_COLUMNS
 
 _ROW = re.compile(r"[ \t]*[-+.\deE]+([ \t]+(qid|\d+):[-+.\deE]+)*[ \t]*(#.*)?")
 
 
 def is_libsvm(text: str) -> bool:
+    start = below_comments(text[:1_000_000])
     lines = [
-        line for line in text[:100_000].split("\n", 20)[:20] if line.strip() and not line.startswith("#")
+        line for line in text[start : start + 100_000].split("\n", 20)[:20] if line.partition("#")[0].strip()
     ]
     whole = [line[:2000].rpartition(" ")[0] if len(line) > 2000 else line for line in lines[:-1] or lines]
     return (
@@ -29,8 +31,7 @@ class LibsvmText:
     default_target = "y"
     index = notes = ()
 
-    def __init__(self, text: str, most_cells: int) -> None:
-        self._most_cells = most_cells
+    def __init__(self, text: str) -> None:
         lines, counts, indices = array("q"), array("q"), array("q")
         target, values = array("d"), array("d")
         for line, content in enumerate(text.split("\n"), 1):
@@ -64,11 +65,12 @@ class LibsvmText:
         return ["y", *(f"x{index}" for index in range(MAX_COLUMNS + 1))]
 
     def read(self, names: Sequence[str], kinds: Kinds) -> Table:
-        if len(self._lines) * len(names) > self._most_cells:
+        if len(self._lines) * len(names) > MAX_CELLS:
             raise ValueError(
-                f"With its zeros the table has over {self._most_cells:,} cells, which is the limit. "
+                f"With its zeros the table has over {MAX_CELLS:,} cells, which is the limit. "
                 "In Python, RobustRegressor takes it as a sparse matrix."
             )
+        self._refuse_shift([int(name[1:]) for name in names if name != "y"])
         place = np.full(MAX_COLUMNS + 1, -1)
         for at, name in enumerate(names):
             if name != "y":
@@ -84,3 +86,15 @@ class LibsvmText:
             for name, column in zip(names, cells, strict=True)
         }
         return Table(columns, self._lines)
+
+    def _refuse_shift(self, wanted: list[int]) -> None:
+        """LIBSVM numbers columns from 1, and scikit-learn from 0. A model may ask for the other kind."""
+        if not wanted or not len(self._indices):
+            return
+        low, high = self._indices.min(), self._indices.max()
+        if (low == 0 < min(wanted) and high < max(wanted)) or (min(wanted) == 0 < low and high > max(wanted)):
+            raise ValueError(
+                f"The file numbers its columns from {min(low, 1)}, but the model's are x{min(wanted)} to "
+                f"x{max(wanted)}. Write it again as the fitted file was: in scikit-learn, with "
+                f"dump_svmlight_file(..., zero_based={low > 0})."
+            )

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from steadfit.tables.dates import read_date
 from steadfit.tables.formats import Format, plain_numbers, tidy
-from steadfit.tables.numbers import Reading, read_number
+from steadfit.tables.numbers import Reading, read_duration, read_number, without_flag
 from steadfit.tables.options import DateOrder, Decimal, ReadOptions
 from steadfit.tables.table import quoted
 
@@ -30,19 +30,18 @@ class Sample:
             return replace(blank, kind="category")
         if kind != "date" and plain_numbers(self.cells[name]) is not None:
             return replace(blank, decimal=self._decimal(name))
-        texts = Counter(text for text in map(tidy, self.cells[name]) if not blank.is_missing(text))
-        numbers = {text: reading for text in texts if (reading := read_number(text))}
+        written = Counter(map(tidy, self.cells[name]))
+        texts = Counter({text: count for text, count in written.items() if not blank.is_missing(text)})
+        if kind is None and (_are_hours_of_day(texts) or (not texts and {"*", "**"} <= written.keys())):
+            return replace(blank, kind="category")
+        numbers = {text: reading for text in texts if (reading := _number(text))}
         dates = [text for text in texts if text not in numbers and read_date(text)]
         total, dated = texts.total(), sum(texts[text] for text in dates)
         if kind == "date" or (kind is None and 2 * dated > total):
             found = replace(blank, kind="date", order=self._date_order(name, dates))
         elif kind == "number" or 2 * sum(texts[text] for text in numbers) >= total:
-            units: Counter[str] = Counter()
-            for text, reading in numbers.items():
-                units[reading.unit] += texts[text]
-            found = replace(
-                blank, decimal=self._decimal(name), unit=max(units, key=units.__getitem__, default="")
-            )
+            unit, flagged = _unit_and_flag(numbers, texts)
+            found = replace(blank, decimal=self._decimal(name), unit=unit, flagged=flagged)
         else:
             return replace(blank, kind="category")
         return found if kind else self._unless_too_many_strays(name, found, texts)
@@ -55,13 +54,16 @@ class Sample:
         words = [text for text in strays if not read_number(text)]
         codes = len(texts) - len(strays) <= 10 and 2 * len(texts) <= total
         if codes or len(words) > max(20, count / 2) or 3 * count > 2 * total:
-            return replace(found, kind="category")
+            return Format("category", missing=found.missing)
         if count <= 3 and 4 * count <= total:
             return found
+        remedies = [f"--categorical {name!r}", f"--ignore {name!r}"]
+        if words == strays and len(words) <= 4 and max(map(len, words)) <= 40:
+            remedies.insert(0, " ".join(f"--missing {word!r}" for word in words) + " if that means no value")
         raise ValueError(
-            f"Column {name!r} holds {found.kind}s, but {count / total:.0%} of its cells are not, "
-            f"such as {quoted(strays[0])} on line {self._line_of(name, strays[0])}. Correct them, or use "
-            f"--missing {quoted(strays[0])} to skip such rows, --categorical {name!r} or --ignore {name!r}."
+            f"Column {name!r} holds {found.kind}s{f' in {found.unit}' * bool(found.unit)}, but "
+            f"{count / total:.0%} of its cells are not, such as {quoted(strays[0])} on line "
+            f"{self._line_of(name, strays[0])}. Correct them, or use {', or '.join(remedies)}."
         )
 
     def _decimal(self, name: str) -> Decimal:
@@ -121,11 +123,36 @@ class Sample:
         )
 
 
+def _number(text: str) -> Reading | None:
+    return read_number(text) or read_number(without_flag(text))
+
+
+def _unit_and_flag(numbers: dict[str, Reading], counts: Counter[str]) -> tuple[str, str]:
+    """The commonest unit, and a cell with a flag or else nothing."""
+    bare = {text: without_flag(text) for text in numbers}
+    flagged = {text: found for text in bare if bare[text] != text and (found := read_number(bare[text]))}
+    if len(flagged) == len(numbers):
+        # With no plain number beside them, the letters of 30 s and 2 d are units.
+        flagged = {text: found for text, found in flagged.items() if text[-1] not in "dsc"}
+    units: Counter[str] = Counter()
+    for text, reading in (numbers | flagged).items():
+        units[reading.unit] += counts[text]
+    return max(units, key=units.__getitem__, default=""), next(iter(flagged), "")
+
+
+def _are_hours_of_day(texts: Counter[str]) -> bool:
+    """Times that come round day after day are levels, since 23:00 lies next to 0:00."""
+    if not 0 < len(texts) <= min(96, texts.total() / 5):
+        return False
+    days = [reading.point or 0 for text in texts if (reading := read_duration(text))]
+    return len(days) == len(texts) and min(days) + 0.75 <= max(days) <= 1
+
+
 def _has_mark(cell: str) -> bool:
     return "." in cell or "," in cell
 
 
 def _reading(cell: str) -> Reading | None:
     """The cell's two values, if they differ."""
-    reading = read_number(cell.strip())
+    reading = _number(cell.strip())
     return reading if reading and reading.point != reading.comma else None

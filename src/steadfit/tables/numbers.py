@@ -1,4 +1,4 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5, (12), $3, 40 %."""
+"""Numbers as people write them: 1,234.5 and 1.234,5, (12), $3, 40 %, 1:30:00."""
 
 import re
 import unicodedata
@@ -16,6 +16,18 @@ _SWAP_MARKS = str.maketrans(".,", ",.")
 _DROP_GROUPING = str.maketrans("", "", ", '’")
 _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 _TRUTH = {"true": 1.0, "false": 0.0}
+# Footnote signs, and the letters of statistical offices: b for a break, e estimated, p provisional, …
+_FLAG = re.compile(r"(?<=[\d%])( ?[*#†‡]{1,3}| ?[(\[][a-z]{1,2}[)\]]| b?c?d?e?f?n?p?r?s?u?z?| ?[EPR])$")
+_CLOCK = re.compile(
+    r"(?:(?P<days>-?\d+) days?,? \+?)?(?P<hours>\d+):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[AaPp][Mm])?"
+)
+_LAP = re.compile(r"(?P<minutes>\d+):(?P<seconds>[0-5]\d[.,]\d+)")
+_ISO_DURATION = re.compile(
+    r"P(?=T?\d)(?:(?P<days>\d+)D)?"
+    r"(?:T(?:(?P<hours>\d+)H)?(?:(?P<minutes>\d+)M)?(?:(?P<seconds>\d+(?:\.\d+)?)S)?)?"
+)
+_SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
 class Reading(NamedTuple):
@@ -33,7 +45,7 @@ def read_number(text: str) -> Reading | None:
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     if not (parts := _WRITTEN.fullmatch(text)):
         truth = _TRUTH.get(text.lower())
-        return None if truth is None else Reading(truth, truth, "")
+        return read_duration(text) if truth is None else Reading(truth, truth, "")
     sign = _SIGNS.get(parts["before"] + parts["between"] + parts["after"])
     if sign is None:
         return None
@@ -51,3 +63,20 @@ def read_number(text: str) -> Reading | None:
     if point is None and comma is None:
         return None
     return Reading(point, comma, (parts["currency"] or "") + (parts["unit"] or "").strip())
+
+
+def read_duration(text: str) -> Reading | None:
+    """A duration, or a time since midnight. It counts days, as in a data frame."""
+    if not (match := _CLOCK.fullmatch(text) or _LAP.fullmatch(text) or _ISO_DURATION.fullmatch(text)):
+        return None
+    parts = match.groupdict("")
+    counts = {name: float(parts[name].replace(",", ".")) for name in _SECONDS if parts.get(name)}
+    if half := parts.get("half"):
+        counts["hours"] = counts["hours"] % 12 + 12 * (half.lower() == "pm")
+    days = sum(_SECONDS[name] * count for name, count in counts.items()) / _SECONDS["days"]
+    # A unit of its own keeps 59:30 from passing beside 1:02:10, where it means minutes and seconds.
+    return Reading(days, days, "days, from h:mm" if match.re is _CLOCK and not parts["seconds"] else "days")
+
+
+def without_flag(text: str) -> str:
+    return text if text[-1:].isdigit() else _FLAG.sub("", text)

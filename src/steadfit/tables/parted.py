@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,16 @@ from steadfit.tables.delimited import WINDOWS, DelimitedText, block_parser
 from steadfit.tables.layout import Layout
 from steadfit.tables.libsvm import is_libsvm
 from steadfit.tables.options import ReadOptions
-from steadfit.tables.parquet import index_notes, names_and_index
 from steadfit.tables.pieces import Piece, Stretch, TextPiece, WholeFile, parquet_pieces, stretches
-from steadfit.tables.sources import is_parquet, open_table
+from steadfit.tables.sources import format_not_read, has_own_syntax, is_parquet, open_table
 from steadfit.tables.table import Kinds
+from steadfit.tables.typed import index_notes, names_and_index, parquet_file
 
 HEAD_BYTES = 1_000_000
 
 
 def matching_files(pattern: str) -> list[Path]:
-    """A file, the files under a folder, or those that match. Markers like _SUCCESS hold no data."""
+    """A file, the files under a folder, or those that match. _SUCCESS and _temporary/ hold no data."""
     if pattern == "-":
         raise ValueError("Standard input cannot be read by a cluster; save the table to a file.")
     given = Path(pattern)
@@ -32,7 +33,12 @@ def matching_files(pattern: str) -> list[Path]:
         return [given.absolute()]
     wanted = str(Path(glob.escape(pattern), "**")) if given.is_dir() else pattern
     found = (Path(name).absolute() for name in glob.glob(wanted, recursive=True))
-    files = [path for path in found if path.is_file() and path.name[0] != "_" and path.stat().st_size]
+    # Folders that the user spelled out are entered, whatever their names.
+    named = len(
+        list(takewhile(lambda part: given.is_dir() or not glob.has_magic(part), given.absolute().parts))
+    )
+    shown = (path for path in found if not any(part.startswith("_") for part in path.parts[named:]))
+    files = [path for path in shown if path.is_file() and path.stat().st_size]
     if not files:
         raise ValueError(f"No file with data matches {pattern!r}.")
     # Numbers within names count as numbers, so that part.2 comes before part.10.
@@ -81,13 +87,13 @@ class PartedTable:
                 first = self.label(self._files[0].path)
                 raise ValueError(f"{self.label(file.path)} has no column {absent[0]!r}, though {first} has.")
             if file.row_groups is not None:
-                pieces += parquet_pieces(file.path, file.row_groups, names, kinds)
+                pieces += parquet_pieces(file.path, file.row_groups, names, kinds, self.options)
             elif layout := file.layout:
                 if _style(layout) not in parsers:
                     parse = block_parser(layout, self._windows(layout), names, kinds, self.options)
                     parsers[_style(layout)] = parse
                     kinds = {name: form.kind for name, form in parse.formats.items()}
-                    self.notes += [note for note in parse.unit_notes if note not in self.notes]
+                    self.notes += [note for note in parse.notes if note not in self.notes]
                 parse = replace(parsers[_style(layout)], layout=layout)
                 pieces += [
                     TextPiece(file.path, part, self.options.encoding, parse) for part in file.stretches
@@ -127,10 +133,12 @@ def _opened(path: Path, options: ReadOptions, may_be_empty: bool) -> list[_File]
         if is_parquet(head):
             return [_parquet(path)]
         # Packed files, workbooks and UTF-16 hold zero bytes; no other text does.
-        if b"\0" in head or b"\n" not in head:
-            return [_File(path, open_table(path, options).names)]
+        if b"\0" in head or b"\n" not in head or format_not_read(head):
+            return [_whole(path, options)]
         whole_lines = head if len(head) < HEAD_BYTES else head[: head.rfind(b"\n") + 1]
         text, notes = decode(whole_lines, options.encoding)
+        if options.separator is None and has_own_syntax(text):
+            return [_whole(path, options)]
         if options.separator is None and is_libsvm(text):
             raise ValueError("LIBSVM files are not read in parts. In Python, fit them as a sparse matrix.")
         if may_be_empty and "\n" not in text.strip() and not re.search(r"(^|[\s,;|])[-.]?\d", text):
@@ -140,10 +148,13 @@ def _opened(path: Path, options: ReadOptions, may_be_empty: bool) -> list[_File]
         return [_File(path, list(layout.names), None, layout, cut, notes=(*notes, *layout.notes))]
 
 
-def _parquet(path: Path) -> _File:
-    from pyarrow import parquet
+def _whole(path: Path, options: ReadOptions) -> _File:
+    table = open_table(path, options)
+    return _File(path, table.names, index=table.index, notes=table.notes)
 
-    with parquet.ParquetFile(path) as file:
+
+def _parquet(path: Path) -> _File:
+    with parquet_file(path) as file:
         sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         names, index = names_and_index(file.schema_arrow)
         return _File(path, names, sizes, index=index)

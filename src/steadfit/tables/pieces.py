@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
+import numpy as np
+
 from steadfit.tables.blocks import BlockParser
 from steadfit.tables.decoding import Decoded, decode
 from steadfit.tables.delimited import check_rows_fit
 from steadfit.tables.options import ReadOptions
-from steadfit.tables.parquet import table_of_frame
 from steadfit.tables.sources import open_table
 from steadfit.tables.table import Kinds, Table
+from steadfit.tables.typed import parquet_file, table_of_frame
 
 TEXT_BYTES = 8_000_000
 PARQUET_CELLS = 4_000_000
@@ -90,22 +92,23 @@ class ParquetPiece:
     first_row: int
     names: Sequence[str]
     kinds: Kinds
+    options: ReadOptions
 
     def read(self) -> Table:
-        from pyarrow import parquet
-
-        with parquet.ParquetFile(self.path) as file:
+        with parquet_file(self.path) as file:
             frame = file.read_row_groups(self.groups, list(self.names), use_threads=False)
-        return table_of_frame(frame, self.kinds, self.first_row)
+        return table_of_frame(frame, self.kinds, self.first_row + np.arange(len(frame)), self.options)
 
 
-def parquet_pieces(path: Path, sizes: Sequence[int], names: Sequence[str], kinds: Kinds) -> Iterator[Piece]:
+def parquet_pieces(
+    path: Path, sizes: Sequence[int], names: Sequence[str], kinds: Kinds, options: ReadOptions
+) -> Iterator[Piece]:
     """`sizes` are the rows in each row group. Small groups are read together."""
     first_group, first_row, rows = 0, 1, 0
     for group, size in enumerate(sizes, 1):
         rows += size
         if rows and (group == len(sizes) or rows * len(names) >= PARQUET_CELLS):
-            yield ParquetPiece(path, range(first_group, group), first_row, names, kinds)
+            yield ParquetPiece(path, range(first_group, group), first_row, names, kinds, options)
             first_group, first_row, rows = group, first_row + rows, 0
 
 

@@ -4,27 +4,29 @@ import re
 from itertools import pairwise
 
 from steadfit.tables.dates import read_date
-from steadfit.tables.formats import MISSING_VALUE
-from steadfit.tables.numbers import read_number
+from steadfit.tables.formats import is_gap
+from steadfit.tables.numbers import read_number, without_flag
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|-*|.{0,5}[/%°$€£²³].{0,5}|[kmcµun]?(m[23]?|g|s|l|pa|hz|w|v|j|mol)|deg ?[cf]?|celsius"
-    r"|kelvin|min|h|(second|minute|hour|day|year|unit)s?|percent|count|ppm|bar|lbs?|ft|in|eur|usd|gbp",
+    r"|kelvin|min|h|(second|minute|hour|day|year|unit)s?|percent|count|ppm|bar|lbs?|ft|in|eur|usd|gbp"
+    r"|volts?|degrees?|met(er|re)s?|ts|rn",
     re.I,
 )
 
 
 def is_value(cell: str) -> bool:
-    text = cell.strip()
+    text = without_flag(cell.strip())
     return text.removeprefix("-").replace(".", "", 1).isdigit() or bool(read_number(text) or read_date(text))
 
 
 def is_word(cell: str) -> bool:
-    return not _is_gap(cell) and not is_value(cell)
+    return not is_gap(cell) and not is_value(cell)
 
 
 def holds_units(cells: list[str]) -> bool:
-    return 3 * sum(bool(_UNIT.fullmatch(cell.strip())) for cell in cells) >= 2 * len(cells)
+    units = sum(bool(_UNIT.fullmatch(cell.strip())) for cell in cells)
+    return 3 * units >= 2 * len(cells) or (len(cells) >= 4 and 2 * units >= len(cells))
 
 
 def filled(cells: list[str]) -> int:
@@ -37,7 +39,7 @@ class Shape:
     def __init__(self, rows: list[list[str]]) -> None:
         self.width = len(rows[0])
         self._rows = rows[-max(5, min(40, 20_000 // self.width)) :]
-        self._columns = [[c for c in cells if not _is_gap(c)] for cells in zip(*self._rows, strict=True)]
+        self._columns = [[c for c in cells if not is_gap(c)] for cells in zip(*self._rows, strict=True)]
         self.used = [at for at, cells in enumerate(self._columns) if cells] or [0]
         self.measured = tuple(
             at for at, cells in enumerate(self._columns) if 0 < len(cells) <= 2 * sum(map(is_value, cells))
@@ -48,8 +50,9 @@ class Shape:
         if len(cells) < self.width or 2 * filled(cells) < len(self.used):
             return False
         words = self.words(cells)
-        values = sum(not _is_gap(cells[at]) for at in self.measured) - words
-        return 2 * values > len(self.measured) or (values > 0 and not words)
+        values = sum(not is_gap(cells[at]) for at in self.measured) - words
+        fits = not filled(cells[self.width :])
+        return (2 * values > len(self.measured) and fits) or (values > 0 and not words)
 
     def holds_names(self, cells: list[str]) -> bool:
         words = self.words(cells)
@@ -80,12 +83,12 @@ class Shape:
         firsts = [row[0] for row in self._rows]
         return len(set(firsts)) == len(firsts) and not any("." in cell for cell in firsts)
 
+    def counts_rows(self) -> bool:
+        firsts = [row[0].strip() for row in self._rows]
+        return all(map(str.isdecimal, firsts)) and {int(b) - int(a) for a, b in pairwise(firsts)} == {1}
+
     def words(self, cells: list[str]) -> int:
         """How many measured columns hold a word here. Above bare numbers, 10yr is a word."""
         pairs = [(cells[at], self._columns[at][-1]) for at in self.measured if at < len(cells)]
-        pairs = [(cell, usual) for cell, usual in pairs if not _is_gap(cell)]
+        pairs = [(without_flag(cell.strip()), usual.strip()) for cell, usual in pairs if not is_gap(cell)]
         return sum(is_word(cell) or (cell[-1].isalpha() and usual[-1].isdigit()) for cell, usual in pairs)
-
-
-def _is_gap(cell: str) -> bool:
-    return cell.strip().lower() in MISSING_VALUE

@@ -1,46 +1,81 @@
 """Opening a table, whatever its format."""
 
+import re
 import sys
-from importlib import import_module
+from dataclasses import replace
 from pathlib import Path
 
 from steadfit.data.kinds import suggestion
+from steadfit.tables import typed
+from steadfit.tables.archives import MAX_BYTES, TOO_LARGE, read_limited, unpacked
 from steadfit.tables.decoding import decode
 from steadfit.tables.delimited import DelimitedText
 from steadfit.tables.libsvm import LibsvmText, is_libsvm
 from steadfit.tables.options import ReadOptions
 from steadfit.tables.table import OpenTable, Table
 
-MAX_BYTES = 1_000_000_000
-MAX_CELLS = 250_000_000
-_PACKERS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_NOT_READ = {
+    "a Stata file": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\0",
+    "an SPSS file": rb"\$FL[23]@",
+    "a SAS file": rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}LIB",
+    "an R data file": rb"RD[XA]\d\n|X\n\0\0\0",
+    "an HDF5, NetCDF or MATLAB file": rb"\x89HDF|CDF[\x01\x02\x05]|MATLAB \d\.\d MAT-file",
+    "a NumPy file": rb"\x93NUMPY",
+    "an SQLite database": rb"SQLite format 3\0",
+    "a PDF document": rb"%PDF-",
+    "an HTML or XML page": rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)\b",
+    "a JSON array, not one object on each line": rb"(\xef\xbb\xbf)?\s*\[\s*[{\[]",
+}
+_JSON_LINES = re.compile(r'\s*\{\s*"')
+_ARFF = re.compile(r"(?:[ \t]*+(?:%.*)?\n)*+[ \t]*@relation\b", re.I)
+_MARKDOWN_RULE = re.compile(r"^ *[|+](?: *:?-+:? *[|+])+ *$", re.M)
+_OUTER_BARS = re.compile(r"^ *\||\| *$", re.M)
 
 
 def open_table(path: str | Path, options: ReadOptions | None = None) -> OpenTable:
     """The table in a file, or on standard input if `path` is "-". Its content tells the format."""
     options = options or ReadOptions()
-    data = _bytes_of(path)
+    data = unpacked(_bytes_of(path))
     if is_parquet(data):
-        from steadfit.tables.parquet import ParquetFile
-
-        return ParquetFile(data, MAX_CELLS)
+        return typed.open_parquet(data, options)
+    if data.startswith(b"ARROW1\0"):
+        return typed.open_feather(data, options)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         from steadfit.tables.sheets import open_workbook
 
-        return open_workbook(data, options, MAX_BYTES)
+        return open_workbook(data, options)
+    if other := format_not_read(data):
+        raise ValueError(f"This is {other}, which steadfit does not read. Save the table as CSV or Parquet.")
     text, notes = decode(data, options.encoding)
     del data
     if text.count("\0", 0, 1000) > len(text[:1000]) / 4:
         raise ValueError(
-            "This is not a table: it is not text, a workbook or Parquet. For text, try --encoding."
+            "This is not a table: it is not text, a workbook or Parquet. For text, try --encoding utf-16-le."
         )
-    if options.separator is None and is_libsvm(text):
-        return LibsvmText(text, MAX_CELLS)
+    if options.separator is not None:
+        return DelimitedText(text, options, notes)
+    if _JSON_LINES.match(text):
+        return typed.open_json_lines(text, options, notes)
+    if _ARFF.match(text):
+        return typed.open_arff(text, options, notes)
+    if is_libsvm(text):
+        return LibsvmText(text)
+    if _MARKDOWN_RULE.search(text, 0, 100_000):
+        return DelimitedText(_OUTER_BARS.sub("", text), replace(options, separator="|"), notes)
     return DelimitedText(text, options, notes)
 
 
 def is_parquet(head: bytes) -> bool:
     return head.startswith(b"PAR1") and b"\0" in head[:1000]
+
+
+def format_not_read(head: bytes) -> str | None:
+    return next((name for name, start in _NOT_READ.items() if re.match(start, head[:1000])), None)
+
+
+def has_own_syntax(text: str) -> bool:
+    """Whether text that starts so is more than lines of cells, and so cannot be cut into pieces."""
+    return bool(_JSON_LINES.match(text) or _ARFF.match(text) or _MARKDOWN_RULE.search(text, 0, 100_000))
 
 
 def read_table(path: str | Path, options: ReadOptions | None = None) -> Table:
@@ -50,24 +85,13 @@ def read_table(path: str | Path, options: ReadOptions | None = None) -> Table:
 
 
 def _bytes_of(path: str | Path) -> bytes:
-    too_large = ValueError(f"The table is over {MAX_BYTES:,} bytes, the most that is read into memory.")
     if str(path) == "-":
-        data = sys.stdin.buffer.read(MAX_BYTES + 1)
-    elif not (file := Path(path)).exists():
+        return read_limited(sys.stdin.buffer)
+    if not (file := Path(path)).exists():
         beside = [entry.name for entry in file.parent.iterdir()] if file.parent.is_dir() else []
         hint = suggestion(file.name, beside)
         raise ValueError(f"There is no file {str(path)!r}. {hint if hint.endswith('?') else ''}".strip())
-    elif file.stat().st_size > MAX_BYTES:
-        raise too_large
-    elif packer := _PACKERS.get(file.suffix.lower()):
-        try:
-            with import_module(packer).open(file) as packed:
-                data = packed.read(MAX_BYTES + 1)
-        except Exception as error:  # Each packer has error types of its own.
-            raise ValueError(f"{str(path)!r} cannot be unpacked: {error}.") from error
-    else:
-        with file.open("rb") as plain:
-            data = plain.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise too_large
-    return data
+    if file.stat().st_size > MAX_BYTES:
+        raise ValueError(TOO_LARGE)
+    with file.open("rb") as plain:
+        return read_limited(plain)

@@ -9,6 +9,8 @@ import numpy as np
 from steadfit.arrays import Indices, Mask
 from steadfit.data.kinds import Categories
 
+MAX_CELLS = 250_000_000
+
 Kinds = Mapping[str, Literal["number", "date", "category"]]
 
 
