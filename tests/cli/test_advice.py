@@ -16,7 +16,6 @@ FILES = {
     "two units": table("v\tw\ty", lambda at: f"{at + 1} kg" if at % 4 else f"{at + 1} g"),
     "decimal mark": table("v\tw\ty", lambda at: f"{at + 1},250"),
     "order of dates": table("v\tw\ty", lambda at: f"0{at % 9 + 1}/0{at % 7 + 1}/2024"),
-    "nested": "".join(f'{{"v": [1], "w": {at}, "y": {at * at}}}\n' for at in range(9)),
     "utf-16 without a mark": table("v\tw\ty", str).encode("utf-16-le").decode(),
 }
 

@@ -108,6 +108,14 @@ def test_times_in_json_lines(read):
     assert (str(table.columns["at"][0]), table.columns["took"][0]) == ("2024-03-01T06:00:00.500000", 0.25)
 
 
+def test_json_lines_as_programs_write_them(read):
+    table = read('{"x": "1.5", "y": NaN}\n\n{"y": 2, "day": "31/01/2024", "x": 3}\n{"x": null, "y": 4}\n')
+    np.testing.assert_equal([table.columns["x"], table.columns["y"]], [[1.5, 3, np.nan], [np.nan, 2, 4]])
+    assert (table.lines.tolist(), table.columns["day"][1]) == ([1, 3, 4], np.datetime64("2024-01-31"))
+    with pytest.raises(ValueError, match="Line 3 is not one JSON object"):
+        read('{"x": 1}\n{"x": 2}\n{"x": 3},\n')
+
+
 def test_a_zip_needs_one_table(tmp_path):
     with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
         for name in ("README.txt", "__MACOSX/._a.csv", "data/a.csv"):
@@ -124,7 +132,7 @@ def test_a_zip_needs_one_table(tmp_path):
     [
         (partial(FRAME.to_stata, version=114), "Stata"),
         (partial(FRAME.to_stata, version=118), "Stata"),
-        (partial(FRAME.to_json, orient="records"), "JSON array"),
+        (partial(FRAME.to_json, orient="records"), "JSON that is not"),
         (FRAME.to_html, "HTML"),
         (lambda path: path.write_bytes(b"$FL2@(#) SPSS DATA FILE"), "SPSS"),
     ],

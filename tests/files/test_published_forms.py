@@ -25,6 +25,10 @@ HEADED = {
     "logger": ('"TOA5","pond","CR300","1"\ndepth,flow,load\nm,l/s,kg\n,Avg,Max\n' + COMMAS, NAMES),
     "units that repeat": ("depth,flow,load\nfathoms,firkins,firkins\n" + COMMAS, NAMES),
     "units under some names": ("  depth  flow  load\n   furlongs  gills\n" + ALIGNED, NAMES),
+    "widths and types": ("depth,flow,load\n5n,14n,10n\n" + COMMAS, NAMES),
+    "settings above the names": ("Samples,8,8\nStep,0.1,0.1\ndepth,flow,load\n" + COMMAS, NAMES),
+    "other comment signs": ("@ legend box on\n@ legend on\n! Made here\n" + ALIGNED, POSITIONS),
+    "a title": ("Readings for March\n" + ALIGNED, POSITIONS),
     "a rule": ("depth flow load\n===== ===== =====\n" + ALIGNED, NAMES),
     "long preamble of pairs": ("Gain;12\nLamp;on\n" * 20 + "\ndepth\tflow\tload\n" + body("\t", 0), NAMES),
     "a remark on most rows": (
@@ -55,6 +59,16 @@ def test_names_are_right_or_positional(read, form):
     table = read(content)
     assert (list(table.columns), table.faults) == (names, [])
     assert np.transpose([*table.columns.values()]).tolist() == ROWS
+
+
+def test_settings_in_two_columns_are_neither_names_nor_data(read):
+    table = read("UNITS,VOLTS\nFIRST,700\nPOINTS,9\nXYDATA\n" + "700,1.5\n" * 9)
+    assert (list(table.columns), len(table)) == (["column1", "column2"], 9)
+
+
+def test_cells_that_look_like_comments(read):
+    assert len(read("#ff0000,1,2\n#00ff00,3,4\n#12,5,6\nred,7,8\n")) == 4
+    assert list(read("% change,x\n1,2\n3,4\n").columns) == ["% change", "x"]
 
 
 @pytest.fixture

@@ -20,10 +20,8 @@ def unpacked(data: bytes) -> bytes:
     try:
         file = _only_member(data) if packer == "zipfile" else import_module(packer).open(io.BytesIO(data))
         return read_limited(file)
-    except ValueError:
-        raise
     except Exception as error:  # Each packer has error types of its own.
-        raise ValueError(f"The file cannot be unpacked: {error}.") from error
+        raise ValueError(f"The file cannot be unpacked: {str(error).rstrip('.')}.") from error
 
 
 def read_limited(file: IO[bytes]) -> bytes:
@@ -50,7 +48,5 @@ def _only_member(data: bytes) -> IO[bytes]:
     tables = [name for name in archive.namelist() if not _NO_TABLE.search(name)]
     if len(tables) != 1:
         listed = f", such as {tables[0]!r} and {tables[1]!r}" if tables else ""
-        raise ValueError(
-            f"The zip file holds {len(tables):,} tables{listed}. Unpack it, and name one of them."
-        )
+        raise ValueError(f"it holds {len(tables):,} tables{listed}. Unpack it, and name one of them.")
     return archive.open(tables[0])

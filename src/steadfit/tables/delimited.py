@@ -1,7 +1,7 @@
 """A table in text: separated or aligned columns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 
 from steadfit.tables.blocks import BlockParser, by_column, data_rows
 from steadfit.tables.layout import Layout, find_layout
@@ -43,12 +43,13 @@ class DelimitedText:
     text: str
     options: ReadOptions
     notes: tuple[str, ...] = ()
+    given_layout: InitVar[Layout | None] = None
     index = ()
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, given_layout: Layout | None) -> None:
         lines = HEAD_LINES + (self.options.header or 0)
         head_end = max(min(_after_lines(self.text, lines), _SAMPLE), _after_lines(self.text, lines - 990))
-        self.layout = find_layout(self.text[: self._row_end(0, head_end - 1)], self.options)
+        self.layout = given_layout or find_layout(self.text[: self._row_end(0, head_end - 1)], self.options)
 
     @property
     def names(self) -> list[str]:

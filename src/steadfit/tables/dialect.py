@@ -14,7 +14,9 @@ WIDE_BLANKS = "  "
 
 _SEPARATORS = "\t;|,"
 _DIGIT, _LETTER = re.compile(r"\d"), re.compile(r"[^\W\d]")
-_COMMENTS = re.compile(r"(?:[ \t]*+(?:[#%].*)?\n)*+")
+# #ff0000 and #12 are cells.
+_SIGN = r"[ \t]*+(?:#++(?![^\s,;|]*\d)|%++(?=\s)|(?:[!*]|//) *[^\W\d]|@(?=[\sA-Z]))"
+_COMMENTS = re.compile(rf"(?:(?:{_SIGN}.*|[ \t]*+)\n)*+")
 _BREAK = re.compile(r"\n *+\n")
 _QUOTED = re.compile(r'"[^"]*"')
 _NUMBER = r"[-+]?(?:\d+(?:[.,]\d+|\.)?|\.\d+)(?:[eE][-+]?\d+)?"
@@ -39,6 +41,10 @@ def most_voted(votes: Iterable[tuple[int, float]]) -> tuple[int, float]:
     for count, weight in votes:
         totals[count] += weight
     return max(totals.items(), key=lambda item: (round(item[1], 6), item[0]))
+
+
+def is_comment(line: str) -> bool:
+    return bool(re.match(_SIGN, line))
 
 
 def below_comments(head: str) -> int:

@@ -20,7 +20,7 @@ from steadfit.tables.table import quoted
 
 MISSING = frozenset({"", "?", "na", "n/a", "nan", "nat", "null", "<na>", "#n/a", "#na"})
 # "None" and "-" are real levels of a category, but never numbers or dates. A mark may carry a flag.
-_NO_VALUE = re.compile(r"none|missing|n\.a\.|\\n|[-–—_.…:*?/]+|: ?[a-z]{1,3}")
+_NO_VALUE = re.compile(r"none|missing|n\.a\.|\\n|[-–—_.…:*?/]+|: ?[a-z]{1,3}|\[[xz]\]")
 SHEET_ERROR = re.compile(r"#[A-Z][A-Z/0_]+[!?]")
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\ufeff\u200b]")
 

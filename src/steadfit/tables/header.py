@@ -2,20 +2,16 @@
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 
-from steadfit.tables.dialect import BLANKS, WIDE_BLANKS, Row, split_blanks
+from steadfit.tables.dialect import BLANKS, WIDE_BLANKS, Row, is_comment, split_blanks
 from steadfit.tables.shape import Shape, holds_units, is_value, is_word
 
 # The units and whatever else describes the columns take at most this many lines below the names.
 MOST_LINES_BELOW = 4
-_COMMENT = re.compile(r"\s*(#+|%+(?=\s))")
-_LABEL = re.compile(r"\s*([#%]+|\S+:\s)")
-_PROSE = re.compile(r"[.:]$|: |\s(the|of|and|with|by|for|is|are|was|were)\s", re.I)
-_RULE = re.compile(r"[-=_:+|*~#\s]+")
-
-
-def is_comment(line: str) -> bool:
-    return bool(_COMMENT.match(line))
+_LABEL = re.compile(r"\s*([#%!/*]+|\S+:\s)")
+_SENTENCE = re.compile(r"^@|\s(the|of|and|with|by|for|is|are|was|were)\s", re.I)
+_RULE = re.compile(r"[-=_:+|*~#!/\s]+")
 
 
 @dataclass
@@ -35,10 +31,8 @@ class HeaderSearch:
             return first, first.line + 1
         first = rows[start]
         above = [row for row in rows[max(start - 20, 0) : start] if not _is_rule(row)]
-        near = [row for row in above[:-MOST_LINES_BELOW] if not self._is_comment(row)] + above[
-            -MOST_LINES_BELOW:
-        ]
-        choices = [names for row in near if (names := self._guessed_names(row))]
+        near = (row for row in above if row in above[-MOST_LINES_BELOW:] or not self._is_comment(row))
+        choices = [names for row in near if (names := self.aligned(row)) and self._may_be_names(names)]
         if not choices:
             if shape.holds_numbered_names(first.cells) and len(rows) > start + 1:
                 return first, first.line + 1
@@ -50,10 +44,14 @@ class HeaderSearch:
         for upper in reversed(choices[:-1]):
             # Units come below the names, so a line below the units describes the columns further.
             below_units = holds_units(upper.cells) and upper is not choices[0]
-            if self._adjoin(upper, header, choices) and (
+            if self._in_one_header(upper, header) and (
                 below_units or _upper_has_names(upper.cells, header.cells, shape)
             ):
                 header = upper
+        # Settings like "Points,14" that end in a mark like XYDATA: the supposed names were one of them.
+        settings = [row for row in above if row.line > header.line and any(map(is_value, row.cells))]
+        if len(settings) > 1 and len(above[-1].cells) < shape.width and is_word(above[-1].cells[0]):
+            return None, first.line
         return header, self.data_below(header, first)
 
     def data_below(self, header: Row, otherwise: Row) -> int:
@@ -75,32 +73,26 @@ class HeaderSearch:
             cells = next((split for split in splits if len(split) == shape.width), cells)
             if len(cells) > shape.width or (commented and (cells not in splits or len(cells) < shape.width)):
                 return None
-        cells = [re.sub(r"^[#%] +(?=\S)(?!of )", "", cells[0]), *cells[1:]]
-        if (
-            not commented
-            and 1 < len(cells) == shape.width - 1 == shape.used[-1]
-            and shape.starts_with_row_names()
-        ):
+        cells = [re.sub(r"^# +(?=\S)(?!of )", "", cells[0]), *cells[1:]]
+        one_short = 1 < len(cells) == shape.width - 1 == shape.used[-1]
+        if one_short and not commented and shape.starts_with_row_names():
             # R and pandas write row names in a first column that has no name of its own.
             cells = ["", *cells]
         return Row(row.line, cells) if len(cells) > shape.used[-1] else None
 
-    def _guessed_names(self, row: Row) -> Row | None:
-        names = self.aligned(row)
-        if names is None or not self.shape.holds_names(names.cells):
-            return None
-        return None if self._is_comment(row) and self._fits_by_chance(names) else names
+    def _may_be_names(self, row: Row) -> bool:
+        return self.shape.holds_names(row.cells) and not self._fits_by_chance(row)
 
     def _fits_by_chance(self, names: Row) -> bool:
-        """Whether a comment is prose, or is laid out in other columns than its words were split into."""
-        text = self.lines[names.line - 1].strip().lstrip("#% ")
+        """Whether a line is prose, or a comment laid out in other columns than it was split into."""
+        text, commented = self.lines[names.line - 1].strip().lstrip("#% "), self._is_comment(names)
         if self.separator not in (BLANKS, WIDE_BLANKS):
-            return len(names.cells) > self.shape.width or text.endswith(".")
-        if any(" " in name for name in names.cells):
+            return commented and (len(names.cells) > self.shape.width or text.endswith("."))
+        if any(" " in name for name in names.cells) and not text.startswith("@"):
             return False
-        if _PROSE.search(text):
+        if _SENTENCE.search(text) or (commented and re.search(r"[.:]$|: ", text)):
             return True
-        if "  " not in text or not re.search(r"\S \S", text):
+        if not commented or "  " not in text or not re.search(r"\S \S", text):
             return False
         data = next(row for row in self.rows if row.line > names.line and self.shape.holds_data(row.cells))
         words, cells = (_spans(self.lines[row.line - 1]) for row in (names, data))
@@ -110,31 +102,30 @@ class HeaderSearch:
     def _first_data(self) -> int | None:
         """The first row of data, passing over a few details like "Rows,40" that stand apart."""
         rows, shape = self.rows, self.shape
-        data = [
-            at
-            for at, row in enumerate(rows[:600])
-            if shape.holds_data(row.cells) and not self._is_comment(row)
-        ]
-        if not data:
-            return next((at for at, row in enumerate(rows) if shape.holds_data(row.cells)), None)
+        found = (
+            at for at, row in enumerate(rows) if shape.holds_data(row.cells) and not self._is_comment(row)
+        )
+        if not (data := list(islice(found, 21))):
+            return None
         start = data[0]
-        for at in range(start + 1, data[min(10, (len(data) - 1) // 2)]):
+        for at in range(start + 1, data[(len(data) - 1) // 2]):
             names = self.aligned(rows[at])
-            apart = rows[at].line > rows[at - 1].line + 1
-            if (
-                apart
-                and names
-                and shape.words(names.cells) == len(shape.measured)
-                and len(names.cells) == shape.width
-            ):
-                repeated = any(row.cells == rows[at].cells for row in rows[: data[0]])
-                start = start if repeated else next(later for later in data if later > at)
+            if not names or len(names.cells) < shape.width or shape.words(names.cells) < len(shape.measured):
+                continue
+            labelled = 0 in shape.measured and all(is_word(rows[row].cells[0]) for row in data if row < at)
+            repeated = any(row.cells == rows[at].cells for row in rows[: data[0]])
+            if (labelled or self._gap(rows[at - 1], rows[at])) and not repeated:
+                start = next(later for later in data if later > at)
         return start
 
-    def _adjoin(self, upper: Row, lower: Row, choices: list[Row]) -> bool:
-        """Whether nothing but other lines of the same header stands between the two."""
-        between = sum(upper.line < row.line < lower.line for row in choices)
-        return lower.line - upper.line - 1 == between < MOST_LINES_BELOW
+    def _in_one_header(self, upper: Row, lower: Row) -> bool:
+        between = [cell for row in self.rows if upper.line < row.line < lower.line for cell in row.cells]
+        near = lower.line - upper.line <= MOST_LINES_BELOW and not self._gap(upper, lower)
+        return near and not any(map(is_value, between))
+
+    def _gap(self, upper: Row, lower: Row) -> bool:
+        """Whether an empty row stands between the two."""
+        return sum(upper.line < row.line <= lower.line for row in self.rows) < lower.line - upper.line
 
     def _describes_columns(self, row: Row) -> bool:
         cells, shape = row.cells, self.shape
@@ -142,7 +133,8 @@ class HeaderSearch:
             return True
         if not shape.words(cells) or (len(cells) >= shape.width and shape.holds_levels(cells)):
             return False
-        return holds_units(cells) or not any(map(is_value, cells))
+        all_words = shape.words(cells) == len(shape.measured) > 1
+        return all_words or holds_units(cells) or not any(map(is_value, cells))
 
     def _is_comment(self, row: Row) -> bool:
         return is_comment(self.lines[row.line - 1])

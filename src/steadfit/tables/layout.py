@@ -10,12 +10,13 @@ from steadfit.tables.dialect import (
     Row,
     below_comments,
     evidence,
+    is_comment,
     most_voted,
     rows_of,
     separator_of,
 )
 from steadfit.tables.formats import tidy
-from steadfit.tables.header import HeaderSearch, is_comment
+from steadfit.tables.header import HeaderSearch
 from steadfit.tables.options import ReadOptions
 from steadfit.tables.shape import Shape, filled, is_value, is_word
 from steadfit.tables.table import line_ranges
@@ -26,16 +27,16 @@ from steadfit.terms.encoding import MAX_COLUMNS
 class Layout:
     separator: str
     names: tuple[str, ...]
-    header: tuple[str, ...]
+    header: tuple[str, ...] = ()
     """The names as written, to know them when they come again; empty if there are none."""
-    first_line: int
+    first_line: int = 1
     """Where the data may begin."""
-    least_cells: int
+    least_cells: int = 0
     """Some programs leave out the empty cells at the end of a row. A row shorter than this is broken."""
-    measured: tuple[int, ...]
+    measured: tuple[int, ...] = ()
     """The columns that mostly hold numbers or dates."""
-    notes: tuple[str, ...]
-    missing: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
 
 
 def find_layout(head: str, options: ReadOptions) -> Layout:
@@ -52,8 +53,7 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
     comments = head.count("\n", 0, below_comments(head))
     body = [row for row in body if row.line > comments] or body
     width = _width(body, separator)
-    if width > MAX_COLUMNS:
-        raise ValueError(f"The file has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
+    check_width(width)
     search = HeaderSearch(rows, head.split("\n"), separator, Shape(_longest_run(body, width)))
 
     if options.header is None:
@@ -69,10 +69,15 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
     written = [tidy(cell) for cell in header.cells] if header else []
     used = max(_reach(written), *(_reach(row.cells) for row in body if len(row.cells) == width))
     notes = _notes(search, header, first_line, guessed=options.header is None)
-    names, missing = _names(written, used), tuple(word.lower() for word in options.missing)
+    names, missing = column_names(written, used), tuple(word.lower() for word in options.missing)
     return Layout(
         separator, names, tuple(written), first_line, min(width, used), search.shape.measured, notes, missing
     )
+
+
+def check_width(width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise ValueError(f"The file has {width:,} columns; the limit is {MAX_COLUMNS:,}.")
 
 
 def _width(rows: list[Row], separator: str) -> int:
@@ -109,7 +114,7 @@ def _notes(search: HeaderSearch, header: Row | None, first_line: int, guessed: b
     return tuple(notes)
 
 
-def _names(written: list[str], count: int) -> tuple[str, ...]:
+def column_names(written: list[str], count: int) -> tuple[str, ...]:
     names: dict[str, None] = {}
     for at, cell in enumerate((written + [""] * count)[:count], 1):
         name = cell or (f"unnamed {at}" if written else f"column{at}")

@@ -21,10 +21,8 @@ def is_libsvm(text: str) -> bool:
         line for line in text[start : start + 100_000].split("\n", 20)[:20] if line.partition("#")[0].strip()
     ]
     whole = [line[:2000].rpartition(" ")[0] if len(line) > 2000 else line for line in lines[:-1] or lines]
-    return (
-        any(":" in line for line in whole)
-        and sum(bool(_ROW.fullmatch(line)) for line in whole) > len(whole) / 2
-    )
+    rows = [line.partition("#")[0] for line in whole if _ROW.fullmatch(line)]
+    return any(":" in row for row in rows) and 2 * len(rows) > len(whole)
 
 
 class LibsvmText:

@@ -80,9 +80,10 @@ class Sample:
             return "point"
         reading = _reading(doubtful)
         assert reading is not None
+        point, comma = ("no number" if value is None else f"{value:g}" for value in reading[:2])
         raise ValueError(
             f"Line {self._line_of(name, tidy(doubtful))}: {quoted(tidy(doubtful))} in column {name!r} may be "
-            f"{reading.point:g} or {reading.comma:g}, and the other numbers in the file do not settle it. "
+            f"{point} or {comma}, and the other numbers in the file do not settle it. "
             "Use --decimal point for the first reading, or --decimal comma for the second."
         )
 

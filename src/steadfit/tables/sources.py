@@ -10,6 +10,7 @@ from steadfit.tables import typed
 from steadfit.tables.archives import MAX_BYTES, TOO_LARGE, read_limited, unpacked
 from steadfit.tables.decoding import decode
 from steadfit.tables.delimited import DelimitedText
+from steadfit.tables.json_lines import is_json_lines, open_json_lines
 from steadfit.tables.libsvm import LibsvmText, is_libsvm
 from steadfit.tables.options import ReadOptions
 from steadfit.tables.table import OpenTable, Table
@@ -24,9 +25,8 @@ _NOT_READ = {
     "an SQLite database": rb"SQLite format 3\0",
     "a PDF document": rb"%PDF-",
     "an HTML or XML page": rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)\b",
-    "a JSON array, not one object on each line": rb"(\xef\xbb\xbf)?\s*\[\s*[{\[]",
+    "JSON that is not one object on each line": rb'(\xef\xbb\xbf)?\s*(\[\s*[{\[]|\{\s*\n\s*")',
 }
-_JSON_LINES = re.compile(r'\s*\{\s*"')
 _ARFF = re.compile(r"(?:[ \t]*+(?:%.*)?\n)*+[ \t]*@relation\b", re.I)
 _MARKDOWN_RULE = re.compile(r"^ *[|+](?: *:?-+:? *[|+])+ *$", re.M)
 _OUTER_BARS = re.compile(r"^ *\||\| *$", re.M)
@@ -54,8 +54,8 @@ def open_table(path: str | Path, options: ReadOptions | None = None) -> OpenTabl
         )
     if options.separator is not None:
         return DelimitedText(text, options, notes)
-    if _JSON_LINES.match(text):
-        return typed.open_json_lines(text, options, notes)
+    if is_json_lines(text):
+        return open_json_lines(text, options, notes)
     if _ARFF.match(text):
         return typed.open_arff(text, options, notes)
     if is_libsvm(text):
@@ -75,7 +75,7 @@ def format_not_read(head: bytes) -> str | None:
 
 def has_own_syntax(text: str) -> bool:
     """Whether text that starts so is more than lines of cells, and so cannot be cut into pieces."""
-    return bool(_JSON_LINES.match(text) or _ARFF.match(text) or _MARKDOWN_RULE.search(text, 0, 100_000))
+    return bool(is_json_lines(text) or _ARFF.match(text) or _MARKDOWN_RULE.search(text, 0, 100_000))
 
 
 def read_table(path: str | Path, options: ReadOptions | None = None) -> Table:

@@ -1,4 +1,4 @@
-"""Tables whose columns have types of their own: Parquet, Feather, JSON lines and ARFF."""
+"""Tables whose columns have types of their own: Parquet, Feather and ARFF."""
 
 import io
 import re
@@ -69,20 +69,6 @@ def open_feather(data: bytes, options: ReadOptions) -> TypedTable:
     return TypedTable(frame.schema, frame.select, range(1, len(frame) + 1), options)
 
 
-def open_json_lines(text: str, options: ReadOptions, notes: tuple[str, ...]) -> TypedTable:
-    from pyarrow import json
-
-    data = text.encode()
-    try:
-        # In one block, since each column's type is taken from the first.
-        frame = json.read_json(io.BytesIO(data), json.ReadOptions(block_size=len(data)))
-    except ValueError as error:
-        raise ValueError(
-            f"This is not a table of JSON lines, with one object for each row: {error}"
-        ) from error
-    return TypedTable(frame.schema, frame.select, _last_lines(text, len(frame)), options, notes)
-
-
 def open_arff(text: str, options: ReadOptions, notes: tuple[str, ...]) -> TypedTable:
     import pyarrow as pa
     from scipy.io.arff import loadarff
@@ -97,7 +83,8 @@ def open_arff(text: str, options: ReadOptions, notes: tuple[str, ...]) -> TypedT
     except Exception as error:  # SciPy lets errors of many types through.
         raise ValueError(f"This ARFF file cannot be read ({error!r:.200}). Save it as CSV.") from error
     frame = pa.table({name: column(rows[name]) for name in header.names()})
-    return TypedTable(frame.schema, frame.select, _last_lines(text, len(frame)), options, notes)
+    lines = [at for at, line in enumerate(text.split("\n"), 1) if line.strip() and line[0] != "%"]
+    return TypedTable(frame.schema, frame.select, lines[len(lines) - len(frame) :], options, notes)
 
 
 def table_of_frame(frame: Any, kinds: Kinds, lines: Indices, options: ReadOptions) -> Table:
@@ -154,7 +141,7 @@ def index_notes(index: Sequence[str], read: Sequence[str]) -> list[str]:
 
 
 def _format_of(column: np.ndarray, kind: Any, missing: frozenset[str]) -> Format:
-    """Text stays text, unless it holds times, for which JSON has no type."""
+    """Text stays text, unless it holds times or durations."""
     if column.dtype != object:
         return Format(kind or ("date" if column.dtype.kind == "M" else "number"), missing=missing)
     texts = [] if kind == "category" else list(islice(filter(None, column), 100))
@@ -164,12 +151,6 @@ def _format_of(column: np.ndarray, kind: Any, missing: frozenset[str]) -> Format
         ":" in text and (date := read_date(text)) and date.dmy == date.mdy for text in texts
     )
     return Format(kind or ("date" if timed else "category"), missing=missing)
-
-
-def _last_lines(text: str, count: int) -> Sequence[int]:
-    """The lines of the last `count` rows, if each takes one line."""
-    lines = [at for at, line in enumerate(text.split("\n"), 1) if line.strip() and line[0] != "%"]
-    return lines[len(lines) - count :] if count <= len(lines) else range(1, count + 1)
 
 
 @contextmanager
