@@ -116,6 +116,16 @@ def test_json_lines_as_programs_write_them(read):
         read('{"x": 1}\n{"x": 2}\n{"x": 3},\n')
 
 
+def test_times_and_lists_in_parquet(tmp_path):
+    cells = {"at": ["2024-03-01T06:00:00Z"], "clock": [datetime.time(6)], "tags": [[1, 2]]}
+    parquet.write_table(pa.table(cells), tmp_path / "t")
+    source = open_table(tmp_path / "t")
+    columns = source.read(["at", "clock"], {}).columns
+    assert (columns["at"][0], columns["clock"][0]) == (np.datetime64("2024-03-01T06"), 0.25)
+    with pytest.raises(ValueError, match="--ignore 'tags'"):
+        source.read(["tags"], {})
+
+
 def test_a_zip_needs_one_table(tmp_path):
     with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
         for name in ("README.txt", "__MACOSX/._a.csv", "data/a.csv"):

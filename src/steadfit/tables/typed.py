@@ -136,7 +136,8 @@ def names_and_index(schema: Any) -> tuple[list[str], list[str]]:
 def index_notes(index: Sequence[str], read: Sequence[str]) -> list[str]:
     unused = (name for name in index if name not in read)
     return [
-        f"Column {name!r} is the table's index, and was not used. --features keeps it." for name in unused
+        f"Column {name!r} is the table's index, and was not used. In a fit, --features keeps it."
+        for name in unused
     ]
 
 
