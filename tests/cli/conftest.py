@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shlex
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,7 @@ def steadfit(tmp_path, monkeypatch, capsys):
 
     def run(command, *more):
         with pytest.raises(SystemExit) as end:
-            main([*command.split(), *more])
+            main([*shlex.split(command), *more])
         return Ran(end.value.code or 0, *capsys.readouterr())
 
     return run

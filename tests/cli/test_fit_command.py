@@ -15,8 +15,8 @@ TRUTH = {"sold": 0.05, "district=Harbour": 45, "district=Old Town": 80, "area_m2
 
 
 def clean_houses():
-    frame = pd.read_csv("houses.csv", na_values="three", parse_dates=["sold"]).dropna()
-    return frame.drop(columns="price_k"), frame["price_k"]
+    frame = pd.read_csv("houses.csv", na_values="three", parse_dates=["sold"])
+    return frame.drop(columns=["listing", "price_k"]), frame["price_k"]
 
 
 def test_the_example_is_what_its_generator_writes(steadfit):
@@ -28,14 +28,16 @@ def test_the_example_is_what_its_generator_writes(steadfit):
 
 def test_the_example_gives_back_its_truth_and_its_planted_errors(steadfit):
     found = steadfit("fit houses.csv --json").json
-    assert (found["rows"], found["target"], list(found["left_out"])) == (238, "price_k", ["listing"])
+    assert (found["rows"], found["target"], list(found["left_out"])) == (240, "price_k", ["listing"])
     assert {suspect["line"]: suspect["column"] for suspect in found["suspects"]} == {
         204: None,
         18: None,
         131: "area_m2",
         77: None,
     }
-    assert [row["line"] for row in found["skipped"]] == [52, 160]
+    assert (found["skipped"], sum(found["filled"].values())) == ([], 2)
+    skipping = steadfit("fit houses.csv --json --missing-cells skip").json
+    assert ([row["line"] for row in skipping["skipped"]], skipping["filled"]) == ([52, 160], {})
     for name, value in TRUTH.items():
         assert abs(found["coefficients"][name] - value) < 3 * found["standard_errors"][name]
 

@@ -39,12 +39,15 @@ def test_columns_are_matched_by_name_however_the_file_is_saved(predict):
 
 def test_every_row_gets_a_row(predict):
     good = "2024-01-31,Harbour,80,3,10\n"
-    rows = predict(
-        f"sold,district,area_m2,rooms,age_years\n{good}2024-01-31,,80,3,10\n,,,,\n2024-01-31,Harbour,big,3,10\n{good}"
-    ).rows
-    assert [row["line"] for row in rows] == ["2", "3", "4", "5", "6"]
-    assert [bool(row["prediction"]) for row in rows] == [True, False, False, False, True]
-    assert "'big' in column 'area_m2' is not a number" in rows[3]["note"]
+    gaps = "2024-01-31,,80,3,10\n,,,,\n2024-01-31,Harbour,big,3,10\n"
+    text = f"sold,district,area_m2,rooms,age_years\n{good}{gaps}{good}"
+    filled, skipped = predict(text).rows, predict(text, "--missing-cells skip").rows
+    for rows in (filled, skipped):
+        assert [row["line"] for row in rows] == ["2", "3", "4", "5", "6"]
+        assert "'big' in column 'area_m2' is not a number" in rows[3]["note"]
+    assert [bool(row["prediction"]) for row in skipped] == [True, False, False, False, True]
+    assert all(row["prediction"] for row in filled)
+    assert [row["note"].rpartition("filled: ")[2] for row in filled[:2]] == ["", "district"]
 
 
 def test_cells_and_names_stay_text(predict):

@@ -7,7 +7,9 @@ import pyarrow as pa
 import pytest
 
 from steadfit.data.frames import columns_of, is_frame
-from steadfit.terms.encoding import MAX_COLUMNS, MAX_LEVELS, Encoding
+from steadfit.terms.columns import MAX_LEVELS
+from steadfit.terms.encoding import Encoding
+from steadfit.terms.layout import MAX_COLUMNS
 
 
 def text(*labels):
@@ -38,10 +40,15 @@ def test_every_frame_library_gives_the_same_matrix(library):
     encoding = Encoding.learn(columns)
     nan = np.nan
     assert is_frame(frame)
-    assert encoding.names == ["x", "city=a", "city=b", "day", "at", "flag"]
+    assert encoding.names == ["x", "city=a", "city=b", "city=(missing)", "day", "at", "flag"]
     np.testing.assert_array_equal(
-        encoding.matrix(columns),
-        [[1, 0, 1, 1, 0.5, 1], [nan, 1, 0, nan, 0.5, 0], [3, nan, nan, 365, 0.5, 1], [4, 0, 1, 0, 0.5, 0]],
+        encoding.cells(columns),
+        [
+            [1, 0, 1, 0, 1, 0.5, 1],
+            [nan, 1, 0, 0, nan, 0.5, 0],
+            [3, 0, 0, 1, 365, 0.5, 1],
+            [4, 0, 1, 0, 0, 0.5, 0],
+        ],
     )
 
 
@@ -94,7 +101,7 @@ def test_numbers_are_identifiers_only_by_name_and_values_together(name, values, 
 def test_text_that_a_frames_reader_left_unparsed():
     numbers = [f"{at / 7:.2f}" for at in range(30)]
     frame = pd.DataFrame({"x": numbers, "day": "2020-01-02", "cylinders": ["4", "6"] * 15})
-    assert [term.kind for term in Encoding.learn(columns_of(frame)).terms] == ["number", "date", "category"]
+    assert [c.kind for c in Encoding.learn(columns_of(frame)).columns] == ["number", "date", "category"]
     frame.loc[7, "x"] = "oops"
     with pytest.raises(ValueError, match=r"'x' holds numbers, but row 7 .* 'oops'"):
         Encoding.learn(columns_of(frame))
@@ -116,7 +123,7 @@ def test_a_missing_or_changed_column_is_named():
 
 def test_limits():
     levels = text(*(f"l{at % (MAX_LEVELS + 1)}" for at in range(5 * MAX_LEVELS)))
-    with pytest.raises(ValueError, match="1,001 levels; the limit is 1,000"):
+    with pytest.raises(ValueError, match="over 1,000 levels"):
         Encoding.learn({"c": levels, "x": np.arange(len(levels), dtype=float)})
     with pytest.raises(ValueError, match="the limit is 50,000"):
         Encoding.learn(dict.fromkeys(map(str, range(MAX_COLUMNS + 1)), np.zeros(2)))

@@ -7,9 +7,9 @@ from steadfit.training_set.roles import assign_roles
 from steadfit.training_set.training import training_data
 
 
-def prepared(text, **roles):
+def prepared(text, fill=False, **roles):
     source = DelimitedText(text, ReadOptions())
-    chosen = assign_roles(source.names, source.default_target, **roles)
+    chosen = assign_roles(source.names, source.default_target, **roles).under(fill, None)
     return training_data(source.read(chosen.names, chosen.kinds), chosen)
 
 
@@ -25,7 +25,13 @@ def test_every_row_and_column_is_used_or_accounted_for():
     assert set(data.encoding.left_out) == {"name", "note"}
     assert data.skipped == {3: "'two' in column 'x' is not a number", 4: "'y' is missing"}
     assert data.table.lines.tolist() == [2, *range(5, 22)]
-    assert data.matrix[1].tolist() == [0, 1, 1, 1]
+    assert data.encoding.matrix(data.table.columns)[1].tolist() == [0, 1, 1, 1]
+
+
+def test_filling_costs_only_the_rows_without_a_target():
+    data = prepared(table(line3="n1,Oslo,two,,1,2", line4="n2,Oslo,1,,1,"), fill=True)
+    assert (data.skipped, data.encoding.left_out["note"]) == ({4: "'y' is missing"}, "empty")
+    assert data.table.notes[-1] == "Line 3: 'two' in column 'x' is not a number, and counts as missing."
 
 
 def test_roles_by_name_number_and_list():
@@ -53,7 +59,7 @@ def test_a_row_of_totals_is_not_data(last):
         ({"target": "city"}, "must be numbers, but on line 2, 'Oslo'"),
         ({"target": "note"}, "'note' is empty"),
         ({"features": ["y"]}, "is the target"),
-        ({"features": ["note"]}, "No row is complete"),
+        ({"features": ["note"]}, "'note' is empty"),
         ({"weights": "x"}, "Line 3: the weight"),
     ],
 )

@@ -33,9 +33,9 @@ def test_categories_and_dates_match_a_formula(table):
     model = RobustRegressor("squared", alpha=0).fit(frame, y)
     plain = frame.assign(y=y, sold=(frame.sold - pd.Timestamp("1970-01-01")).dt.days)
     peer = smf.ols("y ~ C(city, Treatment('Oslo')) + area + sold", plain).fit()
-    assert model.column_names_ == ["city=Bergen", "city=Oslo", "city=Troms", "area", "sold"]
-    assert_allclose(np.r_[model.intercept_, model.coef_], np.insert(peer.params, 2, 0.0), atol=1e-7)
-    assert_allclose(model.conf_int(), np.insert(peer.conf_int().to_numpy(), 2, 0.0, axis=0), atol=1e-7)
+    assert model.column_names_ == ["id", "city=Bergen", "city=Oslo", "city=Troms", "area", "sold"]
+    assert_allclose(np.r_[model.intercept_, model.coef_], np.insert(peer.params, [1, 2], 0.0), atol=1e-7)
+    assert_allclose(model.conf_int(), np.insert(peer.conf_int().to_numpy(), [1, 2], 0.0, axis=0), atol=1e-7)
     assert_allclose(model.predict(frame), peer.fittedvalues)
 
 
@@ -59,7 +59,7 @@ def test_polars_gives_what_pandas_gives(table):
     ],
 )
 def test_unfit_frames_are_refused(table, change, message):
-    model = RobustRegressor().fit(*table)
+    model = RobustRegressor(missing="refuse").fit(*table)
     for method in (model.predict, model.predict_interval):
         with pytest.raises(ValueError, match=message):
             method(change(table[0]))

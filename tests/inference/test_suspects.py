@@ -24,7 +24,7 @@ def test_a_bad_predictor_is_blamed_and_mended(dirty):
     X, y = dirty
     true = X[50:55, 1].copy()
     X[50:55, 1] = 9999
-    found = RobustRegressor().fit(X[10:], y[10:]).suspects_
+    found = RobustRegressor(missing="refuse").fit(X[10:], y[10:]).suspects_
     listed = sorted(found.listed, key=lambda suspect: suspect.row)
     assert [(each.row, each.column, round(each.cell)) for each in listed] == [
         (row, 1, 9999) for row in range(40, 45)

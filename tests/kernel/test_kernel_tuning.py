@@ -129,7 +129,7 @@ def many_rows():
     f = np.sin(2 * X[:, 0]) + X[:, 1] + 8 * np.exp(-20 * (X**2).sum(axis=1))
     y = f + 0.2 * rng.normal(size=len(f))
     y[:600] += rng.uniform(10, 50, 600)
-    X[600:700, 1] = 9999
+    X[600:700, 1] += 9999
     return X, y, f, RobustKernelRegressor(rank=250).fit(X, y)
 
 

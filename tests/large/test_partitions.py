@@ -111,7 +111,7 @@ def test_a_missing_cell_is_reported_with_its_row(row):
     X, y = table()
     X[row : row + 100 * (row % 2 == 0) + 1, 1] = np.nan
     with pytest.raises(ValueError, match=rf"X contains NaN \(first in row {row},"):
-        RobustRegressor().fit(*chunked(X, y))
+        RobustRegressor(missing="refuse").fit(*chunked(X, y))
 
 
 def test_other_bad_input():

@@ -72,12 +72,17 @@ def test_parquet_parts(run, frame):
     assert_same(parted, whole)
     assert_same(run("fit parts --json"), whole)
     assert places(parted["suspects"]) >= {("0.parquet", 6), ("10.parquet", 501), ("15.parquet", 1000)}
-    assert places(parted["skipped"]) == {("0.parquet", 8), ("10.parquet", 1101)}
+    assert parted["filled"] == whole["filled"] != {}
+    skipping = run("fit parts --json --missing-cells skip")
+    assert places(skipping["skipped"]) == {("0.parquet", 8), ("10.parquet", 1101)}
 
     expected, found = (
         run(f"predict model.json {name} --interval 0.9") for name in ("whole.parquet", "parts")
     )
-    assert [(row["low"], row["note"]) for row in found] == [(row["low"], row["note"]) for row in expected]
+    assert [row["note"] for row in found] == [row["note"] for row in expected]
+    assert [float(row["low"]) for row in found] == pytest.approx(
+        [float(row["low"]) for row in expected], 1e-12
+    )
     assert (found[2000]["file"], found[2000]["line"]) == ("10.parquet", "1")
 
 
@@ -108,7 +113,7 @@ def test_text_parts_that_are_written_differently(run, frame):
     frame[:0].to_csv("parts/b.csv", index=False)
     frame[2000:4000].iloc[:, ::-1].to_csv("parts/c.tsv", sep="\t", index=False)
     Path("parts/d.csv.gz").write_bytes(gzip.compress(frame[4000:].to_csv(index=False).encode()))
-    given = "--json --weights count --loss huber"
+    given = "--json --weights count --loss huber --missing-cells skip"
     assert_same(run(f"fit parts {given}"), run(f"fit whole.csv {given}"))
 
 

@@ -262,7 +262,7 @@ def test_frame_columns_must_match(estimator):
             model.predict(other)
 
 
-@pytest.mark.parametrize("estimator", [RobustRegressor, LinearSVR])
+@pytest.mark.parametrize("estimator", [lambda: RobustRegressor(missing="refuse"), LinearSVR])
 def test_missing_and_masked_values(estimator):
     X, y, _, _ = base(0)
     model = estimator().fit(X, y)

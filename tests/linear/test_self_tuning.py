@@ -70,7 +70,7 @@ def test_default_suits_the_noise(noise, chosen, most, count):
 def test_refitting_the_kept_rows_gives_the_same_slopes(noise, count):
     X, y, _ = simulated(noise, count)
     y[::17] += 100
-    X[1::50, 0] = 9999
+    X[1::50, 0] += 9999
     model = RobustRegressor().fit(X, y)
     again = RobustRegressor(model.loss_, alpha=model.alpha_).fit(X[model.inlier_mask_], y[model.inlier_mask_])
     assert again.coef_ == pytest.approx(model.coef_, abs=1e-5)

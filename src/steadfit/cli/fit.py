@@ -19,6 +19,10 @@ def fit(
     features: Annotated[Names, option("A,B", "Predict from these columns only.")] = None,
     ignore: Annotated[Names, option("A,B", "Leave these columns out.")] = None,
     categorical: Annotated[Names, option("A,B", "These columns hold codes, not amounts.")] = None,
+    terms: Annotated[
+        str | None,
+        option("TEXT", 'What to fit, such as "log(area) + rooms*district + curve(age)"; . is the rest.'),
+    ] = None,
     weights: Annotated[
         str | None, option("NAME", "The column that says how many times each row counts.")
     ] = None,
@@ -74,6 +78,7 @@ def fit(
     dates: shared.Dates = None,
     sheet: shared.Sheet = None,
     missing: shared.Missing = None,
+    missing_cells: shared.MissingCells = shared.Gaps.fill,
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Fit a table, and say which loss suits it, what each column does and which rows look wrong."""
@@ -98,6 +103,8 @@ def fit(
         "tol": tol,
         "max_iter": max_iter,
         "random_state": seed,
+        "missing": "refuse" if missing_cells == "skip" else None,
+        "terms": terms,
     }
     job = fitting.Job(
         file,

@@ -15,11 +15,14 @@ from steadfit.cli import terminal
 from steadfit.cli.options import is_streamed
 from steadfit.model import linear
 from steadfit.model.fitted import FittedModel
+from steadfit.model.inputs import Labelled
 from steadfit.model.settings import Settings
 from steadfit.report.account import Account, Place
 from steadfit.report.record import record
 from steadfit.report.summary import summary
 from steadfit.tables import Headed, ReadOptions, open_table
+from steadfit.terms.formula import DomainError
+from steadfit.terms.parser import Formula
 from steadfit.training_set.roles import Roles, assign_roles
 from steadfit.training_set.training import training_data
 
@@ -42,7 +45,9 @@ class Job:
     def roles(self, table: Headed) -> Roles:
         asked = self.target, self.features, self.ignore, self.weights, self.categorical
         try:
-            return assign_roles(table.names, table.default_target, *asked, table.index)
+            roles = assign_roles(table.names, table.default_target, *asked, table.index)
+            terms = self.parameters.get("terms")
+            return roles.under("missing" not in self.parameters, None if terms is None else Formula.of(terms))
         except ValueError as error:
             # A name may be absent because of the code page or the sheet that was taken.
             raise ValueError(" ".join([str(error), *table.notes])) from None
@@ -136,10 +141,9 @@ def _fit_in_memory(job: Job, progress: Progress) -> Outcome:
     del source
     data = training_data(table, roles)
     lines, notes = data.table.lines, tuple(data.table.notes)
+    X = Labelled(dict(data.table.columns), data.encoding)
     table.columns.clear()
     data.table.columns.clear()
-    model = fit(data.matrix, data.target, data.weights)
-    model.encoding = data.encoding
     account = Account(
         roles.target,
         "standard input" if job.file == "-" else Path(job.file).name,
@@ -148,4 +152,13 @@ def _fit_in_memory(job: Job, progress: Progress) -> Outcome:
         {Place(line): reason for line, reason in data.skipped.items()},
         notes=notes,
     )
-    return Outcome(model, account)
+    with naming_lines(account):
+        return Outcome(fit(X, data.target, data.weights), account)
+
+
+@contextmanager
+def naming_lines(account: Account) -> Iterator[None]:
+    try:
+        yield
+    except DomainError as error:
+        raise ValueError(f"Line {account.locate(error.args[1])}: {error.args[0]}.") from None

@@ -24,6 +24,11 @@ class Order(StrEnum):
     mdy = "mdy"
 
 
+class Gaps(StrEnum):
+    fill = "fill"
+    skip = "skip"
+
+
 def option(metavar: str, help: str, *flags: str, **settings: Any) -> Any:
     return typer.Option(*flags, metavar=metavar, help=help, show_default=False, **settings)
 
@@ -42,6 +47,9 @@ Decimal = Annotated[Mark | None, option("point|comma", "The decimal mark, where 
 Dates = Annotated[Order | None, option("dmy|mdy", "The order of day and month, where it could be either.")]
 Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook, by name or number.")]
 Missing = Annotated[list[str] | None, option("TEXT", "A cell that means no value, such as -999. Repeatable.")]
+MissingCells = Annotated[
+    Gaps, option("fill|skip", "Fill missing predictors (the default), or skip such rows.")
+]
 Scheduler = Annotated[str | None, option("ADDRESS", "Work on this Dask cluster.")]
 
 

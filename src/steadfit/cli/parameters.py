@@ -14,6 +14,7 @@ _ONLY_KERNEL = {"gamma": "--gamma", "rank": "--rank", "degree": "--degree"}
 _ONLY_LINEAR = {
     "penalty": "--penalty",
     "link": "--link",
+    "terms": "--terms",
     "fit_intercept": "--no-intercept",
     "standardize": "--no-standardize",
 }

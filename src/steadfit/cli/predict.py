@@ -27,6 +27,7 @@ def predict(
     dates: shared.Dates = None,
     sheet: shared.Sheet = None,
     missing: shared.Missing = None,
+    missing_cells: shared.MissingCells = shared.Gaps.fill,
     scheduler: shared.Scheduler = None,
 ) -> None:
     """Predict each row of a table with a saved model, as CSV, and flag the rows to doubt."""
@@ -39,6 +40,5 @@ def predict(
         output = None
     shared.check_outputs([str(model), file], output=output)
     reading = shared.read_options(separator, encoding, header, decimal, dates, sheet, missing)
-    predicting.run(
-        model, file, replace(reading, keep_empty_rows=True), interval, keep or [], output, scheduler
-    )
+    reading = replace(reading, keep_empty_rows=True)
+    predicting.run(model, file, reading, interval, keep or [], output, scheduler, missing_cells == "fill")

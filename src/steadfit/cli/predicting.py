@@ -25,6 +25,7 @@ Part = tuple[str, Counter[str]]
 
 _DOUBTS = {
     "not predicted": "could not be predicted",
+    "filled": "with a missing cell, which was filled",
     "extrapolation": "outside the range that was fitted",
     "unseen category": "with an unseen category, predicted at the average level",
 }
@@ -38,11 +39,12 @@ def run(
     keep: list[str],
     output: Path | None,
     scheduler: str | None,
+    fill: bool,
 ) -> None:
     saved = load_saved(model)
     if interval and isinstance(band := saved.model.band, Unavailable):
         raise ValueError(f"--interval: {band.reason}")
-    predictor_for = partial(_predictor, saved, interval, keep)
+    predictor_for = partial(_predictor, saved, interval, keep, fill)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     doubts: Counter[str] = Counter()
@@ -69,7 +71,9 @@ def run(
         terminal.tell(f"See the note column: {'; '.join(kinds)}.")
 
 
-def _predictor(saved: Saved, interval: float | None, keep: list[str], names: Sequence[str]) -> Predictor:
+def _predictor(
+    saved: Saved, interval: float | None, keep: list[str], fill: bool, names: Sequence[str]
+) -> Predictor:
     """For a table with these columns. Unless others are asked for, its identifiers are copied."""
     encoding = saved.model.encoding
     spelled = match_columns(saved, names)
@@ -80,7 +84,7 @@ def _predictor(saved: Saved, interval: float | None, keep: list[str], names: Seq
         if keep
         else [name for name in identifiers if name and name not in spelled.values()]
     )
-    return Predictor(saved.model, interval, spelled, tuple(kept))
+    return Predictor(saved.model, interval, spelled, tuple(kept), fill=fill)
 
 
 def _predict_in_memory(

@@ -12,7 +12,7 @@ from itertools import accumulate, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from steadfit.cli.fitting import Job, Outcome, Progress
+from steadfit.cli.fitting import Job, Outcome, Progress, naming_lines
 from steadfit.data.cluster import Runner, later, require_dask
 from steadfit.model.scan import Counted, Tally
 from steadfit.report.account import Account, Place
@@ -51,7 +51,8 @@ def fit_streamed(job: Job, progress: Progress) -> Iterator[Outcome]:
             later(replace(loader, clean=not account.skipped_count).part)
             for loader, account in zip(loaders, accounts, strict=True)
         ]
-        model = fit(Counted(parts, runner, tally, encoding), None, None)
+        with naming_lines(_account(job, table, roles.target, loaders, accounts, [])):
+            model = fit(Counted(parts, runner, tally, encoding), None, None)
         notes = [*table.notes, f"The fit read the table {runner.passes} times, a piece at a time."]
         yield Outcome(model, _account(job, table, roles.target, loaders, accounts, notes))
 
@@ -60,8 +61,8 @@ def _loaders(job: Job, table: PartedTable, folder: Path | None) -> list[Loader]:
     roles = job.roles(table)
     pieces = table.pieces(roles.names, roles.kinds)
     encoding = preview_encoding(pieces, [table.label(piece.path) for piece in pieces], roles)
-    kinds = {**{term.name: term.kind for term in encoding.terms}, **roles.kinds}
-    pieces = table.pieces([*encoding.inputs, *roles.names[len(roles.predictors) :]], kinds)
+    kinds = {**{column.name: column.kind for column in encoding.columns}, **roles.kinds}
+    pieces = table.pieces([*encoding.inputs, *roles.outcome], kinds)
     size = sum(path.stat().st_size for path in {piece.path for piece in pieces})
     # A cell of two bytes in text takes eight once parsed.
     if folder and shutil.disk_usage(folder).free < 6 * size:

@@ -16,12 +16,14 @@ def refuse_masked(argument: str, given: Any) -> None:
         raise ValueError(f"{argument} has masked entries; drop or fill those rows first.")
 
 
-def numbers(argument: str, given: Any, dimensions: int, first_row: int = 0) -> np.ndarray:
-    """A real, finite array of the given rank. Its type is kept, so that no copy is made."""
+def numbers(argument: str, given: Any, dimensions: int, first_row: int = 0, gaps: bool = False) -> np.ndarray:
+    """A real, finite array of the given rank. `gaps` allows NaN. Its type is kept, to save a copy."""
     refuse_masked(argument, given)
     array = np.asarray(given)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {argument} must be real.")
+    if array.dtype.kind in "mM":
+        array = np.where(np.isnat(array), np.nan, array.astype(float))
     if array.dtype.kind not in "biuf":
         try:
             array = array.astype(float)
@@ -30,7 +32,7 @@ def numbers(argument: str, given: Any, dimensions: int, first_row: int = 0) -> n
     if array.ndim != dimensions:
         raise ValueError(f"{argument} must have {dimensions} dimension(s); its shape is {array.shape}.")
     if array.dtype.kind == "f" and array.size:
-        _check_finite(argument, array, first_row)
+        _check_finite(argument, array, first_row, gaps)
     return array
 
 
@@ -39,13 +41,14 @@ def is_sparse(given: Any) -> bool:
 
 
 def is_dask(given: Any) -> bool:
-    return hasattr(type(given), "__dask_graph__")
+    # xarray has Dask's protocol even in memory, but no partitions.
+    return hasattr(type(given), "__dask_graph__") and hasattr(type(given), "to_delayed")
 
 
-def matrix(given: Any, first_row: int = 0) -> Any:
+def matrix(given: Any, first_row: int = 0, gaps: bool = False) -> Any:
     """X as `numbers` gives it or, if it is sparse, as tidy float64 CSR that may share the caller's memory."""
     if not is_sparse(given):
-        return numbers("X", given, 2, first_row)
+        return numbers("X", given, 2, first_row, gaps)
     from scipy.sparse import csr_array
 
     if given.dtype.kind == "c":
@@ -58,18 +61,20 @@ def matrix(given: Any, first_row: int = 0) -> Any:
         X = X.copy()
         X.sum_duplicates()
     if X.nnz:
-        _check_finite("X", X.data, first_row, X.indptr)
+        _check_finite("X", X.data, first_row, gaps, X.indptr)
     return X
 
 
 def _check_finite(
-    argument: str, array: np.ndarray, first_row: int, row_starts: np.ndarray | None = None
+    argument: str, array: np.ndarray, first_row: int, gaps: bool, row_starts: np.ndarray | None = None
 ) -> None:
     with np.errstate(all="ignore"):
         if array.flags.forc and np.vdot(flat := array.ravel("K"), flat) < min(
             1e300, float(np.finfo(array.dtype).max)
         ):
             return
+    if gaps:
+        array = np.where(np.isnan(array), 0.0, array)
     extreme = float(np.abs([array.min(), array.max()]).max())
     if extreme <= LARGEST:
         return

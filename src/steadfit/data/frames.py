@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.data.kinds import TIME, categories, label_of
+from steadfit.data.kinds import TIME, categories, in_utc, label_of
 
 
 def is_frame(data: Any) -> bool:
@@ -64,7 +64,12 @@ def _array_of(series: Any) -> np.ndarray:
     if all(issubclass(kind, numbers.Real | Decimal | np.bool_) for kind in held):
         return np.array([np.nan if value is None else value for value in values], np.float64)
     if all(issubclass(kind, datetime.date) for kind in held):
-        return np.array(values, TIME)
+        return np.array(list(map(in_utc, values)), TIME)
+    if held == {datetime.time}:
+        values = [value and datetime.datetime.combine(datetime.date.min, value, None) for value in values]
+        return (np.array(values, TIME) - np.datetime64(datetime.date.min)) / np.timedelta64(1, "D")
+    if all(issubclass(kind, datetime.timedelta) for kind in held):
+        return np.array(values, "timedelta64[us]") / np.timedelta64(1, "D")
     if any(issubclass(kind, complex | np.complexfloating | list | dict) for kind in held):
         raise ValueError(f"Column {series.name!r} of X holds something other than numbers, dates or text.")
     return np.fromiter(map(label_of, values), object)

@@ -3,18 +3,19 @@
 A column is an array of float64 (NaN where missing), of datetime64 (NaT), or of str objects (None).
 """
 
-import re
+import unicodedata
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
+from steadfit.data.durations import duration_in
 
 Columns = Mapping[str, np.ndarray]
 
 TIME = np.dtype("datetime64[us]")
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
 
 class Categories(np.ndarray):
@@ -51,6 +52,35 @@ def is_number(text: str) -> bool:
     except ValueError:
         return False
     return "_" not in text
+
+
+def amount_in(text: str) -> float | None:
+    """The number in some text. A duration, or a time since midnight, counts days."""
+    if found := duration_in(text.strip()):
+        return found[0]
+    return float(text) if is_number(text) else None
+
+
+def time_in(text: str) -> datetime | None:
+    """The date or time in text of an ISO form."""
+    try:
+        return None if is_number(text) else in_utc(datetime.fromisoformat(text.strip()))
+    except (ValueError, OverflowError):
+        return None
+
+
+def in_utc(moment: Any) -> Any:
+    return moment.astimezone(UTC).replace(tzinfo=None) if getattr(moment, "tzinfo", None) else moment
+
+
+def spelling_key(label: str) -> str:
+    """What labels share if they differ only in how they were typed."""
+    if is_number(label):
+        # 4 and 4.0 are one level; 01 and 1, or 1.1 and 1.10, may be two codes.
+        return (label_of(float(label)) or label) if label.endswith(".0") else label
+    folded = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+    # In a short code the case may be the point, as in the genotypes Aa and aa.
+    return folded if len(folded) > 2 or folded == "no" else label
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from steadfit.arrays import Floats
 from steadfit.estimators.self_tuning import SelfTuningRegressor
+from steadfit.inference.results import Uncertainty
 from steadfit.links import Link
 from steadfit.losses import Loss
 from steadfit.model.fitted import LinearModel, available
@@ -33,6 +34,12 @@ class RobustRegressor(SelfTuningRegressor):
     fit_intercept : bool
     standardize : bool
         Whether the penalty acts on the coefficients of standardised columns.
+    missing : "fill" or "refuse"
+        "fill" gives a missing number, or a repeated code such as −999, its expected value given the row's
+        other predictors, and makes a missing category a level.
+    terms : text or None
+        Such as "log(area) + rooms*district + curve(age)". `.` is the rest of the columns, `-` removes a term
+        and `^` is a power. The columns of an array are x1, x2, and so on. The text is never evaluated.
     tol : number
         The relative error in the objective at which the solver stops.
     max_iter : int
@@ -52,6 +59,8 @@ class RobustRegressor(SelfTuningRegressor):
         sigma: float | None = None,
         fit_intercept: bool = True,
         standardize: bool = True,
+        missing: str = "fill",
+        terms: str | None = None,
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         random_state: Any = 0,
@@ -65,6 +74,8 @@ class RobustRegressor(SelfTuningRegressor):
         self.sigma = sigma
         self.fit_intercept = fit_intercept
         self.standardize = standardize
+        self.missing = missing
+        self.terms = terms
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
@@ -77,29 +88,35 @@ class RobustRegressor(SelfTuningRegressor):
 
     def _adopt(self, model: LinearModel) -> None:
         super()._adopt(model)
-        self.coef_, self.intercept_ = model.coef, model.intercept
-        if model.encoding and model.origin.intercept:
+        coef, self.intercept_ = model.coef, model.intercept
+        if model.encoding and model.encoding.blocks and model.origin.intercept:
             stated = model.stated
-            self.coef_, self.intercept_ = stated[..., 1:], stated.T[0]
+            coef, self.intercept_ = stated[..., 1:], stated.T[0]
+        self.coef_ = self._shown.values(coef)
+        self.missing_effects_ = {model.names[at]: coef.T[at] for at in range(-len(self._shown.gaps), 0)}
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """A (low, high) row for the intercept, if there is one, and then for each of `coef_`.
 
         The intervals are centred on the fit without its penalty. Collinear columns have NaN.
         """
-        return self._model.conf_int(level)
+        return self._uncertainty.interval(level)
 
     @property
     def covariance_(self) -> Floats:
         """In the order of `conf_int`."""
-        return available(self._model.uncertainty).covariance
+        return self._uncertainty.covariance
 
     @property
     def standard_errors_(self) -> Floats:
         """In the order of `conf_int`."""
-        return available(self._model.uncertainty).standard_errors
+        return self._uncertainty.standard_errors
 
     @property
     def p_values_(self) -> Floats:
         """Two-sided, against zero, in the order of `conf_int`."""
-        return available(self._model.uncertainty).p_values
+        return self._uncertainty.p_values
+
+    @property
+    def _uncertainty(self) -> Uncertainty:
+        return self._shown.uncertainty(available(self._model.uncertainty))

@@ -31,6 +31,9 @@ class RobustKernelRegressor(SelfTuningRegressor):
         Whether gross errors are left out of the fit. "auto" does so only for `loss="auto"`.
     sigma : number or None
         The noise's standard deviation, for the published rules. Estimated if None.
+    missing : "fill" or "refuse"
+        "fill" gives a missing number, or a repeated code such as −999, its expected value given the row's
+        other predictors, and makes a missing category a level.
     tol : number
         The relative error in the objective at which the solver stops.
     max_iter : int
@@ -60,6 +63,7 @@ class RobustKernelRegressor(SelfTuningRegressor):
         alpha: str | float = "auto",
         reject: str | bool = "auto",
         sigma: float | None = None,
+        missing: str = "fill",
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         random_state: Any = 0,
@@ -74,6 +78,7 @@ class RobustKernelRegressor(SelfTuningRegressor):
         self.alpha = alpha
         self.reject = reject
         self.sigma = sigma
+        self.missing = missing
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
@@ -86,4 +91,4 @@ class RobustKernelRegressor(SelfTuningRegressor):
 
     def _adopt(self, model: KernelModel) -> None:
         super()._adopt(model)
-        self.gamma_, self.rank_ = model.gamma, model.basis.rank
+        self.gamma_, self.rank_ = self._shown.values(model.gamma), model.basis.rank

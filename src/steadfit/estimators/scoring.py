@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from steadfit.arrays import weighted_mean
 from steadfit.data.checks import is_dask
@@ -13,14 +14,17 @@ from steadfit.data.lazy import Part, parts_of
 
 class ScoredRegressor(RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of the predictions. Dask data take one pass."""
+        """R² of the predictions; of several levels, the one nearest the median. Dask data take one pass."""
         if not is_dask(X):
-            return super().score(X, y, sample_weight)
+            return float(r2_score(y, self._scored(X), sample_weight=sample_weight))
         runner = Runner()
-        parts = parts_of(self.predict(X)[:, None], y, sample_weight, runner)
+        parts = parts_of(self._scored(X)[:, None], y, sample_weight, runner)
         weights, means, spreads, errors = np.transpose(runner.run([_sums] * len(parts), parts))
         spread = spreads.sum() + weights @ (means - weighted_mean(means, weights)) ** 2
         return float(1 - errors.sum() / spread) if spread else float(not errors.any())
+
+    def _scored(self, X: Any) -> Any:
+        return self.predict(X)
 
 
 def _sums(part: Part) -> tuple[Any, ...]:

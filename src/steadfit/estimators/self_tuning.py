@@ -1,8 +1,10 @@
 """What the two self-tuning estimators share: data frames, intervals, per-row results and saving."""
 
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from os import PathLike
 from typing import Any, Self
 
@@ -15,14 +17,20 @@ from steadfit.data.checks import is_dask, targets_and_weights
 from steadfit.data.frames import columns_of, is_frame
 from steadfit.data.lazy import by_partition
 from steadfit.estimators.checks import checked_X, checked_y, warn_unless_converged
+from steadfit.estimators.columns import ShownColumns
 from steadfit.estimators.scoring import ScoredRegressor
 from steadfit.inference.results import Noise
 from steadfit.inference.suspects import Suspects
+from steadfit.links import as_link
+from steadfit.losses import as_loss
 from steadfit.model.fitted import FittedModel, available
 from steadfit.model.inputs import Labelled
 from steadfit.model.settings import silently
+from steadfit.model.training import nearest_middle
+from steadfit.penalties import as_penalty
 from steadfit.settings import check_number
 from steadfit.terms.encoding import Encoding
+from steadfit.terms.parser import Formula
 
 
 class SelfTuningRegressor(ScoredRegressor, BaseEstimator):
@@ -44,33 +52,44 @@ class SelfTuningRegressor(ScoredRegressor, BaseEstimator):
         """The fitted estimator around a model, such as one that was loaded from a file."""
         estimator = cls(**model.parameters)
         estimator._adopt(model)
-        estimator.n_features_in_ = len(
-            model.given_columns or (model.encoding.inputs if model.encoding else model.names)
-        )
+        estimator.n_features_in_ = len(model.given_columns or _given(model))
         if model.given_columns:
             estimator.feature_names_in_ = np.array(model.given_columns, dtype=object)
         return estimator
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """X is an array, a sparse matrix, or a pandas, Polars or Dask frame with numbers, text or dates."""
-        parameters, y, encoding = self.get_params(deep=False), checked_y(self, y), None
+        # Checking X sets attributes, so that is done on a copy: a fit that fails must change nothing.
+        parameters, y, trial = self.get_params(deep=False), checked_y(self, y), object.__new__(type(self))
+        trial.__dict__ = dict(vars(self))
         if is_frame(X) and not is_dask(X):
-            validate_data(self, X, skip_check_array=True)
-            columns = columns_of(X)
+            validate_data(trial, X, skip_check_array=True)
+            columns, terms = columns_of(X), parameters.get("terms")
             y, weights = targets_and_weights(y, sample_weight, X.shape[0])
-            encoding = Encoding.learn(columns, y, None if sample_weight is None else weights)
-            _encoded(encoding, columns)
-            X = Labelled(columns, encoding)
+            formula = None if terms is None else Formula.of(terms)
+            X = Labelled(columns, Encoding.learn(columns, y, weights, formula=formula))
         else:
-            X = checked_X(self, X, reset=True)
+            X = checked_X(trial, X, reset=True)
         progress = partial(print, file=sys.stderr) if parameters["verbose"] else silently
         asked = {name: value for name, value in parameters.items() if name != "verbose"}
         model = self._fit_model(X, y, sample_weight, progress, **asked)
-        model.encoding, model.parameters = encoding or model.encoding, parameters
-        model.given_columns = tuple(getattr(self, "feature_names_in_", ()))
-        self._adopt(model)
+        model.parameters, model.given_columns = parameters, tuple(getattr(trial, "feature_names_in_", ()))
+        trial._adopt(model)
+        self.__dict__ = trial.__dict__
+        if model.encoding and (left_out := model.encoding.left_out):
+            reasons = "; ".join(f"{name!r} is {reason}" for name, reason in islice(left_out.items(), 10))
+            remedy = "To keep an identifier, give it a categorical type or another name."
+            warnings.warn(f"Left out of the fit: {reasons}. {remedy}", UserWarning, stacklevel=2)
         warn_unless_converged(model.solution)
         return self
+
+    def set_params(self, **params: Any) -> Self:
+        """A loss, penalty or link that was given by name takes nested parameters too, as in `loss__delta`."""
+        for argument, resolve in (("loss", as_loss), ("penalty", as_penalty), ("link", as_link)):
+            given = params.get(argument, getattr(self, argument, None))
+            if isinstance(given, str) and any(name.startswith(f"{argument}__") for name in params):
+                params[argument] = resolve(given)
+        return super().set_params(**params)
 
     def predict(self, X: Any) -> Floats:
         X = self._checked(X)
@@ -86,6 +105,10 @@ class SelfTuningRegressor(ScoredRegressor, BaseEstimator):
             available(self.model_.band)
             return by_partition(partial(_predict_interval, self.model_.for_saving(), level), X, (2,))
         return _predict_interval(self.model_, level, X)
+
+    def _scored(self, X: Any) -> Any:
+        predictions = self.predict(X)
+        return predictions[:, nearest_middle(self.loss_.levels)] if predictions.ndim == 2 else predictions
 
     def summary(self, target: str = "y") -> str:
         """The fit in plain words."""
@@ -107,12 +130,12 @@ class SelfTuningRegressor(ScoredRegressor, BaseEstimator):
     @property
     def noise_(self) -> Noise:
         """The noise's shape, and the columns with which its spread changes."""
-        return self._model.noise
+        return self._shown.noise(self._model.noise)
 
     @property
     def column_names_(self) -> list[str]:
-        """The columns that were fitted, with one for each level of a category."""
-        return self._model.names
+        """X's columns, with one for each level of a category; or the columns that `terms` makes."""
+        return self._shown.names
 
     @property
     def inlier_mask_(self) -> Mask:
@@ -122,7 +145,7 @@ class SelfTuningRegressor(ScoredRegressor, BaseEstimator):
     @property
     def suspects_(self) -> Suspects:
         """The gross errors, worst first, and what they have in common."""
-        return self._model.suspects
+        return self._shown.suspects(self._model.suspects)
 
     @property
     def residuals_(self) -> Floats:
@@ -143,46 +166,48 @@ class SelfTuningRegressor(ScoredRegressor, BaseEstimator):
         check_is_fitted(self, "model_")
         return self.model_
 
+    @property
+    def _shown(self) -> ShownColumns:
+        return ShownColumns(self._model)
+
     def _checked(self, X: Any) -> Any:
         encoding = self._model.encoding
-        if encoding and is_frame(X) and not is_dask(X):
-            if self.model_.given_columns:
+        columns = encoding.columns if encoding else ()
+        if columns and is_frame(X) and not is_dask(X):
+            # A model from the command line picks its columns by name, from any frame that has them.
+            if encoding.given or self.model_.given_columns:
                 validate_data(self, X, reset=False, skip_check_array=True)
             return X
-        if encoding and not is_dask(X) and any(term.kind != "number" for term in encoding.terms):
+        if not is_dask(X) and any(column.kind != "number" for column in columns):
             raise ValueError("This model was fitted to a frame with text or dates, so X must be a frame too.")
         X = checked_X(self, X, reset=False)
-        if encoding and encoding.left_out and not is_dask(X) and X.shape[1] > len(encoding.inputs):
-            given = self.model_.given_columns
-            return X[:, [given.index(name) for name in encoding.inputs]]
+        if columns and not (encoding.given or is_dask(X)) and X.shape[1] > len(columns):
+            # Only a file of version 1 has columns left out that its encoding cannot place.
+            return X[:, [self.model_.given_columns.index(name) for name in encoding.inputs]]
         return X
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing != "refuse"
         return tags
 
 
-def _encoded(encoding: Encoding, columns: dict[str, np.ndarray]) -> Floats:
-    """The matrix. A missing cell is reported under its column's name."""
-    X = encoding.matrix(columns)
-    if np.isnan(X).any():
-        row, column = np.argwhere(np.isnan(X))[0]
-        name = next(term.name for term, span in encoding.spans() if span.stop > column)
-        raise ValueError(
-            f"X contains NaN or a missing value (first in column {name!r}, row {row}, counting from 0); "
-            "drop or mend such rows."
-        )
-    return X
+def _given(model: FittedModel) -> Sequence[str]:
+    return (model.encoding.given or model.encoding.inputs) if model.encoding else model.names
 
 
-def _matrix(model: FittedModel, X: Any) -> Any:
-    return _encoded(model.encoding, columns_of(X)) if model.encoding and is_frame(X) else X
+def _as_table(model: FittedModel, X: Any) -> Any:
+    """A frame's columns by name, or by position if the fit was to an array."""
+    if not (is_frame(X) and model.encoding and model.encoding.columns):
+        return X
+    columns, given = columns_of(X), model.encoding.given
+    by_position = given and not model.given_columns and set(given) != set(columns)
+    return dict(zip(given, columns.values(), strict=True)) if by_position else columns
 
 
 def _predict(model: FittedModel, X: Any) -> Floats:
-    return model.predict(_matrix(model, X))
+    return model.predict(model.matrix(_as_table(model, X)))
 
 
 def _predict_interval(model: FittedModel, level: float, X: Any) -> Floats:
-    return model.predict_interval(_matrix(model, X), level)
+    return model.interval_for(_as_table(model, X), level)

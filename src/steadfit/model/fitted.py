@@ -1,5 +1,6 @@
 """Fitted models: what linear and kernel models share, and the linear one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
@@ -7,7 +8,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
-from steadfit.data.checks import matrix
+from steadfit.data.checks import LARGEST, matrix
 from steadfit.data.rows import Rows
 from steadfit.inference.band import Band
 from steadfit.inference.columns import beyond_range
@@ -16,16 +17,23 @@ from steadfit.inference.suspects import Suspects
 from steadfit.links import Link
 from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
+from steadfit.model import fills
+from steadfit.model.blame import in_users_cells
 from steadfit.model.diagnosis import Diagnosis, Expand, RowResults, uncrossed
 from steadfit.model.inputs import Origin
-from steadfit.model.training import Training, judged
+from steadfit.model.training import Training, judged, nearest_middle
 from steadfit.penalties import Penalty
 from steadfit.settings import check_number
 from steadfit.solvers.solution import Solution
-from steadfit.terms.encoding import Encoding
+from steadfit.terms.encoding import Encoding, numbered
 from steadfit.tuning.selection import Compared
 
 Found = TypeVar("Found")
+# A pickle is to be about as small as a model file, so it holds no residuals of more rows than this.
+MOST_PICKLED_ROWS = 5_000
+_NOT_PICKLED = Unavailable(
+    f"A pickle holds no residuals, weights or leverage of over {MOST_PICKLED_ROWS:,} rows; read them before."
+)
 
 
 @dataclass(frozen=True)
@@ -45,9 +53,15 @@ class Findings:
 class KeptRows:
     """The per-row results that a pickle holds in place of the training rows."""
 
-    per_row: RowResults
+    per_row: RowResults | None
     leverage: Floats | Unavailable
     suspects: Suspects
+    packed_mask: np.ndarray
+    rows: int
+
+
+class UnavailableError(ValueError, AttributeError):
+    """Also an AttributeError, so that `hasattr`, `dir` and notebooks pass over the attribute."""
 
 
 @dataclass(kw_only=True)
@@ -70,9 +84,30 @@ class FittedModel:
     findings: Findings | None = field(default=None, repr=False)
     training: Training | None = field(default=None, repr=False, compare=False)
     kept_rows: KeptRows | None = field(default=None, repr=False, compare=False)
+    cells_at: Callable[[Indices], Any] | None = field(default=None, repr=False, compare=False)
 
     def predict(self, X: Any) -> Floats:
+        """X is the matrix, here and below. `matrix` makes it from what the user gave."""
         raise NotImplementedError
+
+    def matrix(self, given: Any) -> Any:
+        return self.encoding.matrix(given) if self.encoding else given
+
+    def count_as_missing(self, low: Floats, high: Floats) -> None:
+        """From now on, fill cells beyond these limits: one for each column of the matrix, not centred."""
+        self.encoding = self.encoding and self.encoding.limited(low, high)
+
+    def interval_for(self, given: Any, level: float) -> Floats:
+        """`predict_interval` from what the user gave, wider where more is filled than in the fitted rows."""
+        encoding = self.encoding
+        if not (encoding and encoding.filling):
+            return self.predict_interval(self.matrix(given), level)
+        cells = encoding.cells(given)
+        limits = self.predict_interval(encoding.expanded(encoding.filled(cells)), level)
+        if (variances := fills.fill_variances(encoding, self.central, cells)).any():
+            band, extra = available(self.band), np.maximum(variances - self._usual_variances.sum(), 0.0)
+            limits = fills.widened(limits, extra, level).clip(band.floor, band.ceiling)
+        return limits
 
     def expand(self, rows: Rows) -> Rows:
         """From centred input columns to the design that was solved."""
@@ -87,12 +122,20 @@ class FittedModel:
         """For each row, the column that lies furthest outside the sound training rows' range, or −1."""
         ranges, free = self.ranges, np.ones(int(self.origin.intercept))
         low, high = (np.append(free, ends - self.origin.x) for ends in (ranges.low, ranges.high))
+        for block in self.encoding.blocks if self.encoding else ():
+            if block.kind == "curve":  # Its straight part speaks for it.
+                low[len(free) :][block.span], high[len(free) :][block.span] = -LARGEST, LARGEST
         columns = np.concatenate(list(self._centred(X).map(partial(beyond_range, low, high))))
         return np.maximum(columns - len(free), -1)
 
     @property
     def names(self) -> list[str]:
-        return self.encoding.names if self.encoding else [f"x{at + 1}" for at in range(len(self.origin.x))]
+        return self.encoding.names if self.encoding else numbered(len(self.origin.x))
+
+    @property
+    def cell_names(self) -> list[str]:
+        """The columns in which suspects are blamed: those of the matrix, unless there are terms."""
+        return self.encoding.cell_names if self.encoding and self.encoding.formula else self.names
 
     @property
     def scale(self) -> float:
@@ -124,29 +167,33 @@ class FittedModel:
 
     @property
     def per_row(self) -> RowResults:
-        return (self.kept_rows or self._diagnosis).per_row
+        return available((self.kept_rows or self._diagnosis).per_row or _NOT_PICKLED)
 
     @property
     def leverage(self) -> Floats:
         return available((self.kept_rows or self._diagnosis).leverage)
 
-    @property
+    @cached_property
     def suspects(self) -> Suspects:
-        return (self.kept_rows or self._diagnosis).suspects
+        found = (self.kept_rows or self._diagnosis).suspects
+        if not (self.cells_at and self.encoding and found.listed):
+            return found
+        context = self.cells_at, self.counts.rows, self.encoding, self.central, self.scale
+        return replace(found, listed=in_users_cells(found.listed, *context))
 
     @property
     def inlier_mask(self) -> Mask:
         """A Dask array, not yet computed, if the rows were partitioned."""
-        training = self.training
-        if training is None:
-            return self.per_row.inlier_mask
+        if self.kept_rows:
+            return np.unpackbits(self.kept_rows.packed_mask, count=self.kept_rows.rows).astype(bool)
+        training = self._diagnosis.training
         if lazily := getattr(training.rows, "per_row", None):
             return lazily(partial(judged, training.survey.sound.judge))
         return training.sound_mask.copy()
 
     def bare(self) -> Self:
         """A copy that only predicts, and so is cheap to send to workers."""
-        return replace(self, findings=None, training=None, kept_rows=None)
+        return replace(self, findings=None, training=None, kept_rows=None, cells_at=None)
 
     def for_saving(self) -> Self:
         """A copy of plain data, without training rows or per-row results."""
@@ -158,7 +205,10 @@ class FittedModel:
             return vars(self)
         copy, found = self.for_saving(), self._diagnosis
         if self.training.in_memory:
-            copy.kept_rows = KeptRows(found.per_row, found.leverage, found.suspects)
+            mask = self.inlier_mask
+            few = len(mask) <= MOST_PICKLED_ROWS
+            per_row, leverage = (found.per_row, found.leverage) if few else (None, _NOT_PICKLED)
+            copy.kept_rows = KeptRows(per_row, leverage, self.suspects, np.packbits(mask), len(mask))
         return vars(copy)
 
     @cached_property
@@ -166,6 +216,17 @@ class FittedModel:
         if self.training is None:
             raise AttributeError("Results for the training rows are not saved with a model; fit it again.")
         return Diagnosis(self.training, self.bare().expand)
+
+    @cached_property
+    def _usual_variances(self) -> Floats:
+        assert self.encoding
+        return fills.usual_variances(self.encoding, self.central)
+
+    def central(self, X: Any) -> Floats:
+        """Of several levels, the prediction nearest the median."""
+        found = self.predict(X)
+        levels = self.loss.levels if isinstance(self.loss, Levelled) else []
+        return found.T[nearest_middle(levels)] if found.ndim == 2 else found
 
     def _centred(self, X: Any) -> Rows:
         X = matrix(X)
@@ -194,7 +255,7 @@ def shared_fields(training: Training) -> dict[str, Any]:
 
 def available(found: Found | Unavailable) -> Found:
     if isinstance(found, Unavailable):
-        raise ValueError(found.reason)
+        raise UnavailableError(found.reason)
     return found
 
 
@@ -238,12 +299,13 @@ class LinearModel(FittedModel):
 
     @cached_property
     def uncertainty(self) -> Uncertainty | Unavailable:
-        if self.findings and self.findings.uncertainty:
-            return self.findings.uncertainty
-        return self._diagnosis.uncertainty(self._restated)
-
-    def conf_int(self, level: float = 0.95) -> Floats:
-        return available(self.uncertainty).interval(level)
+        if self.findings:
+            return self.findings.uncertainty or Unavailable("The model file holds no standard errors.")
+        found, encoding = self._diagnosis.uncertainty(self._restated), self.encoding
+        if isinstance(found, Uncertainty) and encoding and encoding.filling and encoding.filling.gaps:
+            factor = fills.inflation(encoding, self._usual_variances, self.scale, self.counts.rows)
+            return replace(found, covariance=found.covariance * factor)
+        return found
 
     def _restated(self, coef: Floats) -> Floats:
         if not self.origin.intercept:

@@ -1,11 +1,12 @@
 """From checked arrays to centred rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import ROUNDING, Floats, column_medians
+from steadfit.arrays import ROUNDING, Floats, Indices, column_medians
 from steadfit.data.base import Design, Source
 from steadfit.data.checks import is_sparse
 from steadfit.data.dense import DenseDesign
@@ -83,9 +84,11 @@ class Prepared:
     weighted: Source
     """Those with a positive weight."""
     encoding: Encoding | None = None
-    """What was learnt about the columns of a frame or file."""
+    """From the caller's columns to the matrix."""
     blocks: tuple[Block, ...] = ()
     """The columns that share a penalty of their own. All others are plain numbers."""
+    cells_at: Callable[[Indices], Any] | None = None
+    """The input cells of some rows, given in order, where the matrix holds terms or fills instead."""
 
     @property
     def passes(self) -> int | None:

@@ -95,6 +95,7 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: KernelSettings) -> KernelM
         weights=coef[..., 1:] @ basis.whitener,
         intercept=coef[..., 0] + data.origin.y,
         encoding=data.encoding,
+        cells_at=data.cells_at,
         **shared_fields(training),
     )
 

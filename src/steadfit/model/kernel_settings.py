@@ -1,6 +1,6 @@
 """What a user can ask of a kernel fit, checked once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -50,8 +50,11 @@ class KernelSettings:
         open_rank, tuned = (isinstance(given, str) and given == "auto" for given in (rank, gamma))
         if not (open_rank or (isinstance(rank, Integral) and 1 <= int(rank) <= MOST_RANK)):
             raise ValueError(f'rank must be "auto" or a whole number from 1 to {MOST_RANK}; got {rank!r}.')
+        settings = Settings.of(loss, standardize=False, **shared)
+        if settings.filling and np.ndim(gamma):  # One value for each column leaves no room for more columns.
+            settings = replace(settings, filling=replace(settings.filling, effects=False))
         return cls(
-            Settings.of(loss, standardize=False, **shared),
+            settings,
             Kernel(kernel, 1.0 if tuned else gamma, int(degree), float(coef0)),
             tuned,
             None if open_rank else int(rank),

@@ -21,7 +21,7 @@ LARGEST_SYSTEM = 10_000
 def fit(X: Any, y: Any, sample_weight: Any, settings: Settings) -> LinearModel:
     data = prepare(X, y, sample_weight, settings)
     model = LinearModel.of(trained(data, settings))
-    model.encoding = data.encoding
+    model.encoding, model.cells_at = data.encoding, data.cells_at
     return model
 
 

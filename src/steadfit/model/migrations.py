@@ -45,6 +45,8 @@ def _from_version_1(value: Any, key: str = "") -> Any:
             return {name: _argument_1(item) for name, item in value["items"]}
     dropped = ("type", "duals", "training", "kept_rows")
     fields = {name: _from_version_1(item, name) for name, item in value.items() if name not in dropped}
+    if kind == "Encoding":
+        fields.update(columns=fields.pop("terms"), given=[])
     return fields | _CONSTANTS_1.get(kind, {}) | ({"kind": _KINDS_1[kind]} if kind in _KINDS_1 else {})
 
 

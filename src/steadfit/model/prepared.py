@@ -9,24 +9,40 @@ from steadfit.links import Identity
 from steadfit.model.inputs import Labelled, Origin, Prepared
 from steadfit.model.scan import Counted, sampled
 from steadfit.model.settings import Settings
+from steadfit.terms.encoding import Encoding
 
 
 def prepare(X: Any, y: Any, sample_weight: Any, settings: Settings, as_given: bool = False) -> Prepared:
-    """X is an array, a sparse matrix, a Dask array or frame, or partitions that hold their own y.
+    """X is an array, a sparse matrix, named columns, a Dask collection, or partitions with their own y.
 
-    `as_given` is scikit-learn's convention: weights are not rescaled, and every column is a number.
+    `as_given` is scikit-learn's convention: weights are not rescaled, and every cell is a number.
     """
     if is_dask(X):
         X = Counted.of(X, y, sample_weight)
     if isinstance(X, Counted):
         return sampled(X, settings, as_given)
-    encoding = X.encoding if isinstance(X, Labelled) else None
-    X = matrix(encoding.matrix(X.columns) if encoding else X)
-    y, weights = targets_and_weights(y, sample_weight, X.shape[0])
+    policy = None if as_given else settings.filling
+    fill = policy is not None
+    if not isinstance(X, Labelled):
+        X = matrix(X, gaps=fill)
+    count = len(next(iter(X.columns.values()))) if isinstance(X, Labelled) else X.shape[0]
+    y, weights = targets_and_weights(y, sample_weight, count)
     if sample_weight is not None and not as_given:
         weights = as_frequencies(weights)
     settings.link.check_target(y[weights > 0] if sample_weight is not None else y)
+    if isinstance(X, Labelled):
+        encoding, cells = X.encoding, X.encoding.cells(X.columns, gaps=fill)
+    else:
+        encoding = Encoding.of_array(X.shape[1], settings.formula)
+        cells = encoding.cells(X, gaps=fill) if settings.formula else X
+    encoding = encoding.trained(cells, y, weights, policy)
+    if encoding.changes_cells:
+        cells = cells.copy() if cells is X else cells  # They are kept, and the caller may write to X.
+    X = encoding.expanded(encoding.filled(cells)) if encoding.changes_cells else cells
     origin = Origin.of(X, y, weights, settings.fit_intercept, isinstance(settings.link, Identity))
     rows = origin.rows(X, y, weights)
     weighted = rows if weights.all() else rows.take(np.flatnonzero(weights))
-    return Prepared(origin, rows, weighted, encoding, encoding.blocks if encoding else ())
+    cells_at = cells.__getitem__ if encoding.changes_cells else None
+    return Prepared(
+        origin, rows, weighted, encoding if encoding.columns or fill else None, encoding.blocks, cells_at
+    )

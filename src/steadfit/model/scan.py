@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from steadfit.arrays import Indices
-from steadfit.data.checks import matrix
+from steadfit.data.checks import is_sparse
 from steadfit.data.cluster import Runner, later
+from steadfit.data.kinds import Categories
 from steadfit.data.lazy import Part, parts_of
 from steadfit.data.partitioned import Partitioned, Partitions
 from steadfit.data.rows import Rows, sample_indices
@@ -19,7 +21,9 @@ from steadfit.model.inputs import CENTRE_SAMPLE, Origin, Prepared
 from steadfit.model.settings import Settings
 from steadfit.solvers.problem import SCALE_SAMPLE
 from steadfit.solvers.solve import rehearsal_size
-from steadfit.terms.encoding import MAX_LEVELS, Encoding
+from steadfit.terms.columns import MAX_LEVELS, Column, level_weights
+from steadfit.terms.encoding import Encoding
+from steadfit.terms.parser import Formula
 from steadfit.tuning.sample import sample_size
 
 # Diagnostics look at this many rows; holding them from the start saves a pass.
@@ -39,18 +43,20 @@ class Tally:
     columns: int
     levels: Levels
     """The weight of each level in each column of text, until there are too many for a category."""
+    gaps: bool
+    """Whether a number is missing."""
 
     @classmethod
     def of(cls, part: Part) -> "Tally":
-        used, levels = part.weighted(), {}
-        for name, cells in used.X.items() if isinstance(used.X, dict) else ():
-            if cells.dtype == object:
-                codes = {label: code for code, label in enumerate(dict.fromkeys(cells))}
-                sums = np.bincount(np.fromiter(map(codes.get, cells), np.intp, len(cells)), used.weights)
-                levels[name] = _capped(Counter({k: sums[code] for k, code in codes.items() if k is not None}))
+        used = part.weighted()
+        named = used.X if isinstance(used.X, dict) else {}
+        text = {name: cells for name, cells in named.items() if cells.dtype == object}
+        levels = {name: _capped(level_weights(cells, used.weights)) for name, cells in text.items()}
+        arrays = [named[name] for name in named if name not in text] if named else [used.X]
+        gaps = any((cells != cells).any() for cells in (X.data if is_sparse(X) else X for X in arrays))
         columns = len(part.X) if isinstance(part.X, dict) else part.X.shape[1]
         weight, highest = float(used.weights.sum()), float(used.y.max(initial=-np.inf))
-        return cls([len(part)], [len(used)], weight, highest, columns, levels)
+        return cls([len(part)], [len(used)], weight, highest, columns, levels, gaps)
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
@@ -63,6 +69,7 @@ class Tally:
                 name: _capped(self.levels.get(name, Counter()) + other.levels.get(name, Counter()))
                 for name in self.levels | other.levels
             },
+            self.gaps or other.gaps,
         )
 
     @property
@@ -92,13 +99,20 @@ class Counted:
         parts = parts_of(X, y, sample_weight, runner)
         return cls(parts, runner, runner.run([Tally.of] * len(parts), parts, Tally.__add__)[0])
 
-    def encoding_for(self, sample: Part, as_given: bool) -> Encoding | None:
+    def encoding_for(self, sample: Part, formula: Formula | None, as_given: bool) -> Encoding:
         if not isinstance(sample.X, dict):
-            return None
+            return Encoding.of_array(sample.X.shape[1], formula)
         if as_given:
             return Encoding.of_numbers(sample.X)
-        learnt = self.encoding or Encoding.learn(sample.X, sample.y, sample.weights)
-        return _with_all_levels(learnt, self.tally.levels)
+        learnt = self.encoding or Encoding.learn(sample.X, sample.y, sample.weights, formula=formula)
+        # The sample tells what a column means, but only all rows show its rare levels.
+        columns = tuple(
+            Column.category(c.name, self.tally.levels[c.name], isinstance(sample.X[c.name], Categories))
+            if c.levels
+            else c
+            for c in learnt.columns
+        )
+        return replace(learnt, columns=columns)
 
 
 def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
@@ -112,16 +126,21 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
     positions = _positions(count, tally.width + settings.fit_intercept, settings.seed)
     sample = Part.joined(counted.gather(positions, _taken))
     settings.link.check_target(np.append(sample.y, tally.highest_y))
-    encoding = data.encoding_for(sample, as_given)
-
+    encoding = data.encoding_for(sample, settings.formula, as_given)
+    policy = None if as_given else settings.filling
+    fill = policy is not None
     weight_unit = 1.0 if as_given else min(tally.weight / count, 1.0)
-    X = encoding.matrix(sample.X) if encoding else sample.X
     try:
-        X = matrix(X)
+        cells = encoding.cells(sample.X, gaps=fill)
+        encoding = encoding.trained(cells, sample.y, sample.weights, policy)
+        X = encoding.expanded(encoding.filled(cells))
     except ValueError:
         # Only the partition knows the row's number.
-        runner.run([partial(_check, encoding, first) for first in everything.firsts[:-1]], parts)
+        runner.run([partial(_check, encoding, fill, first) for first in everything.firsts[:-1]], parts)
         raise
+    if (filling := encoding.filling) and (filling.gaps or tally.gaps) and len(positions) < count:
+        counts = runner.run([partial(_gap_counts, encoding)] * len(parts), counted.parts, add)[0]
+        encoding = replace(encoding, filling=filling.counted(counts))
     central = positions.searchsorted(sample_indices(count, CENTRE_SAMPLE))
     shift_y = isinstance(settings.link, Identity)
     origin = Origin.of(X[central], sample.y[central], np.ones(len(central)), settings.fit_intercept, shift_y)
@@ -132,8 +151,9 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
     rows = weighted = Partitioned(counted, read, weight, held, positions)
     if everything is not counted:
         rows = Partitioned(everything, read, weight, held.take(slice(0)), positions[:0])
-    blocks = encoding.blocks if encoding else ()
-    return Prepared(origin, rows, held if len(positions) == count else weighted, encoding, blocks)
+    cells_at = partial(_cells_at, encoding, everything) if encoding.changes_cells else None
+    used, kept = held if len(positions) == count else weighted, encoding if encoding.columns or fill else None
+    return Prepared(origin, rows, used, kept, encoding.blocks, cells_at)
 
 
 def _positions(count: int, width: int, seed: int) -> Indices:
@@ -148,40 +168,28 @@ def _positions(count: int, width: int, seed: int) -> Indices:
     return np.unique(np.concatenate([sample_indices(count, *draw) for draw in draws]))
 
 
-def _with_all_levels(encoding: Encoding, levels: Levels) -> Encoding:
-    """The sample tells what a column means, but only all rows show its rare levels."""
-    terms = list(encoding.terms)
-    for at, term in enumerate(terms):
-        if term.kind == "category":
-            seen = levels[term.name]
-            if len(seen) > MAX_LEVELS:
-                raise ValueError(
-                    f"Column {term.name!r} has over {MAX_LEVELS:,} levels, which is the limit. "
-                    "Leave it out or merge its rare levels."
-                )
-            labels, weight = sorted(seen), sum(seen.values())
-            terms[at] = replace(
-                term, levels=tuple(labels), shares=tuple(float(seen[k] / weight) for k in labels)
-            )
-    return replace(encoding, terms=tuple(terms))
-
-
 def _taken(part: Part, rows: Indices, first: int) -> Part:
     return part.take(rows)
 
 
-def _check(encoding: Encoding | None, first: int, part: Part) -> None:
-    matrix(encoding.matrix(part.X) if encoding else part.X, first)
+def _cells_at(encoding: Encoding, partitions: Partitions, rows: Indices) -> Any:
+    return encoding.cells(Part.joined(partitions.gather(rows, _taken)).X)
+
+
+def _check(encoding: Encoding, fill: bool, first: int, part: Part) -> None:
+    cells = encoding.cells(part.X, first, fill)
+    if encoding.filling or not fill:
+        encoding.expanded(encoding.filled(cells), first)
+
+
+def _gap_counts(encoding: Encoding, part: Part) -> Counter:
+    assert encoding.filling
+    return encoding.filling.counts(encoding.cells(part.X))
 
 
 def _read(
-    encoding: Encoding | None,
-    origin: Origin,
-    weight_unit: float,
-    part: Part,
-    rows: slice | Indices,
-    first: int,
+    encoding: Encoding, origin: Origin, weight_unit: float, part: Part, rows: slice | Indices, first: int
 ) -> Rows:
     block = part.take(rows)
-    X = matrix(encoding.matrix(block.X) if encoding else block.X, first + getattr(rows, "start", 0))
+    X = encoding.matrix(block.X, first + getattr(rows, "start", 0))
     return origin.rows(X, block.y, block.weights / weight_unit)

@@ -4,8 +4,9 @@ The keys here are the format, whatever our classes and fields are called. If a f
 key: `key=("new_name", codec)`. A new field is `key=Maybe(codec, default)`, where the default gives what
 older files meant. Any other change needs a new version and a step in `migrations`.
 
-Dimensions: `columns` of the matrix; `inputs`, those and the intercept; `design`, the columns that were
-solved; `levels` of a quantile or expectile loss, if it has several.
+Dimensions: `cells`, the numbers and levels of a row; `columns` of the matrix;
+`inputs`, those and the intercept; `design`, the columns that were solved;
+`levels` of a quantile or expectile loss, if it has several.
 """
 
 from typing import Any, Literal
@@ -23,36 +24,81 @@ from steadfit.model.fitted import Findings, LinearModel
 from steadfit.model.inputs import Origin
 from steadfit.penalties import PENALTIES
 from steadfit.solvers.solution import Solution, Status
-from steadfit.terms.encoding import Encoding, Term
+from steadfit.terms.columns import Column, Kind
+from steadfit.terms.encoding import Encoding
+from steadfit.terms.filling import Filling, Gap
+from steadfit.terms.formula import Factor
+from steadfit.terms.joint import Joint
+from steadfit.terms.spline import Spline
 from steadfit.tuning.selection import Compared
 
 TEXT, TEXTS, COUNT, FLAG = Plain(str), Plain(tuple[str, ...]), Plain(int), Plain(bool)
 NUMBER = Array()
 
 
-def _term_sizes(term: Term) -> Sizes:
-    if (term.kind == "category") != bool(term.levels) or len(term.levels) != len(term.shares):
-        raise ValueError(f"the levels of {term.name!r} do not fit its kind or shares")
+def _column_sizes(column: Column) -> Sizes:
+    if (column.kind == "category") != bool(column.levels) or len(column.levels) != len(column.shares):
+        raise ValueError(f"the levels of {column.name!r} do not fit its kind or shares")
     return {}
+
+
+def _encoding_sizes(encoding: Encoding) -> Sizes:
+    if encoding.given and not set(encoding.given) >= {*encoding.inputs, *encoding.left_out}:
+        raise ValueError("a column is not among those that were given")
+    for factor in (factor for term in encoding.formula for factor in term):
+        if factor.bent != bool(factor.spline) or (
+            encoding.places[factor.column][0].levels and not factor.plain
+        ):
+            raise ValueError(f"the term {factor.name} is incomplete")
+    return {"cells": len(encoding.cell_names), "columns": len(encoding.names)}
 
 
 def _levels(loss: Loss) -> Sizes:
     return {"levels": len(loss.levels) if isinstance(loss, Levelled) and np.ndim(loss.level) else None}
 
 
-TERM = Record(
-    Term,
-    _term_sizes,
-    name=TEXT,
-    kind=Plain(Literal["number", "date", "category"]),
-    levels=TEXTS,
-    shares=Plain(tuple[float, ...]),
+COLUMN = Record(
+    Column, _column_sizes, name=TEXT, kind=Plain(Kind), levels=TEXTS, shares=Plain(tuple[float, ...])
+)
+SPLINE = Record(
+    Spline,
+    lambda spline: {"pieces": 2 + len(spline.knots)},
+    low=NUMBER,
+    high=NUMBER,
+    knots=Array("_"),
+    weights=Array("pieces _"),
+)
+FACTOR = Record(
+    Factor,
+    column=TEXT,
+    function=Plain(Literal["", "log", "sqrt"]),
+    power=NUMBER,
+    bent=FLAG,
+    spline=Maybe(SPLINE),
+)
+JOINT = Record(
+    Joint,
+    columns=Array("joint", below="cells"),
+    **dict.fromkeys(("low", "high", "means", "scales", "missing"), Array("joint")),
+    precision=Array("joint joint"),
+    rows=COUNT,
+)
+FILLING = Record(
+    lambda joint, **rest: Filling(source=joint, **rest),
+    lambda filling: {"ends": 2},
+    medians=Array("cells"),
+    joint=JOINT,
+    gaps=Many(Record(Gap, column=Array(below="cells"), code=Maybe(NUMBER), count=COUNT, effect=FLAG)),
+    limits=Maybe(Array("ends cells")),
 )
 ENCODING = Record(
     Encoding,
-    lambda encoding: {"columns": len(encoding.names)},
-    terms=Many(TERM),
+    _encoding_sizes,
+    columns=Many(COLUMN),
     left_out=Plain(dict[str, str]),
+    given=TEXTS,
+    terms=("formula", Maybe(Many(Many(FACTOR)), ())),
+    filling=Maybe(FILLING),
 )
 UNAVAILABLE = Record(Unavailable, reason=TEXT)
 TREND = Record(Trend, column=Maybe(Array(below="inputs")), knots=Array("knots"), logs=Array("knots"))

@@ -12,6 +12,8 @@ from steadfit.losses import Loss, as_loss
 from steadfit.penalties import Penalty, as_penalty
 from steadfit.settings import check_number
 from steadfit.solvers.solve import MAX_ITER, TOL
+from steadfit.terms.filling import Policy
+from steadfit.terms.parser import Formula
 from steadfit.tuning.space import Space
 
 
@@ -35,6 +37,9 @@ class Settings:
     max_iter: int
     seed: int
     progress: Callable[[str], None]
+    filling: Policy | None = None
+    """None refuses missing cells."""
+    formula: Formula | None = None
 
     @classmethod
     def of(
@@ -51,6 +56,8 @@ class Settings:
         tol: Any = TOL,
         max_iter: Any = MAX_ITER,
         random_state: Any = 0,
+        missing: Any = "fill",
+        terms: Any = None,
         progress: Callable[[str], None] = silently,
     ) -> "Settings":
         """From the parameters of `RobustRegressor`."""
@@ -60,13 +67,18 @@ class Settings:
             check_number("sigma", sigma)
         if not isinstance(max_iter, Integral) or int(max_iter) < 1:
             raise ValueError(f"max_iter must be a whole number of at least 1; got {max_iter!r}.")
+        if not (isinstance(missing, str) and missing in ("fill", "refuse")):
+            raise ValueError(f'missing must be "fill" or "refuse"; got {missing!r}.')
         named = None if _is_auto(loss) else as_loss(loss)
+        rejects = named is None if _is_auto(reject) else _flag("reject", reject)
+        # A prior with one value for each column leaves no room for more columns.
+        policy = Policy(any_code=rejects, effects=not np.ndim(getattr(penalty, "prior", 0)))
         return cls(
             named,
             as_penalty(penalty),
             None if _is_auto(alpha) else float(alpha),
             as_link(link),
-            named is None if _is_auto(reject) else _flag("reject", reject),
+            rejects,
             None if sigma is None else float(sigma),
             _flag("fit_intercept", fit_intercept),
             _flag("standardize", standardize),
@@ -74,6 +86,8 @@ class Settings:
             int(max_iter),
             _seed(random_state),
             progress,
+            policy if missing == "fill" else None,
+            None if terms is None else Formula.of(terms),
         )
 
     @property

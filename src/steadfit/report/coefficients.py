@@ -2,46 +2,67 @@
 
 import numpy as np
 
+from steadfit.arrays import Indices
 from steadfit.inference.results import Uncertainty
 from steadfit.model.fitted import LinearModel
 from steadfit.report.account import Account
 from steadfit.report.section import Section
-from steadfit.report.words import digits_for, number, several_levels
+from steadfit.report.words import digits_for, listed, number, several_levels
+from steadfit.terms.columns import Column
 
 
 def coefficient_sections(model: LinearModel, account: Account, confidence: float, most: int) -> list[Section]:
     """One section, or one for each level of the loss."""
     titles = [f"Coefficients at level {level:g}" for level in several_levels(model.loss)] or ["Coefficients"]
-    found = [Section(title, [], _table(model, at, confidence, most)) for at, title in enumerate(titles)]
+    places = _listed_places(model)
+    found = [
+        Section(title, [], _table(model, at, confidence, places[:most])) for at, title in enumerate(titles)
+    ]
     if model.link.name != "identity":
         found[0].paragraphs.append(f"These add up to the {model.link.name} of {account.target}.")
-    if (unlisted := len(model.stated_names) - most) > 0:
+    if (unlisted := len(places) - most) > 0:
         found[-1].after.append(f"{unlisted:,} more are in {'--json' if account.source else 'coef_'}.")
     found[-1].after += _remarks(model)
     return found
 
 
-def _table(model: LinearModel, at: int, confidence: float, most: int) -> list[list[str]]:
-    estimates, known = np.atleast_2d(model.stated)[at, :most], model.uncertainty
+def _table(model: LinearModel, at: int, confidence: float, shown: Indices) -> list[list[str]]:
+    estimates, known = np.atleast_2d(model.stated)[at, shown], model.uncertainty
     header, cells = ["", "estimate"], [[number(estimate, 5)] for estimate in estimates]
     if isinstance(known, Uncertainty):
         header += ["std. error", f"{100 * confidence:g}% from", "to", "p"]
         errors, p_values = np.atleast_2d(known.standard_errors)[at], np.atleast_2d(known.p_values)[at]
-        bounds = known.interval(confidence).reshape(-1, len(errors), 2)[at]
-        cells = [_with_interval(*each) for each in zip(estimates, errors, bounds, p_values, strict=False)]
+        bounds = known.interval(confidence).reshape(-1, len(errors), 2)[at, shown]
+        errors, p_values = errors[shown], p_values[shown]
+        cells = [_with_interval(*each) for each in zip(estimates, errors, bounds, p_values, strict=True)]
         if _shrunk(model):
             header.insert(2, "unpenalised")
-            for row, centre, error in zip(cells, np.atleast_2d(known.centre)[at], errors, strict=False):
+            for row, centre, error in zip(cells, np.atleast_2d(known.centre)[at, shown], errors, strict=True):
                 row.insert(1, number(centre, digits_for(centre, error)))
-    terms = model.encoding.terms if model.encoding else ()
-    labels = {term.name: f"{term.name} (per day)" for term in terms if term.kind == "date"}
-    references = {term.names[term.reference] for term in terms if term.levels and model.origin.intercept}
+    first, encoding = int(model.origin.intercept), model.encoding
+    labels = {column.name: f"{column.name} (per day)" for column in _dates(model)}
+    references = encoding.layout.references if encoding and first else set()
     reference = ["reference", *[""] * (len(header) - 2)]
-    named = zip(model.stated_names, cells, strict=False)
+    names = model.stated_names
     return [
         header,
-        *([labels.get(name, name), *(reference if name in references else row)] for name, row in named),
+        *(
+            [labels.get(names[place], names[place]), *(reference if place - first in references else row)]
+            for place, row in zip(shown, cells, strict=True)
+        ),
     ]
+
+
+def _listed_places(model: LinearModel) -> Indices:
+    """Among the stated coefficients. Those that bend a curve mean nothing one by one."""
+    shown = np.ones(len(model.stated_names), bool)
+    for block in model.encoding.blocks if model.encoding else ():
+        shown[int(model.origin.intercept) :][block.span] = block.kind != "curve"
+    return np.flatnonzero(shown)
+
+
+def _dates(model: LinearModel) -> list[Column]:
+    return [column for column in model.encoding.columns if column.kind == "date"] if model.encoding else []
 
 
 def _with_interval(estimate: float, error: float, bounds: np.ndarray, p: float) -> list[str]:
@@ -52,12 +73,11 @@ def _with_interval(estimate: float, error: float, bounds: np.ndarray, p: float) 
 
 def _remarks(model: LinearModel) -> list[str]:
     known, remarks = model.uncertainty, []
-    if (
-        model.origin.intercept
-        and model.encoding
-        and any(term.kind == "date" for term in model.encoding.terms)
-    ):
+    if model.origin.intercept and _dates(model):
         remarks.append("Days count from 1970-01-01.")
+    terms = model.encoding.formula if model.encoding else ()
+    if curves := list(dict.fromkeys(factor.name for term in terms for factor in term if factor.bent)):
+        remarks.append(f"For {listed(curves)} only the straight part is shown, which is the average slope.")
     if not isinstance(known, Uncertainty):
         return [*remarks, known.reason]
     if np.isnan(known.standard_errors).any():
@@ -75,4 +95,6 @@ def _shrunk(model: LinearModel) -> bool:
     """Whether an estimate lies visibly off the centre of its interval."""
     if not (isinstance(known := model.uncertainty, Uncertainty) and np.any(model.alpha)):
         return False
-    return bool(np.any(np.abs(known.centre - model.stated) > 0.25 * known.standard_errors))
+    return bool(
+        (np.abs(known.centre - model.stated) > 0.25 * known.standard_errors)[..., _listed_places(model)].any()
+    )

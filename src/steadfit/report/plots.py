@@ -35,7 +35,7 @@ def plot_fit(model: Any, *, ax: Axes | None = None, target: str = "y") -> Axes:
     if len(curves) == 1 and not isinstance(fitted.band, Unavailable):
         low, high = fitted.predict_interval(grid, 0.9).T
         ax.fill_between(grid[:, 0], low, high, color=SOUND, alpha=0.15, linewidth=0, label="90% of new rows")
-    dated = fitted.encoding is not None and fitted.encoding.terms[0].kind == "date"
+    dated = any(column.kind == "date" for column in (fitted.encoding.columns if fitted.encoding else ()))
     if dated:
         ax.xaxis_date()
         ax.tick_params(axis="x", labelrotation=30)

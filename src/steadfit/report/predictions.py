@@ -2,17 +2,17 @@
 
 import csv
 import io
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from steadfit.arrays import Floats
-from steadfit.data.kinds import label_of
+from steadfit.data.kinds import Columns, is_missing, label_of
 from steadfit.model.fitted import FittedModel
 from steadfit.report.printable import inert
-from steadfit.report.words import cell_text, several_levels
+from steadfit.report.words import cell_text, number, several_levels
 from steadfit.tables.spellings import unify_spellings
 from steadfit.tables.table import Kinds, Table, quoted
 from steadfit.terms.encoding import Encoding
@@ -33,19 +33,25 @@ class Predictor:
     """The table's columns that are copied to the output."""
     file: str | None = None
     """Which of several files the table is, for a column of its own."""
+    fill: bool = True
+    """Whether missing cells are filled, if the model can do that."""
 
     @property
     def encoding(self) -> Encoding:
-        """The model's, under the table's names."""
-        terms = (self.model.encoding or Encoding.of_numbers(self.model.names)).terms
-        return Encoding(tuple(replace(term, name=self.spelled[term.name]) for term in terms))
+        """With a name for each column, even if the model was fitted to an array."""
+        encoding = self.model.encoding or Encoding(())
+        if encoding.columns:
+            return encoding
+        return replace(
+            encoding, columns=Encoding.of_numbers(self.model.cell_names[: len(self.spelled)]).columns
+        )
 
     @property
     def kinds(self) -> Kinds:
         """The columns to read, and how."""
         return {
             **dict.fromkeys(self.kept, "category"),
-            **{term.name: term.kind for term in self.encoding.terms},
+            **{self.spelled[column.name]: column.kind for column in self.encoding.columns},
         }
 
     @property
@@ -58,41 +64,93 @@ class Predictor:
 
     def __call__(self, table: Table) -> tuple[str, Counter[str]]:
         """The rows of CSV, and how many there are of each kind of doubt."""
-        for term in self.encoding.terms:
-            if term.levels:
-                unify_spellings(table, term.name, term.levels)
+        for column in self.encoding.columns:
+            if column.levels:
+                unify_spellings(table, self.spelled[column.name], column.levels)
         doubts: Counter[str] = Counter()
         parts = (table.take(slice(at, at + _ROWS_AT_ONCE)) for at in range(0, len(table), _ROWS_AT_ONCE))
         return "".join(self._rows(part, doubts) for part in parts), doubts
 
     def _rows(self, table: Table, doubts: Counter[str]) -> str:
-        model, encoding = self.model, self.encoding
-        matrix = encoding.matrix(table.columns)
-        complete = ~np.asarray(np.isnan(matrix).any(axis=1))
-        reasons = reasons_for_gaps(table, encoding.inputs, ~complete)
-        notes = [
-            [f"not predicted: {reasons[line]}"] if line in reasons else [] for line in table.lines.tolist()
-        ]
-        doubts["not predicted"] += len(reasons)
-        unseen = encoding.unseen(table.columns)
-        for name, affected in unseen.items():
-            for row in np.flatnonzero(affected & complete):
-                notes[row].append(f"unseen category: {name} = {quoted(table.columns[name][row])}")
-        doubts["unseen category"] += int(np.sum(np.any([*unseen.values()], axis=0) & complete))
+        model, encoding, given = self.model, self.encoding, self._given(table)
+        cells = encoding.cells(given)
+        refused = self._refused(table, cells)
+        rows = np.delete(np.arange(len(table)), list(refused))
+        notes: list[list[str]] = [[] for _ in range(len(table))]
+        for row, reason in refused.items():
+            notes[row].append(f"not predicted: {reason}")
+        doubts["not predicted"] += len(refused)
+        strays = {
+            fault.line: fault.problem for fault in table.faults if fault.column in self.spelled.values()
+        }
+        for row in rows[np.isin(table.lines[rows], list(strays))].tolist():
+            notes[row].append(strays[table.lines[row]])
 
         width = (len(several_levels(model.loss)) or 1) + 2 * bool(self.interval)
         values = np.full((len(table), width), "", object)
-        if complete.any():
-            matrix, rows = matrix if complete.all() else matrix[complete], np.flatnonzero(complete)
-            bounds = [model.predict_interval(matrix, self.interval)] if self.interval else []
-            values[complete] = np.column_stack([model.predict(matrix), *bounds])
-            for at, remark in _extrapolations(model, matrix):
-                notes[rows[at]].append(remark)
-                doubts["extrapolation"] += 1
+        if len(rows):
+            if refused:
+                given, cells = {name: column[rows] for name, column in given.items()}, cells[rows]
+            matrix = encoding.expanded(encoding.filled(cells))
+            X = given if model.encoding and model.encoding.columns else cells
+            bounds = [model.interval_for(X, self.interval)] if self.interval else []
+            values[rows] = np.column_stack([model.predict(matrix), *bounds])
+            for kind, remarks_by_row in (
+                ("filled", _fills(encoding, given, cells)),
+                ("unseen category", _unseen(encoding, given)),
+                ("extrapolation", _extrapolations(model, matrix)),
+            ):
+                for at, found in _by_row(remarks_by_row).items():
+                    notes[rows[at]].append(f"{kind}: {', '.join(found)}")
+                    doubts[kind] += 1
         copied = [_texts(table.columns[name]) for name in self.kept]
         remarks = [inert("; ".join(note)) if note else "" for note in notes]
         files = [[inert(self.file)] * len(table)] if self.file else []
         return _csv(zip(*files, table.lines.tolist(), *copied, *values.T.tolist(), remarks, strict=True))
+
+    def _given(self, table: Table) -> dict[str, np.ndarray]:
+        return {name: table.columns[spelled] for name, spelled in self.spelled.items()}
+
+    def _refused(self, table: Table, cells: Floats) -> dict[int, str]:
+        """Why each row that gets no prediction does not."""
+        encoding, names = self.encoding, list(self.spelled.values())
+        if self.fill and encoding.filling:
+            unusable = np.isin(table.lines, [fault.line for fault in table.faults if fault.column is None])
+        else:
+            unusable = np.logical_or.reduce([is_missing(table.columns[name]) for name in names])
+        reasons = reasons_for_gaps(table, names, unusable)
+        refused = {row: reasons[table.lines[row]] for row in np.flatnonzero(unusable).tolist()}
+        factors = dict.fromkeys(factor for term in encoding.formula for factor in term if not factor.plain)
+        filled = encoding.filled(cells) if factors else cells
+        for factor in factors:
+            own = filled[:, encoding.places[factor.column][1].start]
+            for row in np.flatnonzero(np.isnan(factor.along(own))).tolist():
+                refused.setdefault(row, factor.complaint(own[row]))
+        return refused
+
+
+def _by_row(remarks: Iterable[tuple[int, str]]) -> dict[int, list[str]]:
+    found = defaultdict(list)
+    for row, remark in remarks:
+        found[row].append(remark)
+    return found
+
+
+def _fills(encoding: Encoding, given: Columns, cells: Floats) -> Iterator[tuple[int, str]]:
+    if not encoding.filling:
+        return
+    holes = np.isnan(encoding.filling.marked(cells))
+    for name, (column, span) in encoding.places.items():
+        for row in np.flatnonzero(
+            is_missing(given[name]) if column.levels else holes[:, span.start]
+        ).tolist():
+            cell = np.nan if column.levels else cells[row, span.start]
+            yield row, name if np.isnan(cell) else f"{name} ({number(cell, 7)} counts as missing)"
+
+
+def _unseen(encoding: Encoding, given: Columns) -> Iterator[tuple[int, str]]:
+    for name, rows in encoding.unseen(given).items():
+        yield from ((row, f"{name} = {quoted(given[name][row])}") for row in np.flatnonzero(rows).tolist())
 
 
 def _extrapolations(model: FittedModel, matrix: Floats) -> Iterator[tuple[int, str]]:
@@ -100,7 +158,7 @@ def _extrapolations(model: FittedModel, matrix: Floats) -> Iterator[tuple[int, s
     for row in np.flatnonzero(outside >= 0).tolist():
         at = outside[row]
         cell, low, high = (cell_text(model, at, each[at]) for each in (matrix[row], ranges.low, ranges.high))
-        yield row, f"extrapolation: {names[at]} = {cell}, fitted from {low} to {high}"
+        yield row, f"{names[at]} = {cell}, fitted from {low} to {high}"
 
 
 def _texts(column: np.ndarray) -> list[str]:

@@ -1,6 +1,7 @@
 """The result of a fit for programs: what `steadfit fit --json` prints."""
 
 import math
+from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
@@ -11,15 +12,17 @@ from steadfit.model.fitted import FittedModel, LinearModel
 from steadfit.report.account import Account, Place
 from steadfit.report.suspects import subgroup_remark
 from steadfit.report.words import why_this_loss
+from steadfit.terms.columns import MISSING
 
 
 def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]:
     """Plain values only. A number that is not finite becomes None, which JSON can hold."""
     names, solution, noise = model.names, model.solution, model.noise
+    cell_names = model.cell_names
     suspects = [
         _place(account.locate(suspect.row))
         | {"observed": suspect.observed, "expected": suspect.expected, "scales": suspect.size}
-        | {"column": None if suspect.column is None else names[suspect.column]}
+        | {"column": None if suspect.column is None else cell_names[suspect.column]}
         | {"cell": suspect.cell, "plausible": suspect.plausible}
         for suspect in model.suspects.listed
     ]
@@ -53,9 +56,32 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
         "skipped_count": account.skipped_count,
         "skipped": [_place(place) | {"reason": reason} for place, reason in account.skipped.items()],
         "left_out": model.encoding.left_out if model.encoding else {},
+        "filled": filled_counts(model),
+        "codes": codes(model),
         "notes": account.notes,
     }
     return dict(_plain(found))
+
+
+def filled_counts(model: FittedModel) -> dict[str, int]:
+    """How many fitted cells of each column were missing, codes included. Those of a category go by weight."""
+    encoding, found = model.encoding, Counter[str]()
+    if not (encoding and encoding.filling):
+        return {}
+    for gap in encoding.filling.gaps:
+        found[encoding.cell_names[gap.column]] += gap.count
+    for column in encoding.columns:
+        if MISSING in column.levels:
+            found[column.name] = round(column.shares[column.levels.index(MISSING)] * model.counts.weight)
+    return dict((+found).most_common())
+
+
+def codes(model: FittedModel) -> list[dict[str, Any]]:
+    encoding = model.encoding
+    if not (encoding and encoding.filling):
+        return []
+    coded = [gap for gap in encoding.filling.gaps if gap.code is not None]
+    return [{"column": encoding.cell_names[g.column], "value": g.code, "rows": g.count} for g in coded]
 
 
 def kernel_facts(model: Any) -> dict[str, Any]:

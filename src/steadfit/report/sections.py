@@ -5,7 +5,7 @@ import numpy as np
 from steadfit.model.fitted import FittedModel, LinearModel
 from steadfit.report.account import Account
 from steadfit.report.coefficients import coefficient_sections
-from steadfit.report.record import kernel_facts
+from steadfit.report.record import codes, filled_counts, kernel_facts
 from steadfit.report.section import Section
 from steadfit.report.suspects import suspects_section
 from steadfit.report.words import (
@@ -41,7 +41,7 @@ def sections(model: FittedModel, account: Account, level: float, most: int) -> l
 
 def _data(model: FittedModel, account: Account) -> Section:
     counts, encoding = model.counts, model.encoding
-    predictors = len(encoding.terms if encoding else model.names)
+    predictors = len(encoding.inputs if encoding else model.names)
     text = f"{counted(counts.rows, 'row')}, {counted(predictors, 'predictor')}"
     if counts.weight != counts.rows:
         text += f", total weight {number(counts.weight)}"
@@ -51,7 +51,22 @@ def _data(model: FittedModel, account: Account) -> Section:
     for name, reason in encoding.left_out.items() if encoding else ():
         by_reason.setdefault(reason, []).append(name)
     left_out = [f"Left out {listed(names)} ({reason})." for reason, names in by_reason.items()]
-    return Section("Data", [f"{text}.", *left_out, *account.notes])
+    return Section("Data", [f"{text}.", *left_out, *_gaps(model), *account.notes])
+
+
+def _gaps(model: FittedModel) -> list[str]:
+    if not (filled := filled_counts(model)) or not model.encoding:
+        return []
+    counts = listed([f"{name} ({count:,})" for name, count in filled.items()], 20)
+    said = [
+        f"Missing cells were filled from the rest of their row, or made a level of their category: {counts}."
+    ]
+    if found := codes(model):
+        each = [f"{number(c['value'], 7)} in {c['column']} ({counted(c['rows'], 'row')})" for c in found]
+        said.append(f"Taken for a code that means no value, being far off and repeated: {listed(each, 20)}.")
+    if effects := model.encoding.effects:
+        said.append(f"These have an effect of their own: {listed(model.names[-len(effects) :], 20)}.")
+    return said
 
 
 def _loss(model: FittedModel) -> Section:

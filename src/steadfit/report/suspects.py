@@ -1,12 +1,10 @@
 """The gross errors as a user sees them: where, how far off, and which cell to check."""
 
-import math
-
 from steadfit.inference.suspects import Suspect
 from steadfit.model.fitted import FittedModel
 from steadfit.report.account import Account
 from steadfit.report.section import Section
-from steadfit.report.words import cell_text, counted, digits_for, number
+from steadfit.report.words import blamed_cell, cell_text, counted, digits_for, number
 
 
 def suspects_section(model: FittedModel, account: Account, most: int) -> Section:
@@ -54,9 +52,7 @@ def subgroup_remark(model: FittedModel) -> str | None:
 def _row(model: FittedModel, account: Account, suspect: Suspect) -> list[str]:
     blamed, column = account.target, suspect.column
     if column is not None and suspect.cell is not None:
-        blamed = f"{model.names[column]} = {cell_text(model, column, suspect.cell)}"
-        if suspect.plausible is not None and math.isfinite(suspect.plausible):
-            blamed += f" (about {cell_text(model, column, suspect.plausible, 4)} would fit)"
+        blamed = blamed_cell(model, column, suspect.cell, suspect.plausible)
     digits = digits_for(suspect.expected, model.scale)
     values = [number(suspect.observed, max(digits, 7)), number(suspect.expected, digits)]
     return [str(account.locate(suspect.row)), *values, number(suspect.size, 2), blamed]

@@ -68,9 +68,22 @@ def listed(items: Sequence[str], most: int = 6) -> str:
 
 
 def cell_text(model: FittedModel, column: int, value: float, digits: int = 6) -> str:
-    """A predictor's value as the user wrote it: a date as a date."""
-    spans = model.encoding.spans() if model.encoding else ()
-    if any(term.kind == "date" and span.start == column for term, span in spans) and abs(value) < 3e6:
+    """A value in a column of the matrix as the user would write it: a date as a date."""
+    return _written(model, model.names[column], value, digits)
+
+
+def blamed_cell(model: FittedModel, column: int, cell: float, plausible: float | None) -> str:
+    """As in "area = 1200 (about 120 would fit)"."""
+    name = model.cell_names[column]
+    text = f"{name} is missing" if math.isnan(cell) else f"{name} = {_written(model, name, cell, 6)}"
+    if plausible is None or not math.isfinite(plausible):
+        return text
+    return f"{text} (about {_written(model, name, plausible, 4)} would fit)"
+
+
+def _written(model: FittedModel, name: str, value: float, digits: int) -> str:
+    place = model.encoding.places.get(name) if model.encoding else None
+    if place and place[0].kind == "date" and abs(value) < 3e6:
         return str(np.datetime64(math.floor(value), "D"))
     return number(value, digits)
 

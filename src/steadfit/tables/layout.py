@@ -20,7 +20,7 @@ from steadfit.tables.header import HeaderSearch
 from steadfit.tables.options import ReadOptions
 from steadfit.tables.shape import Shape, filled, is_value, is_word
 from steadfit.tables.table import line_ranges
-from steadfit.terms.encoding import MAX_COLUMNS
+from steadfit.terms.layout import MAX_COLUMNS
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from steadfit.data.kinds import categories, label_of
 from steadfit.tables.dialect import below_comments
 from steadfit.tables.formats import too_large
 from steadfit.tables.table import MAX_CELLS, Kinds, Table, quoted
-from steadfit.terms.encoding import MAX_COLUMNS
+from steadfit.terms.layout import MAX_COLUMNS
 
 _ROW = re.compile(r"[ \t]*[-+.\deE]+([ \t]+(qid|\d+):[-+.\deE]+)*[ \t]*(#.*)?")
 

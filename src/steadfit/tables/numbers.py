@@ -5,6 +5,7 @@ import unicodedata
 from typing import NamedTuple
 
 from steadfit.data.checks import LARGEST
+from steadfit.data.durations import duration_in
 
 _WRITTEN = re.compile(
     r"(?P<before>[-+(]?) ?(?P<currency>(?:R|US)?[$€£¥₹₩₽])? ?(?P<between>[-(]?)"
@@ -18,16 +19,6 @@ _SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
 _TRUTH = {"true": 1.0, "false": 0.0}
 # Footnote signs, and the letters of statistical offices: b for a break, e estimated, p provisional, …
 _FLAG = re.compile(r"(?<=[\d%])( ?[*#†‡]{1,3}| ?[(\[][a-z]{1,2}[)\]]| b?c?d?e?f?n?p?r?s?u?z?| ?[EPR])$")
-_CLOCK = re.compile(
-    r"(?:(?P<days>-?\d+) days?,? \+?)?(?P<hours>\d+):(?P<minutes>[0-5]\d)"
-    r"(?::(?P<seconds>[0-5]\d(?:[.,]\d+)?))? ?(?P<half>[AaPp][Mm])?"
-)
-_LAP = re.compile(r"(?P<minutes>\d+):(?P<seconds>[0-5]\d[.,]\d+)")
-_ISO_DURATION = re.compile(
-    r"P(?=T?\d)(?:(?P<days>\d+)D)?"
-    r"(?:T(?:(?P<hours>\d+)H)?(?:(?P<minutes>\d+)M)?(?:(?P<seconds>\d+(?:\.\d+)?)S)?)?"
-)
-_SECONDS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 
 
 class Reading(NamedTuple):
@@ -67,15 +58,11 @@ def read_number(text: str) -> Reading | None:
 
 def read_duration(text: str) -> Reading | None:
     """A duration, or a time since midnight. It counts days, as in a data frame."""
-    if not (match := _CLOCK.fullmatch(text) or _LAP.fullmatch(text) or _ISO_DURATION.fullmatch(text)):
+    if not (found := duration_in(text)):
         return None
-    parts = match.groupdict("")
-    counts = {name: float(parts[name].replace(",", ".")) for name in _SECONDS if parts.get(name)}
-    if half := parts.get("half"):
-        counts["hours"] = counts["hours"] % 12 + 12 * (half.lower() == "pm")
-    days = sum(_SECONDS[name] * count for name, count in counts.items()) / _SECONDS["days"]
+    days, short = found
     # A unit of its own keeps 59:30 from passing beside 1:02:10, where it means minutes and seconds.
-    return Reading(days, days, "days, from h:mm" if match.re is _CLOCK and not parts["seconds"] else "days")
+    return Reading(days, days, "days, from h:mm" if short else "days")
 
 
 def without_flag(text: str) -> str:

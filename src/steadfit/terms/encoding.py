@@ -1,73 +1,30 @@
-"""From named columns to the matrix that is fitted, the same way at fit and at predict."""
+"""From the user's table to the matrix that is fitted, the same way at fit and at predict.
 
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, Literal, Self
+table → cells (a column for each number and each level) → filled cells → matrix (the columns of the terms).
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices, Mask
-from steadfit.data.kinds import (
-    ISO_DATE,
-    TIME,
-    Categories,
-    Columns,
-    days,
-    is_missing,
-    is_number,
-    label_of,
-    suggestion,
-)
+from steadfit.arrays import Floats, Mask
+from steadfit.data import checks
+from steadfit.data.kinds import Categories, Columns, is_missing, label_of, suggestion
+from steadfit.data.rows import sample_indices
 from steadfit.terms import identifiers
 from steadfit.terms.blocks import Block
+from steadfit.terms.columns import UNSEEN, Column, meaning
+from steadfit.terms.filling import Filling, Gap, Policy
+from steadfit.terms.formula import Factor, Term
+from steadfit.terms.layout import Layout, check_cells, check_width, consecutive
+from steadfit.terms.parser import Formula
+from steadfit.terms.spline import Spline
 
-MAX_COLUMNS = 50_000
-MAX_LEVELS = 1_000
 MAX_LEVEL_CELLS = 500_000_000
-_MISSING, _UNSEEN = -1, -2
-
-
-@dataclass(frozen=True)
-class Term:
-    """One column of the user's table. A category has levels, and each level's share of the weight."""
-
-    name: str
-    kind: Literal["number", "date", "category"]
-    levels: tuple[str, ...] = ()
-    shares: tuple[float, ...] = ()
-
-    @property
-    def names(self) -> list[str]:
-        return [f"{self.name}={level}" for level in self.levels] or [self.name]
-
-    @property
-    def reference(self) -> int:
-        """The most common level, against which the others are shown."""
-        return int(np.argmax(np.round(self.shares, 12)))
-
-    def codes(self, column: np.ndarray) -> Indices:
-        position: dict[Any, int] = {level: code for code, level in enumerate(self.levels)}
-        position[None] = _MISSING
-        labels = column if column.dtype == object else map(label_of, column.tolist())
-        return np.fromiter((position.get(label, _UNSEEN) for label in labels), np.intp, len(column))
-
-    def numbers(self, column: np.ndarray) -> Floats:
-        if column.dtype == object:
-            column = self._from_text(column)
-        if (column.dtype.kind == "M") != (self.kind == "date") and not np.isnan(column).all():
-            raise ValueError(f"Column {self.name!r} does not hold {self.kind}s, as it did in the fit.")
-        return days(column) if column.dtype.kind == "M" else column
-
-    def _from_text(self, column: np.ndarray) -> np.ndarray:
-        fits = ISO_DATE.fullmatch if self.kind == "date" else is_number
-        for row, text in enumerate(column):
-            if text is not None and not fits(text):
-                raise ValueError(
-                    f"Column {self.name!r} holds {self.kind}s, but row {row} (from 0) has {text!r}. "
-                    "Correct that cell, or give the column a categorical type."
-                )
-        return np.array(column.tolist(), TIME if self.kind == "date" else np.float64)
+ROWS_FOR_KNOTS = 2_000
 
 
 @dataclass(frozen=True)
@@ -78,152 +35,206 @@ class Encoding:
     so that predictions would depend on which it was. `contrasts` gives the familiar coefficients back.
     """
 
-    terms: tuple[Term, ...]
+    columns: tuple[Column, ...]
+    """Those that are used. None are listed for an array whose columns are fitted as they are."""
     left_out: dict[str, str] = field(default_factory=dict)
+    given: tuple[str, ...] = ()
+    """All the columns of the caller's frame or array, in order."""
+    formula: tuple[Term, ...] = ()
+    """Without one, each column is a term."""
+    filling: Filling | None = None
+    """None refuses missing cells."""
 
     @classmethod
     def learn(
         cls,
-        columns: Columns,
+        table: Columns,
         target: Floats | None = None,
         weights: Floats | None = None,
-        keep: Collection[str] = (),
+        keep: Collection[str] | None = None,
+        formula: Formula | None = None,
     ) -> Self:
-        """Rows of zero weight do not count. The columns in `keep` are never taken for identifiers.
+        """What the columns mean. Rows of zero weight do not count.
 
+        The columns in `keep`, by default those of a categorical type, are never taken for identifiers.
         `target` only serves to tell a repeated row from another observation at the same predictors.
         """
-        _check_width(len(columns))
+        given, terms = tuple(table), formula.terms(list(table)) if formula else []
+        if keep is None:
+            keep = [name for name, cells in table.items() if isinstance(cells, Categories)]
+        kept = {*keep, *(formula.named if formula else ()), *given * (len(given) == 1)}
+        if terms:
+            table = {name: table[name] for name in dict.fromkeys(f.column for term in terms for f in term)}
+        check_width(len(table))
         if weights is not None and not (counted := weights > 0).all():
-            columns = {name: column[counted] for name, column in columns.items()}
+            table = {name: cells[counted] for name, cells in table.items()}
             target, weights = None if target is None else target[counted], weights[counted]
         beside = [] if target is None else [np.asarray(target, np.float64)]
-        rows = cache(lambda: identifiers.count_distinct([*columns.values(), *beside]))
-        terms, left_out = [], {}
-        for name, column in columns.items():
-            meaning = _meaning(name, column, weights, None if name in keep or len(columns) == 1 else rows)
-            if isinstance(meaning, Term):
-                terms.append(meaning)
-            else:
-                left_out[name] = meaning
-        if not terms:
+        rows = cache(lambda: identifiers.count_distinct([*table.values(), *beside]))
+        found = {name: meaning(name, table[name], weights, None if name in kept else rows) for name in table}
+        left_out = {name: reason for name, reason in found.items() if isinstance(reason, str)}
+        terms = [term for term in terms if not any(factor.column in left_out for factor in term)]
+        if len(left_out) == len(found) or (formula and not terms):
             reasons = "".join(f" {name!r} is {reason}." for name, reason in left_out.items())
             raise ValueError(f"X has no column to predict from.{reasons}")
-        _check_width(sum(len(term.levels) or 1 for term in terms))
-        return cls(tuple(terms), left_out)
+        columns = tuple(column for column in found.values() if isinstance(column, Column))
+        check_width(sum(column.width for column in columns))
+        return cls(columns, left_out, given, tuple(terms))
 
     @classmethod
     def of_numbers(cls, names: Collection[str]) -> Self:
-        return cls(tuple(Term(name, "number") for name in names))
+        return cls(tuple(Column(name, "number") for name in names))
 
-    @property
-    def names(self) -> list[str]:
-        """A name for each column of the matrix."""
-        return [name for term in self.terms for name in term.names]
+    @classmethod
+    def of_array(cls, width: int, formula: Formula | None) -> Self:
+        """Terms call its columns x1, x2, and so on."""
+        if formula is None:
+            return cls(())
+        check_width(width)
+        terms = formula.terms(given := numbered(width))
+        used = dict.fromkeys(factor.column for term in terms for factor in term)
+        return replace(cls.of_numbers(used), given=tuple(given), formula=tuple(terms))
+
+    def trained(self, cells: Any, y: Floats, weights: Floats, policy: Policy | None) -> Self:
+        """With the curves' knots and, if there is a policy for it, the filling learnt from these rows."""
+        if not weights.all():
+            cells, y, weights = (each[np.flatnonzero(weights)] for each in (cells, y, weights))
+        trained = self
+        if policy:
+            numbers = np.repeat([c.kind == "number" for c in self.columns], [c.width for c in self.columns])
+            filling = Filling.learn(cells, y, weights, numbers if self.columns else None, policy)
+            trained = replace(self, filling=filling)
+        if not self.formula:
+            return trained
+        sample, factors = trained.filled(cells[sample_indices(len(y), ROWS_FOR_KNOTS)]), {}
+        for factor in {factor for term in self.formula for factor in term}:
+            column, span = self.places[factor.column]
+            if column.levels and not factor.plain:
+                raise ValueError(f"terms: {factor.name} needs numbers, but {column.name!r} is a category.")
+            values = factor.along(sample[:, span.start])
+            spline = Spline.through(values[values == values]) if factor.bent else None
+            factors[factor] = replace(factor, spline=spline)
+        return replace(trained, formula=tuple(tuple(map(factors.__getitem__, term)) for term in self.formula))
+
+    @cached_property
+    def places(self) -> dict[str, tuple[Column, slice]]:
+        """Each column with its span of the cells."""
+        spans = consecutive([column.width for column in self.columns])
+        return {column.name: (column, span) for column, span in zip(self.columns, spans, strict=True)}
+
+    @cached_property
+    def layout(self) -> Layout:
+        terms = self.formula or tuple((Factor(column.name),) for column in self.columns)
+        return Layout(terms, self.places)
+
+    @cached_property
+    def cell_names(self) -> list[str]:
+        if not self.columns and self.filling:
+            return numbered(len(self.filling.medians))
+        return [name for column in self.columns for name in column.names]
 
     @property
     def inputs(self) -> list[str]:
         """The table's columns that are used."""
-        return [term.name for term in self.terms]
+        return list(self.places) or self.cell_names
+
+    @property
+    def effects(self) -> list[Gap]:
+        """The gaps whose columns end the matrix."""
+        return self.filling.effects if self.filling else []
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A name for each column of the matrix."""
+        ways = [(self.cell_names[gap.column], label_of(gap.code)) for gap in self.effects]
+        own = [f"{name}={code}" if code else f"{name} missing" for name, code in ways]
+        return [*(self.layout.names if self.formula else self.cell_names), *own]
+
+    @property
+    def changes_cells(self) -> bool:
+        """Whether the fitted matrix differs from the fitted cells."""
+        return bool(self.formula or (self.filling and self.filling.gaps))
 
     @property
     def blocks(self) -> tuple[Block, ...]:
-        return tuple(Block("levels", span) for term, span in self.spans() if term.levels)
+        return self.layout.blocks
 
-    def spans(self) -> Iterator[tuple[Term, slice]]:
-        """Each term with its columns of the matrix."""
-        stop = 0
-        for term in self.terms:
-            start, stop = stop, stop + (len(term.levels) or 1)
-            yield term, slice(start, stop)
+    def matrix(self, X: Any, first_row: int = 0) -> Any:
+        """From named columns or an array. `first_row` numbers the rows in messages."""
+        return self.expanded(self.filled(self.cells(X, first_row, self.filling is not None)), first_row)
 
-    def matrix(self, columns: Columns) -> Floats:
-        """Missing cells become NaN. An unseen level becomes the average of the levels that were seen."""
+    def cells(self, X: Any, first_row: int = 0, gaps: bool = True) -> Any:
+        """Missing numbers become NaN if `gaps` are allowed. An unseen level becomes the average level."""
+        if not isinstance(X, Mapping):
+            X = checks.matrix(X, first_row, gaps)
+            if self.given and self.inputs != list(self.given):
+                position = {name: at for at, name in enumerate(self.given)}
+                X = X[:, [position[name] for name in self.inputs]]
+            if self.formula and checks.is_sparse(X):
+                check_cells(X.shape[0] * X.shape[1])
+                return X.toarray()
+            return X
         for name in self.inputs:
-            if name not in columns:
-                raise ValueError(f"The model needs a column named {name!r}. {suggestion(name, columns)}")
-        rows = len(columns[self.terms[0].name])
-        widest = max(self.terms, key=lambda term: len(term.levels))
-        if rows * sum(len(term.levels) for term in self.terms) > MAX_LEVEL_CELLS:
+            if name not in X:
+                raise ValueError(f"The model needs a column named {name!r}. {suggestion(name, X)}")
+            if not gaps and (holes := is_missing(X[name])).any():
+                raise ValueError(
+                    f"X contains NaN or a missing value (first in column {name!r}, row "
+                    f"{first_row + holes.argmax()}, counting from 0); drop or mend such rows."
+                )
+        rows = len(X[self.columns[0].name])
+        widest = max(self.columns, key=lambda column: column.width)
+        if rows * sum(len(column.levels) for column in self.columns) > MAX_LEVEL_CELLS:
             raise ValueError(
                 f"Categories would expand to over {MAX_LEVEL_CELLS:,} cells, which is the limit. "
-                f"Leave out {widest.name!r} or merge some of its {len(widest.levels):,} levels."
+                f"Leave out {widest.name!r} or merge some of its {widest.width:,} levels."
             )
-        matrix = np.zeros((rows, len(self.names)), order="F")
-        for term, span in self.spans():
-            if term.kind != "category":
-                matrix[:, span.start] = term.numbers(columns[term.name])
+        cells = np.zeros((rows, len(self.cell_names)), order="F")
+        for column, span in self.places.values():
+            if not column.levels:
+                cells[:, span.start] = column.numbers(X[column.name])
                 continue
-            codes = term.codes(columns[term.name])
-            known = np.flatnonzero(codes >= 0)
-            matrix[known, span.start + codes[known]] = 1.0
-            matrix[codes == _UNSEEN, span] = term.shares
-            matrix[codes == _MISSING, span] = np.nan
-        return matrix
+            codes = column.codes(X[column.name])
+            known = np.flatnonzero(codes != UNSEEN)
+            cells[known, span.start + codes[known]] = 1.0
+            cells[codes == UNSEEN, span] = column.shares
+        return checks.matrix(cells, first_row, gaps)
 
-    def unseen(self, columns: Columns) -> dict[str, Mask]:
+    def filled(self, cells: Any) -> Any:
+        return self.filling.filled(cells) if self.filling else cells
+
+    def expanded(self, filled: Any, first_row: int = 0) -> Any:
+        return self.layout.matrix(filled, len(self.effects), first_row) if self.formula else filled
+
+    def limited(self, low: Floats, high: Floats) -> Self:
+        """With limits for each column of the matrix, beyond which a new cell counts as missing.
+
+        They are taken over for the columns that hold a number or a date as it was given.
+        """
+        if not self.filling:
+            return self
+        limits = np.array([low, high], np.float64)[:, : len(self.names) - len(self.effects)]
+        if self.columns:
+            given, limits = limits, np.full((2, len(self.cell_names)), [[-np.inf], [np.inf]])
+            for column, span in self.places.values():
+                if not column.levels and (own := self.layout.spans.get((Factor(column.name),))):
+                    limits[:, span] = given[:, own]
+        return replace(self, filling=replace(self.filling, limits=limits))
+
+    def unseen(self, table: Columns) -> dict[str, Mask]:
         """For each category with a level that the fit never saw, the rows that hold one."""
-        found = {t.name: t.codes(columns[t.name]) == _UNSEEN for t in self.terms if t.kind == "category"}
+        found = {
+            column.name: (column.codes(table[column.name]) == UNSEEN) & ~is_missing(table[column.name])
+            for column in self.columns
+            if column.levels
+        }
         return {name: rows for name, rows in found.items() if rows.any()}
 
     def contrasts(self, values: Floats) -> Floats:
-        """Restate [intercept, *slopes], along the first axis, against each category's most common level.
-
-        Predictions stay the same. A covariance matrix C becomes `contrasts(contrasts(C).T)`.
-        """
-        restated = np.array(values, np.float64)
-        for term, span in self.spans():
-            if term.levels:
-                reference = values[1 + span.start + term.reference]
-                restated[1 + span.start : 1 + span.stop] -= reference
-                restated[0] += reference
-        return restated
+        """See `Layout.contrasts`."""
+        return self.layout.contrasts(values)
 
 
-def _check_width(columns: int) -> None:
-    if columns > MAX_COLUMNS:
-        raise ValueError(f"X has {columns:,} columns, counting each level; the limit is {MAX_COLUMNS:,}.")
-
-
-def _meaning(
-    name: str, column: np.ndarray, weights: Floats | None, rows: Callable[[], int] | None
-) -> Term | str:
-    """The column's term, or the reason to leave it out. Without `rows` it is always kept."""
-    if column.dtype.kind == "M":
-        return Term(name, "date")
-    if column.dtype != object:
-        suspect = identifiers.named_like_identifier(name)
-        if suspect and rows and identifiers.number_identifies(name, column, rows()):
-            return identifiers.NUMBERS_THE_ROWS
-        return Term(name, "number")
-    levels = sorted(set(column) - {None})
-    if not levels:
-        return "empty"
-    unshared = Term(name, "category", tuple(levels))
-    present = ~is_missing(column)
-    totals = np.bincount(unshared.codes(column)[present], None if weights is None else weights[present])
-    identifies = rows is not None and identifiers.text_identifies(len(levels), rows())
-    if not isinstance(column, Categories) and (kind := _hidden_kind(levels, totals, identifies)):
-        term = Term(name, kind)
-        return _meaning(name, term.numbers(column), weights, rows) if kind == "number" else term
-    if identifies:
-        return f"an identifier: it has {len(levels):,} different values"
-    if len(levels) > MAX_LEVELS:
-        raise ValueError(
-            f"Column {name!r} has {len(levels):,} levels; the limit is {MAX_LEVELS:,}. "
-            "Leave it out or merge its rare levels."
-        )
-    return Term(name, "category", tuple(levels), tuple((totals / totals.sum()).tolist()))
-
-
-def _hidden_kind(levels: list[str], totals: np.ndarray, identifies: bool) -> Literal["number", "date"] | None:
-    """What text really holds, when a frame's reader gave up on it over a stray word or left dates as text."""
-    for kind, fits in (("date", ISO_DATE.fullmatch), ("number", is_number)):
-        fitting = np.fromiter((bool(fits(level)) for level in levels), bool, len(levels))
-        if fitting.all() and kind == "number":
-            # A few numbers written as text are codes that someone meant as labels.
-            measured = len(levels) > 20 and not all(level.isdigit() for level in levels)
-            return "number" if identifies or measured else None
-        if totals[fitting].sum() >= 0.9 * totals.sum():
-            return "date" if kind == "date" else "number"
-    return None
+def numbered(count: int) -> list[str]:
+    """The names of an array's columns."""
+    return [f"x{at + 1}" for at in range(count)]

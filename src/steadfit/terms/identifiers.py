@@ -9,7 +9,7 @@ from steadfit.arrays import Floats
 
 NUMBERS_THE_ROWS = "an identifier: it numbers the rows"
 _ID_WORD = re.compile(r"(^|[\W_])(?i:id)$|^(?i:id)[\W_]|[a-z](Id|ID)$|^(?i:unnamed:? [01])$")
-_COUNTER = re.compile(r"(index|row|rownames?|row[ _]?(number|no)|obs|no|nr|#|)\.?", re.I)
+_COUNTER = re.compile(r"(index|row|rownames?|row[ _]?(number|no)|obs|no|nr|order|#|)\.?", re.I)
 
 
 def count_distinct(columns: Iterable[np.ndarray]) -> int:
@@ -39,8 +39,12 @@ def number_identifies(name: str, values: Floats, rows: int) -> bool:
 
     Values alone never suffice: a year or a dose also counts up by one.
     """
-    distinct = np.unique(values)
-    if len(distinct) < max(rows, 3) or np.any(distinct != np.round(distinct)):
+    present = values[values == values]
+    distinct = np.unique(present)
+    if len(distinct) < max(rows - (len(values) - len(present)), rows / 2, 3) or np.any(
+        distinct != np.round(distinct)
+    ):
         return False
-    counts_rows = distinct[0] <= 2 and distinct[-1] <= 2 * rows
+    # Rows may have been skipped or held out since they were numbered.
+    counts_rows = distinct[0] >= 0 and distinct[-1] <= 4 * rows
     return bool(_ID_WORD.search(name) or counts_rows)

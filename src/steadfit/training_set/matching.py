@@ -13,7 +13,7 @@ def match_columns(saved: Saved, names: Sequence[str]) -> dict[str, str]:
     inputs = encoding.inputs if encoding else saved.model.names
     matched = same_names(inputs, names)
     absent = [wanted for wanted in inputs if wanted not in matched]
-    if _unnamed(names) or (not matched and (encoding is None or _unnamed(saved.columns))):
+    if _unnamed(names) or (not matched and (not (encoding and encoding.columns) or _unnamed(saved.columns))):
         return _by_position(saved, inputs, names)
     if absent:
         more = f" (nor {', '.join(map(repr, absent[1:6]))}{', …' * bool(absent[6:])})" if absent[1:] else ""

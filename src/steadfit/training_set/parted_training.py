@@ -23,6 +23,7 @@ from steadfit.training_set.roles import Roles
 from steadfit.training_set.training import (
     reasons_for_gaps,
     refuse_negative_weights,
+    stray_notes,
     training_data,
     without_totals,
 )
@@ -50,6 +51,7 @@ def preview_encoding(pieces: Sequence[Piece], labels: Sequence[str | None], role
         for name in roles.predictors
         if not roles.chosen and len(roles.predictors) > 1 and _counts_rows(name, head.columns[name])
     }
+    counters = {k: why for k, why in counters.items() if not (roles.formula and k in roles.formula.named)}
     roles = replace(roles, predictors=tuple(name for name in roles.predictors if name not in counters))
     encoding = training_data(Table.joined(tables), roles).encoding
     return replace(encoding, left_out=counters | encoding.left_out)
@@ -85,7 +87,7 @@ class PieceAccount:
 
 @dataclass(frozen=True)
 class Loader:
-    """Reads one piece and keeps its complete rows."""
+    """Reads one piece and keeps its usable rows."""
 
     piece: Piece
     label: str | None
@@ -110,20 +112,26 @@ class Loader:
             self.spool.write_bytes(pickle.dumps(part, pickle.HIGHEST_PROTOCOL))
         jumps = np.flatnonzero(np.diff(lines, prepend=-1) != 1)
         listed = ~complete & (np.cumsum(~complete) <= MOST_LISTED)
-        skipped = reasons_for_gaps(table, list(table.columns), listed)
-        return PieceAccount(Tally.of(part), jumps, lines[jumps], skipped, len(table) - len(part), table.notes)
+        skipped = reasons_for_gaps(table, self.roles.needed(self.encoding), listed)
+        notes = [
+            *table.notes,
+            *stray_notes(table.take(complete) if table.faults else table, self.encoding.inputs),
+        ]
+        return PieceAccount(Tally.of(part), jumps, lines[jumps], skipped, len(table) - len(part), notes)
 
     def _read(self) -> tuple[Table, np.ndarray]:
         with blaming(self.label):
             table = self.piece.read()
             table = without_totals(table) if self.ends_file else table
-            for term in self.encoding.terms:
-                if term.levels:
-                    unify_spellings(table, term.name, term.levels)
+            for column in self.encoding.columns:
+                if column.levels:
+                    unify_spellings(table, column.name, column.levels)
             refuse_negative_weights(table, self.roles)
         if self.clean:
             return table, np.ones(len(table), dtype=bool)
-        return table, ~np.logical_or.reduce([is_missing(column) for column in table.columns.values()])
+        return table, ~np.logical_or.reduce(
+            [is_missing(table.columns[name]) for name in self.roles.needed(self.encoding)]
+        )
 
     def _part_of(self, table: Table, complete: np.ndarray) -> Part:
         columns = (table if complete.all() else table.take(complete)).columns

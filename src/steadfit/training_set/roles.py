@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from steadfit.data.kinds import suggestion
 from steadfit.tables.formats import tidy
 from steadfit.tables.table import Kinds
+from steadfit.terms.encoding import Encoding
+from steadfit.terms.parser import Formula
 
 
 @dataclass(frozen=True)
@@ -17,14 +19,33 @@ class Roles:
     categorical: tuple[str, ...] = ()
     chosen: bool = False
     """Whether the user named the predictors, in which case none is left out."""
+    fill: bool = True
+    """Whether a row with a missing predictor is used, or skipped."""
+    formula: Formula | None = None
 
     @property
     def names(self) -> list[str]:
         return [*self.predictors, self.target, *([self.weights] if self.weights else [])]
 
     @property
+    def outcome(self) -> list[str]:
+        return self.names[len(self.predictors) :]
+
+    def needed(self, encoding: Encoding) -> list[str]:
+        """The columns in which a gap costs the row."""
+        return self.outcome if self.fill else [*encoding.inputs, *self.outcome]
+
+    def under(self, fill: bool, formula: Formula | None) -> "Roles":
+        """Columns that the terms do not use are not read."""
+        if formula is None:
+            return replace(self, fill=fill)
+        used = {factor.column for term in formula.terms(self.predictors) for factor in term}
+        predictors = tuple(name for name in self.predictors if name in used or name in formula.named)
+        return replace(self, predictors=predictors, fill=fill, formula=formula)
+
+    @property
     def kinds(self) -> Kinds:
-        numbers: Kinds = dict.fromkeys(self.names[len(self.predictors) :], "number")
+        numbers: Kinds = dict.fromkeys(self.outcome, "number")
         return {**dict.fromkeys(self.categorical, "category"), **numbers}
 
 

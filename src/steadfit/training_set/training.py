@@ -9,7 +9,7 @@ from steadfit.arrays import Floats, Mask
 from steadfit.data.kinds import is_missing
 from steadfit.tables.meanings import STRAY_SHARE
 from steadfit.tables.spellings import unify_spellings
-from steadfit.tables.table import Table
+from steadfit.tables.table import Table, line_ranges
 from steadfit.terms.encoding import Encoding
 from steadfit.training_set.roles import Roles
 
@@ -21,7 +21,6 @@ class TrainingData:
     table: Table
     """The usable rows."""
     encoding: Encoding
-    matrix: Floats
     target: Floats
     weights: Floats | None
     skipped: dict[int, str]
@@ -34,24 +33,23 @@ def training_data(table: Table, roles: Roles) -> TrainingData:
     table = without_totals(table)
     _check_target(table, roles)
     gaps = {name: is_missing(column) for name, column in table.columns.items()}
-    left_out = {}
+    left_out, named = {}, roles.formula.named if roles.formula else ()
     for name in roles.predictors:
-        # Such a column would cost most of the rows.
-        if (share := gaps[name].mean()) > 0.5 and not roles.chosen:
+        # Where rows with gaps are skipped, such a column would cost most of them.
+        if (share := gaps[name].mean()) > 0.5 and not (roles.fill or roles.chosen or name in named):
             left_out[name] = "empty" if share == 1 else f"empty in {share:.0%} of rows"
         elif table.columns[name].dtype == object:
             unify_spellings(table, name)
     candidates = [name for name in roles.predictors if name not in left_out]
     if not candidates:
         raise ValueError("No column is left to predict from: all are mostly empty.")
-    outcome = roles.names[len(roles.predictors) :]
 
     # An identifier's gaps must cost no rows, and levels are counted on the rows that remain: so learn twice.
-    usable = ~np.any([gaps[name] for name in outcome], axis=0)
+    usable = ~np.any([gaps[name] for name in roles.outcome], axis=0)
     first = _learn(
         _rows(table, usable), roles, candidates, roles.predictors if roles.chosen else roles.categorical
     )
-    needed = [*first.inputs, *outcome]
+    needed = roles.needed(first)
     complete = ~np.any([gaps[name] for name in needed], axis=0)
     skipped = reasons_for_gaps(table, needed, ~complete)
     if not complete.any():
@@ -61,12 +59,24 @@ def training_data(table: Table, roles: Roles) -> TrainingData:
         )
     table = _rows(table, complete)
     same_rows = complete.sum() == usable.sum()
-    encoding = first if same_rows else _learn(table, roles, first.inputs, tuple(first.inputs))
-    encoding = replace(encoding, left_out=left_out | first.left_out)
+    again = [name for name in candidates if name in named or name not in first.left_out]
+    encoding = first if same_rows else _learn(table, roles, again, tuple(again))
+    encoding = replace(encoding, left_out=left_out | first.left_out | encoding.left_out, given=())
+    table = replace(table, notes=[*table.notes, *stray_notes(table, encoding.inputs)])
     weights = table.columns[roles.weights] if roles.weights else None
-    return TrainingData(
-        table, encoding, encoding.matrix(table.columns), table.columns[roles.target], weights, skipped
+    return TrainingData(table, encoding, table.columns[roles.target], weights, skipped)
+
+
+def stray_notes(table: Table, names: list[str]) -> list[str]:
+    """A sentence on the unreadable cells in rows that are used, if there are any."""
+    lines, wanted = set(table.lines.tolist()) if table.faults else set(), set(names)
+    strays = [fault for fault in table.faults if fault.column in wanted and fault.line in lines]
+    if not strays:
+        return []
+    more = f"; so do unreadable cells on {line_ranges(sorted({f.line for f in strays[1:]}))}" * (
+        len(strays) > 1
     )
+    return [f"Line {strays[0].line}: {strays[0].problem}, and counts as missing{more}."]
 
 
 def reasons_for_gaps(table: Table, names: list[str], rows: Mask) -> dict[int, str]:
@@ -90,7 +100,11 @@ def _rows(table: Table, rows: Mask) -> Table:
 def _learn(table: Table, roles: Roles, names: list[str], keep: tuple[str, ...]) -> Encoding:
     weights = table.columns[roles.weights] if roles.weights else None
     return Encoding.learn(
-        {name: table.columns[name] for name in names}, table.columns[roles.target], weights, keep
+        {name: table.columns[name] for name in names},
+        table.columns[roles.target],
+        weights,
+        keep,
+        roles.formula,
     )
 
 

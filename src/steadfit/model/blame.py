@@ -1,0 +1,75 @@
+"""Blaming the user's own cells, where the matrix holds something else in their place: terms, or fills."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from steadfit.arrays import Floats, Indices
+from steadfit.data.rows import sample_indices
+from steadfit.inference.suspects import Suspect
+from steadfit.model.fills import Predict
+from steadfit.terms.encoding import Encoding
+from steadfit.terms.filling import FEW_ROWS, dense_columns, holes_in
+from steadfit.terms.formula import DomainError
+
+# How far beyond the sound rows' range a cell must lie to be tried, as a share of that range or of its log's.
+FAR = 0.25
+TRIED_VALUES = 41
+
+
+def in_users_cells(
+    suspects: tuple[Suspect, ...],
+    cells_at: Callable[[Indices], Any],
+    rows: int,
+    encoding: Encoding,
+    predict: Predict,
+    scale: float,
+) -> tuple[Suspect, ...]:
+    """A far or a missing cell is blamed if some value in its column's range would explain the target."""
+    positions = np.array([suspect.row for suspect in suspects], np.intp)
+    looked = np.union1d(positions, sample_indices(rows, FEW_ROWS))
+    cells, own = cells_at(looked), looked.searchsorted(positions)
+    sound, filled = np.delete(np.arange(len(looked)), own), encoding.filled(cells).astype(float)
+    holed = holes_in(encoding.filling.marked(cells[own]))[1] if encoding.filling else ()
+    numbers = [span.start for column, span in encoding.places.values() if not column.levels]
+    found = [replace(s, column=None, cell=None, plausible=None) if encoding.formula else s for s in suspects]
+    observed, expected = np.array([(suspect.observed, suspect.expected) for suspect in suspects]).T
+    allowed = np.maximum(4 * scale, np.abs(observed - expected) / 3)
+    # A far cell is a likelier fault than a fill, and of two fills the one that explains more.
+    best = np.array([0.0 if suspect.column is None else np.inf for suspect in found])
+    for column in numbers if encoding.formula else np.unique(holed).tolist():
+        given, values = dense_columns(cells[own], [column])[:, 0], dense_columns(filled, [column])[:, 0]
+        far = _excess(values[own], values[sound]) * bool(encoding.formula)
+        missing = given != values[own]
+        if not len(some := np.flatnonzero(missing | (far > FAR))):
+            continue
+        tried = np.linspace(values[sound].min(), values[sound].max(), TRIED_VALUES)
+        misses = np.abs(_outcomes(encoding, predict, filled[own[some]], column, tried) - observed[some])
+        for at, miss, value in zip(some, misses.min(axis=0), tried[misses.argmin(axis=0)], strict=True):
+            merit = FAR / (1 + miss / allowed[at]) if missing[at] else far[at]
+            if miss <= allowed[at] and merit > best[at]:
+                best[at] = merit
+                found[at] = replace(found[at], column=column, cell=float(given[at]), plausible=float(value))
+    return tuple(found)
+
+
+def _excess(cells: Floats, sound: Floats) -> Floats:
+    """How far each cell lies outside the sound ones' range, as a share of it; in ratios too, if positive."""
+    low, high = sound.min(), sound.max()
+    with np.errstate(all="ignore"):
+        plain = np.maximum(low - cells, cells - high) / (high - low)
+        return np.fmax(plain, np.log(low / cells) / np.log(high / low) if low > 0 else 0.0)
+
+
+def _outcomes(encoding: Encoding, predict: Predict, filled: Any, column: int, tried: Floats) -> Floats:
+    """For each value tried in the column, the rows' predictions; infinite outside a term's domain."""
+    each = np.arange(filled.shape[0]), np.full(filled.shape[0], column)
+    outcomes = np.full((len(tried), filled.shape[0]), np.inf)
+    for at, value in enumerate(tried):
+        filled[each] = value
+        with suppress(DomainError):
+            outcomes[at] = predict(encoding.expanded(filled))
+    return outcomes

@@ -1,0 +1,100 @@
+"""Codes: one far value, repeated, that stands for "no value" in a column of numbers."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from steadfit.arrays import Floats, Indices
+from steadfit.terms.ranges import quantiles
+
+FEWEST_ROWS = 3
+# Among fewer different values, the steps of a design (1, 10, 100, 1000) are as far apart as any code.
+FEWEST_VALUES = 10
+# How far a code lies beyond the other values, in their range: if it is written with nines, if it is the
+# only negative value, and otherwise.
+NINES_GAP, NEGATIVE_GAP, ANY_GAP = 1.0, 0.2, 5.0
+_NINES = re.compile(r"-9|-?(9+[789]|8{3,}|7{3,})(\.9+)?")
+
+
+def find_codes(
+    cells: Any, y: Floats, sample: Indices, ordered: Floats, among: Indices, any_code: bool
+) -> list[tuple]:
+    """(column, value) pairs. `ordered` holds the sorted cells of the sample in the columns `among`.
+
+    Only columns with ties in the sample, or with cells far beyond it, are looked at one by one.
+    """
+    tied = ordered[FEWEST_ROWS - 1 :]
+    tied = ((tied == ordered[: len(tied)]) & ((tied < 0) | (tied >= 9))).any(axis=0)
+    low, high = quantiles(ordered, 0.01, 0.99)
+    low, high = 2 * low - high, 2 * high - low
+    beyond = np.zeros_like(tied)
+    if isinstance(cells, np.ndarray) and len(sample) < len(cells):
+        beyond = _any_beyond(cells, among, low, high)
+    found = []
+    for at in np.flatnonzero(tied | beyond).tolist():
+        column, rows = int(among[at]), sample
+        if beyond[at]:
+            rows = np.union1d(
+                rows, np.flatnonzero((cells[:, column] < low[at]) | (cells[:, column] > high[at]))
+            )
+        values = cells[rows, column] if isinstance(cells, np.ndarray) else cells[rows][:, [column]].toarray()
+        values = values.ravel().astype(float)
+        for code in codes_among(values, any_code):
+            # Copies of one row, which equal a weight, repeat its mistakes too.
+            if _differ(cells[rows[values == code][:100]], y[rows[values == code][:100]]):
+                found.append((column, code))
+    return found
+
+
+def codes_among(cells: Floats, any_code: bool = True) -> list[float]:
+    """Zero is never a code: it is a real amount too often."""
+    values, counts = np.unique(cells[cells == cells], return_counts=True)
+    repeated = (counts >= FEWEST_ROWS) & (values != 0)
+    nines = repeated & (np.abs(values) >= 9)
+    nines[nines] = [bool(_NINES.fullmatch(f"{value:.7g}")) for value in values[nines].tolist()]
+    rest = values[~nines]
+    if len(rest) < 2:
+        return []
+    found = [value for value in values[nines].tolist() if _gap(value, rest) > NINES_GAP]
+    rest, repeated = values[~np.isin(values, found)], repeated[~np.isin(values, found)]
+    if len(rest) > FEWEST_VALUES:
+        # The outermost repeated value on each side, if few others lie beyond it.
+        for at in np.unique(np.flatnonzero(repeated)[[0, -1] if repeated.any() else []]).tolist():
+            value = float(rest[at])
+            alone = at == 0 and value < 0 <= rest[1] and value.is_integer()
+            if (alone or any_code) and _gap(value, np.delete(rest, at)) > (
+                NEGATIVE_GAP if alone else ANY_GAP
+            ):
+                found.append(value)
+    return sorted(found)
+
+
+def _gap(value: float, others: Floats) -> float:
+    """The distance from the nearer end of the sorted others, over twice that end's from their middle.
+
+    One in fifty of them may lie further out, since cells are mistyped too.
+    """
+    if value < others[len(others) // 2]:
+        value, others = -value, -others[::-1]
+    end, middle = others[-1 - len(others) // 50], others[(len(others) - 1) // 2]
+    # The end of a long tail is no gap, though its last few values lie beyond `end`.
+    nearest = np.abs(others - value).min()
+    return float(min(value - end, 2 * nearest) / (2 * (end - middle))) if end > middle else 0.0
+
+
+def _differ(rows: Any, y: Floats) -> bool:
+    sums = np.nan_to_num(rows.sum(axis=1, dtype=float))
+    return len(set(zip(sums.tolist(), y.tolist(), strict=True))) >= FEWEST_ROWS
+
+
+def _any_beyond(cells: np.ndarray, among: Indices, low: Floats, high: Floats) -> np.ndarray:
+    count, width = cells.shape
+    # NumPy reduces short rows slowly, so many are laid side by side.
+    fold = max(1, 1024 // width) if cells.flags.c_contiguous else 1
+    least, most = np.full(width, np.inf), np.full(width, -np.inf)
+    for part in (cells[: count - count % fold].reshape(-1, fold * width), cells[count - count % fold :]):
+        if len(part):
+            least = np.fmin(least, np.fmin.reduce(np.fmin.reduce(part).reshape(-1, width)))
+            most = np.fmax(most, np.fmax.reduce(np.fmax.reduce(part).reshape(-1, width)))
+    return (least[among] < low) | (most[among] > high)

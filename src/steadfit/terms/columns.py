@@ -1,0 +1,141 @@
+"""What one column of the user's table means: numbers, dates or the levels of a category."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from steadfit.arrays import Floats, Indices
+from steadfit.data.kinds import TIME, Categories, amount_in, days, is_missing, label_of, spelling_key, time_in
+from steadfit.terms import identifiers
+
+MAX_LEVELS = 1_000
+MISSING = "(missing)"
+"""The level of a category's empty cells."""
+UNSEEN = -1
+# With no more different numbers than this, a word among them is one more label, as in 1, 2, ">3".
+MOST_CODES = 10
+_NO_VALUE = frozenset(("", "na", "n/a", "#n/a", "null", "none", "?", "-", "."))
+
+Kind = Literal["number", "date", "category"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A category has levels, and each level's share of the weight."""
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()
+    shares: tuple[float, ...] = ()
+
+    @classmethod
+    def category(cls, name: str, weights: Counter[str], exact: bool) -> "Column":
+        """Unless the labels are `exact`, OSLO and Oslo. join the commonest spelling."""
+        usual: dict[str, str] = {}
+        merged: Counter[str] = Counter()
+        for label in sorted(weights, key=lambda label: (-weights[label], label)):
+            merged[label if exact else usual.setdefault(spelling_key(label), label)] += weights[label]
+        if len(merged) > MAX_LEVELS:
+            raise ValueError(
+                f"Column {name!r} has over {MAX_LEVELS:,} levels, which is the limit. "
+                "Leave it out or merge its rare levels."
+            )
+        levels, total = sorted(merged, key=lambda label: (label == MISSING, label)), merged.total()
+        return cls(name, "category", tuple(levels), tuple(float(merged[label] / total) for label in levels))
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) or 1
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.name}={level}" for level in self.levels] or [self.name]
+
+    @property
+    def reference(self) -> int:
+        """The most common level, against which the others are shown."""
+        return int(np.argmax(np.round(self.shares, 12)))
+
+    def codes(self, cells: np.ndarray) -> Indices:
+        """Each cell's level, however it is spelled, or UNSEEN."""
+        labels: list[Any] = cells.tolist() if cells.dtype == object else list(map(label_of, cells.tolist()))
+        position: dict[Any, int] = {level: code for code, level in enumerate(self.levels)}
+        position[None] = position.get(MISSING, UNSEEN)
+        if unknown := set(labels) - position.keys():
+            alike = {spelling_key(level): code for code, level in enumerate(self.levels)}
+            position |= {label: alike.get(spelling_key(label), UNSEEN) for label in unknown}
+        return np.fromiter(map(position.__getitem__, labels), np.intp, len(cells))
+
+    def numbers(self, cells: np.ndarray) -> Floats:
+        if cells.dtype == object:
+            cells = self._from_text(cells)
+        if (cells.dtype.kind == "M") != (self.kind == "date") and not np.isnan(cells).all():
+            raise ValueError(f"Column {self.name!r} does not hold {self.kind}s, as it did in the fit.")
+        return days(cells) if cells.dtype.kind == "M" else cells
+
+    def _from_text(self, cells: np.ndarray) -> np.ndarray:
+        read = time_in if self.kind == "date" else amount_in
+        values = {text: read(text) for text in dict.fromkeys(cells) if text is not None}
+        for text, value in values.items():
+            if value is None and not _means_nothing(text):
+                raise ValueError(
+                    f"Column {self.name!r} holds {self.kind}s, but row {cells.tolist().index(text)} (from 0) "
+                    f"has {text!r}. Correct that cell, or give the column a categorical type."
+                )
+        return np.array(list(map(values.get, cells)), TIME if self.kind == "date" else np.float64)
+
+
+def level_weights(cells: np.ndarray, weights: Floats | None) -> Counter[str]:
+    codes = {label: code for code, label in enumerate(dict.fromkeys(cells))}
+    sums = np.bincount(np.fromiter(map(codes.get, cells), np.intp, len(cells)), weights).tolist()
+    found: Counter[str] = Counter()
+    for label, weight in zip(codes, sums, strict=True):
+        found[MISSING if label is None else label] += weight
+    return found
+
+
+def meaning(
+    name: str, cells: np.ndarray, weights: Floats | None, rows: Callable[[], int] | None
+) -> Column | str:
+    """The column, or the reason to leave it out. Without `rows` it is never taken for an identifier."""
+    if is_missing(cells[:1]).all() and is_missing(cells).all():
+        return "empty"
+    if cells.dtype.kind == "M":
+        return Column(name, "date")
+    if cells.dtype != object:
+        suspect = identifiers.named_like_identifier(name)
+        if suspect and rows and identifiers.number_identifies(name, cells, rows()):
+            return identifiers.NUMBERS_THE_ROWS
+        return Column(name, "number")
+    totals, declared = level_weights(cells, weights), isinstance(cells, Categories)
+    count = len(totals) - (MISSING in totals)
+    identifies = rows is not None and identifiers.text_identifies(count, rows())
+    if not declared and (kind := _hidden_kind(totals, identifies)):
+        column = Column(name, kind)
+        return meaning(name, column.numbers(cells), weights, rows) if kind == "number" else column
+    if identifies:
+        return f"an identifier: it has {count:,} different values"
+    return Column.category(name, totals, exact=declared)
+
+
+def _hidden_kind(totals: Counter[str], identifies: bool) -> Kind | None:
+    """What text really holds, when a frame's reader gave up on it over a stray word or left dates as text."""
+    texts = [text for text in totals if text != MISSING and not _means_nothing(text)]
+    most = 0.9 * sum(totals[text] for text in texts)
+    if sum(totals[text] for text in texts if time_in(text)) > most:
+        return "date"
+    numbers = [text for text in texts if amount_in(text) is not None]
+    if len(numbers) == len(texts):
+        # A few numbers written as text are codes that someone meant as labels.
+        measured = len(texts) > 2 * MOST_CODES and not all(text.isdigit() for text in texts)
+        return "number" if identifies or measured else None
+    if len(numbers) > MOST_CODES and sum(totals[text] for text in numbers) >= most:
+        return "number"
+    return None
+
+
+def _means_nothing(text: str) -> bool:
+    return text.strip().lower() in _NO_VALUE

@@ -1,0 +1,119 @@
+"""The columns of the matrix that each term makes."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise, product
+
+import numpy as np
+
+from steadfit.arrays import Floats
+from steadfit.terms.blocks import Block
+from steadfit.terms.columns import Column
+from steadfit.terms.formula import Factor, Term
+
+MAX_COLUMNS = 50_000
+MAX_CELLS = 500_000_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A term has a column for each choice of one from every factor, the last factor changing fastest."""
+
+    terms: tuple[Term, ...]
+    places: dict[str, tuple[Column, slice]]
+    """Each input column, with its span of the cells."""
+
+    @cached_property
+    def spans(self) -> dict[Term, slice]:
+        widths = [math.prod(self._shape(term)) for term in self.terms]
+        check_width(sum(widths))
+        return dict(zip(self.terms, consecutive(widths), strict=True))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [":".join(parts) for term in self.spans for parts in product(*map(self._names, term))]
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return tuple(
+            Block("curve" if _bent(term) else "levels", span)
+            for term, span in self.spans.items()
+            if span.stop > span.start and (_bent(term) or all(self._input(factor).levels for factor in term))
+        )
+
+    def matrix(self, cells: Floats, carried: int, first_row: int) -> Floats:
+        """The terms, and then the last `carried` columns of the cells."""
+        count, width = len(cells), len(self.names)
+        check_cells(count * width)
+        values = {}
+        for factor in dict.fromkeys(factor for term in self.terms for factor in term):
+            own = cells[:, self.places[factor.column][1]].T.astype(float, copy=False)
+            own = own if factor.plain else factor.checked(own[0], first_row)[None]
+            values[factor] = factor.spline.columns(own[0]) if factor.spline else own
+        matrix = np.empty((width + carried, count))
+        matrix[width:] = cells[:, cells.shape[1] - carried :].T
+        for term, span in self.spans.items():
+            columns = values[term[0]]
+            for factor in term[1:]:
+                columns = (columns[:, None] * values[factor]).reshape(
+                    len(columns) * len(values[factor]), count
+                )
+            matrix[span] = columns
+        return matrix.T
+
+    @cached_property
+    def references(self) -> set[int]:
+        """The columns whose coefficient `contrasts` makes zero."""
+        probe = np.random.default_rng(0).random(1 + len(self.names))
+        return set(np.flatnonzero(self.contrasts(probe)[1:] == 0).tolist())
+
+    def contrasts(self, values: Floats) -> Floats:
+        """Restate [intercept, *slopes], along the first axis, against each category's most common level.
+
+        That level's coefficients move to the term without the category, where there is one, so predictions
+        stay the same. A covariance matrix C becomes `contrasts(contrasts(C).T)`.
+        """
+        restated = np.array(values, np.float64, order="C")
+        spans = {(): slice(-1, 0)} | self.spans
+
+        def part(term: Term) -> Floats:
+            own = restated[spans[term].start + 1 : spans[term].stop + 1]
+            return own.reshape((*self._shape(term), *restated.shape[1:]))
+
+        for term in sorted(self.terms, key=len, reverse=True):
+            for axis, factor in enumerate(term):
+                if self._input(factor).levels and (lower := term[:axis] + term[axis + 1 :]) in spans:
+                    reference = part(term).take([self._input(factor).reference], axis)
+                    part(term)[...] -= reference
+                    part(lower)[...] += reference.squeeze(axis)
+        return restated
+
+    def _input(self, factor: Factor) -> Column:
+        return self.places[factor.column][0]
+
+    def _shape(self, term: Term) -> list[int]:
+        return [(factor.spline or self._input(factor)).width for factor in term]
+
+    def _names(self, factor: Factor) -> list[str]:
+        if factor.spline:
+            return [f"{factor.name}[{at + 1}]" for at in range(factor.spline.width)]
+        return self._input(factor).names if factor.plain else [factor.name]
+
+
+def _bent(term: Term) -> bool:
+    return any(factor.bent for factor in term)
+
+
+def consecutive(widths: list[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
+
+
+def check_cells(cells: int) -> None:
+    if cells > MAX_CELLS:
+        raise ValueError(f"terms: they would expand to over {MAX_CELLS:,} cells, which is the limit.")
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_COLUMNS:
+        raise ValueError(f"X has {columns:,} columns, counting each level; the limit is {MAX_COLUMNS:,}.")
