@@ -136,7 +136,7 @@ def test_controls_with_a_coded_dose_are_predicted_at_their_level(controls):
 def test_a_rare_code_is_found_among_many_rows_but_not_in_copies_of_one():
     X, y = correlated(20_000, share=0)
     X[[5, 6, 7], 0], X[9, 1] = -200, 9999
-    model = RobustRegressor("squared").fit(np.r_[X, X[[9, 9]]], np.r_[y, y[[9, 9]]])
+    model = RobustRegressor().fit(np.r_[X, X[[9, 9]]], np.r_[y, y[[9, 9]]])
     assert [(gap.column, gap.code, gap.count) for gap in model.model_.encoding.filling.gaps] == [(0, -200, 3)]
 
 

@@ -129,8 +129,8 @@ def many_rows():
     f = np.sin(2 * X[:, 0]) + X[:, 1] + 8 * np.exp(-20 * (X**2).sum(axis=1))
     y = f + 0.2 * rng.normal(size=len(f))
     y[:600] += rng.uniform(10, 50, 600)
-    X[600:700, 1] += 9999
-    return X, y, f, RobustKernelRegressor(rank=250).fit(X, y)
+    X[600:700, 1] = 9999
+    return X, y, f, RobustKernelRegressor(rank=250, missing="refuse").fit(X, y)
 
 
 def test_rows_beyond_the_sample_are_judged_too(many_rows):
