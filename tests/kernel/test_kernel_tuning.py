@@ -143,7 +143,7 @@ def test_rows_beyond_the_sample_are_judged_too(many_rows):
 def test_columns_made_block_by_block_give_the_same_fit(many_rows, monkeypatch):
     X, y, _, kept = many_rows
     monkeypatch.setattr(kernel, "MOST_CELLS", 0)
-    streamed = RobustKernelRegressor(rank=250).fit(X, y)
+    streamed = RobustKernelRegressor(rank=250, missing="refuse").fit(X, y)
     np.testing.assert_allclose(streamed.predict(X[:2000]), kept.predict(X[:2000]), atol=1e-5)
     np.testing.assert_array_equal(streamed.inlier_mask_, kept.inlier_mask_)
 
