@@ -167,11 +167,19 @@ def test_cells_beyond_the_limits_count_as_missing_also_when_saved(tmp_path):
         assert each.predict([[9, 1, 1, 1]]) > 15
 
 
-def test_a_fill_that_misses_is_blamed_rather_than_the_target():
-    X, y = correlated(500, share=0, noise=0.02)
-    X[0], y[0] = [np.nan, 0, 0, 0], 3
-    suspect = RobustRegressor().fit(X, y).suspects_.listed[0]
-    assert (suspect.row, suspect.column, suspect.plausible) == (0, 0, pytest.approx(1.5, abs=0.1))
+def test_a_rough_fill_makes_no_suspect_and_gets_a_wide_band(tmp_path):
+    (X, y), (new, truth) = correlated(1000, share=0.04, noise=0.02), correlated(4000, 1, noise=0.02)
+    X[0, 0], y[:2] = np.nan, y[:2] + 100
+    model = RobustRegressor().fit(X, y)
+    assert (
+        {suspect.row for suspect in model.suspects_.listed}
+        == set(np.flatnonzero(~model.inlier_mask_))
+        == {0, 1}
+    )
+    model.save(tmp_path / "model.json")
+    assert "2 of 1,000 rows" in load(tmp_path / "model.json").summary()
+    low, high = model.predict_interval(new, 0.9).T
+    assert 0.86 < ((low < truth) & (truth < high))[np.isnan(new[:, 0])].mean() < 0.94
 
 
 def test_refusals():

@@ -173,5 +173,7 @@ def test_a_value_outside_the_domain_is_named_but_a_code_is_filled():
     ):
         with pytest.raises(ValueError, match=r"log\(area\) .* column 'area' is 0 in row 207"):
             attempt(X)
+    with pytest.raises(ValueError, match="in row 0"):
+        RobustRegressor(terms="curve(log(age))").fit(-X[["age"]], y)
     with pytest.raises(ValueError, match="'district' is a category"):
         RobustRegressor(terms="log(district)").fit(X, y)

@@ -124,13 +124,20 @@ def mutate(random, model):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", ["frame", "quantiles", "kernel-frame", "kernel-sparse"])
+@pytest.mark.parametrize("name", ["frame", "quantiles", "kernel-frame", "kernel-sparse", "terms"])
 def test_a_changed_file_with_a_valid_checksum_is_damaged_or_works(tmp_path, name):
     path, random = tmp_path / "model.json", Random(0)
-    steadfit.load(SAVED / "v1" / f"{name}.json").save(path)
-    texts, refused = [(SAVED / "v1" / f"{name}.json").read_text(), path.read_text()], 0
-    X = write.rows(write.MODELS[name][1], new=True)[0]
-    for text in texts * 50:
+    storage, texts, refused = "frame" if name == "terms" else write.MODELS[name][1], [], 0
+    X = write.rows(storage, new=True)[0]
+    if name == "terms":
+        (fitted, y), X.loc[0, "b"] = write.rows(storage), np.nan
+        fitted.loc[:9, "a"], y[:10] = 999, y[:10] + 9
+        RobustRegressor(terms="curve(a) + b*city + day").fit(fitted, y).save(path)
+    else:
+        texts.append((SAVED / "v1" / f"{name}.json").read_text())
+        steadfit.load(SAVED / "v1" / f"{name}.json").save(path)
+    texts.append(path.read_text())
+    for text in (texts * 100)[:100]:
         path.write_text(resealed(text, partial(mutate, random)))
         try:
             model = steadfit.load(path)

@@ -93,7 +93,9 @@ class RobustRegressor(SelfTuningRegressor):
             stated = model.stated
             coef, self.intercept_ = stated[..., 1:], stated.T[0]
         self.coef_ = self._shown.values(coef)
-        self.missing_effects_ = {model.names[at]: coef.T[at] for at in range(-len(self._shown.gaps), 0)}
+        self.missing_effects_ = {
+            model.names[at]: coef.T[at].tolist() for at in range(-len(self._shown.gaps), 0)
+        }
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """A (low, high) row for the intercept, if there is one, and then for each of `coef_`.

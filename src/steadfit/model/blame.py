@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -28,32 +29,40 @@ def in_users_cells(
     predict: Predict,
     scale: float,
 ) -> tuple[Suspect, ...]:
-    """A far or a missing cell is blamed if some value in its column's range would explain the target."""
+    """A far cell is blamed if some value in its column's range would explain the target.
+
+    If such a value of a missing cell would, the row is dropped from the list: the fill is at fault.
+    """
+    if encoding.filling:  # Limits are for new rows: here, a cell beyond them is to be blamed.
+        encoding = replace(encoding, filling=replace(encoding.filling, limits=None))
     positions = np.array([suspect.row for suspect in suspects], np.intp)
     looked = np.union1d(positions, sample_indices(rows, FEW_ROWS))
     cells, own = cells_at(looked), looked.searchsorted(positions)
-    sound, filled = np.delete(np.arange(len(looked)), own), encoding.filled(cells).astype(float)
+    sound, filled = (
+        np.delete(np.arange(len(looked)), own[: len(looked) - 1]),
+        encoding.filled(cells).astype(float),
+    )
     holed = holes_in(encoding.filling.marked(cells[own]))[1] if encoding.filling else ()
     numbers = [span.start for column, span in encoding.places.values() if not column.levels]
     found = [replace(s, column=None, cell=None, plausible=None) if encoding.formula else s for s in suspects]
     observed, expected = np.array([(suspect.observed, suspect.expected) for suspect in suspects]).T
     allowed = np.maximum(4 * scale, np.abs(observed - expected) / 3)
-    # A far cell is a likelier fault than a fill, and of two fills the one that explains more.
-    best = np.array([0.0 if suspect.column is None else np.inf for suspect in found])
+    furthest, excused = np.full(len(found), FAR), np.zeros(len(found), bool)
     for column in numbers if encoding.formula else np.unique(holed).tolist():
         given, values = dense_columns(cells[own], [column])[:, 0], dense_columns(filled, [column])[:, 0]
-        far = _excess(values[own], values[sound]) * bool(encoding.formula)
-        missing = given != values[own]
-        if not len(some := np.flatnonzero(missing | (far > FAR))):
+        missing, far = given != values[own], _excess(values[own], values[sound]) * bool(encoding.formula)
+        if not len(some := np.flatnonzero((missing | (far > furthest)) & ~excused)):
             continue
         tried = np.linspace(values[sound].min(), values[sound].max(), TRIED_VALUES)
-        misses = np.abs(_outcomes(encoding, predict, filled[own[some]], column, tried) - observed[some])
+        misses = _outcomes(encoding, predict, filled[own[some]], column, tried) - observed[some]
+        reached = (np.fmin.reduce(misses) <= 4 * scale) & (np.fmax.reduce(misses) >= -4 * scale)
+        excused[some] = missing[some] & reached
+        misses = np.nan_to_num(np.abs(misses), nan=np.inf)
         for at, miss, value in zip(some, misses.min(axis=0), tried[misses.argmin(axis=0)], strict=True):
-            merit = FAR / (1 + miss / allowed[at]) if missing[at] else far[at]
-            if miss <= allowed[at] and merit > best[at]:
-                best[at] = merit
+            if miss <= allowed[at] and not missing[at]:
+                furthest[at] = far[at]
                 found[at] = replace(found[at], column=column, cell=float(given[at]), plausible=float(value))
-    return tuple(found)
+    return tuple(compress(found, ~excused))
 
 
 def _excess(cells: Floats, sound: Floats) -> Floats:
@@ -65,9 +74,9 @@ def _excess(cells: Floats, sound: Floats) -> Floats:
 
 
 def _outcomes(encoding: Encoding, predict: Predict, filled: Any, column: int, tried: Floats) -> Floats:
-    """For each value tried in the column, the rows' predictions; infinite outside a term's domain."""
+    """For each value tried in the column, the rows' predictions; NaN outside a term's domain."""
     each = np.arange(filled.shape[0]), np.full(filled.shape[0], column)
-    outcomes = np.full((len(tried), filled.shape[0]), np.inf)
+    outcomes = np.full((len(tried), filled.shape[0]), np.nan)
     for at, value in enumerate(tried):
         filled[each] = value
         with suppress(DomainError):

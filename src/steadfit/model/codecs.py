@@ -5,7 +5,7 @@ Arrays name their dimensions. The first array to use a name fixes its size, and 
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal, Protocol
 
 import msgspec
@@ -200,8 +200,8 @@ class Named:
     def read(self, stored: Any, sizes: Sizes) -> Any:
         kind = {snake_case(kind.__name__): kind for kind in self.kinds}[stored["name"]]
         setting = kind(**Arguments(()).read(stored["parameters"], sizes))
-        if any(np.asarray(given).dtype.kind not in "iufU" for given in setting.get_params().values()):
-            raise ValueError("a parameter is neither a number nor a word")
+        for field in fields(setting):
+            msgspec.convert(np.asarray(getattr(setting, field.name)).tolist(), field.type)
         settle(sizes, self.implies(setting))
         return setting
 

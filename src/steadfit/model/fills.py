@@ -48,10 +48,11 @@ def usual_variances(encoding: Encoding, predict: Predict) -> Floats:
     return np.array(found)
 
 
-def widened(limits: Floats, extra: Floats, level: float) -> Floats:
-    """Bands with this much more variance."""
-    half = (limits[:, 1] - limits[:, 0]) / 2
-    growth = np.hypot(half, NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(extra)) - half
+def widened(limits: Floats, variances: Floats, usual: float, level: float) -> Floats:
+    """Bands with the variance that their fills add, less the `usual` part that they hold already."""
+    half, z = (limits[:, 1] - limits[:, 0]) / 2, NormalDist().inv_cdf((1 + level) / 2)
+    extra = np.maximum(z**2 * variances - np.minimum(z**2 * usual, half**2), 0.0)
+    growth = np.hypot(half, np.sqrt(extra)) - half
     return limits + growth[:, None] * [-1, 1]
 
 

@@ -47,6 +47,7 @@ class Findings:
     band: Band | Unavailable
     uncertainty: Uncertainty | Unavailable | None
     """None for a model without coefficients to show."""
+    excused: int = 0
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,8 @@ class FittedModel:
         cells = encoding.cells(given)
         limits = self.predict_interval(encoding.expanded(encoding.filled(cells)), level)
         if (variances := fills.fill_variances(encoding, self.central, cells)).any():
-            band, extra = available(self.band), np.maximum(variances - self._usual_variances.sum(), 0.0)
-            limits = fills.widened(limits, extra, level).clip(band.floor, band.ceiling)
+            band, usual = available(self.band), float(self._usual_variances.sum())
+            limits = fills.widened(limits, variances, usual, level).clip(band.floor, band.ceiling)
         return limits
 
     def expand(self, rows: Rows) -> Rows:
@@ -143,7 +144,14 @@ class FittedModel:
 
     @property
     def counts(self) -> Counts:
-        return (self.findings or self._diagnosis).counts
+        if self.findings:
+            return self.findings.counts
+        return replace(counts := self._diagnosis.counts, suspects=counts.suspects - self.excused)
+
+    @property
+    def excused(self) -> int:
+        """How many rows the fit took for gross errors, though a filled cell explains their miss."""
+        return self.findings.excused if self.findings else len(self._excused_rows)
 
     @property
     def noise(self) -> Noise:
@@ -178,8 +186,11 @@ class FittedModel:
         found = (self.kept_rows or self._diagnosis).suspects
         if not (self.cells_at and self.encoding and found.listed):
             return found
-        context = self.cells_at, self.counts.rows, self.encoding, self.central, self.scale
-        return replace(found, listed=in_users_cells(found.listed, *context))
+        context = self.cells_at, self._diagnosis.counts.rows, self.encoding, self.central, self.scale
+        listed = in_users_cells(found.listed, *context)
+        if excused := len(found.listed) - len(listed):
+            return replace(found, count=found.count - excused, listed=listed, resemblance=None)
+        return replace(found, listed=listed)
 
     @property
     def inlier_mask(self) -> Mask:
@@ -189,7 +200,9 @@ class FittedModel:
         training = self._diagnosis.training
         if lazily := getattr(training.rows, "per_row", None):
             return lazily(partial(judged, training.survey.sound.judge))
-        return training.sound_mask.copy()
+        mask = training.sound_mask.copy()
+        mask[self._excused_rows] = True
+        return mask
 
     def bare(self) -> Self:
         """A copy that only predicts, and so is cheap to send to workers."""
@@ -197,8 +210,8 @@ class FittedModel:
 
     def for_saving(self) -> Self:
         """A copy of plain data, without training rows or per-row results."""
-        findings = Findings(self.scale, self.counts, self.noise, self.ranges, self.band, self.uncertainty)
-        return replace(self.bare(), findings=findings)
+        found = self.scale, self.counts, self.noise, self.ranges, self.band, self.uncertainty, self.excused
+        return replace(self.bare(), findings=Findings(*found))
 
     def __getstate__(self) -> dict[str, Any]:
         if self.training is None:
@@ -216,6 +229,12 @@ class FittedModel:
         if self.training is None:
             raise AttributeError("Results for the training rows are not saved with a model; fit it again.")
         return Diagnosis(self.training, self.bare().expand)
+
+    @property
+    def _excused_rows(self) -> list[int]:
+        if not self.cells_at:
+            return []
+        return list({s.row for s in self._diagnosis.suspects.listed} - {s.row for s in self.suspects.listed})
 
     @cached_property
     def _usual_variances(self) -> Floats:
@@ -303,7 +322,7 @@ class LinearModel(FittedModel):
             return self.findings.uncertainty or Unavailable("The model file holds no standard errors.")
         found, encoding = self._diagnosis.uncertainty(self._restated), self.encoding
         if isinstance(found, Uncertainty) and encoding and encoding.filling and encoding.filling.gaps:
-            factor = fills.inflation(encoding, self._usual_variances, self.scale, self.counts.rows)
+            factor = fills.inflation(encoding, self._usual_variances, self.scale, self._diagnosis.counts.rows)
             return replace(found, covariance=found.covariance * factor)
         return found
 

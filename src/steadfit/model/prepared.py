@@ -24,7 +24,7 @@ def prepare(X: Any, y: Any, sample_weight: Any, settings: Settings, as_given: bo
     policy = None if as_given else settings.filling
     fill = policy is not None
     if not isinstance(X, Labelled):
-        X = matrix(X, gaps=fill)
+        X = matrix(X, gaps=fill or settings.formula is not None)
     count = len(next(iter(X.columns.values()))) if isinstance(X, Labelled) else X.shape[0]
     y, weights = targets_and_weights(y, sample_weight, count)
     if sample_weight is not None and not as_given:

@@ -45,6 +45,8 @@ def _column_sizes(column: Column) -> Sizes:
 def _encoding_sizes(encoding: Encoding) -> Sizes:
     if encoding.given and not set(encoding.given) >= {*encoding.inputs, *encoding.left_out}:
         raise ValueError("a column is not among those that were given")
+    if not all(encoding.formula):
+        raise ValueError("a term is empty")
     for factor in (factor for term in encoding.formula for factor in term):
         if factor.bent != bool(factor.spline) or (
             encoding.places[factor.column][0].levels and not factor.plain
@@ -135,6 +137,7 @@ FINDINGS = Record(
     ranges=Record(Ranges, low=Array("columns"), high=Array("columns")),
     band=OneOf(band=BAND, unavailable=UNAVAILABLE),
     uncertainty=Maybe(OneOf(uncertainty=UNCERTAINTY, unavailable=UNAVAILABLE)),
+    excused=Maybe(COUNT, 0),
 )
 COMPARED = Record(Compared, loss=Named(LOSSES), beta=NUMBER, gain=NUMBER, error_ratio=NUMBER, acceptable=FLAG)
 SOLUTION = Record(Solution, coef=Array("design"), status=Plain(Status), iterations=COUNT, gap=NUMBER)

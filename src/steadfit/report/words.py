@@ -75,7 +75,7 @@ def cell_text(model: FittedModel, column: int, value: float, digits: int = 6) ->
 def blamed_cell(model: FittedModel, column: int, cell: float, plausible: float | None) -> str:
     """As in "area = 1200 (about 120 would fit)"."""
     name = model.cell_names[column]
-    text = f"{name} is missing" if math.isnan(cell) else f"{name} = {_written(model, name, cell, 6)}"
+    text = f"{name} = {_written(model, name, cell, 6)}"
     if plausible is None or not math.isfinite(plausible):
         return text
     return f"{text} (about {_written(model, name, plausible, 4)} would fit)"

@@ -166,10 +166,11 @@ class Encoding:
     def cells(self, X: Any, first_row: int = 0, gaps: bool = True) -> Any:
         """Missing numbers become NaN if `gaps` are allowed. An unseen level becomes the average level."""
         if not isinstance(X, Mapping):
-            X = checks.matrix(X, first_row, gaps)
             if self.given and self.inputs != list(self.given):
+                X = checks.matrix(X, first_row, gaps=True)
                 position = {name: at for at, name in enumerate(self.given)}
                 X = X[:, [position[name] for name in self.inputs]]
+            X = checks.matrix(X, first_row, gaps)
             if self.formula and checks.is_sparse(X):
                 check_cells(X.shape[0] * X.shape[1])
                 return X.toarray()

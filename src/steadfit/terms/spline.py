@@ -29,7 +29,7 @@ class Spline:
     @classmethod
     def through(cls, values: Floats) -> "Spline":
         """Knots at quantiles of the values, of which far ones are ignored. Two values leave no column."""
-        distinct = np.unique(values)
+        distinct = np.unique(values) if len(values) else np.zeros(1)
         low, high = (float(end[0]) for end in sound_range(distinct[:, None]))
         if not high > low:
             return cls(0.0, 1.0, np.zeros(0), np.zeros((2, 0)))
