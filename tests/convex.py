@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from steadfit import losses, penalties
+from steadfit.losses import families
 
 
 def loss_expression(loss, e):
@@ -32,6 +33,20 @@ def loss_expression(loss, e):
     raise AssertionError(loss)
 
 
+def deviance_expression(loss, y, linear):
+    """Half the deviance, up to a constant."""
+    match loss:
+        case families.Poisson():
+            return cp.exp(linear) - cp.multiply(y, linear) + y * np.log(y + 1)
+        case families.Gamma():
+            return cp.multiply(y, cp.exp(-linear)) + linear - np.log(y)
+        case families.Tweedie(p):
+            return cp.multiply(y, cp.exp((1 - p) * linear)) / (p - 1) + cp.exp((2 - p) * linear) / (2 - p)
+        case families.Bernoulli():
+            return cp.logistic(linear) - cp.multiply(y, linear)
+    raise AssertionError(loss)
+
+
 def penalty_expression(penalty, w):
     match penalty:
         case penalties.L2():
@@ -47,15 +62,23 @@ def penalty_expression(penalty, w):
     raise AssertionError(penalty)
 
 
-def excess(X, y, weights, loss, penalty, alpha, coef, intercept, units=1.0, fit_intercept=True):
-    """How far our objective lies above Clarabel's, relative to it. Both are evaluated by CVXPY."""
+def excess(
+    X, y, weights, loss, penalty, alpha, coef, intercept, units=1.0, fit_intercept=True, offset=0.0, cone=None
+):
+    """How far our objective lies above Clarabel's, relative to it. Both are evaluated by CVXPY.
+
+    The slopes w are kept to cone·w ≥ 0.
+    """
     w, b = cp.Variable(X.shape[1]), cp.Variable()
-    objective = weights @ loss_expression(loss, y - X @ w - b) / weights.sum()
+    linear, family = X @ w + b + offset, isinstance(loss, families.Family)
+    values = deviance_expression(loss, y, linear) if family else loss_expression(loss, y - linear)
+    objective = weights @ values / weights.sum()
+    constraints = ([] if fit_intercept else [b == 0]) + ([] if cone is None else [cone @ w >= 0])
     if alpha:
         objective += alpha * penalty_expression(penalty, cp.multiply(units, w))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        problem = cp.Problem(cp.Minimize(objective), [] if fit_intercept else [b == 0])
+        problem = cp.Problem(cp.Minimize(objective), constraints)
         try:
             problem.solve(cp.CLARABEL, tol_gap_abs=1e-12, tol_gap_rel=1e-11, tol_feas=1e-11)
         except cp.SolverError:

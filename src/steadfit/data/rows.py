@@ -1,8 +1,9 @@
 """A data set in memory, and a lazy view of one."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import add, attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,11 @@ class Rows:
     design: Design
     y: Floats
     weights: Floats
+    offset: Floats | None = None
+    """Added to the linear predictor, as the logarithm of an exposure is."""
+    group: Indices | None = None
+    """Any whole number for each group, the same in every block."""
+    time: Floats | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -34,14 +40,28 @@ class Rows:
     def weight(self) -> float:
         return float(self.weights.sum())
 
+    @property
+    def fields(self) -> tuple[Any, ...]:
+        """Everything that has one value for each row, in the constructor's order."""
+        return self.y, self.weights, self.offset, self.group, self.time
+
+    def linear(self, coef: Floats) -> Floats:
+        """The linear predictor, X·coef + offset."""
+        products = self.design.matvec(coef)
+        return products if self.offset is None else products + self.offset
+
+    def with_design(self, design: Design) -> "Rows":
+        return Rows(design, *self.fields)
+
     def take(self, rows: Indices | slice) -> "Rows":
-        return Rows(self.design.take(rows), self.y[rows], self.weights[rows])
+        fields: list[Any] = [None if field is None else field[rows] for field in self.fields]
+        return Rows(self.design.take(rows), *fields)
 
     def take_columns(self, columns: Indices) -> "Rows":
-        return Rows(self.design.take_columns(columns), self.y, self.weights)
+        return self.with_design(self.design.take_columns(columns))
 
     def reweighted(self, weights: Floats) -> "Rows":
-        return Rows(self.design, self.y, weights)
+        return replace(self, weights=weights)
 
     def map(self, function: Callable[["Rows"], Result], merge: Merge[Result] = None) -> Iterable[Result]:
         count, step = len(self.y), self.design.block_rows
@@ -84,4 +104,11 @@ class Transformed:
 
 def joined(blocks: Sequence[Rows]) -> Rows:
     design = blocks[0].design.stacked([block.design for block in blocks[1:]])
-    return Rows(design, np.concatenate([b.y for b in blocks]), np.concatenate([b.weights for b in blocks]))
+    columns = zip(*(block.fields for block in blocks), strict=True)
+    fields: list[Any] = [None if parts[0] is None else np.concatenate(parts) for parts in columns]
+    return Rows(design, *fields)
+
+
+def changed(source: Source, change: Callable[[Rows], Rows]) -> Source:
+    """As `transformed`, but rows in memory stay so. For changes that do not copy X."""
+    return change(source) if isinstance(source, Rows) else source.transformed(change)

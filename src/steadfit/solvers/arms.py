@@ -1,18 +1,21 @@
 """Piecewise linear-quadratic losses in the dual form that the interior point method works on.
 
 A loss is the maximum of u·(e − offset) − soft·u²/2 over u in an interval, or the sum of two such
-arms. An L1 penalty is the same thing on extra rows.
+arms. An L1 penalty is the same thing on extra rows. So is a constraint, as a one-sided penalty that is
+steeper than any pull of the loss.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from steadfit.arrays import Floats
+from steadfit.arrays import TINY, Floats
 from steadfit.data.base import Design
 from steadfit.data.rows import Rows
 from steadfit.losses.piecewise import Shape
-from steadfit.solvers.problem import Problem
+from steadfit.solvers.constraints import feasible_start
+from steadfit.solvers.problem import Problem, residuals
 
 
 @dataclass(frozen=True)
@@ -38,16 +41,58 @@ class Arms:
         return room, product / room
 
 
+# Inequalities that nearly oppose each other need multipliers far above the pull on any one column.
+INEQUALITY_MARGIN = 1e3
+
+
 def arms_of(problem: Problem, rows: Rows, shape: Shape, start: Floats) -> Arms:
-    y, weights = rows.y - shape.shift, rows.weights
-    rise, fall = weights * shape.rise, weights * shape.fall
+    """The data's rows come first, then those of an L1 penalty, then those of the constraints."""
+    arms = _loss_and_penalty(problem, rows, shape, start)
+    if not problem.constrained:
+        return arms
+    sizes, pulls = greatest_pulls(problem, rows, shape, start)
+    normals = problem.constraint_rows()
+    normals = normals / np.maximum(np.linalg.norm(normals / sizes, axis=1), TINY)[:, None]  # In units of y.
+    steepness = (pulls / sizes).max() * (1.0 if problem.inequalities is None else INEQUALITY_MARGIN)
+    padded = partial(np.pad, pad_width=((0, 0), (0, len(normals))))
+    return Arms(
+        arms.design.stacked([], normals),
+        padded(arms.targets),
+        padded(arms.lower),
+        padded(arms.upper, constant_values=steepness),
+        padded(np.atleast_2d(arms.soft)) if np.ndim(arms.soft) else arms.soft,
+    )
+
+
+def greatest_pulls(problem: Problem, rows: Rows, shape: Shape, start: Floats) -> tuple[Floats, Floats]:
+    """Each column's root mean square, and twice the most that can pull its coefficient off zero."""
+    used = rows.weights > 0
+    slopes = np.maximum(*_slope_bounds(problem, rows, shape, start))[used]
+    sizes = np.sqrt(rows.design.squares(rows.weights) / rows.weight)
+    sizes[sizes == 0] = 1.0
+    length = np.sqrt(slopes @ (slopes / rows.weights[used]) * rows.weight)  # By Cauchy and Schwarz.
+    return sizes, 2 * (sizes * length + np.abs(problem.penalty_terms(np.zeros(len(sizes)))[1]))
+
+
+def _slope_bounds(problem: Problem, rows: Rows, shape: Shape, start: Floats) -> tuple[Floats, Floats]:
+    weights = rows.weights
+    rise, fall = (np.where(weights > 0, slope, 0.0) * weights for slope in (shape.rise, shape.fall))
     if np.isinf(shape.rise + shape.fall):
+        start = feasible_start(problem, start)
         # No slope at the optimum can cost more than the whole objective does at the start.
-        value = shape.terms(rows.y - rows.design.matvec(start))[0] @ weights + problem.penalty_terms(start)[0]
+        value = (
+            shape.terms(residuals(rows, problem.link, start))[0] @ weights + problem.penalty_terms(start)[0]
+        )
         bound = (
             2 * np.sqrt(2 * weights) * np.sqrt((abs(value) or 1.0) / min(shape.soft_above, shape.soft_below))
         )
         rise, fall = np.minimum(rise, bound), np.minimum(fall, bound)
+    return rise, fall
+
+
+def _loss_and_penalty(problem: Problem, rows: Rows, shape: Shape, start: Floats) -> Arms:
+    y, weights = rows.y - shape.shift, rows.weights
+    rise, fall = _slope_bounds(problem, rows, shape, start)
     design, tube, softness = rows.design, np.full(len(y), shape.tube), 1 / weights
     bounds = problem.l1_bounds
     if bounds.any():

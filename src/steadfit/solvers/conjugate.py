@@ -7,6 +7,7 @@ import numpy as np
 from steadfit.arrays import TINY, Floats
 from steadfit.data.base import Design
 from steadfit.linalg import damped_inverse_root
+from steadfit.solvers.constraints import with_signs
 
 # Up to this many columns XᵀX can still be factorised, when iterating turns out to be slow.
 FACTORISABLE = 2500
@@ -81,14 +82,16 @@ def _slack(gained: float, size: float, tol: float) -> float:
     return min(SLACK, max(gap**0.5, 0.1 * tol / gap))
 
 
-def shrinking_target(normal: Normal, gradient: Floats, bounds: Floats, start: Floats) -> Floats:
-    """The minimiser under an L1 penalty, by accelerated proximal gradient steps in the diagonal's metric."""
+def shrinking_target(
+    normal: Normal, gradient: Floats, bounds: Floats, start: Floats, signs: Floats | None
+) -> Floats:
+    """The minimiser under an L1 penalty and signs, by accelerated proximal steps in the diagonal's metric."""
     scaling, stiffness = normal.scaling(), 1.0
     coef, slope, ahead, slope_ahead = start, gradient, start, gradient
     first_move, streak = None, 0
     for _ in range(MOST_PRODUCTS):
         aim, reach = ahead - slope_ahead * scaling / stiffness, bounds * scaling / stiffness
-        trial = np.where(scaling > 0, aim - aim.clip(-reach, reach), 0.0)
+        trial = with_signs(np.where(scaling > 0, aim - aim.clip(-reach, reach), 0.0), signs)
         change = trial - ahead
         image, move = normal @ change, stiffness * float(normal.diagonal() @ change**2)
         if change @ image > move:

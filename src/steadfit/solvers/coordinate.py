@@ -14,7 +14,9 @@ from steadfit.arrays import ROUNDING, TINY, Floats, Indices, Mask, typical_size
 from steadfit.data.rows import Rows
 from steadfit.data.sparse import SparseDesign
 from steadfit.losses.piecewise import Shape
+from steadfit.solvers.arms import greatest_pulls
 from steadfit.solvers.conjugate import LARGEST_SHARE, without_dominance
+from steadfit.solvers.constraints import with_signs
 from steadfit.solvers.coordinate_loops import pack, sweep
 from steadfit.solvers.interior import ATTAINABLE
 from steadfit.solvers.problem import SCALE_SAMPLE, Problem
@@ -42,20 +44,20 @@ class Terms:
     soft_above: Floats
 
     @classmethod
-    def of(cls, rows: Rows, shape: Shape, l1_bounds: Floats) -> "Terms":
-        """An L1 penalty is an absolute loss on one more row for each coefficient."""
-        design, weights, held = rows.design, rows.weights, np.flatnonzero(l1_bounds)
+    def of(cls, rows: Rows, shape: Shape, costs: Floats) -> "Terms":
+        """`costs` are each coefficient's slopes above and below zero: a pinball loss on one more row."""
+        design, weights, held = rows.design, rows.weights, np.flatnonzero(costs.any(axis=0))
         assert isinstance(design, SparseDesign)
         if len(held):
-            design = design.stacked([SparseDesign.picking(held, len(l1_bounds))])
+            design = design.stacked([SparseDesign.picking(held, costs.shape[1])])
         used, zeros = weights > 0, np.zeros(len(held))
         weights = np.where(used, weights, 1.0)
         return cls(
             design,
             np.append(np.where(used, rows.y - shape.shift, 0.0), zeros),
             np.append(np.full(len(used), shape.tube), zeros),
-            np.append(np.where(used, -shape.fall * weights, 0.0), -l1_bounds[held]),
-            np.append(np.where(used, shape.rise * weights, 0.0), l1_bounds[held]),
+            np.append(np.where(used, -shape.fall * weights, 0.0), -costs[0, held]),
+            np.append(np.where(used, shape.rise * weights, 0.0), costs[1, held]),
             np.append(shape.soft_below / weights, zeros),
             np.append(shape.soft_above / weights, zeros),
         )
@@ -88,8 +90,11 @@ def coordinate_descent(
     """The penalty must be quadratic apart from L1. An iteration is a round; the gap is a duality gap."""
     rows = problem.data.sample(problem.data.shape[0])
     count, width = rows.shape
-    terms, used = Terms.of(rows, shape, problem.l1_bounds), rows.weights > 0
-    design, centre = terms.design, np.zeros(width) if start is None else start
+    centre, costs = np.zeros(width) if start is None else start, np.tile(problem.l1_bounds, (2, 1))
+    if problem.signs is not None:
+        costs += greatest_pulls(problem, rows, shape, centre)[1] * (problem.signs < 0, problem.signs > 0)
+    terms, used = Terms.of(rows, shape, costs), rows.weights > 0
+    design, held = terms.design, np.flatnonzero(costs.any(axis=0))
     _, linear, ridge = problem.penalty_terms(np.zeros(width))
     some = rows.sample(SCALE_SAMPLE)
     y_size = typical_size(some.y, some.weights)
@@ -104,7 +109,6 @@ def coordinate_descent(
     sweeper = Sweeper(terms, yielding, float(squares @ yielding) or 1.0, y_size)
     if pulls is not None:
         sweeper.duals[:count] = pulls.clip(terms.lower[:count], terms.upper[:count])
-        held = np.flatnonzero(problem.l1_bounds)
         sweeper.duals[count:] = (linear - design.rmatvec(sweeper.duals))[held].clip(
             terms.lower[count:], terms.upper[count:]
         )
@@ -121,7 +125,8 @@ def coordinate_descent(
         # Far rows count only up to a limit, so that a fill value cannot loosen the stopping rule.
         near = errors.clip(-1e3 * y_size - shape.tube, 1e3 * y_size + shape.tube)
         loss = float(shape.terms(near[:count] + shape.shift)[0] @ rows.weights)
-        excess = loss + terms.upper[count:] @ np.abs(near[count:]) - terms.dual_value(duals, near)
+        cost = np.maximum(terms.upper[count:] * near[count:], terms.lower[count:] * near[count:]).sum()
+        excess = loss + cost - terms.dual_value(duals, near)
         unmet = np.abs(pull - ridge * coef) * (anchored > 0)
         # Exact under a ridge, but far too large under a weak one.
         excess += unmet @ np.minimum(
@@ -139,8 +144,8 @@ def coordinate_descent(
         sweeper.improve(errors - (design.matvec(shift) if first_column is None else shift[0] * first_column))
 
     gap, coef, duals = best
-    held = np.flatnonzero(problem.l1_bounds)
-    coef[held[np.abs(duals[count:]) < terms.upper[count:]]] = 0.0
+    coef[held[(terms.lower < duals)[count:] & (duals < terms.upper)[count:]]] = 0.0
+    coef = with_signs(coef, problem.signs)
     unfinished = Status.ITERATION_LIMIT if iteration == max_iter else Status.STALLED
     status = Status.CONVERGED if gap <= max(tol, ATTAINABLE) else unfinished
     return Solution(coef, status, iteration, float(gap), duals[:count] / np.where(used, rows.weights, 1.0))

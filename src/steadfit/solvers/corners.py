@@ -29,7 +29,7 @@ def exactly(
 
     `pulls` are the weighted duals of a similar problem, from which a wide one can start.
     """
-    if not is_wide(problem.data):
+    if not is_wide(problem.data) or problem.inequalities is not None:
         return screened(problem, shape, start, tol, max_iter)
     from steadfit.solvers.coordinate import coordinate_descent  # Numba is slow to import.
 

@@ -69,7 +69,7 @@ def _least_norm(solution: Solution, unseen: Floats, units: Floats) -> Solution:
 
 
 def _combined(combinations: Floats, rows: Rows) -> Rows:
-    return Rows(DenseDesign(combinations.T @ rows.design.to_array().T), rows.y, rows.weights)
+    return rows.with_design(DenseDesign(combinations.T @ rows.design.to_array().T))
 
 
 def _gram(rows: Rows) -> tuple[Floats]:

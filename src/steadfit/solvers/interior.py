@@ -10,6 +10,7 @@ from steadfit.data.rows import Rows
 from steadfit.linalg import damped_inverse_root
 from steadfit.losses.piecewise import Shape
 from steadfit.solvers.arms import Arms, arms_of
+from steadfit.solvers.constraints import with_signs
 from steadfit.solvers.problem import Problem
 from steadfit.solvers.solution import Solution, Status
 
@@ -141,11 +142,16 @@ class Path:
         return _summed(duals.clip(arms.lower, arms.upper))[:count] / weights
 
     def with_zeros(self, point: Iterate) -> Floats:
-        """The coefficients, with those that an L1 penalty is driving to zero put there."""
+        """The coefficients, with those that an L1 penalty or a sign is driving to zero put there."""
         held, coef = np.flatnonzero(self.problem.l1_bounds), point.coef.copy()
-        slack = 1 - np.abs(_summed(point.duals)[self.count :]) / self.arms.upper[0, self.count :]
+        signs = self.problem.signs
+        shares = np.abs(_summed(point.duals)[self.count :]) / self.arms.upper[0, self.count :]
+        slack = 1 - shares[: len(held)]
+        if signs is not None:
+            held = np.append(held, np.flatnonzero(signs))
+            slack = np.append(slack, shares[len(slack) : len(held)])
         coef[held[np.abs(coef * self.sizes)[held] < self.scale * np.minimum(slack, 1e-6)]] = 0.0
-        return coef
+        return with_signs(coef, signs)
 
 
 def interior_point(
@@ -179,6 +185,10 @@ def interior_point(
         # The fit nearly interpolates, so even these small changes count: the other columns make up for them.
         narrowed = problem.on_columns(kept), rows.take_columns(kept)
         coef[kept] = interior_point(*narrowed, shape, coef[kept], tol, max_iter).coef
+    if problem.inequalities is not None:
+        # A breach would show that the penalty that stands for the inequalities was not steep enough.
+        breach = best.errors[0, -len(problem.inequalities) :].max() / y_size
+        gap = max(gap, float(breach))
     unfinished = Status.ITERATION_LIMIT if iteration == max_iter else Status.STALLED
     return Solution(
         coef,

@@ -14,8 +14,10 @@ from steadfit.linalg import damped_inverse_root, inverse_root
 from steadfit.links import Identity, Link
 from steadfit.losses import Squared
 from steadfit.losses.base import Loss, secant
+from steadfit.losses.families import Family
 from steadfit.solvers.conjugate import Normal, conjugate_step, shrinking_target
-from steadfit.solvers.problem import Problem
+from steadfit.solvers.constraints import constrained_target, feasible_start
+from steadfit.solvers.problem import Problem, family_inputs
 from steadfit.solvers.reduction import is_flat, row_space_step
 from steadfit.solvers.solution import Solution, Status
 
@@ -39,7 +41,7 @@ def newton(problem: Problem, start: Floats, tol: float, max_iter: int, caution: 
     start and 0 converges fastest. It adapts as steps succeed or fail.
     """
     l1_bounds = problem.l1_bounds if problem.penalty.l1_share and problem.strength else None
-    point = evaluate(problem, start, caution)
+    point = evaluate(problem, feasible_start(problem, start), caution)
     gap, least_caution, root, kept = np.inf, 0.0, None, None
     parabolic = isinstance(problem.loss, Squared) and problem.linear and problem.penalty.quadratic
     constant = point.hessian if parabolic else None
@@ -52,12 +54,13 @@ def newton(problem: Problem, start: Floats, tol: float, max_iter: int, caution: 
         if not definite and not caution:
             caution, least_caution = 1e-2, 1e-7
             point = point if parabolic else evaluate(problem, point.coef, caution)
-        step, promise = _step(point, root, l1_bounds, tol)
+        step, promise = _step(problem, point, root, l1_bounds, tol)
         last_gap, gap = gap, promise / max(point.magnitude, TINY)
         stiffness = np.abs(point.hessian.diagonal())
         negligible = stiffness @ step**2 < 1e-27 * (stiffness @ point.coef**2)
-        # Caution shortens steps, and with them the promise.
-        if gap * (1 + 1e3 * caution * (tol < 1e-6)) <= tol or negligible:
+        # Caution shortens steps, and with them the promise. The last step on a kept Hessian gains few digits.
+        doubt = caution + 100 * (point.hessian is kept and isinstance(problem.loss, Family))
+        if gap * (1 + 1e3 * doubt * (tol < 1e-6)) <= tol or negligible:
             return Solution(
                 point.coef + step, Status.CONVERGED, iteration, 0.0 if negligible else max(gap, 0.0)
             )
@@ -84,10 +87,15 @@ def evaluate(
     problem: Problem, coef: Floats, caution: float = 0.0, kept: Floats | Normal | None = None
 ) -> Point:
     """A `kept` Hessian stands in for the one at these coefficients."""
-    flat = is_flat(problem.data) and not problem.penalty.l1_share
+    flat = is_flat(problem.data) and not problem.penalty.l1_share and not problem.constrained
     bend = None if kept is not None else Normal.of if flat else _hessian
-    sums = total(problem.data, partial(_block_sums, problem.loss, problem.link, coef, caution, bend))
-    value, pull, hessian, squared_slopes, slope_sizes, stiffness = sums
+    if isinstance(loss := problem.loss, Family):
+        value, pull, hessian, weight = total(problem.data, partial(_family_sums, loss, coef, bend))
+        magnitude = abs(value) + loss.least_size * weight
+    else:
+        sums = total(problem.data, partial(_block_sums, loss, problem.link, coef, caution, bend))
+        value, pull, hessian, squared_slopes, slope_sizes, stiffness = sums
+        magnitude = min(value, squared_slopes * slope_sizes / stiffness) if stiffness > 0 else value
     penalty, gradient, ridge = problem.penalty_terms(coef, caution)
     if kept is not None:
         hessian = kept
@@ -95,12 +103,20 @@ def evaluate(
         hessian.ridge = ridge
     else:
         hessian.flat[:: len(coef) + 1] += ridge
-    magnitude = min(value, squared_slopes * slope_sizes / stiffness) if stiffness > 0 else value
     return Point(coef, value + penalty, gradient - pull, hessian, magnitude + abs(penalty))
 
 
 def _hessian(design: Design, weights: Floats) -> Floats | Normal:
     return Normal.of(design, weights) if design.wide else design.gram(weights)
+
+
+def _family_sums(
+    family: Family, coef: Floats, bend: Callable[[Design, Floats], Any] | None, rows: Rows
+) -> tuple[Any, ...]:
+    design, weights = rows.design, rows.weights
+    value, pull, curvature = family.deviance_terms(*family_inputs(rows, coef))
+    hessian = bend(design, curvature * weights) if bend else 0.0
+    return weights @ value, design.rmatvec(weights * pull), hessian, weights.sum()
 
 
 def _block_sums(
@@ -112,7 +128,7 @@ def _block_sums(
     rows: Rows,
 ) -> tuple[Any, ...]:
     design, weights = rows.design, rows.weights
-    prediction, link_slope = design.matvec(coef), None
+    prediction, link_slope = rows.linear(coef), None
     if not isinstance(link, Identity):
         prediction, link_slope = link.terms(prediction)
     errors = rows.y - prediction
@@ -133,10 +149,12 @@ def _block_sums(
     return weights @ value, design.rmatvec(pull), hessian, squared_slopes, weights.sum(), stiffness
 
 
-def _step(point: Point, root: Floats | None, l1_bounds: Floats | None, tol: float) -> tuple[Floats, float]:
+def _step(
+    problem: Problem, point: Point, root: Floats | None, l1_bounds: Floats | None, tol: float
+) -> tuple[Floats, float]:
     """The minimiser of the model, and the first-order decrease on the way to it."""
     hessian = point.hessian
-    if l1_bounds is None:
+    if l1_bounds is None and not problem.constrained:
         if isinstance(hessian, Normal):
             if hessian.design.wide:
                 step = conjugate_step(hessian, -point.gradient, point.magnitude, tol)
@@ -146,14 +164,18 @@ def _step(point: Point, root: Floats | None, l1_bounds: Floats | None, tol: floa
         root = damped_inverse_root(hessian) if root is None else root
         whitened = root @ point.gradient
         return -(whitened @ root), float(whitened @ whitened)
-    if isinstance(hessian, Normal):
-        target = shrinking_target(hessian, point.gradient, l1_bounds, point.coef)
+    bounds = np.zeros(len(point.coef)) if l1_bounds is None else l1_bounds
+    if isinstance(hessian, Normal) and problem.inequalities is None:
+        target = shrinking_target(hessian, point.gradient, bounds, point.coef, problem.signs)
+    elif isinstance(hessian, Normal) or problem.inequalities is not None or l1_bounds is None:
+        matrix = hessian.to_array() if isinstance(hessian, Normal) else hessian
+        target = constrained_target(problem, matrix, point.gradient, l1_bounds, point.coef)
     else:
         from steadfit.solvers.lasso import lasso  # Numba is slow to import, and only L1 needs it.
 
-        target = lasso(hessian, hessian @ point.coef - point.gradient, l1_bounds, point.coef)
+        target = lasso(hessian, hessian @ point.coef - point.gradient, bounds, point.coef, problem.signs)
     step = target - point.coef
-    return step, float(l1_bounds @ (np.abs(point.coef) - np.abs(target)) - point.gradient @ step)
+    return step, float(bounds @ (np.abs(point.coef) - np.abs(target)) - point.gradient @ step)
 
 
 def _search(
@@ -174,7 +196,9 @@ def _search(
             slope = float(trial.gradient @ step)
         if l1_bounds is not None:
             slope += float(l1_bounds @ np.where(trial.coef == 0, -np.abs(step), np.sign(trial.coef) * step))
-        if slope <= 0.7 * promise and trial.value <= point.value + 1e-13 * abs(point.value):
+        # The deviance of large counts is blurred by rounding, but it is convex, so its slope can tell.
+        lower = trial.value <= point.value + 1e-13 * abs(point.value)
+        if slope <= 0.7 * promise and (lower or (slope <= 0 and isinstance(problem.loss, Family))):
             return trial, caution
         crossing = promise / (promise + slope) if slope > 0 else 0.5
         length *= min(0.6, max(0.1, crossing))

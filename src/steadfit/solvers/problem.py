@@ -10,6 +10,7 @@ from steadfit.data.base import Source, total
 from steadfit.data.rows import Rows
 from steadfit.links import Identity, Link
 from steadfit.losses import Loss
+from steadfit.losses.families import Family
 from steadfit.penalties import L2, Penalty
 
 SCALE_SAMPLE = 2000
@@ -17,10 +18,10 @@ SCALE_SAMPLE = 2000
 
 @dataclass(frozen=True)
 class Problem:
-    """Minimise Σ weight·L(y − h(X·coef)) + strength·g(units·coef).
+    """Minimise Σ weight·L(y − h(X·coef + offset)) + strength·g(units·coef).
 
     `strength` is alpha times the total weight. `units` turns each coefficient into the one that is
-    penalised, and is zero for the intercept.
+    penalised, and is zero for the intercept. A `Family` puts half its deviance in place of L, and sets h.
     """
 
     data: Source
@@ -31,6 +32,35 @@ class Problem:
     link: Link = field(default_factory=Identity)
     penalty_width: float = 0.0
     """How far from zero a penalty with unbounded curvature is rounded off."""
+    signs: Floats | None = None
+    """1 for a coefficient that may not be negative, −1 for one that may not be positive, otherwise 0."""
+    inequalities: Floats | None = None
+    """A matrix A such that A·coef ≥ 0 must hold."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.loss, Family):
+            if not self.linear and self.link != self.loss.link:
+                raise ValueError(
+                    f"loss={self.loss.name!r} has the {self.loss.link.name} link, not {self.link.name!r}."
+                )
+            object.__setattr__(self, "link", self.loss.link)
+        for name in ("signs", "inequalities"):
+            if (given := getattr(self, name)) is not None and not given.any():
+                object.__setattr__(self, name, None)
+
+    @property
+    def constrained(self) -> bool:
+        return self.signs is not None or self.inequalities is not None
+
+    def constraint_rows(self) -> Floats:
+        """The signs and then the inequalities, as one matrix."""
+        signs = np.zeros(len(self.units)) if self.signs is None else self.signs
+        signed = np.flatnonzero(signs)
+        rows = (signed[:, None] == np.arange(len(signs))) * signs
+        return rows if self.inequalities is None else np.vstack([rows, self.inequalities])
+
+    def unconstrained(self) -> "Problem":
+        return replace(self, signs=None, inequalities=None)
 
     @property
     def linear(self) -> bool:
@@ -77,12 +107,14 @@ class Problem:
             data=self.data.transformed(partial(Rows.take_columns, columns=columns)),
             units=self.units[columns],
             penalty=self.penalty.for_columns(penalised),
+            signs=None if self.signs is None else self.signs[columns],
+            inequalities=None if self.inequalities is None else self.inequalities[:, columns],
         )
 
 
 def residuals(rows: Rows, link: Link, coef: Floats) -> Floats:
     """Zero for rows without weight, whose true residuals might overflow a loss."""
-    errors = rows.y - link.predict(rows.design.matvec(coef))
+    errors = rows.y - link.predict(rows.linear(coef))
     errors[rows.weights == 0] = 0.0
     return errors
 
@@ -91,14 +123,37 @@ def slopes(rows: Rows, loss: Loss, coef: Floats) -> Floats:
     return np.concatenate(list(rows.map(lambda block: loss.terms(residuals(block, Identity(), coef))[1])))
 
 
-def linearised(rows: Rows, link: Link, coef: Floats) -> Rows:
-    """Rows whose linear residuals match those under the link, to first order about `coef`."""
-    if isinstance(link, Identity):
-        return rows
-    linear = rows.design.matvec(coef)
-    prediction, slope = link.terms(linear)
-    return Rows(rows.design.scaled(slope), rows.y - prediction + slope * linear, rows.weights)
+def without_offset(rows: Rows) -> Rows:
+    """The same residuals under the identity link."""
+    return rows if rows.offset is None else replace(rows, y=rows.y - rows.offset, offset=None)
+
+
+def family_inputs(rows: Rows, coef: Floats) -> tuple[Floats, Floats]:
+    """y and the linear predictor. Rows without weight may hold anything, so they get harmless values."""
+    linear = rows.linear(coef)
+    if rows.weights.all():
+        return rows.y, linear
+    return np.where(rows.weights > 0, rows.y, 1.0), np.where(rows.weights > 0, linear, 0.0)
+
+
+def linearised(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -> Rows:
+    """Rows without offset whose linear residuals match those under the link, to first order about `coef`.
+
+    For a `Family` they match Pearson's residuals, so that least squares on them is one step of IRLS.
+    """
+    if isinstance(link, Identity) and not isinstance(loss, Family):
+        return without_offset(rows)
+    products = rows.design.matvec(coef)
+    linear = products if rows.offset is None else products + rows.offset
+    if isinstance(loss, Family):
+        errors, slope = loss.pearson(rows.y, linear)
+    else:
+        prediction, slope = link.terms(linear)
+        errors = rows.y - prediction
+    return replace(rows, design=rows.design.scaled(slope), y=errors + slope * products, offset=None)
 
 
 def _summed_loss(loss: Loss, link: Link, coef: Floats, rows: Rows) -> tuple[float]:
+    if isinstance(loss, Family):
+        return (float(loss.deviance_terms(*family_inputs(rows, coef))[0] @ rows.weights),)
     return (float(loss.terms(residuals(rows, link, coef))[0] @ rows.weights),)

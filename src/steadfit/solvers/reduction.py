@@ -10,7 +10,10 @@ from steadfit.data.base import Source
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows
 from steadfit.linalg import damped_inverse_root, inverse_root
+from steadfit.losses import Squared
+from steadfit.losses.families import Family
 from steadfit.solvers.conjugate import Normal
+from steadfit.solvers.constraints import with_signs
 from steadfit.solvers.problem import Problem, linearised, slopes
 from steadfit.solvers.solution import Solution
 
@@ -45,7 +48,7 @@ def in_row_space(problem: Problem, start: Floats | None, solver: Solver) -> Solu
     columns, reduced_units, basis = row_space(rows.design.to_array().T, units)
     if start is not None:
         start = np.concatenate([start[~held], (start * units)[held] @ basis])
-    reduced = replace(problem, data=Rows(DenseDesign(columns), rows.y, rows.weights), units=reduced_units)
+    reduced = replace(problem, data=rows.with_design(DenseDesign(columns)), units=reduced_units)
     solution = solver(reduced, start)
     coef = np.empty(len(units))
     coef[~held], coef[held] = solution.coef[:free], basis @ solution.coef[free:] / units[held]
@@ -72,14 +75,20 @@ def merged_repeats(rows: Rows) -> tuple[Rows, Indices] | None:
         return None
     sizes = np.append(np.abs(probe.design.to_array()).max(axis=0), np.abs(probe.y).max())
     mix = np.random.default_rng(0).random(len(sizes)) / np.where(sizes, sizes, 1.0)
-    if len(np.unique(probe.design.matvec(mix[:-1]) + mix[-1] * probe.y)) > 0.9 * len(probe.y):
+    if len(np.unique(probe.linear(mix[:-1]) + mix[-1] * probe.y)) > 0.9 * len(probe.y):
         return None
-    keys, places = np.unique(rows.design.matvec(mix[:-1]) + mix[-1] * rows.y, return_inverse=True)
+    keys, places = np.unique(rows.linear(mix[:-1]) + mix[-1] * rows.y, return_inverse=True)
     chosen = np.empty(len(keys), np.intp)
     chosen[places] = np.arange(len(places))
-    merged = rows.take(chosen).reweighted(np.bincount(places, rows.weights).astype(float))
+    merged = (
+        replace(rows, group=None, time=None)
+        .take(chosen)
+        .reweighted(np.bincount(places, rows.weights).astype(float))
+    )
     # Rows that differ by less than rounding, or beside a fill value, can share a key.
-    pairs = zip((merged.y, *merged.design.to_array().T), (rows.y, *rows.design.columns), strict=True)
+    pairs = [(merged.y, rows.y), *zip(merged.design.to_array().T, rows.design.columns, strict=True)]
+    if merged.offset is not None and rows.offset is not None:
+        pairs.append((merged.offset, rows.offset))
     return (merged, places) if all((few[places] == every).all() for few, every in pairs) else None
 
 
@@ -89,6 +98,8 @@ def on_working_set(problem: Problem, start: Floats | None, solver: Solver) -> So
     assert isinstance(rows, Rows)
     coef = np.zeros(len(bounds)) if start is None else start
     working = (coef != 0) | (bounds == 0)
+    if problem.inequalities is not None:
+        working |= problem.inequalities.any(axis=0)
     if not working.any():
         working[0] = True
     iterations = 0
@@ -96,9 +107,11 @@ def on_working_set(problem: Problem, start: Floats | None, solver: Solver) -> So
         columns = np.flatnonzero(working)
         solution = on_columns(problem, columns, None if start is None else coef[columns], solver)
         coef, iterations = solution.coef, iterations + solution.iterations
-        model = linearised(rows, problem.link, coef)
-        duals = slopes(model, problem.loss, coef) if solution.duals is None else solution.duals
-        excess = np.abs(model.design.rmatvec(rows.weights * duals)) / np.where(working, np.inf, bounds)
+        model = linearised(rows, problem.link, coef, problem.loss)
+        loss = Squared() if isinstance(problem.loss, Family) else problem.loss
+        duals = slopes(model, loss, coef) if solution.duals is None else solution.duals
+        pulls = with_signs(model.design.rmatvec(rows.weights * duals), problem.signs)
+        excess = np.abs(pulls) / np.where(working, np.inf, bounds)
         pulled = np.flatnonzero(excess > 1 + 1e-9)
         if not len(pulled):
             return replace(solution, iterations=iterations)

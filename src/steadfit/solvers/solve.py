@@ -7,15 +7,17 @@ import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.data.dense import DenseDesign
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, changed
 from steadfit.losses import Power, Squared
+from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Piecewise, Shape
 from steadfit.penalties import L2
 from steadfit.solvers.conjugate import FACTORISABLE
+from steadfit.solvers.constraints import is_feasible
 from steadfit.solvers.corners import exactly, is_wide
 from steadfit.solvers.dependence import on_independent_columns
 from steadfit.solvers.newton import newton
-from steadfit.solvers.problem import Problem
+from steadfit.solvers.problem import SCALE_SAMPLE, Problem, family_inputs, without_offset
 from steadfit.solvers.reduction import in_row_space, merged_repeats, on_working_set
 from steadfit.solvers.solution import Solution, Status
 from steadfit.solvers.successive import successive
@@ -24,6 +26,8 @@ TOL = 1e-10
 MAX_ITER = 500
 # Newton's method needs more steps than this only when a bend is so narrow that it acts as a corner.
 NEWTON_PATIENCE = 25
+# From a fair start, a deviance needs fewer steps than this.
+FAMILY_PATIENCE = 10
 
 
 def solve(
@@ -35,8 +39,18 @@ def solve(
         return Solution(np.zeros(0), Status.CONVERGED, 1, 0.0)
     if not problem.strength:
         problem = replace(problem, penalty=L2())
+    if problem.linear and problem.data.sample(1).offset is not None:
+        problem = replace(problem, data=changed(problem.data, without_offset))
+    unfactorisable = width > FACTORISABLE and is_wide(problem.data)
+    if unfactorisable and problem.inequalities is not None:
+        raise ValueError(f"A curve cannot be kept monotone among more than {FACTORISABLE:,} sparse columns.")
+    if problem.constrained and problem.penalty == L2():
+        # Constraints rule out the reductions below, and often hold by themselves.
+        solution = solve(problem.unconstrained(), start, tol, max_iter)
+        if is_feasible(problem, solution.coef):
+            return solution
     solver = partial(_by_stages, tol=tol, max_iter=max_iter)
-    if not problem.strength and not (width > FACTORISABLE and is_wide(problem.data)):
+    if not (problem.strength or unfactorisable or problem.constrained):
         solver = partial(on_independent_columns, solver=solver)
     in_memory = problem.data if isinstance(problem.data, Rows) else None
     many_passes = count > max(3000, 20 * width) and not isinstance(problem.loss, Squared)
@@ -51,6 +65,7 @@ def solve(
         and isinstance(in_memory.design, DenseDesign)
         and width > count + 1
         and problem.penalty == L2()
+        and not problem.constrained
     ):
         return in_row_space(problem, start, solver)
     has_slopes = not problem.loss.rough or (problem.linear and problem.loss.convex)
@@ -133,17 +148,50 @@ def _directly(
 def _newton_from_afar(
     problem: Problem, start: Floats | None, tol: float, max_iter: int, caution: float
 ) -> Solution:
+    if isinstance(problem.loss, Family):
+        return _newton_for_family(problem, problem.loss, start, tol, max_iter, caution)
     if start is not None:
         return newton(problem, start, tol, max_iter, caution if problem.loss.convex else 1.0)
-    count, width = problem.data.shape
-    start = np.zeros(width)
+    start = np.zeros(len(problem.units))
     if isinstance(problem.loss, Squared):
         return newton(problem, start, tol, max_iter)
-    size = max(40 * width, 1000, min(count // 50, rehearsal_size(count, width)))
-    if count > 4 * size:
-        small = replace(problem, data=problem.data.sample(size), strength=problem.strength * size / count)
+    if small := _on_sample(problem):
         return newton(problem, _newton_from_afar(small, None, 1e-4, NEWTON_PATIENCE, 1.0).coef, tol, max_iter)
     if isinstance(problem.loss, Power) and float(problem.loss.power) > 2:
         # From afar a high power gains only a fixed fraction a step.
         start = newton(replace(problem, loss=Squared(), strength=0.0), start, 1e-3, 3).coef
     return newton(problem, start, tol, max_iter, 1.0)
+
+
+def _on_sample(problem: Problem) -> Problem | None:
+    """The same problem on far fewer rows, if there are that many."""
+    count, width = problem.data.shape
+    size = max(40 * width, 1000, min(count // 50, rehearsal_size(count, width)))
+    if count <= 4 * size:
+        return None
+    return replace(problem, data=problem.data.sample(size), strength=problem.strength * size / count)
+
+
+def _newton_for_family(
+    problem: Problem, family: Family, start: Floats | None, tol: float, max_iter: int, caution: float
+) -> Solution:
+    """A step lowers a linear predictor that is far too high by only 1, so a bad start is given up."""
+    if start is None and (small := _on_sample(problem)):
+        rough = newton(small, _constant_fit(small, family), 1e-4, FAMILY_PATIENCE)
+        start = rough.coef if rough.converged else None
+    if start is None:
+        return newton(problem, _constant_fit(problem, family), tol, max_iter, caution)
+    first = newton(problem, start, tol, min(max_iter, FAMILY_PATIENCE), caution)
+    if first.converged or max_iter <= FAMILY_PATIENCE:
+        return first
+    start = min(_constant_fit(problem, family), first.coef, key=problem.objective)
+    second = newton(problem, start, tol, max_iter - first.iterations, caution)
+    return replace(second, iterations=first.iterations + second.iterations)
+
+
+def _constant_fit(problem: Problem, family: Family) -> Floats:
+    coef, rows = np.zeros(len(problem.units)), problem.data.sample(SCALE_SAMPLE)
+    if problem.units[0] == 0 and rows.weights.any():
+        y, offset = family_inputs(rows, coef)
+        coef[0] = family.start(y, rows.weights, offset)
+    return coef

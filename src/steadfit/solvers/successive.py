@@ -16,6 +16,7 @@ from steadfit.losses import Absolute, Loss
 from steadfit.losses.base import Terms
 from steadfit.losses.piecewise import Piecewise, Shape
 from steadfit.penalties import L2, Penalty
+from steadfit.solvers.constraints import feasible_start, is_feasible
 from steadfit.solvers.corners import exactly, is_wide
 from steadfit.solvers.problem import Problem, linearised, residuals
 from steadfit.solvers.reduction import in_row_space, is_flat
@@ -47,6 +48,7 @@ class Parabola(Penalty):
 
 def successive(problem: Problem, start: Floats, tol: float, max_iter: int) -> Solution:
     """The gap is the decrease that the last model promised, over the objective."""
+    start = feasible_start(problem, start)
     coef, value, gap, caution = start, problem.objective(start), np.inf, 1.0
     wide, pulls = is_wide(problem.data), None
     for iteration in range(1, max_iter + 1):
@@ -54,7 +56,7 @@ def successive(problem: Problem, start: Floats, tol: float, max_iter: int) -> So
         assert isinstance(model.loss, Piecewise)
         # Wide models are solved by iterating, so early ones are left rough and each starts from the last.
         slack = min(gap / 30, 1e-3) if wide else 0.0
-        if isinstance(model.penalty, Parabola) and is_flat(model.data):
+        if isinstance(model.penalty, Parabola) and is_flat(model.data) and not model.constrained:
             found = _as_ridge(model, model.loss.shape, coef)
         else:
             found = exactly(model, model.loss.shape, coef, max(slack, 1e-11), 200, pulls)
@@ -92,7 +94,7 @@ def _further(problem: Problem, coef: Floats, value: float, step: Floats) -> tupl
     for length in 2.0 ** np.arange(10):
         with np.errstate(over="ignore", invalid="ignore"):
             trial = problem.objective(coef + length * step)
-        if not trial < value:
+        if not (trial < value and is_feasible(problem, coef + length * step)):
             break
         coef, value = coef + length * step, trial
     return coef, value
