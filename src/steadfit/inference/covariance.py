@@ -7,9 +7,12 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask, weighted_mean
 from steadfit.data.base import total
-from steadfit.data.rows import Rows
-from steadfit.inference.results import Unavailable, Uncertainty
-from steadfit.inference.sandwich import Scores, sandwich
+from steadfit.data.rows import Rows, changed
+from steadfit.inference.correlated import clustered, serial
+from steadfit.inference.keyed import Keyed, groups, periods
+from steadfit.inference.results import Reading, Unavailable, Uncertainty
+from steadfit.inference.sandwich import Sandwich, Scores, sandwich
+from steadfit.inference.separation import separation
 from steadfit.inference.stiffness import (
     FLAT,
     Stiffness,
@@ -20,16 +23,19 @@ from steadfit.inference.stiffness import (
     without_abandoned,
 )
 from steadfit.linalg import damped_inverse_root
-from steadfit.links import Link
+from steadfit.links import Identity, Link
 from steadfit.losses import Loss, OneSidedHuber, Power, Squared
+from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Piecewise
 from steadfit.penalties import L2
-from steadfit.solvers.problem import Problem, residuals
+from steadfit.solvers.problem import Problem, linearised, residuals
 from steadfit.solvers.solve import solve
 
 SPARE_ROWS = 2
 # A loss that was picked for suiting these rows understates its variance by about this many rows' worth.
 TUNING_COST = 5.0
+LEAST_PERIODS = 3
+UNSETTLED = Unavailable("There are no standard errors: the unpenalised fit does not converge.")
 
 
 @dataclass(frozen=True)
@@ -40,13 +46,23 @@ class Approach:
     """The intercept aims at the rows' mean, whatever the loss."""
     textbook: bool
     """All rows are taken to have one variance, as in ordinary least squares."""
+    weights: Reading = "frequency"
 
 
 def uncertainty(
     problem: Problem, coef: Floats, restate: Floats, offset: Floats, approach: Approach
 ) -> Uncertainty | Unavailable:
-    """For the coefficients `restate @ coef + offset`."""
-    gram, rows, count = total(problem.data, partial(_plain_sums, problem.link, coef))
+    """For the coefficients `restate @ coef + offset`, without any constraint on them.
+
+    Errors are clustered if the rows have a `group`, and otherwise serial if they have a `time`.
+    """
+    if isinstance(problem.loss, Family):
+        return _by_pearson(problem, coef, restate, offset, approach)
+    gram, rows, count, squares = total(problem.data, partial(_plain_sums, problem.link, coef))
+    effective = count
+    if approach.weights != "frequency" and rows:
+        problem = replace(problem, data=changed(problem.data, partial(_rescaled, rows / count)))
+        count, effective = rows, count / squares * count  # Kish's effective number of rows.
     kept = spanning(gram)
     if not len(kept) or count < len(kept) + SPARE_ROWS or rows <= len(kept):
         wanted = len(kept) if rows > len(kept) else len(coef)
@@ -55,46 +71,91 @@ def uncertainty(
             f"needed for {wanted:,} coefficients."
         )
     folding = _folding(gram, kept)
-    free = replace(problem, strength=0.0, penalty=L2())
+    free = replace(problem.unconstrained(), strength=0.0, penalty=L2())
     free = free if len(kept) == len(coef) else free.on_columns(kept)
     centre = folding @ coef
     if approach.to_mean and isinstance(free.loss, OneSidedHuber):
         # Its slopes are those of the mean only if the spread is constant, to a degree that no test can show.
         free = replace(free, loss=Squared())
     elif approach.tuned:
-        free = replace(free, loss=_tempered(free, centre, count))
+        free = replace(free, loss=_tempered(free, centre, effective))
     # Where too few rows bear on the fit, as when a tube holds them all, only least squares can be assessed.
     for loss in (free.loss, Squared()):
-        if approach.tuned or problem.strength or loss != problem.loss:
+        if approach.tuned or problem.strength or problem.constrained or loss != problem.loss:
             solution = solve(replace(free, loss=loss), centre)
             if not solution.converged and not solution.gap < 1e-6:
-                return Unavailable("There are no standard errors: the unpenalised fit does not converge.")
+                return UNSETTLED
             centre = solution.coef
         held = without_abandoned(replace(free, loss=loss), centre)
-        smooth = loss if approach.tuned else rounded(held, centre, count, len(kept))
-        near = refitted(held, smooth, centre, count)
+        smooth = loss if approach.tuned else rounded(held, centre, effective, len(kept))
+        near = refitted(held, smooth, centre, effective)
         stiffness = Stiffness.of(replace(held, loss=smooth), near)
         if _bearing(held, near, stiffness) >= len(kept) + 1:
             break
-    scores = Scores(loss if loss.convex else smooth, smooth, free.link, near)
-    covariance, shift = sandwich(held, scores, stiffness, approach.textbook, approach.to_mean)
-    covariance *= 1 + approach.tuned * TUNING_COST / count
-    centre = centre + shift * (free.units == 0)
+    # Only under squared loss does a row's pull shrink with its precision.
+    reading = "sampling" if approach.weights == "precision" and smooth != Squared() else approach.weights
+    scores = Scores(loss if loss.convex else smooth, smooth, free.link, near, reading)
+    textbook = approach.textbook and reading != "sampling"
+    found = sandwich(held, scores, stiffness, textbook, approach.to_mean)
+    centre = centre + found.shift * (free.units == 0)
 
     known = np.where(_identified(restate, gram, kept, folding), 1.0, np.nan)
-    restate = restate[:, kept] * known[:, None]
+    restate = restate[:, kept]
+    if isinstance(restated := _restated(held, found, restate), Unavailable):
+        return restated
+    covariance, freedom = restated
+    covariance *= np.outer(known, known) * (1 + approach.tuned * TUNING_COST / count)
     # Under a high power the few rows that bear on the fit also dominate its variance.
     steep = isinstance(smooth, Power) and float(smooth.power) > 2
-    freedom = (stiffness.count - len(kept)) / stiffness.unevenness ** (1.5 if steep else 1.0)
-    covariance = restate @ covariance @ restate.T
+    most = (stiffness.count - len(kept)) / stiffness.unevenness ** (1.5 if steep else 1.0)
+    most *= 1.0 if textbook else effective / count
     np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0))
-    return Uncertainty(restate @ centre + offset, covariance, np.full(len(offset), max(freedom, 1.0)))
+    return Uncertainty(restate @ centre * known + offset, covariance, np.minimum(freedom, most).clip(1.0))
 
 
-def _plain_sums(link: Link, coef: Floats, rows: Rows) -> tuple[Floats, int, float]:
+def _restated(problem: Problem, found: Sandwich, restate: Floats) -> tuple[Floats, Floats] | Unavailable:
+    """The covariance, and the degrees of freedom that groups or periods leave."""
+    data, some = problem.data, problem.data.sample(1)
+    if some.group is not None:
+        if len((keyed := Keyed.of(data, groups)).labels) < 2:
+            return Unavailable("There are no standard errors: all fitted rows are in one group.")
+        return clustered(keyed, found, restate)
+    if some.time is not None:
+        if len((keyed := Keyed.of(data, periods(data))).labels) < LEAST_PERIODS:
+            return Unavailable(f"Standard errors along a time need {LEAST_PERIODS} different times or more.")
+        return serial(keyed, found, restate)
+    return restate @ found.covariance @ restate.T, np.full(len(restate), np.inf)
+
+
+def _by_pearson(
+    problem: Problem, coef: Floats, restate: Floats, offset: Floats, approach: Approach
+) -> Uncertainty | Unavailable:
+    """At its minimum a deviance is least squares on Pearson's residuals, which allows for overdispersion.
+
+    Separated rows are left out, and with them the coefficients that they would send to infinity.
+    """
+    free = replace(problem.unconstrained(), strength=0.0, penalty=L2())
+    solution = solve(free, coef)
+    if not solution.converged and not solution.gap < 1e-6:
+        return UNSETTLED
+    data, coef = free.data, solution.coef
+    if separated := separation(free, coef):
+        if separated.complete:
+            return Unavailable("There are no standard errors: the columns separate the outcomes completely.")
+        data = changed(data, separated.without)
+    data = data.transformed(partial(linearised, link=free.link, coef=coef, loss=free.loss))
+    squares = replace(free, data=data, loss=Squared(), link=Identity())
+    return uncertainty(squares, coef, restate, offset, Approach(False, False, False, approach.weights))
+
+
+def _rescaled(factor: float, rows: Rows) -> Rows:
+    return rows.reweighted(rows.weights * factor)
+
+
+def _plain_sums(link: Link, coef: Floats, rows: Rows) -> tuple[Floats, int, float, float]:
     slope = link_terms(rows, link, coef)[1]
     gram = rows.design.gram(rows.weights * slope * slope)
-    return gram, int(np.count_nonzero(rows.weights)), float(rows.weights.sum())
+    return gram, int(np.count_nonzero(rows.weights)), rows.weight, float(rows.weights @ rows.weights)
 
 
 def _folding(gram: Floats, kept: Indices) -> Floats:

@@ -8,6 +8,9 @@ import numpy as np
 from steadfit.arrays import Floats
 from steadfit.settings import check_number
 
+Reading = Literal["frequency", "precision", "sampling"]
+"""A weight says how often its row occurred, how small its variance is, or how many others it stands for."""
+
 
 @dataclass(frozen=True)
 class Unavailable:

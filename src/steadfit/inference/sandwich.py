@@ -1,6 +1,6 @@
 """The covariance of an unpenalised fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from steadfit.arrays import Floats
 from steadfit.data.base import total
 from steadfit.data.rows import Rows
+from steadfit.inference.results import Reading
 from steadfit.inference.stiffness import (
     Stiffness,
     link_terms,
@@ -29,6 +30,8 @@ class Scores:
     """Gives its curvature."""
     link: Link
     coef: Floats
+    reading: Reading
+    """Unless they are frequencies, the weights must have a mean of 1."""
 
     def of(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
         errors, slope = link_terms(rows, self.link, self.coef)
@@ -42,12 +45,17 @@ class Scores:
     def sandwich_sums(self, stiffness: Stiffness, pooled: Floats, rows: Rows) -> tuple:
         """The Hessian, then the scores' products over the residuals' variance, lest they underflow."""
         errors, pull, slope = self.of(rows)
-        leverage = np.minimum(stiffness.factor * spreads(rows.design, stiffness.root) * slope**2, 1 - 1e-9)
+        # The weight of one observation: a row with a frequency is many, and any other row is one.
+        copies = 1.0 if self.reading == "frequency" else rows.weights
+        leverage = stiffness.factor * spreads(rows.design, stiffness.root) * slope**2 * copies
+        leverage = np.minimum(leverage, 1 - 1e-9)
         own = (1 - leverage) / (1 + (POOLING * stiffness.unevenness * leverage) ** 2)
         weights = rows.weights * slope**2
         curvature = own * self.bending.terms(errors)[2] / stiffness.mean_curvature + 1 - own
-        products = np.stack((pull * pull, pull * errors, errors * errors)) * (own / (1 - leverage))
-        products = (products + pooled[:, None] * (1 - own)) / (pooled[2] or 1.0) * weights
+        products = np.stack((pull * pull, pull * errors, errors * errors)) * (own / (1 - leverage) * copies)
+        # A row's variance is the pooled one over its precision, which cancels one of its two weights.
+        borrowed = (1 - own) * (1.0 if self.reading == "precision" else copies)
+        products = (products + pooled[:, None] * borrowed) / (pooled[2] or 1.0) * weights
         return (
             rows.design.gram(weights * curvature * stiffness.factor),
             rows.design.gram(products[0]),
@@ -56,19 +64,36 @@ class Scores:
         )
 
 
+@dataclass(frozen=True)
+class Sandwich:
+    """The covariance for independent rows, and the parts from which those for correlated rows are made."""
+
+    scores: Scores
+    stiffness: Stiffness
+    covariance: Floats
+    influence: Floats
+    """How the coefficients move with a score, once `stiffness.root` has whitened it."""
+    pooled: float
+    """The variance of a row's pull."""
+    shift: float = 0.0
+    """How far the intercept moves if it is to aim at the mean."""
+    mean_influence: float = 0.0
+    """How that shift moves with the sum of the residuals."""
+
+
 def sandwich(
     problem: Problem, scores: Scores, stiffness: Stiffness, textbook: bool, to_mean: bool
-) -> tuple[Floats, float]:
-    """The sandwich covariance, and how far the intercept moves if it is to aim at the mean.
+) -> Sandwich:
+    """A row's own pull and curvature give way to the pooled ones as its leverage grows.
 
-    A row's own pull and curvature give way to the pooled ones as its leverage grows, so the estimate is
-    right for unequal variances in large samples and steady in small ones and for rare categories.
+    So the estimate is right for unequal variances in large samples, and steady in small ones and for rare
+    categories.
     """
     products, excess = total(problem.data, scores.pooled_sums)
     pooled = products / max(stiffness.count - len(scores.coef), 1.0)
     root, first = stiffness.root, stiffness.gram[0]
     if textbook:
-        return root.T @ root * pooled[0], 0.0
+        return Sandwich(scores, stiffness, root.T @ root * pooled[0], root.T, pooled[0])
     hessian, meat, cross, level = total(problem.data, partial(scores.sandwich_sums, stiffness, pooled))
     # Whitened first, because the product of three ill-conditioned matrices would lose too many digits.
     sizes, axes = np.linalg.eigh(root @ hessian @ root.T)
@@ -76,11 +101,12 @@ def sandwich(
     if to_mean:
         influence[0] -= first @ influence / first[0]
     covariance = influence @ (root @ meat @ root.T) @ influence.T * pooled[2]
+    found = Sandwich(scores, stiffness, covariance, influence, pooled[0])
     if not to_mean:
-        return covariance, 0.0
+        return found
     unit = pooled[2] / first[0]
     shared = influence @ (root @ cross) * unit
     covariance[0] += shared
     covariance[:, 0] += shared
     covariance[0, 0] += level / first[0] * unit
-    return covariance, excess / first[0]
+    return replace(found, covariance=covariance, shift=excess / first[0], mean_influence=1 / first[0])

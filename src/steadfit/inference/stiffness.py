@@ -15,7 +15,7 @@ from steadfit.links import Link
 from steadfit.losses import Loss, Squared
 from steadfit.losses.base import secant
 from steadfit.losses.piecewise import Piecewise
-from steadfit.solvers.problem import Problem, residuals
+from steadfit.solvers.problem import Problem, link_residuals, residuals
 from steadfit.solvers.solve import solve
 
 MOST_COLUMNS = 2000
@@ -40,10 +40,11 @@ def spreads(design: Design, root: Floats) -> Floats:
     return sum((design.matvec(axis) ** 2 for axis in root), np.zeros(design.shape[0]))
 
 
-def link_terms(rows: Rows, link: Link, coef: Floats) -> tuple[Floats, Floats]:
-    """Residuals and the slope of the inverse link, both zero where a row has no weight."""
-    prediction, slope = link.terms(np.where(rows.weights > 0, rows.design.matvec(coef), 0.0))
-    return np.where(rows.weights > 0, rows.y - prediction, 0.0), slope * (rows.weights > 0)
+def link_terms(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -> tuple[Floats, Floats]:
+    """Residuals and the slope of the inverse link, as `link_residuals`, but zero in rows without weight."""
+    used = rows.weights > 0
+    errors, slope = link_residuals(rows.y, np.where(used, rows.linear(coef), 0.0), link, loss)
+    return np.where(used, errors, 0.0), slope * used
 
 
 def without_abandoned(problem: Problem, coef: Floats) -> Problem:

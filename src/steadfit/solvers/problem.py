@@ -136,6 +136,14 @@ def family_inputs(rows: Rows, coef: Floats) -> tuple[Floats, Floats]:
     return np.where(rows.weights > 0, rows.y, 1.0), np.where(rows.weights > 0, linear, 0.0)
 
 
+def link_residuals(y: Floats, linear: Floats, link: Link, loss: Loss | None) -> tuple[Floats, Floats]:
+    """Residuals and the slope of the inverse link. For a `Family` both are over √V, as Pearson's are."""
+    if isinstance(loss, Family):
+        return loss.pearson(y, linear)
+    prediction, slope = link.terms(linear)
+    return y - prediction, slope
+
+
 def linearised(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -> Rows:
     """Rows without offset whose linear residuals match those under the link, to first order about `coef`.
 
@@ -145,11 +153,7 @@ def linearised(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -
         return without_offset(rows)
     products = rows.design.matvec(coef)
     linear = products if rows.offset is None else products + rows.offset
-    if isinstance(loss, Family):
-        errors, slope = loss.pearson(rows.y, linear)
-    else:
-        prediction, slope = link.terms(linear)
-        errors = rows.y - prediction
+    errors, slope = link_residuals(rows.y, linear, link, loss)
     return replace(rows, design=rows.design.scaled(slope), y=errors + slope * products, offset=None)
 
 

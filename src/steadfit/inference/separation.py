@@ -1,0 +1,64 @@
+"""Rows that a fit can match ever more closely by sending coefficients to infinity.
+
+They are 0/1 outcomes that some columns tell apart, or zeros in a level that holds nothing else.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from steadfit.arrays import Floats, Indices, Mask
+from steadfit.data.base import total
+from steadfit.data.rows import Rows
+from steadfit.inference.stiffness import too_wide
+from steadfit.losses.families import Family
+from steadfit.penalties import L2
+from steadfit.solvers.dependence import on_independent_columns
+from steadfit.solvers.newton import newton
+from steadfit.solvers.problem import Problem
+from steadfit.solvers.solve import solve
+
+# After convergence, another Newton step still moves the linear predictor of such rows by about 1.
+MOVING = 0.02
+
+
+@dataclass(frozen=True)
+class Separation:
+    direction: Floats
+    """The coefficients can go on along it for ever."""
+    columns: Indices
+    """The design's columns that do most to separate the rows, the strongest first."""
+    rows: int
+    complete: bool
+    """Whether every row is separated."""
+
+    def without(self, rows: Rows) -> Rows:
+        return rows.reweighted(rows.weights * ~_moved(self.direction, rows))
+
+
+def separation(problem: Problem, coef: Floats) -> Separation | None:
+    """What keeps the unpenalised fit from being finite, if anything does. `coef` is only a start."""
+    if not isinstance(problem.loss, Family) or too_wide(problem.data):
+        return None
+    free = replace(problem.unconstrained(), strength=0.0, penalty=L2())
+    coef = solve(free, coef).coef
+    one_step = partial(newton, tol=np.inf, max_iter=1)
+    direction = on_independent_columns(free, coef, one_step).coef - coef
+    moved, contrary, count = total(free.data, partial(_counts, problem.loss, direction))
+    if not moved or contrary:
+        return None
+    shares = np.abs(direction) * problem.units
+    order = np.argsort(-shares)
+    return Separation(direction, order[shares[order] > shares.max() / 2], moved, moved == count)
+
+
+def _moved(direction: Floats, rows: Rows) -> Mask:
+    return (np.abs(rows.design.matvec(direction)) > MOVING) & (rows.weights > 0)
+
+
+def _counts(family: Family, direction: Floats, rows: Rows) -> tuple[int, int, int]:
+    """The rows that move, those of them that do not move towards an end of y's range, and all rows."""
+    moved = _moved(direction, rows)
+    ends = family.link.predict(np.where(rows.design.matvec(direction) > 0, np.inf, -np.inf))
+    return int(moved.sum()), int((moved & (rows.y != ends)).sum()), int(np.count_nonzero(rows.weights))
