@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 from sklearn import linear_model
 
-from benchmarks.linear import coefficients
 from benchmarks.timing import best_time, print_header, print_row
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows
@@ -38,10 +37,15 @@ def ours(family, X, y, tol=1e-10):
     return solve(Problem(rows, family, 0.0, np.append(0.0, np.ones(X.shape[1]))), tol=tol).coef
 
 
+def coefficients(model, X, y):
+    return np.append(model.fit(X, y).intercept_, model.coef_)
+
+
 def scikit_learn(family, X, y, tol):
     if isinstance(family, Bernoulli):
-        model = linear_model.LogisticRegression(C=np.inf, solver="newton-cholesky", tol=tol).fit(X, y)
-        return np.append(model.intercept_, model.coef_)
+        return coefficients(
+            linear_model.LogisticRegression(C=np.inf, solver="newton-cholesky", tol=tol), X, y
+        )
     kind = {"poisson": linear_model.PoissonRegressor, "gamma": linear_model.GammaRegressor}.get(
         family.name, partial(linear_model.TweedieRegressor, power=family.exponent)
     )

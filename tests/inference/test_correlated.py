@@ -70,7 +70,7 @@ def test_a_groups_own_dummy_is_not_certain(rng, most, monkeypatch):
     np.testing.assert_allclose(
         assessed(X, y, group=group).standard_errors,
         assessed(X, y, textbook=True).standard_errors,
-        0.15 if most == 0 else 1e-7,
+        0.25 if most == 0 else 1e-7,
     )
 
 

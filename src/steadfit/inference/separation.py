@@ -42,11 +42,13 @@ def separation(problem: Problem, coef: Floats) -> Separation | None:
     if not isinstance(problem.loss, Family) or too_wide(problem.data):
         return None
     free = replace(problem.unconstrained(), strength=0.0, penalty=L2())
-    coef = solve(free, coef).coef
+    if not (solution := solve(free, coef)).converged:
+        return None
+    coef = solution.coef
     one_step = partial(newton, tol=np.inf, max_iter=1)
     direction = on_independent_columns(free, coef, one_step).coef - coef
-    moved, contrary, count = total(free.data, partial(_counts, problem.loss, direction))
-    if not moved or contrary:
+    moved, inside, count = total(free.data, partial(_counts, problem.loss, direction))
+    if not moved or inside:
         return None
     shares = np.abs(direction) * problem.units
     order = np.argsort(-shares)
@@ -58,7 +60,7 @@ def _moved(direction: Floats, rows: Rows) -> Mask:
 
 
 def _counts(family: Family, direction: Floats, rows: Rows) -> tuple[int, int, int]:
-    """The rows that move, those of them that do not move towards an end of y's range, and all rows."""
+    """The rows that move, those of them that are not at an end of y's range, and all rows."""
     moved = _moved(direction, rows)
-    ends = family.link.predict(np.where(rows.design.matvec(direction) > 0, np.inf, -np.inf))
-    return int(moved.sum()), int((moved & (rows.y != ends)).sum()), int(np.count_nonzero(rows.weights))
+    inside = family.variance(rows.y[moved]) > 0
+    return int(moved.sum()), int(inside.sum()), int(np.count_nonzero(rows.weights))

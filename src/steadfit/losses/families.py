@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from steadfit.arrays import TINY, Floats, Mask
+from steadfit.arrays import Floats, Mask
 from steadfit.links import Link, Log, Logit
 from steadfit.losses.base import Loss, Terms
 from steadfit.settings import check_number
@@ -21,8 +21,6 @@ class Family(Loss):
 
     link: ClassVar[Link]
     domain: ClassVar[str]
-    least_size: ClassVar[float] = 0.0
-    """A mean loss this small is as good as none. Without one, a fit to separated rows would never end."""
 
     def variance(self, mean: Floats) -> Floats:
         """V(mean)."""
@@ -136,7 +134,7 @@ class Tweedie(PowerVariance):
     def deviance_terms(self, y: Floats, linear: Floats) -> Terms:
         below, above = self.exponent - 1, 2 - self.exponent
         observed, expected = y * _exp(-below * linear), _exp(above * linear)
-        saturated = np.exp(above * np.log(np.maximum(y, TINY))) * (y > 0)
+        saturated = np.exp(above * np.log(y + (zero := y == 0))) - zero
         value = (observed - saturated) / below + (expected - saturated) / above
         return value, observed - expected, below * observed + above * expected
 
@@ -147,7 +145,6 @@ class Bernoulli(Family):
 
     link: ClassVar[Link] = Logit()
     domain: ClassVar[str] = "from 0 to 1"
-    least_size: ClassVar[float] = 1e-3
 
     def variance(self, mean: Floats) -> Floats:
         return mean * (1 - mean)

@@ -41,8 +41,9 @@ class Arms:
         return room, product / room
 
 
-# Inequalities that nearly oppose each other need multipliers far above the pull on any one column.
-INEQUALITY_MARGIN = 1e3
+# Inequalities that nearly oppose each other need multipliers above the pull on any one column.
+# A far greater margin makes the method stall.
+INEQUALITY_MARGIN = 10.0
 
 
 def arms_of(problem: Problem, rows: Rows, shape: Shape, start: Floats) -> Arms:

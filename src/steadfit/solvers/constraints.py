@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from steadfit.arrays import Floats
+from steadfit.arrays import TINY, Floats
 from steadfit.linalg import damped_inverse_root
 from steadfit.solvers.problem import Problem
 
@@ -38,28 +38,29 @@ def constrained_target(
     """The minimiser of the quadratic model about `coef`, plus an L1 penalty, subject to A·coef ≥ 0.
 
     With RᵀR the inverse Hessian, the multipliers λ minimise ‖R(Aᵀλ − gradient) + R⁻ᵀcoef‖ for λ ≥ 0.
-    An L1 penalty adds a multiplier for each coefficient, which lies within ± its bound.
+    An L1 penalty is bounds·t for further unknowns t ≥ ±coef.
     """
-    from scipy.optimize import lsq_linear, nnls
+    from scipy.linalg import block_diag
+    from scipy.optimize import nnls
 
-    damping = DAMPING if l1_bounds is None else DAMPING[1:]
-    root = damped_inverse_root(hessian + np.diag(hessian.diagonal() <= 0), damping)
-    free_step, rows = -root @ gradient, problem.constraint_rows()
-    aim = -free_step - np.linalg.solve(root.T, coef)
+    width, rows = len(coef), problem.constraint_rows()
+    hessian = hessian + np.diag(hessian.diagonal() <= 0)
+    root = damped_inverse_root(hessian, DAMPING if l1_bounds is None else DAMPING[1:])
     held = np.zeros(0, np.intp) if l1_bounds is None else np.flatnonzero(l1_bounds)
-    normals = np.hstack([root @ rows.T, root[:, held]])
-    lengths, size = np.linalg.norm(normals, axis=0), np.linalg.norm(aim) or 1.0
-    normals /= np.where(lengths > 0, lengths, 1.0)
-    if l1_bounds is None:
-        prices, pinned = nnls(normals, aim / size, maxiter=50 * len(lengths))[0], held
-    else:
-        limits = l1_bounds[held] * lengths[len(rows) :] / size
-        bounds = np.append(np.zeros(len(rows)), -limits), np.append(np.full(len(rows), np.inf), limits)
-        found = lsq_linear(normals, aim / size, bounds, "bvls", 1e-15, max_iter=50 * len(lengths))
-        prices, pinned = found.x, held[found.active_mask[len(rows) :] == 0]
-    target = coef + (free_step + normals @ prices * size) @ root
-    target[pinned] = 0.0
+    if l1_bounds is not None:
+        root = block_diag(root, np.diag((DAMPING[1] * hessian.diagonal()[held]) ** -0.5))
+        picking, ones = np.eye(width)[held], np.eye(len(held))
+        rows = np.block([[rows, np.zeros((len(rows), len(held)))], [picking, ones], [-picking, ones]])
+        coef, gradient = np.append(coef, np.abs(coef[held])), np.append(gradient, l1_bounds[held])
+    free_step, normals = -root @ gradient, root @ rows.T
+    normals /= np.maximum(np.linalg.norm(normals, axis=0), TINY)
+    aim = -free_step - np.linalg.solve(root.T, coef)
+    size = np.linalg.norm(aim) or 1.0
+    prices = nnls(normals, aim / size, maxiter=50 * len(rows))[0]
+    target = (coef + (free_step + normals @ prices * size) @ root)[:width]
+    binding = prices > 0
+    target[held[binding[len(rows) - 2 * len(held) :].reshape(2, -1).all(axis=0)]] = 0.0
     if problem.signs is not None:
         signed = np.flatnonzero(problem.signs)
-        target[signed[prices[: len(signed)] > 0]] = 0.0
+        target[signed[binding[: len(signed)]]] = 0.0
     return with_signs(target, problem.signs)

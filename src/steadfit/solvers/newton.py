@@ -14,7 +14,7 @@ from steadfit.linalg import damped_inverse_root, inverse_root
 from steadfit.links import Identity, Link
 from steadfit.losses import Squared
 from steadfit.losses.base import Loss, secant
-from steadfit.losses.families import Family
+from steadfit.losses.families import Bernoulli, Family
 from steadfit.solvers.conjugate import Normal, conjugate_step, shrinking_target
 from steadfit.solvers.constraints import constrained_target, feasible_start
 from steadfit.solvers.problem import Problem, family_inputs
@@ -90,8 +90,7 @@ def evaluate(
     flat = is_flat(problem.data) and not problem.penalty.l1_share and not problem.constrained
     bend = None if kept is not None else Normal.of if flat else _hessian
     if isinstance(loss := problem.loss, Family):
-        value, pull, hessian, weight = total(problem.data, partial(_family_sums, loss, coef, bend))
-        magnitude = abs(value) + loss.least_size * weight
+        value, pull, hessian, magnitude = total(problem.data, partial(_family_sums, loss, coef, bend))
     else:
         sums = total(problem.data, partial(_block_sums, loss, problem.link, coef, caution, bend))
         value, pull, hessian, squared_slopes, slope_sizes, stiffness = sums
@@ -115,8 +114,11 @@ def _family_sums(
 ) -> tuple[Any, ...]:
     design, weights = rows.design, rows.weights
     value, pull, curvature = family.deviance_terms(*family_inputs(rows, coef))
-    hessian = bend(design, curvature * weights) if bend else 0.0
-    return weights @ value, design.rmatvec(weights * pull), hessian, weights.sum()
+    summed, curvature = weights @ value, weights * curvature
+    hessian = bend(design, curvature) if bend else 0.0
+    # The deviance of separated rows falls for ever, so progress is also measured against the rows' own size.
+    size = weights.sum() if isinstance(family, Bernoulli) else curvature.sum()
+    return summed, design.rmatvec(weights * pull), hessian, abs(summed) + 1e-3 * size
 
 
 def _block_sums(
