@@ -1,5 +1,6 @@
 """Array types and the weighted statistics that every layer needs."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,15 @@ def typical_size(values: Floats, weights: Floats) -> float:
 def typical_sd(values: Floats, weights: Floats) -> float:
     """`typical_size`, scaled to be the standard deviation of Gaussian noise."""
     return SD_PER_MEDIAN * typical_size(values, weights)
+
+
+def row_hashes(columns: Iterable[np.ndarray]) -> NDArray[np.uint64]:
+    """Evenly spread, and equal for equal rows. The columns hold eight bytes a cell."""
+    mixed: np.ndarray = np.zeros(1, np.uint64)
+    for column in columns:
+        mixed = (mixed ^ np.ascontiguousarray(column).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(29)
+    return mixed * np.uint64(0xBF58476D1CE4E5B9)
 
 
 def column_medians(X: Any) -> Floats:

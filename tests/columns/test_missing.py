@@ -159,8 +159,9 @@ def test_codes_are_told_from_real_repeated_values(draw, repeated, codes):
 
 
 def test_cells_beyond_the_limits_count_as_missing_also_when_saved(tmp_path):
-    model = RobustRegressor().fit(*correlated(200, share=0))
-    model.model_.count_as_missing(np.full(4, -np.inf), np.array([10, np.inf, np.inf, np.inf]))
+    X, y = correlated(200, share=0)
+    X[:3, 0] = 20, 45, 310
+    model = RobustRegressor().fit(X, y)
     model.save(tmp_path / "model.json")
     for each in (model, load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(each.predict([[50, 1, 1, 1]]), model.predict([[np.nan, 1, 1, 1]]))

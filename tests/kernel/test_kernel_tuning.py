@@ -11,9 +11,9 @@ from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows
 from steadfit.losses import Power, Quantile, Squared
 from steadfit.model import kernel
-from steadfit.tuning.kernel_layout import Layout
-from steadfit.tuning.kernel_patches import Patchwork
-from steadfit.tuning.kernel_survey import Study
+from steadfit.model.settings import Settings
+from steadfit.tuning.smoothers.kernel import KernelSearch
+from steadfit.tuning.smoothers.process import Process
 
 
 def risk(model, X, f):
@@ -149,28 +149,28 @@ def test_columns_made_block_by_block_give_the_same_fit(many_rows, monkeypatch):
 
 
 @pytest.fixture
-def patchwork():
+def process():
     rng = np.random.default_rng(0)
     X = np.c_[np.ones(40), rng.normal(size=40), rng.lognormal(size=40), rng.random(40) < 0.5]
     rows = Rows(DenseDesign(X.T), np.sin(X[:, 1]) + rng.normal(size=40), rng.uniform(1, 2, 40))
-    scene = Study(rows, 0).scene
-    layout = Layout.of(scene.axes, scene.Z, scene.sample.copies)
-    return Patchwork.of(scene, layout, layout.prior[0])
+    return Process(KernelSearch(rows, Settings.of(standardize=False)).margins)
 
 
-def test_the_likelihood_has_the_slope_that_differences_give(patchwork):
-    logs, everything = patchwork.layout.prior[0], np.ones(40, dtype=bool)
-    posterior = patchwork.fit(logs, everything)
+def test_the_likelihood_has_the_slope_that_differences_give(process):
+    logs, everything = process.logs, np.ones(40, dtype=bool)
+    posterior = process.posterior(logs, everything)
     traces, fits, _ = posterior.patches[0].derivatives()
-    differences = approx_fprime(logs, lambda at: patchwork.fit(at, everything).cost, 1e-6)
+    differences = approx_fprime(logs, lambda at: process.posterior(at, everything).cost, 1e-6)
     np.testing.assert_allclose(
         (traces - fits * posterior.freedom / posterior.energy) / 2, differences, atol=1e-4
     )
 
 
-def test_left_out_residuals_are_those_of_a_refit(patchwork):
-    logs, everything, others = patchwork.layout.prior[0], np.ones(40, dtype=bool), np.arange(40) != 7
-    closed, refitted = (patchwork.left_out(patchwork.fit(logs, rows), rows) for rows in (everything, others))
+def test_left_out_residuals_are_those_of_a_refit(process):
+    everything, others = np.ones(40, dtype=bool), np.arange(40) != 7
+    closed, refitted = (
+        process.residuals(process.posterior(process.logs, rows), rows) for rows in (everything, others)
+    )
     np.testing.assert_allclose(np.array(closed)[:, 7], np.array(refitted)[:, 7], rtol=1e-8)
 
 

@@ -12,8 +12,10 @@ from scipy import sparse
 
 from steadfit import LinearSVR, RobustKernelRegressor, RobustRegressor
 from steadfit.data.cluster import require_dask
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows
 from steadfit.losses import EpsilonInsensitive, Huber, Power, Quantile, Squared
-from steadfit.tuning.outskirts import Outskirts
+from steadfit.tuning.all_rows import Gathered
 
 COUNT, NOISE = 30_000, 0.5
 
@@ -154,13 +156,22 @@ def test_frames_with_categories_dates_and_identifiers():
     assert parted.score(lazy[list(frame)], lazy["y"]) == pytest.approx(whole.score(frame, y), abs=1e-4)
 
 
-def test_large_residuals_are_gathered_in_bounded_memory():
-    residuals = np.random.default_rng(0).standard_t(2, (40, 10_000))
-    blocks = [Outskirts.of(block, np.full(10_000, 2.0), np.abs(block) < 5) for block in residuals]
-    values, counts, sound = np.concatenate(sum(blocks[1:], blocks[0]).parts, axis=1)
-    assert len(values) <= 100_000
-    assert counts @ sound == 2 * np.sum(np.abs(residuals) < 5)
-    assert counts @ values**2 == pytest.approx(2 * np.sum(residuals**2), rel=1e-3)
+def test_doubted_rows_are_gathered_in_bounded_memory_and_stand_for_all():
+    rng = np.random.default_rng(0)
+    y, leverages = rng.normal(size=(40, 10_000)), np.where(np.arange(10_000) < 2, 10.0, 1e-3)
+    blocks = [
+        Gathered(
+            [Rows(DenseDesign(own[None]), own, np.ones(10_000))],
+            [rng.random(10_000) / leverages],
+            [leverages],
+        )
+        for own in y
+    ]
+    summed = sum(blocks[1:], blocks[0])
+    assert sum(map(len, summed.keys)) <= 4000
+    (rows,), represents = summed.least().parts, summed.least().represents
+    assert np.isin(y[:, :2], rows.y).all()
+    assert represents.sum() == pytest.approx(y.size, rel=0.1)
 
 
 def test_the_kernel_model_agrees_and_predicts_lazily():

@@ -8,9 +8,9 @@ from steadfit.arrays import Floats, typical_size, weighted_mean
 from steadfit.data.rows import Rows
 from steadfit.inference.left_out import LeftOut
 from steadfit.inference.results import Noise, Shape, Unavailable
-from steadfit.inference.spread import Spread, fit_spread
 from steadfit.inference.stiffness import spreads
 from steadfit.links import Link, Log, Logit
+from steadfit.tuning.scale import Scale, fit_scale
 
 FEWEST_ROWS = 4
 FEWEST_FOR_SHAPE = 20
@@ -26,7 +26,7 @@ class Band:
     shares: Floats
     quantiles: Floats
     count: float
-    spread: Spread
+    spread: Scale
     root: Floats | None
     floor: float = -np.inf
     ceiling: float = np.inf
@@ -63,9 +63,9 @@ def calibrated(left_out: LeftOut, coef: Floats, link: Link, free: int) -> tuple[
         reason = f"There are too few rows for prediction intervals: {FEWEST_ROWS} to spare are needed."
         return Unavailable(reason), Noise("unknown")
     exact = np.abs(left_out.errors).max() <= 1e-8 * typical_size(left_out.fitted, counts)
-    spread, factors = fit_spread(
-        np.abs(left_out.errors) * (not exact), counts, left_out.fitted, left_out.columns
-    )
+    columns = {} if left_out.columns is None else dict(enumerate(left_out.columns))
+    sizes = np.abs(left_out.errors) * (not exact)
+    spread, factors = fit_scale(sizes, counts, left_out.fitted, columns, len(columns))
     errors = left_out.errors / factors
     band = Band(
         coef, *_quantiles(errors, counts), count, spread, left_out.root, *_bounds(link, left_out.targets)

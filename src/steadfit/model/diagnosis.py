@@ -20,7 +20,6 @@ from steadfit.losses import Squared
 from steadfit.model.training import Training
 from steadfit.solvers.problem import Problem
 from steadfit.solvers.reduction import is_flat
-from steadfit.tuning.survey import Survey
 
 Expand = Callable[[Rows], Rows]
 
@@ -93,8 +92,9 @@ class Diagnosis:
     def suspects(self) -> Suspects:
         training = self.training
         estimate = training.estimates[self.training.central]
-        trusted = training.settings.reject and estimate.problem.loss.level_of_y is None
-        coef = estimate.coef if trusted else training.resistant_coef
+        loss = estimate.problem.loss
+        trusted = (training.settings.reject or loss.bounded) and loss.level_of_y is None
+        coef = estimate.coef if trusted else training.tuned.sound.rule.fit.coef
         expect = partial(_fitted, self.expand, training.settings.link, coef)
         inquiry = Inquiry(expect, self._profiles[0], self.scale)
         return inquiry.conclude(training.visit(inquiry.examine), training.origin.x, training.origin.y)
@@ -127,9 +127,9 @@ class Diagnosis:
     def _undoubted(self, problem: Problem) -> Problem:
         """A far cell in a column of small effect cannot be shown to be wrong, yet would feign precision."""
         training = self.training
-        if training.settings.loss is not None or not isinstance(training.survey, Survey):
+        if training.settings.loss is not None:
             return problem
-        cells = training.survey.verdict.cells
+        cells = training.tuned.sound.rule.cells
         rows = problem.data.sample(2000)
         if rows.design.outside(cells.low, cells.high).mean() > 0.25:
             return problem  # So many are a feature of the data.

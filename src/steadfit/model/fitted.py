@@ -20,8 +20,8 @@ from steadfit.losses.piecewise import Levelled
 from steadfit.model import fills
 from steadfit.model.blame import in_users_cells
 from steadfit.model.diagnosis import Diagnosis, Expand, RowResults, uncrossed
-from steadfit.model.inputs import Origin
-from steadfit.model.training import Training, judged, nearest_middle
+from steadfit.model.inputs import Origin, Prepared
+from steadfit.model.training import Training, nearest_middle
 from steadfit.penalties import Penalty
 from steadfit.settings import check_number
 from steadfit.solvers.solution import Solution
@@ -94,9 +94,13 @@ class FittedModel:
     def matrix(self, given: Any) -> Any:
         return self.encoding.matrix(given) if self.encoding else given
 
-    def count_as_missing(self, low: Floats, high: Floats) -> None:
-        """From now on, fill cells beyond these limits: one for each column of the matrix, not centred."""
-        self.encoding = self.encoding and self.encoding.limited(low, high)
+    def adopt(self, data: Prepared) -> None:
+        """Takes over how cells become the matrix. Cells like those that were set aside count as missing."""
+        self.encoding, self.cells_at, training = data.encoding, data.cells_at, self.training
+        if self.encoding and training and training.settings.reject:
+            limits = training.tuned.trusted[:, training.settings.free :] + self.origin.x
+            if np.isfinite(limits).any():
+                self.encoding = self.encoding.limited(*limits)
 
     def interval_for(self, given: Any, level: float) -> Floats:
         """`predict_interval` from what the user gave, wider where more is filled than in the fitted rows."""
@@ -199,7 +203,7 @@ class FittedModel:
             return np.unpackbits(self.kept_rows.packed_mask, count=self.kept_rows.rows).astype(bool)
         training = self._diagnosis.training
         if lazily := getattr(training.rows, "per_row", None):
-            return lazily(partial(judged, training.survey.sound.judge))
+            return lazily(training.is_sound)
         mask = training.sound_mask.copy()
         mask[self._excused_rows] = True
         return mask
@@ -266,7 +270,7 @@ def shared_fields(training: Training) -> dict[str, Any]:
         "alpha": np.array([estimate.alpha for estimate in found]) if several else float(found[0].alpha),
         "link": settings.link,
         "solution": replace(worst, duals=None),
-        "compared": found[0].compared,
+        "compared": found[0].choice.compared,
         "origin": training.origin,
         "training": training,
     }

@@ -1,27 +1,26 @@
 """Fitting a kernel model."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from steadfit import rules
 from steadfit.arrays import Floats, Mask
 from steadfit.data.base import Source
 from steadfit.data.rows import Rows
 from steadfit.kernels import Kernel
-from steadfit.losses import Bisquare, Squared
-from steadfit.model.estimate import estimates
+from steadfit.losses import Squared
 from steadfit.model.fitted import FittedModel, shared_fields
-from steadfit.model.inputs import Origin
+from steadfit.model.inputs import Prepared
 from steadfit.model.kernel_settings import KernelSettings
 from steadfit.model.prepared import prepare
-from steadfit.model.settings import Settings
-from steadfit.model.training import Training, judged
+from steadfit.model.training import Training
 from steadfit.terms.blend import Blend
 from steadfit.terms.low_rank import LowRank, Tolerance, cells_of, choose_centres
-from steadfit.tuning.kernel_survey import KernelSurvey, Study
+from steadfit.tuning.margins import Margins
+from steadfit.tuning.smoothers.kernel import KernelSearch
+from steadfit.tuning.tune import Sampled
 
 __all__ = ["KernelModel", "KernelSettings", "fit"]
 
@@ -30,6 +29,8 @@ MOST_CELLS = 50_000_000
 MOST_CENTRES = 1000
 # With a given gamma, up to this many rows are fitted exactly.
 EXACT_ROWS = 2000
+# The share of the noise's variance that a lower rank may add to the error of a prediction.
+LEFT_OUT = 0.003
 
 
 @dataclass(kw_only=True)
@@ -58,16 +59,6 @@ class KernelModel(FittedModel):
         return self.basis.expand(rows)
 
 
-@dataclass(frozen=True)
-class KernelTraining(Training):
-    @cached_property
-    def sound_mask(self) -> Mask:
-        sound = self.survey.sound
-        if sound.mask is not None:
-            return super().sound_mask
-        return np.concatenate(list(self.rows.map(partial(judged, sound.judge))))
-
-
 def fit(X: Any, y: Any, sample_weight: Any, settings: KernelSettings) -> KernelModel:
     shared = settings.shared
     data = prepare(X, y, sample_weight, shared)
@@ -75,62 +66,70 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: KernelSettings) -> KernelM
         raise ValueError(
             f"gamma has {np.size(settings.kernel.gamma)} values but X has {len(data.origin.x)} columns."
         )
-    study = Study(data.weighted, shared.seed, bool(shared.loss and shared.loss.redescending))
-    basis = _basis(study, settings, data.origin)
-    inputs = data.weighted
+    shared = replace(shared, blocks=data.blocks)
+    search = KernelSearch(data.weighted, shared)
+    basis, inputs = _basis(search, settings, data), data.weighted
     expanded: Source
     if isinstance(inputs, Rows) and len(inputs.y) * basis.rank <= MOST_CELLS:
         expanded = basis.expand(inputs)
     else:
         expanded = inputs.transformed(basis.expand)
-    survey = KernelSurvey(expanded, shared.space, shared.seed, study=study, basis=basis)
-    found = estimates(survey, _settled(shared, survey))
+    if shared.loss is None and search.found[0].noiseless:
+        shared = replace(shared, loss=Squared())
+    training = Training.of(data, expanded, shared, partial(_sampled, search, basis, expanded))
     # Measured: each column's tuned relevance hides about three rows of variance from prediction intervals.
-    tuning_cost = 3.0 * min(len(data.origin.x), 8) * settings.tuned
-    training = KernelTraining(shared, data.origin, data.rows, survey, found, tuning_cost=tuning_cost)
+    training = replace(
+        training, settings=settings.shared, tuning_cost=3.0 * min(len(data.origin.x), 8) * settings.tuned
+    )
     coef = np.array([estimate.coef for estimate in training.estimates])
     coef = coef if training.several_levels else coef[0]
-    return KernelModel(
+    model = KernelModel(
         basis=basis,
         weights=coef[..., 1:] @ basis.whitener,
         intercept=coef[..., 0] + data.origin.y,
-        encoding=data.encoding,
-        cells_at=data.cells_at,
         **shared_fields(training),
     )
+    model.adopt(data)
+    return model
 
 
-def _settled(shared: Settings, survey: KernelSurvey) -> Settings:
-    """Fills in what the linear model takes from an unpenalised fit, which a kernel would overfit."""
-    loss = shared.loss
-    if loss is None:
-        return replace(shared, loss=Squared()) if survey.study.pilot.noiseless else shared
-    if isinstance(loss, Bisquare) and loss.rule:
-        return replace(shared, loss=rules.by_rule(loss, shared.sigma or survey.verdict.scale, survey.weight))
-    if loss.rule in (None, "auto", "classical"):
-        return shared
-    return replace(shared, sigma=shared.sigma or survey.verdict.pilot.variance**0.5)
+def _sampled(search: KernelSearch, basis: LowRank, expanded: Source) -> Sampled:
+    places = search.places if isinstance(expanded, Rows) else None
+    return Sampled(search.smoother(basis, expanded), search.found[2], places)
 
 
-def _basis(study: Study, settings: KernelSettings, origin: Origin) -> LowRank:
-    shared, sample = settings.shared, study.sampled[0]
+def _basis(search: KernelSearch, settings: KernelSettings, data: Prepared) -> LowRank:
+    shared, sample = settings.shared, search.sample
     X, weights = cells_of(sample.rows.design), sample.rows.weights
     if settings.tuned:
         shared.progress("Choosing the kernel's widths")
-        blend, sound = _reshaped(study.pilot.blend, settings.kernel), np.flatnonzero(study.pilot.sound)
-        X, weights = X[sound], weights[sound]
+        blend = _reshaped(search.found[0].blend, settings.kernel)
+        rows = np.flatnonzero(search.found[1] | _in_company(blend, X, search.margins))
+        X, weights = X[rows], weights[rows]
     else:
-        blend = Blend.plain(settings.kernel, origin.x, sparse=not isinstance(X, np.ndarray))
-    if not settings.tuned and study.complete and X.shape[0] <= EXACT_ROWS:
+        blend = Blend.plain(settings.kernel, data.origin.x, sparse=not isinstance(X, np.ndarray))
+    if not settings.tuned and search.places is not None and X.shape[0] <= EXACT_ROWS:
         return choose_centres(blend, X, weights, Tolerance(), settings.rank or EXACT_ROWS, shared.seed)
+    # The noise's variance over the kernel's, for a row of the sample.
+    growth = data.weighted.weight / sample.weight_unit
     if shared.alpha is None:
-        strength = study.pilot.strength * float(np.median(blend.diagonal(X)) if not settings.tuned else 1.0)
+        strength = search.found[0].strength * float(
+            np.median(blend.diagonal(X)) if not settings.tuned else 1.0
+        )
     else:
-        strength = shared.alpha * study.weight / sample.weight_unit
-        strength = min(strength, study.pilot.strength) if settings.tuned else strength / 100
-    return choose_centres(
-        blend, X, weights, study.tolerance(strength), settings.rank or MOST_CENTRES, shared.seed
-    )
+        strength = shared.alpha * growth
+        strength = min(strength, search.found[0].strength) if settings.tuned else strength / 100
+    tolerance = Tolerance(LEFT_OUT * strength, strength / growth)
+    return choose_centres(blend, X, weights, tolerance, settings.rank or MOST_CENTRES, shared.seed)
+
+
+def _in_company(blend: Blend, X: Any, margins: Margins) -> Mask:
+    """The rows with far cells that lie near others. They may be a sparse region, which needs centres too."""
+    found, far = np.zeros_like(margins.far), np.flatnonzero(margins.far & ~margins.apart)
+    if blend.surface.stationary and len(far):
+        Z = blend.axes.of(X[far])
+        found[far] = blend.surface.block(Z, Z).sum(axis=1) > 1.5
+    return found
 
 
 def _reshaped(tuned: Blend, kernel: Kernel) -> Blend:

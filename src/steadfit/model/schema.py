@@ -15,7 +15,6 @@ import numpy as np
 
 from steadfit.inference.band import Band
 from steadfit.inference.results import Counts, Noise, Ranges, Shape, Unavailable, Uncertainty
-from steadfit.inference.spread import Spread, Trend
 from steadfit.links import LINKS
 from steadfit.losses import LOSSES, Loss
 from steadfit.losses.piecewise import Levelled
@@ -30,6 +29,7 @@ from steadfit.terms.filling import Filling, Gap
 from steadfit.terms.formula import Factor
 from steadfit.terms.joint import Joint
 from steadfit.terms.spline import Spline
+from steadfit.tuning.scale import Scale, Trend
 from steadfit.tuning.selection import Compared
 
 TEXT, TEXTS, COUNT, FLAG = Plain(str), Plain(tuple[str, ...]), Plain(int), Plain(bool)
@@ -110,7 +110,7 @@ BAND = Record(
     shares=Array("quantiles"),
     quantiles=Array("quantiles"),
     count=NUMBER,
-    spread=Record(Spread, trends=Many(TREND), largest_log=NUMBER),
+    spread=Record(Scale, trends=Many(TREND), largest_log=NUMBER),
     root=Maybe(Array("_ design")),
     floor=NUMBER,
     ceiling=NUMBER,

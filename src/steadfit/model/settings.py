@@ -7,36 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.links import Link, as_link
-from steadfit.losses import Loss, as_loss
-from steadfit.penalties import Penalty, as_penalty
+from steadfit.links import as_link
+from steadfit.losses import as_loss
+from steadfit.penalties import as_penalty
 from steadfit.settings import check_number
 from steadfit.solvers.solve import MAX_ITER, TOL
 from steadfit.terms.filling import Policy
 from steadfit.terms.parser import Formula
-from steadfit.tuning.space import Space
+from steadfit.tuning.spec import Spec
 
 
 def silently(message: str) -> None:
     """The default for progress messages."""
 
 
-@dataclass(frozen=True)
-class Settings:
-    loss: Loss | None
-    """None chooses the loss."""
-    penalty: Penalty
-    alpha: float | None
-    """None chooses the strength."""
-    link: Link
-    reject: bool
-    sigma: float | None
-    fit_intercept: bool
-    standardize: bool
+@dataclass(frozen=True, kw_only=True)
+class Settings(Spec):
     tol: float
     max_iter: int
-    seed: int
-    progress: Callable[[str], None]
     filling: Policy | None = None
     """None refuses missing cells."""
     formula: Formula | None = None
@@ -74,25 +62,21 @@ class Settings:
         # A prior with one value for each column leaves no room for more columns.
         policy = Policy(any_code=rejects, effects=not np.ndim(getattr(penalty, "prior", 0)))
         return cls(
-            named,
-            as_penalty(penalty),
-            None if _is_auto(alpha) else float(alpha),
-            as_link(link),
-            rejects,
-            None if sigma is None else float(sigma),
-            _flag("fit_intercept", fit_intercept),
-            _flag("standardize", standardize),
-            float(tol),
-            int(max_iter),
-            _seed(random_state),
-            progress,
-            policy if missing == "fill" else None,
-            None if terms is None else Formula.of(terms),
+            loss=named,
+            penalty=as_penalty(penalty),
+            alpha=None if _is_auto(alpha) else float(alpha),
+            link=as_link(link),
+            reject=rejects,
+            sigma=None if sigma is None else float(sigma),
+            fit_intercept=_flag("fit_intercept", fit_intercept),
+            standardize=_flag("standardize", standardize),
+            tol=float(tol),
+            max_iter=int(max_iter),
+            seed=_seed(random_state),
+            progress=progress,
+            filling=policy if missing == "fill" else None,
+            formula=None if terms is None else Formula.of(terms),
         )
-
-    @property
-    def space(self) -> Space:
-        return Space(int(self.fit_intercept), self.standardize, self.link)
 
 
 def _is_auto(given: object) -> bool:

@@ -1,20 +1,22 @@
 """What a fit leaves behind, from which diagnostics are computed if they are asked for."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from steadfit.arrays import Floats, Mask
+from steadfit.arrays import Mask
 from steadfit.data.base import Result, Source
 from steadfit.data.rows import Rows
+from steadfit.losses import Bisquare
 from steadfit.losses.piecewise import Levelled
-from steadfit.model.estimate import Estimate
-from steadfit.model.inputs import Origin
-from steadfit.model.settings import Settings
-from steadfit.tuning.judge import Judge
-from steadfit.tuning.survey import Survey
+from steadfit.model.estimate import Estimate, estimates
+from steadfit.model.inputs import Origin, Prepared
+from steadfit.model.settings import Settings, silently
+from steadfit.tuning.rule import Rule
+from steadfit.tuning.smoothers.base import Fit
+from steadfit.tuning.tune import Sampled, Tuned, tune
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,24 @@ class Training:
     origin: Origin
     rows: Source
     """All the caller's rows on the input columns, those without weight too."""
-    survey: Survey
     estimates: list[Estimate]
-    tuning_cost: float = field(default=0.0, kw_only=True)
+    tuning: Callable[[], Tuned]
+    """A fit that left nothing open looks for errors only if it is asked about them."""
+    tuning_cost: float = 0.0
     """How many rows' worth of variance was hidden from left-out residuals by tuning a kernel on them."""
+
+    @classmethod
+    def of(
+        cls, data: Prepared, fitted: Source, settings: Settings, sampled: Callable[[], Sampled] | None = None
+    ) -> "Training":
+        """`fitted` are the rows with weight, on the columns that are solved for."""
+        found, tuned = estimates(fitted, settings, sampled)
+        tuning = partial(tune, fitted, replace(settings, progress=silently), [], sampled)
+        return cls(settings, data.origin, data.rows, found, (lambda: tuned) if tuned else tuning)
+
+    @cached_property
+    def tuned(self) -> Tuned:
+        return self.tuning()
 
     @property
     def in_memory(self) -> bool:
@@ -44,22 +60,29 @@ class Training:
 
     @cached_property
     def scale(self) -> float:
-        return self.survey.verdict.scale
+        """An MM estimate has a scale of its own."""
+        choice = self.estimates[0].choice
+        return (choice.sigma if isinstance(choice.loss, Bisquare) else None) or self.tuned.scale
 
     @cached_property
-    def resistant_coef(self) -> Floats:
-        """A fit on which gross errors have had no effect."""
-        return self.survey.sound.coef
+    def is_sound(self) -> Callable[[Rows], Mask]:
+        """For any block of rows. Those that the bisquare loss has let go of are errors too."""
+        estimate, rule = self.estimates[0], self.tuned.sound.rule
+        if not isinstance(loss := estimate.problem.loss, Bisquare) or self.settings.reject:
+            return rule.sound
+        return partial(_held_by, rule, replace(rule.fit, coef=estimate.coef, root=None), float(loss.cutoff))
 
     @cached_property
     def sound_mask(self) -> Mask:
         """For rows in memory."""
-        rows, sound = self.rows, self.survey.sound
-        assert isinstance(rows, Rows) and sound.mask is not None
-        if len(sound.mask) == len(rows.y):
-            return sound.mask
-        mask = np.concatenate(list(rows.map(partial(judged, sound.judge))))
-        mask[rows.weights > 0] = sound.mask
+        rows, known = self.rows, self.tuned.sound.mask
+        assert isinstance(rows, Rows)
+        if known is None or self.is_sound != self.tuned.sound.rule.sound:
+            return np.concatenate(list(rows.map(self.is_sound)))
+        if len(known) == len(rows.y):
+            return known
+        mask = np.concatenate(list(rows.map(self.is_sound)))
+        mask[rows.weights > 0] = known
         return mask
 
     @cached_property
@@ -67,7 +90,7 @@ class Training:
         """The rows, with no weight on gross errors."""
         rows = self.rows
         if not isinstance(rows, Rows):
-            return rows.transformed(self.survey.sound.judge.keep_sound)
+            return rows.transformed(partial(_only_sound, self.is_sound))
         rows = rows.reweighted(rows.weights * self.sound_mask)
         # Samples are drawn by position, so they must not be spent on rows that were never counted.
         return rows if rows.weights.astype(bool).mean() > 0.5 else rows.take(np.flatnonzero(rows.weights))
@@ -76,7 +99,7 @@ class Training:
         """One pass: the function's result for each block and the mask of its sound rows."""
         rows = self.rows
         if not isinstance(rows, Rows):
-            return rows.map(partial(_visit_judged, function, self.survey.sound.judge))
+            return rows.map(partial(_with_mask, function, self.is_sound))
         step = rows.design.block_rows
         blocks = (slice(first, first + step) for first in range(0, len(rows.y), step))
         return (function(rows.take(block), self.sound_mask[block]) for block in blocks)
@@ -86,9 +109,15 @@ def nearest_middle(levels: list[float]) -> int:
     return int(np.abs(np.subtract(levels, 0.5)).argmin())
 
 
-def judged(judge: Judge, rows: Rows) -> Mask:
-    return judge.examine(rows)[0]
+def _held_by(rule: Rule, fit: Fit, cutoff: float, rows: Rows) -> Mask:
+    return rule.sound(rows) & (np.abs(rows.y - fit.predict(rows)) < cutoff)
 
 
-def _visit_judged(function: Callable[[Rows, Mask], Result], judge: Judge, rows: Rows) -> Result:
-    return function(rows, judged(judge, rows))
+def _only_sound(is_sound: Callable[[Rows], Mask], rows: Rows) -> Rows:
+    return rows.reweighted(rows.weights * is_sound(rows))
+
+
+def _with_mask(
+    function: Callable[[Rows, Mask], Result], is_sound: Callable[[Rows], Mask], rows: Rows
+) -> Result:
+    return function(rows, is_sound(rows))

@@ -10,6 +10,7 @@ class Status(StrEnum):
     CONVERGED = "converged"
     ITERATION_LIMIT = "iteration limit"
     STALLED = "stalled"
+    COLLAPSED = "collapsed"
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class Solution:
 
     def complaint(self) -> str:
         """Why the solve fell short and what to do about it."""
+        if self.status is Status.COLLAPSED:
+            return (
+                "The fit collapsed: it follows a few large values and predicts the edge of the link's range "
+                'for many other rows. Leave the loss at "auto", or penalise more.'
+            )
         remedy = {
             Status.ITERATION_LIMIT: "raise max_iter or tol",
             Status.STALLED: "rounding errors stopped it; rescale the data, penalise more or raise tol",

@@ -1,6 +1,6 @@
 """A kernel as a design: columns whose inner products are the kernel's, to within a tolerance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -35,6 +35,11 @@ class LowRankDesign(DenseDesign):
         return LowRankDesign(super().take(rows).columns, self.inputs.take(rows))
 
 
+def inputs_of(rows: Rows) -> Rows:
+    """The same rows on their input columns, if they have been expanded."""
+    return replace(rows, design=rows.design.inputs) if isinstance(rows.design, LowRankDesign) else rows
+
+
 @dataclass(frozen=True, eq=False)
 class LowRank:
     """The span of a kernel's functions at some centres (Nyström's approximation)."""
@@ -56,7 +61,7 @@ class LowRank:
         if isinstance(rows.design, LowRankDesign):
             return rows
         design: DenseDesign = LowRankDesign(self.columns(cells_of(rows.design)), rows.design)
-        return Rows(design, rows.y, rows.weights)
+        return replace(rows, design=design)
 
     def columns(self, X: Any) -> Floats:
         columns = np.empty((1 + self.rank, X.shape[0]))

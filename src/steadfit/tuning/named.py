@@ -1,83 +1,97 @@
-"""Filling in the open parameter of a loss that the user named."""
+"""Filling in the open parameter of a loss that the user named, and the strength of any penalty."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from steadfit import rules
-from steadfit.arrays import Floats, Indices
-from steadfit.linalg import independent_columns
-from steadfit.links import Identity
+from steadfit.arrays import Floats, Indices, typical_sd, weighted_mean
+from steadfit.data.dense import DenseDesign
 from steadfit.losses import Loss, Power, Squared
 from steadfit.losses.evidence import best_evidence
+from steadfit.penalties import Penalty
 from steadfit.solvers.problem import Problem, linearised
 from steadfit.solvers.solve import solve
-from steadfit.tuning.bench import Bench, Trials, rounded_for, strength_for
-from steadfit.tuning.sample import Basis, resistant_units
-from steadfit.tuning.selection import Choice
-from steadfit.tuning.start import s_estimate
-from steadfit.tuning.survey import Survey
+from steadfit.tuning.outliers import Outliers
+from steadfit.tuning.sample import Sample
+from steadfit.tuning.smoothers.base import Fit
+from steadfit.tuning.smoothers.basis import Basis
+from steadfit.tuning.smoothers.start import s_estimate
+from steadfit.tuning.smoothers.trials import Trial, Trials, rounded_for, strength_for
+
+# On wide rows, lower powers take many times as long as a power of exactly 1, for much the same fit.
+LEAST_WIDE_POWER = 1.15
 
 
-def noise_sigma(survey: Survey) -> float:
-    """The noise's standard deviation: least squares on the sound rows, corrected for degrees of freedom."""
-    bench = survey.bench
-    rows = bench.sample.rows
-    rank = len(independent_columns(rows.design.gram(rows.weights)))
-    if len(rows.y) < rank + 2:
-        return max(bench.fit.variance**0.5, survey.verdict.scale)
-    errors = rows.y - rows.design.matvec(solve(Problem(rows, Squared(), 0.0, bench.units)).coef)
-    return max(rules.residual_sigma(errors, rank, rows.weights), 1e-6 * survey.verdict.scale)
-
-
-def mm_start(survey: Survey) -> tuple[Floats, float]:
+def mm_start(sample: Sample, fit: Fit, free: int) -> tuple[Floats, float]:
     """The S-estimate and its scale, from which the bisquare loss makes an MM estimate."""
-    sample, space = survey.sample, survey.space
-    rows = sample.rows
-    if not isinstance(space.link, Identity):
-        rows = linearised(rows, space.link, survey.verdict.pilot.coef)
-    basis, standard = Basis.of(rows, resistant_units(sample, space.free))
-    start = s_estimate(sample.with_rows(standard), space.free)
+    # Each column's typical distance from the design's origin, which far cells cannot inflate.
+    units = np.array([typical_sd(column, sample.rows.weights) for column in sample.columns])
+    units[:free] = 0.0
+    basis, standard = Basis.of(linearised(sample.rows, fit.link, fit.coef), units)
+    start = s_estimate(sample.with_rows(standard), free)
     return basis.to_design(start.coef), start.scale
 
 
-def staying_errors(survey: Survey, loss: Loss) -> tuple[Floats, Floats]:
-    """Residuals and counts of the gross errors, for tuning a loss that must withstand them.
+def staying_errors(outliers: Outliers, copies: Floats, loss: Loss) -> tuple[Floats, Floats]:
+    """Residuals and counts of the errors, for tuning a loss that must withstand them.
 
-    Where a loss's pull is bounded, how far beyond the fence they lie makes no difference to its fit.
+    Where a loss's pull is bounded, how far beyond the sound rows they lie makes no difference to its fit.
     """
-    verdict, gross = survey.verdict, ~survey.verdict.sound
-    reach, fence = 1e4 if isinstance(loss, Power) else 1.5, verdict.limits.fence
-    return verdict.deviations[gross].clip(reach * fence.low, reach * fence.high), survey.sample.copies[gross]
+    wrong, deviations = ~outliers.keep, outliers.deviations
+    limit = (1e4 if isinstance(loss, Power) else 1.5) * max(
+        4 * outliers.scale, np.abs(deviations[~wrong]).max()
+    )
+    return np.nan_to_num(deviations[wrong]).clip(-limit, limit), copies[wrong]
 
 
-def settle(trials: Trials, loss: Loss, staying: tuple[Floats, Floats] = (np.zeros(0), np.zeros(0))) -> Choice:
+def with_parameter(trials: Trials, loss: Loss, staying: tuple[Floats, Floats] | None) -> Trial:
     """Alternate between fitting the loss and taking its parameter from the evidence of left-out residuals."""
     trial, settled, counts = trials.plain, loss, trials.counts
     if isinstance(loss, Squared):
-        return Choice(trial)
+        return trial
+    errors, weights = staying or (np.zeros(0), np.zeros(0))
+    weights = np.append(counts, weights * min(counts.sum() / trials.rows.weight, 1.0))
     for _ in range(3 if loss.rule else 1):
         if loss.rule:
-            errors = np.append(trial.left_out, staying[0])
-            settled = best_evidence(loss, errors, np.append(counts, staying[1]), 1e-2).loss
+            settled = best_evidence(loss, np.append(trial.left_out, errors), weights, 1e-2).loss
+            if (
+                isinstance(settled, Power)
+                and trials.rows.design.wide
+                and float(settled.power) < LEAST_WIDE_POWER
+            ):
+                settled = replace(settled, power=1.0)
         rounded = rounded_for(settled, trial.left_out, counts)
         trial = trials.try_loss(rounded, trial.coef, strength_for(rounded, trials, trial.left_out), 1.0)
-    return Choice(replace(trial, loss=settled))
+    return replace(trial, loss=settled)
 
 
-def cross_validated(bench: Bench, loss: Loss, sigma: float, alpha: float | None) -> Loss:
+def cross_validated(trials: Trials, loss: Loss, sigma: float, alpha: float | None) -> Loss:
     """ε by cross-validation. Without a given alpha each width gets the ridge strength that suits it."""
-    rows = bench.sample.rows
+    rows, start = trials.rows, trials.to_design(trials.plain)
+    dense = isinstance(rows.design, DenseDesign)
 
     def fit_predict(epsilon: float, train: Indices, test: Indices) -> Floats:
         tried, part = loss.tuned(epsilon, sigma), rows.take(train)
-        if alpha is None:
-            strength = strength_for(tried.smoothed(sigma / 2), bench, bench.plain.left_out)
-        else:
-            strength = alpha * float(part.weights.sum())
-        coef = solve(Problem(part, tried, strength, bench.units), bench.fit.coef, 1e-6).coef
-        return rows.design.take(test).matvec(coef)
+        strength = strength_for(tried.smoothed(sigma / 2), trials, trials.plain.left_out)
+        problem = Problem(part, tried, strength if alpha is None else alpha * part.weight, trials.units)
+        return rows.design.take(test).matvec(solve(problem, start, 1e-6 if dense else 1e-3).coef)
 
-    return loss.tuned(
-        rules.cv_epsilon(fit_predict, rows.y, rows.weights, sigma, X=rows.design.to_array()), sigma
-    )
+    distinct = np.arange(len(rows.y), dtype=float)[:, None]
+    return loss.tuned(rules.cv_epsilon(fit_predict, rows.y, rows.weights, sigma, X=distinct), sigma)
+
+
+def penalty_strength(trials: Trials, trial: Trial, penalty: Penalty, growth: float) -> tuple[float, Floats]:
+    """For a penalty other than L2 on `growth` times the sample's weight, with a start for that fit."""
+    plain, counts = trials.plain, trials.counts
+    if isinstance(trial.loss, Power) and float(trial.loss.power) > 2:
+        # A path begins at a flat fit, where a high power overflows. So take squared loss's, and convert.
+        strength, start = trials.under_penalty(plain, penalty)[0], trials.to_design(trial)
+        pulls = weighted_mean(trial.loss.terms(trial.left_out)[1] ** 2, counts) / weighted_mean(
+            plain.left_out**2, counts
+        )
+        strength *= pulls**0.5 if penalty.l1_share else trial.strength / plain.strength
+    else:
+        strength, start = trials.under_penalty(trial, penalty)
+    # A threshold must grow like the noise in the gradient; a prior stays as it is.
+    return strength * (growth**0.5 if penalty.l1_share else 1.0), start

@@ -1,29 +1,27 @@
-"""The rows that tuning works on: distinct, in a fixed order, and on standardised columns."""
+"""The rows that tuning works on: distinct, and in the order of y."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, typical_sd
+from steadfit.data.base import Source
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows
-from steadfit.solvers.reduction import row_space
-
-# While tuning, no row has more than this share of the weight, unless that is only a few typical weights.
-LARGEST_SHARE = 0.02
+from steadfit.tuning.constants import LARGEST_SHARE, ROWS_PER_COLUMN, SAMPLE_ROWS
 
 
 def sample_size(width: int) -> int:
-    return max(2000, 20 * width)
+    return max(SAMPLE_ROWS, ROWS_PER_COLUMN * width)
 
 
 @dataclass(frozen=True)
 class Sample:
     """Distinct rows. `rows.weights` sum to the number of observations, `copies.sum()`.
 
-    A repeated row is one observation, left out whole, unless its X also occurs with another y:
-    then the data are discrete, and the copies are independent observations that happen to agree.
+    A repeated row is one observation, left out whole, unless X is discrete or also occurs with another y:
+    then the copies are independent observations that happen to agree.
     """
 
     rows: Rows
@@ -32,20 +30,18 @@ class Sample:
     """The caller's weight that one unit of weight here stands for."""
 
     @classmethod
-    def of(cls, rows: Rows) -> tuple["Sample", Indices]:
+    def of(cls, rows: Rows, dense: bool = True) -> tuple["Sample", Indices]:
         """The sample, and each given row's place in it. All weights must be positive."""
-        columns = rows.design.to_array().T
+        if dense:
+            rows = replace(rows, design=DenseDesign(rows.design.to_array().T))
         order = rows.y.argsort()
         distinct = np.ones(len(order), dtype=bool)
         shared = np.zeros(len(order), dtype=bool)
-        if not np.diff(rows.y[order]).all():
-            pattern = _patterns(columns)
+        if not np.diff(rows.y[order]).all() or (rows.weights != 1).any():
+            pattern, discrete = _patterns(rows)
             order = np.lexsort((pattern, rows.y))
             distinct[1:] = (np.diff(rows.y[order]) != 0) | (np.diff(pattern[order]) != 0)
-            shared = (np.bincount(pattern[order[distinct]]) > 1)[pattern[order]]
-        elif (rows.weights != 1).any():
-            pattern = _patterns(columns)
-            shared = (np.bincount(pattern) > 1)[pattern[order]]
+            shared = (np.bincount(pattern[order[distinct]]) > 1)[pattern[order]] | discrete
         places = np.empty_like(order)
         places[order] = distinct.cumsum() - 1
         weights, shared = np.bincount(places, rows.weights), shared[distinct]
@@ -53,10 +49,7 @@ class Sample:
             weights = np.minimum(weights, _weight_cap(weights, shared))
         copies = np.where(shared, np.maximum(weights, 1.0), 1.0)
         unit = float(weights.sum() / copies.sum())
-        chosen = order[distinct]
-        return cls(
-            Rows(DenseDesign(columns.take(chosen, axis=1)), rows.y[chosen], weights / unit), copies, unit
-        ), places
+        return cls(rows.take(order[distinct]).reweighted(weights / unit), copies, unit), places
 
     @cached_property
     def columns(self) -> Floats:
@@ -85,13 +78,29 @@ class Sample:
         return Sample(rows, self.copies, self.weight_unit)
 
 
-def _patterns(columns: Floats) -> Indices:
-    """Each row's rank among the distinct rows of X."""
+def draw_sample(data: Source, size: int, seed: int, dense: bool = True) -> tuple[Sample, Indices | None]:
+    """The sample and, if it holds every row, each row's place in it. All weights must be positive."""
+    rows = data.sample(size, seed)
+    sample, places = Sample.of(rows, dense)
+    return sample, places if rows is data else None
+
+
+def _patterns(rows: Rows) -> tuple[Indices, bool]:
+    """Each row's rank among the distinct rows of X, and whether every column repeats its values."""
+    if not isinstance(rows.design, DenseDesign):
+        # One projection tells sparse rows apart without making them dense.
+        sizes = np.sqrt(rows.design.squares(rows.weights))
+        keys = rows.design.matvec(
+            np.random.default_rng(0).normal(size=len(sizes)) / np.where(sizes, sizes, 1)
+        )
+        return np.unique(keys, return_inverse=True)[1], False
+    columns = rows.design.columns
     order = np.lexsort(columns[::-1])
     ordered = columns.take(order, axis=1)
     ranks = np.zeros_like(order)
     ranks[order[1:]] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0).cumsum()
-    return ranks
+    patterns = ranks.max() + 1
+    return ranks, all(2 * len(np.unique(column)) <= patterns for column in columns)
 
 
 def _weight_cap(weights: np.ndarray, shared: np.ndarray) -> Floats:
@@ -102,49 +111,3 @@ def _weight_cap(weights: np.ndarray, shared: np.ndarray) -> Floats:
         else np.inf
     )
     return np.where(shared, max(20 * (weights.sum() - weights.max()), weights.min()), cap)
-
-
-def column_units(sums: Floats, squares: Floats, weight: float, free: int) -> Floats:
-    """Standard deviations from the columns' weighted sums and sums of squares; zero for the intercept."""
-    mean_square = squares / weight
-    variance = mean_square - (sums / weight) ** 2
-    units = np.sqrt(
-        np.where(variance > 1e-13 * mean_square, variance, np.where(mean_square > 0, mean_square, 1.0))
-    )
-    units[:free] = 0.0
-    return units
-
-
-def resistant_units(sample: Sample, free: int) -> Floats:
-    """Each column's typical distance from the design's origin, which far cells cannot inflate."""
-    units = np.array([typical_sd(column, sample.rows.weights) for column in sample.columns])
-    units[:free] = 0.0
-    return units
-
-
-@dataclass(frozen=True)
-class Basis:
-    """Coordinates in which the penalty treats all columns alike, and there are no more columns than rows."""
-
-    units: Floats
-    rotation: Floats | None
-
-    @classmethod
-    def of(cls, rows: Rows, units: Floats) -> tuple["Basis", Rows]:
-        columns = rows.design.to_array().T
-        if len(columns) > len(rows.y) + 1:
-            columns, _, rotation = row_space(columns, units)
-            return cls(units, rotation), Rows(DenseDesign(columns), rows.y, rows.weights)
-        return cls(units, None), Rows(
-            DenseDesign(columns / np.where(units, units, 1.0)[:, None]), rows.y, rows.weights
-        )
-
-    @property
-    def free(self) -> int:
-        return int(self.units[0] == 0)
-
-    def to_design(self, coef: Floats) -> Floats:
-        """Coefficients (along the last axis) for the design's own columns."""
-        if self.rotation is not None:
-            coef = np.concatenate([coef[..., : self.free], coef[..., self.free :] @ self.rotation.T], axis=-1)
-        return coef / np.where(self.units, self.units, 1.0)

@@ -1,6 +1,6 @@
 """A fit that up to half the rows cannot move: an S-estimate from deterministic starts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from steadfit.arrays import TINY, Floats
 from steadfit.data.rows import sample_indices
 from steadfit.tuning.sample import Sample
-from steadfit.tuning.subsets import MANY_COLUMNS, clean_candidates, main_cluster
+from steadfit.tuning.smoothers.subsets import MANY_COLUMNS, clean_candidates, main_cluster
 
 # With this cutoff a bisquare scale at half its maximum is the standard deviation of Gaussian noise.
 CUTOFF = 1.54764
@@ -25,26 +25,32 @@ class Start:
 def resistant_start(sample: Sample, free: int) -> Start:
     """A few steps from a few starts, under a weak ridge. The columns must be standardised."""
     count, width = sample.rows.shape
-    part = sample.take(sample_indices(count, max(250, 6 * width)))
-    rounds = (2, 1 + (width < MANY_COLUMNS)), (2, 1)
-    return _tournament(part, free, clean_candidates(part, free, thorough=False), rounds, textbook=False)
+    return of_main_cluster(_rough, sample.take(sample_indices(count, max(250, 6 * width))), free)
 
 
 def s_estimate(sample: Sample, free: int) -> Start:
-    """The textbook unpenalised estimate, from many starts and to convergence.
+    """The textbook unpenalised estimate, from many starts and to convergence."""
+    return of_main_cluster(_least_scale, sample, free)
+
+
+def of_main_cluster(estimate: Callable[[Sample, int], Start], sample: Sample, free: int) -> Start:
+    """The estimate from all rows or, if they clearly disagree, from those outside a separate cluster in X.
 
     A tight cluster at high leverage can give a wrong fit the least scale, since any plane through it
-    fits it closely. So where X has such a cluster and the other rows alone clearly disagree, they decide.
+    fits it closely.
     """
-    best = _least_scale(sample, free)
+    best = estimate(sample, free)
     main = main_cluster(sample.columns[free:]) if len(sample.copies) > 4 * len(best.coef) > 4 * free else None
     if main is None:
         return best
     part = sample.take(np.flatnonzero(main))
-    own = _least_scale(part, free)
-    if own.scale > 0.7 * _scale_of(part, best.coef):
-        return best
-    return own
+    own = estimate(part, free)
+    return best if own.scale > 0.7 * _scale_of(part, best.coef) else own
+
+
+def _rough(sample: Sample, free: int) -> Start:
+    rounds = (2, 1 + (sample.rows.shape[1] < MANY_COLUMNS)), (2, 1)
+    return _tournament(sample, free, clean_candidates(sample, free, thorough=False), rounds, textbook=False)
 
 
 def _least_scale(sample: Sample, free: int) -> Start:
@@ -107,6 +113,7 @@ def _descend(
         normal = (
             np.array([sample.rows.design.gram(row) for row in weights]) + strengths[:, None, None] * penalised
         )
+        normal *= 1 + 1e-14 * np.eye(width)
         coef = np.linalg.solve(normal, ((weights * y) @ columns.T)[:, :, None])[:, :, 0]
         errors = y - coef @ columns
         if leave_out:

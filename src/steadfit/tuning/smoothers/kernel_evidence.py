@@ -11,7 +11,7 @@ import numpy as np
 from steadfit.arrays import TINY, Floats
 from steadfit.kernels import Kernel
 from steadfit.linalg import damped_inverse_root
-from steadfit.tuning.kernel_layout import Layout
+from steadfit.tuning.smoothers.kernel_layout import Layout
 
 # Beyond this ratio of signal to noise, rounding in the kernel matrix would pass for noise.
 LARGEST = np.log(1e11)

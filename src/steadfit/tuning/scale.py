@@ -1,11 +1,12 @@
-"""Where the noise is larger: its spread as a product of smooth trends in the columns and the fitted value."""
+"""s(x), the size of the noise: a product of smooth trends in the columns and the fitted value."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from steadfit.arrays import Floats, weighted_mean
+from steadfit.arrays import Floats, Indices, weighted_mean
 
 KNOTS = 17
 DEGREE = 4
@@ -27,11 +28,11 @@ class Trend:
 
 
 @dataclass(frozen=True)
-class Spread:
+class Scale:
     trends: tuple[Trend, ...] = ()
     largest_log: float = LARGEST_LOG
 
-    def at(self, fitted: Floats, cells: dict[int, Floats]) -> Floats:
+    def at(self, fitted: Floats, cells: Mapping[int, Floats] | Floats) -> Floats:
         logs = np.zeros(len(fitted))
         for trend in self.trends:
             logs += np.interp(
@@ -40,21 +41,21 @@ class Spread:
         return np.exp(logs.clip(-self.largest_log, self.largest_log))
 
 
-def fit_spread(
-    sizes: Floats, counts: Floats, fitted: Floats, columns: Floats | None
-) -> tuple[Spread, Floats]:
-    """The spread of residuals of these sizes, and what it would be at each row had that row been left out.
+def fit_scale(
+    sizes: Floats, counts: Floats, fitted: Floats, columns: Mapping[int, Floats], searched: int
+) -> tuple[Scale, Floats]:
+    """The scale of residuals of these sizes, and what it would be at each row had that row been left out.
 
     Polynomials in each variable's rank enter a gamma regression one at a time, while a score test finds
-    one that is clearly more than the best of so many would be by chance.
+    one that is clearly more than the best of `searched` columns would be by chance.
     """
-    variables = [fitted, *(() if columns is None else columns)]
+    variables = [fitted, *columns.values()]
     count, mean = float(counts.sum()), weighted_mean(sizes, counts)
     if count < ROWS_PER_TERM or not mean > 0:
-        return Spread(), np.ones(len(sizes))
+        return Scale(), np.ones(len(sizes))
     bases = [_polynomials(values, counts) for values in variables]
     terms = np.concatenate([at_rows for _, _, at_rows in bases])
-    hurdle = 2 * np.log(len(variables)) + 5 + 1.5 * (np.arange(len(terms)) % DEGREE)
+    hurdle = _hurdle(searched) + 1.5 * (np.arange(len(terms)) % DEGREE)
     rooted = np.sqrt(counts)
     unexplained, axis = terms * rooted, rooted / count**0.5
     chosen: list[int] = []
@@ -79,9 +80,36 @@ def fit_spread(
     for term, weight in zip(chosen, coef[1:], strict=True):
         variable, degree = divmod(term, DEGREE)
         logs[variable] = logs.get(variable, 0.0) + weight * bases[variable][1][degree]
-    trends = tuple(Trend(at - 1 if at else None, bases[at][0], heights) for at, heights in logs.items())
+    names = [None, *columns]
+    trends = tuple(Trend(names[at], bases[at][0], heights) for at, heights in logs.items())
     own_effect = excess * np.minimum(leverage, 0.5) * bool(chosen)
-    return Spread(trends), np.exp((coef[1:] @ design[1:] - own_effect).clip(-LARGEST_LOG, LARGEST_LOG))
+    return Scale(trends), np.exp((coef[1:] @ design[1:] - own_effect).clip(-LARGEST_LOG, LARGEST_LOG))
+
+
+def rank_terms(order: Indices) -> Floats:
+    """The first two Legendre polynomials of the ranks, given the order of each column's rows."""
+    ranks = np.empty(order.shape, np.float32)
+    np.put_along_axis(ranks, order, np.linspace(-1, 1, order.shape[1]), axis=1)
+    return np.stack((3**0.5 * ranks, 5**0.5 * (1.5 * ranks * ranks - 0.5)))
+
+
+def related_columns(
+    errors: Floats, counts: Floats, fitted: Floats, terms: Floats, margin: float
+) -> Indices | None:
+    """The columns that pass Glejser's test by `margin`; None if none does, nor the fitted value."""
+    ratios = (errors / (weighted_mean(np.abs(errors), counts) or 1.0)).clip(-LARGEST_RATIO, LARGEST_RATIO)
+    excess = np.abs(ratios) - weighted_mean(np.abs(ratios), counts)
+    # Under skewed noise, the fit's own error adds to the score's variance.
+    influence = excess - weighted_mean(np.sign(ratios), counts) * (ratios - weighted_mean(ratios, counts))
+    pulls, chance = (counts * excess).astype(np.float32), counts @ influence**2 + 1e-9
+    related = np.flatnonzero(((terms @ pulls) ** 2).max(axis=0) / chance > _hurdle(terms.shape[1]) + margin)
+    by_fit = ((rank_terms(fitted.argsort()[None]) @ pulls) ** 2).max() / chance
+    return related if len(related) or by_fit > _hurdle(1) + margin else None
+
+
+def _hurdle(searched: int) -> float:
+    """Chance exceeds this squared score, in any of the columns or the fitted value, about once in fifty."""
+    return 2 * np.log(searched + 1) + 5
 
 
 def _polynomials(values: Floats, counts: Floats) -> tuple[Floats, np.ndarray, Floats]:

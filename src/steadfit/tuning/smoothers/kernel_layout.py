@@ -9,7 +9,7 @@ import numpy as np
 from steadfit.arrays import Floats, Indices, weighted_mean
 from steadfit.kernels import Kernel
 from steadfit.terms.blend import KNOTS, Axes, Blend
-from steadfit.tuning.kernel_axes import MOST_COLUMNS
+from steadfit.tuning.smoothers.kernel_axes import MOST_COLUMNS
 
 # For lines, curves, gammas, the broad surface and the fine one: the prior's mean, then its standard
 # deviations shared by the whole kind, shared by one column's parameters, and of each parameter alone.

@@ -1,0 +1,183 @@
+"""From a sample's outliers to those of all rows."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from steadfit.arrays import Floats, Indices, Mask, row_hashes
+from steadfit.data.base import Source, total
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows, joined
+from steadfit.linalg import damped_inverse_root
+from steadfit.terms.low_rank import inputs_of
+from steadfit.tuning.constants import GATHERED_ROWS
+from steadfit.tuning.margins import Margins
+from steadfit.tuning.outliers import Outliers, settle
+from steadfit.tuning.rule import Rule
+from steadfit.tuning.sample import Sample
+from steadfit.tuning.smoothers.reml import Sums
+from steadfit.tuning.smoothers.ridge import RidgeSmoother
+from steadfit.tuning.spec import Spec
+
+
+@dataclass(frozen=True)
+class Sound:
+    """The data, with no weight on the errors."""
+
+    data: Source
+    rule: Rule
+    mask: Mask | None
+    """Which rows are sound, if they are in memory."""
+    units: Floats
+    weight: float
+    sums: Sums | None = None
+    """Of their normal equations, if they are more than the sample."""
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """Doubted rows, by priority sampling: those of least key, which is a random number over their leverage.
+
+    So the rows of a level that the sample lacks come first. Identical rows are one, with their summed weight.
+    """
+
+    parts: list[Rows]
+    keys: list[Floats]
+    leverages: list[Floats]
+
+    def __add__(self, other: "Gathered") -> "Gathered":
+        both = Gathered(self.parts + other.parts, self.keys + other.keys, self.leverages + other.leverages)
+        return both.least() if sum(map(len, both.keys)) > 4 * GATHERED_ROWS else both
+
+    def least(self) -> "Gathered":
+        rows, leverages = joined(self.parts), np.concatenate(self.leverages)
+        keys, first, places = np.unique(np.concatenate(self.keys), return_index=True, return_inverse=True)
+        rows = rows.take(first[:GATHERED_ROWS]).reweighted(
+            np.bincount(places, rows.weights)[:GATHERED_ROWS].astype(float)
+        )
+        return Gathered([rows], [keys[:GATHERED_ROWS]], [leverages[first[:GATHERED_ROWS]]])
+
+    @property
+    def represents(self) -> Floats:
+        """One over each row's chance of being gathered."""
+        (keys,), (leverages,) = self.keys, self.leverages
+        return (
+            np.maximum(1 / (keys[-1] * leverages), 1.0) if len(keys) == GATHERED_ROWS else np.ones(len(keys))
+        )
+
+
+def sound_of_sample(rows: Rows, places: Indices, outliers: Outliers, spec: Spec) -> Sound:
+    """Where the sample holds every row."""
+    heavy = np.bincount(places, rows.weights) > rows.weight / 2
+    mask = (outliers.keep | heavy)[places]
+    kept = rows if mask.all() else rows.reweighted(rows.weights * mask)
+    return Sound(kept, outliers.rule, mask, spec.units(kept), kept.weight)
+
+
+def sound_of_all(
+    data: Source, smoother: RidgeSmoother, margins: Margins, outliers: Outliers, spec: Spec
+) -> Sound:
+    """Apply the sample's rule, and again if the rows that it doubts show a group or a tail that it lacked."""
+    rule = replace(outliers.rule, majority=data.weight / 2)
+    for last in (False, False, True):
+        examine = partial(_examine, rule, 1 / margins.sample.count, isinstance(data, Rows))
+        sums, pilot_sums, firsts, squares, gathered, masks = total(data, examine)
+        revised = (
+            None
+            if last
+            else reconsidered(rule, smoother, margins, gathered.least(), sums, pilot_sums or sums)
+        )
+        if revised is None:
+            break
+        rule = revised
+    mask = np.concatenate(masks) if masks else None
+    kept = (
+        data.reweighted(data.weights * mask)
+        if isinstance(data, Rows) and mask is not None
+        else data.transformed(rule.keep_sound)
+    )
+    units = spec.units_from(firsts, squares, sums.count) if spec.standardize else spec.units(kept)
+    return Sound(kept, rule, mask, units, sums.count, sums)
+
+
+def _examine(rule: Rule, least_leverage: float, in_memory: bool, rows: Rows) -> tuple[Any, ...]:
+    rows = rule.fit.expand(rows)
+    sound, doubted, spreads = rule.examine(rows)
+    kept = rows.reweighted(rows.weights * sound)
+    sums = rule.fit.sums(kept)
+    pilot_sums: Sums | int = 0
+    if rule.pilot.expand != rule.fit.expand:
+        pilot_sums = rule.pilot.sums(kept.reweighted(kept.weights * _fitted_by_pilot(rule, rows.y)))
+    squares = sums.gram.diagonal() if rule.fit.linear else rows.design.squares(kept.weights)
+    inputs = inputs_of(rows).take(doubted)
+    inputs = (
+        replace(inputs, design=DenseDesign(inputs.design.to_array().T))
+        if rule.cells.priorities is None
+        else inputs
+    )
+    # Rounded, so that the keys do not depend on how the rows were cut into blocks.
+    leverages = np.nan_to_num(spreads).clip(0, 1e3).astype(np.float32).astype(float) + least_leverage
+    keys = row_hashes([inputs.y, *rule.cells.table(inputs.design) + 0.0]) / 2.0**64 / leverages
+    gathered = Gathered([inputs], [keys], [leverages])
+    return (
+        sums,
+        pilot_sums,
+        rows.design.rmatvec(kept.weights),
+        squares,
+        gathered,
+        [sound] if in_memory else [],
+    )
+
+
+def _fitted_by_pilot(rule: Rule, y: Floats) -> Mask:
+    return (y != rule.tie) | (rule.noise.logarithm is None)
+
+
+def reconsidered(
+    rule: Rule, smoother: RidgeSmoother, margins: Margins, gathered: Gathered, sums: Sums, pilot_sums: Sums
+) -> Rule | None:
+    """A new rule, if judging the doubted rows together, against a fit to all rows, moves the fit.
+
+    The sample's other rows stand for the rest. The sums are over all the rows that `rule` keeps.
+    """
+    sample, (doubted,) = margins.sample, gathered.parts
+    if not len(doubted.y):
+        return None
+    plain = np.delete(np.arange(len(sample.copies)), rule.examine(sample.rows)[1])
+    others = sample.rows.take(plain)
+    others = others.reweighted(others.weights * sample.weight_unit)
+    merged, places = Sample.of(joined([others, doubted]), dense=rule.cells.priorities is None)
+    remaining = max(rule.majority * 2 - float(doubted.weights @ gathered.represents), others.weight)
+    represents = np.append(np.full(len(plain), remaining / (others.weight or 1.0)), gathered.represents)
+    counts = merged.copies * np.bincount(places, represents) / np.bincount(places)
+    margins, resolution = Margins.of(merged, rule.cells, counts), margins.resolution
+    before = rule.sound(merged.rows)
+    apart = np.logical_or.reduce([group.holds(margins.table.values) for group in rule.groups]) & ~before
+    margins = replace(margins, apart=apart, resolution=resolution)
+
+    own = rule.pilot.sums(
+        merged.rows.reweighted(merged.rows.weights * before * _fitted_by_pilot(rule, merged.rows.y))
+    )
+    rest = pilot_sums.scaled(1 / merged.weight_unit) + own.scaled(-1.0)
+    pilot = settle(smoother.beside(rest, rule.pilot, margins), margins, before, rule.noise.logarithm)
+    # The change of verdicts would move the fit by G⁻¹g, which is gᵀG⁻¹g/σ² squared standard errors.
+    changed = np.flatnonzero((pilot.sound != before) & ~margins.far)
+    moved = merged.rows.take(changed)
+    moved = moved.reweighted(moved.weights * merged.weight_unit * (counts / merged.copies)[changed])
+    own, signs = rule.fit.sums(moved), np.where(before[changed], -1.0, 1.0)
+    signed = rule.fit.sums(moved.reweighted(moved.weights * signs))
+    step = damped_inverse_root(sums.gram + own.gram) @ (signed.pull - signed.gram @ rule.fit.coef)
+    if step @ step < 0.05 * (len(step) + 1) * rule.fit.variance * sample.weight_unit:
+        return None
+    same = rule.pilot.expand == rule.fit.expand
+    fit = pilot.left_out.fit
+    return replace(
+        rule,
+        fit=fit if same else rule.fit,
+        pilot=fit,
+        noise=pilot.noise,
+        tie=margins.tie,
+        fill_values=margins.fill_values,
+    )

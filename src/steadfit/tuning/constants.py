@@ -1,0 +1,82 @@
+"""The numbers by which the default decides, each with its reason.
+
+`benchmarks/ablation.py` measures what each rule earns.
+"""
+
+# ---- The sample
+
+SAMPLE_ROWS, ROWS_PER_COLUMN = 2000, 20
+"""Enough to tell kinds of noise apart, and to keep the fit's variance at a twentieth of the noise's."""
+LARGEST_SHARE = 0.02
+"""While tuning, no row has more of the weight than this, unless that is only a few typical weights."""
+GATHERED_ROWS = 1000
+"""Of the far rows outside the sample, this many are looked at together. That shows a group of 1 in 100."""
+MOST_ROUNDS = 12
+"""Outliers settle in two or three rounds. Only a kernel, whose widths move meanwhile, needs more."""
+
+# ---- y and the columns, each on its own
+
+TIED_SHARE = 0.2
+"""A value that this share of the rows has, such as "no claim", is a point mass and no outlier."""
+FILL_GAP = 20.0
+"""A repeated y this many times as far from the median as the next value is a fill value."""
+CELL_REACH = 7.0
+"""A cell is far beyond this many root mean squares of the cells before it. Exponential tails stay within."""
+CELL_SCORE = 3.0
+"""It is far only if its logarithm also lies this many standard deviations beyond what its row predicts."""
+CELL_MARGIN = 1.5
+"""Nats by which an ordinary value must explain y better than the far cell. That spares cells of no effect."""
+FEWEST_WRONG_CELLS = 3
+"""So many far cells that contradict the fit show that such cells are wrong in new rows too."""
+SKEWED = 1.3
+"""Values are tried on a log scale if one decile lies this many times as far from the median as the other."""
+FEWEST_LEVELS = 3
+"""So many neighbouring 0/1 columns that exclude each other are the levels of one category."""
+
+# ---- Residuals
+
+NEAREST_OUTLIER = 4.0
+"""No row within this many standard deviations is an error. Of Gaussian rows, 1 in 16,000 lies beyond."""
+TRIMMED = 3.5
+"""A start keeps the rows within this many standard deviations. The others must earn their way back."""
+TAILS = (0.0, 0.12, 0.25, 0.4, 0.6, 0.85, 1.2, 1.7)
+"""Tukey's g for each side of the noise: 0 is Gaussian, 0.5 about exponential, and g a lognormal's sigma."""
+TAIL_PRIOR = 4.0
+"""Nats against each unit of g. On few rows, a tail that is long on one side is more often errors."""
+ERROR_SHARES = (0.0, 0.001, 0.003, 0.01, 0.03, 0.07, 0.15, 0.3, 0.5)
+ERROR_SHARE_PRIOR = (6.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.5, 0.1)
+"""Half of all tables are believed free of errors, and the others' shares evenly spread in logarithm."""
+ERROR_ONSETS, ERROR_DECAY = (2.5, 6.0, 15.0, 200.0), 0.7
+"""Errors exceed z standard deviations with chance (onset/z)^decay, and so outlast any real tail."""
+STRAY_ROWS = 0.25
+"""Rows in a table whose y is ordinary but belongs to another row, as believed beforehand."""
+MOST_EVIDENCE = 2000.0
+"""Residuals count as at most this many, since no family of tails is right to the precision of more."""
+MOST_SET_ASIDE = 0.4
+"""A fit that calls more of the rows errors has settled on one part of the data."""
+
+# ---- Regions of X whose rows are far off together
+
+REGION_EVIDENCE, CONDITION_EVIDENCE, AGREEMENT_EVIDENCE = 4.0, 3.0, 2.0
+"""Nats needed beyond the cost of the search: for a region, a further condition, and a level that agrees."""
+MOST_REGIONS, MOST_CONDITIONS = 8, 3
+"""Of each round. Later rounds find further regions."""
+REGION_REACH = 5.0
+"""A region's rows are sound within this many of its own standard deviations, which rest on few rows."""
+CLEAR_GAP = 1.4
+"""A group lies apart if its nearest fifth is this many cutoffs off. A bend has rows in between."""
+STEP_ROWS = 8
+"""So many far rows at the end of a column, with no gap in it, are a real step."""
+
+# ---- The loss
+
+POWERS = (2.7, 4.0, 6.0, 10.0, 18.0, 32.0, 60.0)
+HUBER_WIDTHS, STUDENT_WIDTHS = (1.4, 0.8, 0.35), (0.65, 0.4)
+ONE_SIDED_WIDTHS = (1.0, 0.45, 0.2, 0.08, 0.03)
+"""Candidates in order of their distance from squared loss. Widths are in standard deviations."""
+HEAD_START = {"light": 2.0, "heavy": 1.25, "heavy, beside errors": -1.0, "skewed": 2.5}
+"""Nats by which squared loss leads each kind of loss, so that Gaussian noise seldom gets another."""
+OVERSTATEMENT = 1.3
+"""Left-out residuals overlap, so their log-likelihood overstates the case by about this factor."""
+SLACK = 3.0
+"""A loss may add this many noise variances to the summed left-out squared error, which is within chance."""

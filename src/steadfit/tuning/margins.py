@@ -1,0 +1,75 @@
+"""A sample, and what y and the columns show before anything is fitted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from steadfit.arrays import Floats, Mask, typical_size
+from steadfit.tuning.cells import Cells
+from steadfit.tuning.regions import Region, Table
+from steadfit.tuning.sample import Sample
+from steadfit.tuning.scale import rank_terms
+from steadfit.tuning.tails import repeated_values, usual
+
+
+@dataclass(frozen=True)
+class Margins:
+    sample: Sample
+    counts: Floats
+    """How many observations of the whole data each row stands for."""
+    cells: Cells
+    table: Table
+    far: Mask
+    """The rows with a far cell."""
+    tie: float
+    """The value of y's point mass, or NaN."""
+    fill_values: Floats
+    apart: Mask
+    groups: tuple[Region, ...] = ()
+    """The rows of the groups that are set aside, and where those lie. None is known before the first fit."""
+    cleared: Mask | bool = False
+    """The rows that an earlier, closer fit found to be real."""
+    resolution: float = 1e-9
+    """The share of y's size under which residuals are rounding."""
+
+    @classmethod
+    def of(cls, sample: Sample, cells: Cells, counts: Floats | None = None) -> "Margins":
+        counts = sample.copies if counts is None else counts
+        far = cells.far(sample.rows.design)
+        if counts @ far > counts.sum() / 2:
+            cells, far = cells.none_far(), np.zeros_like(far)
+        table = Table(cells.table(sample.rows.design), len(cells.numbers))
+        return cls(
+            sample, counts, cells, table, far, *repeated_values(sample.rows.y, counts), np.zeros_like(far)
+        )
+
+    @cached_property
+    def tied(self) -> Mask:
+        return self.sample.rows.y == self.tie
+
+    @cached_property
+    def filled(self) -> Mask:
+        return (self.sample.rows.y[:, None] == self.fill_values[:100]).any(axis=1)
+
+    @cached_property
+    def noise_counts(self) -> Floats:
+        """The counts of the rows that tell of the noise, scaled so that none claims more than was seen."""
+        counts = self.counts * ~(self.tied | self.filled | self.far | self.apart)
+        counts = counts if counts.any() else self.counts * ~self.filled
+        return counts / (counts / self.sample.copies).max()
+
+    @cached_property
+    def least(self) -> float:
+        return self.resolution * typical_size(self.sample.rows.y, self.counts * ~self.filled)
+
+    @cached_property
+    def rank_terms(self) -> Floats:
+        return rank_terms(self.table.order[self.table.measured])
+
+    def usual(self, y: Floats) -> Mask:
+        """The rows with no far cell whose y, on whichever scale, is ordinary."""
+        return usual(y, self.noise_counts, 5.0) | (self.tied & ~self.far)
+
+    def within(self, sizes: Floats) -> Mask:
+        return ((sizes <= 1) & ~self.filled) | self.tied

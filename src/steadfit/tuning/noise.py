@@ -1,0 +1,249 @@
+"""The model of the noise, y = f(x) + s(x)·e, and which rows it cannot account for."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steadfit.arrays import TINY, Floats, Mask, typical_sd, typical_size, weighted_mean, weighted_quantile
+from steadfit.tuning.constants import NEAREST_OUTLIER, REGION_REACH, STRAY_ROWS
+from steadfit.tuning.logarithms import Logarithm
+from steadfit.tuning.margins import Margins
+from steadfit.tuning.regions import Region, find_regions
+from steadfit.tuning.scale import Scale, fit_scale, related_columns
+from steadfit.tuning.tails import cutoffs
+
+# Errors are counted along asinh of y in standard deviations, under a Gaussian kernel 0.35 wide.
+_STEP = 0.1
+_GRID = np.arange(-120, 121) * _STEP
+_KERNEL = np.exp(-((_GRID[100:-100] / 0.35) ** 2) / 2) / (0.35 * (2 * np.pi) ** 0.5)
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """What a fit says of rows that it did not see."""
+
+    y: Floats
+    """As given. The next two are on the scale that was fitted."""
+    fitted: Floats
+    errors: Floats
+    spreads: Floats
+    """The variance of `fitted` over that of the noise."""
+    table: Floats
+
+    @property
+    def studentised(self) -> Floats:
+        return self.errors / np.sqrt(1 + self.spreads)
+
+
+@dataclass(frozen=True)
+class ErrorDensity:
+    """How common errors are at each y, among all rows."""
+
+    centre: float
+    sd: float
+    heights: Floats
+
+    @classmethod
+    def of(cls, y: Floats, counts: Floats, sound: Mask, wrong: Mask) -> "ErrorDensity":
+        """One error shows no pattern. Strays, whose y is like a sound row's, are always possible."""
+        centre = weighted_quantile(y, counts * sound, 0.5)
+        sd = _sd(y[sound], counts[sound]) or 1.0
+        places = np.rint((np.arcsinh((y - centre) / sd).clip(_GRID[0], _GRID[-1]) - _GRID[0]) / _STEP)
+        rows = counts * (wrong * (np.count_nonzero(wrong) > 1) + sound * STRAY_ROWS / (counts @ sound))
+        binned = np.bincount(places.astype(np.intp), rows / counts.sum(), len(_GRID))
+        return cls(centre, sd, np.convolve(binned, _KERNEL, "same"))
+
+    def at(self, y: Floats) -> Floats:
+        offsets = y - self.centre
+        return np.interp(np.arcsinh(offsets / self.sd), _GRID, self.heights) / np.hypot(offsets, self.sd)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Sizes are on the scale that was fitted, unless they say otherwise."""
+
+    logarithm: Logarithm | None
+    centre: float
+    spread_of_y: float
+    span: tuple[float, float]
+    """Of the sound rows' y."""
+    scale: Scale
+    typical_scale: float = 1.0
+    sd: float = 1.0
+    freedom: float = 8.0
+    """Of Student's t for `standardised` residuals."""
+    floor: float = np.inf
+    """In the units of y: no row that misses by less is an error."""
+    low: float = -np.inf
+    high: float = np.inf
+    """The cutoffs for `relative` residuals."""
+    regions: tuple[Region, ...] = ()
+    errors: ErrorDensity | None = None
+
+    def widening(self, residuals: Residuals) -> Floats:
+        """s(x) over its median, but at least 1: an error that is small beside typical noise is harmless."""
+        return np.maximum(self.scale.at(residuals.fitted, residuals.table) / self.typical_scale, 1.0)
+
+    def standardised(self, residuals: Residuals) -> Floats:
+        return (residuals.studentised - self.centre) / self.widening(residuals)
+
+    def relative(self, residuals: Residuals) -> Floats:
+        """e. From a log scale it is (y − f)/s with s in proportion to f, so that errors keep their size."""
+        standardised = self.standardised(residuals)
+        if self.logarithm is None:
+            return standardised
+        logs = residuals.fitted.clip(*self.span)
+        fitted = self.logarithm.inverse(logs)
+        return (self.logarithm.inverse(logs + standardised) - fitted) * self.logarithm.slope(fitted)
+
+    def misses(self, residuals: Residuals) -> Floats:
+        """In the units of y."""
+        if self.logarithm is None:
+            return residuals.studentised - self.centre
+        return residuals.y - self.logarithm.inverse(residuals.fitted)
+
+    def doubted(self, residuals: Residuals) -> Mask:
+        """The rows that miss by more than the floor, before any allowance for their leverage."""
+        return np.abs(self.misses(residuals) if self.logarithm else residuals.errors) > self.floor
+
+    def sizes(self, residuals: Residuals) -> Floats:
+        """How far out each row lies. The cutoff is at 1."""
+        relative = self.relative(residuals)
+        beyond = np.maximum(relative / self.low, relative / self.high)
+        return np.minimum(beyond, np.abs(self.misses(residuals)) / self.floor)
+
+    def log_density(self, residuals: Residuals, freedom: float, sd: float) -> Floats:
+        """Of y, if the row is sound and e has Student's distribution with this scale."""
+        stretch = self.widening(residuals) * np.sqrt(1 + residuals.spreads)
+        return _log_student(self.standardised(residuals), sd, freedom) - np.log(
+            stretch / self._slope(residuals)
+        )
+
+    def sound(self, residuals: Residuals, within: Mask) -> Mask:
+        """Of the rows `within` the cutoff or explained by a region, those likelier to be real than wrong."""
+        sound, likelihood = within.copy(), np.full(len(within), -np.inf)
+        for region in self.regions:
+            rows = np.flatnonzero(region.holds(residuals.table))
+            errors = residuals.errors[rows]
+            # The further a row lies, the more harm it would do as an error.
+            needed = 2 * np.log1p(np.abs(errors) / self.spread_of_y)
+            rows = rows[
+                (np.abs(errors - region.centre) <= REGION_REACH * region.sd) & (region.evidence > needed)
+            ]
+            sound[rows] = True
+            likelihood[rows] = np.maximum(
+                likelihood[rows], _log_student(residuals.errors[rows] - region.centre, region.sd, 8)
+            )
+        if self.errors is None:
+            return sound
+        # Where the fit is a guess any y is within the cutoff, but a y like the errors' is one of them.
+        likelihood = np.maximum(
+            likelihood + np.log(self._slope(residuals)), self.log_density(residuals, self.freedom, self.sd)
+        )
+        # A fit that is less sure than the spread of y has nothing against an ordinary y.
+        targets = residuals.fitted + residuals.errors
+        blind = (self.sd**2 * residuals.spreads > self.spread_of_y**2) & (targets == targets.clip(*self.span))
+        return sound & (
+            blind | ~self.doubted(residuals) | (np.log(self.errors.at(residuals.y) + TINY) < likelihood)
+        )
+
+    def _slope(self, residuals: Residuals) -> Floats | float:
+        return self.logarithm.slope(residuals.y) if self.logarithm else 1.0
+
+
+def fit_noise(
+    residuals: Residuals,
+    keep: Mask,
+    margins: Margins,
+    logarithm: Logarithm | None,
+    regions: tuple[Region, ...],
+) -> tuple[Noise, Mask]:
+    """The noise around a fit to the rows in `keep`, and the rows that it accounts for.
+
+    `regions` are those that earlier rounds have found.
+    """
+    counts, targets = margins.noise_counts, residuals.fitted + residuals.errors
+    kept = counts * keep if counts @ keep else counts
+    least = 1e-9 * typical_size(targets, kept)
+    centred = margins.counts * keep * ~(margins.tied & (logarithm is not None))
+    noise = Noise(
+        logarithm,
+        weighted_quantile(residuals.studentised, centred if centred.any() else kept, 0.5),
+        _sd(targets[kept > 0], kept[kept > 0]) + least,
+        (float(targets[kept > 0].min()), float(targets[kept > 0].max())),
+        Scale(),
+    )
+    noise = with_scale(noise, residuals, kept, margins)
+    sd = max(_median_sd(noise.standardised(residuals), counts), least)
+    floor = max(NEAREST_OUTLIER * _median_sd(noise.misses(residuals), kept), margins.least)
+    noise = replace(noise, sd=sd, floor=floor, low=-floor, high=floor)
+    if (np.abs(noise.misses(residuals)) > floor)[counts > 0].any():
+        low, high = cutoffs(noise.relative(residuals), counts, sd if logarithm else None)
+        noise = replace(noise, low=min(low, -2 * sd), high=max(high, 2 * sd))
+    elif logarithm:
+        noise = replace(noise, low=-NEAREST_OUTLIER * sd, high=float(np.expm1(min(NEAREST_OUTLIER * sd, 30))))
+    within = margins.within(noise.sizes(residuals))
+    noise = replace(noise, regions=_centred(regions, residuals, margins, sd))
+    looked_at = margins.sample.copies * ~(margins.far | margins.apart)
+    if new := find_regions(margins.table, residuals.errors, ~noise.sound(residuals, within), looked_at):
+        known = {region.conditions for region in regions}
+        new = [region for region in new if region.conditions not in known]
+        noise = replace(noise, regions=noise.regions + _centred(tuple(new), residuals, margins, sd))
+    noise = with_error_density(noise, residuals, margins, noise.sound(residuals, within))
+    return noise, noise.sound(residuals, within) | margins.tied | margins.cleared
+
+
+def with_scale(noise: Noise, residuals: Residuals, counts: Floats, margins: Margins) -> Noise:
+    """With s(x), as a function of the fitted value and the measured columns."""
+    sizes, used = np.abs(residuals.studentised - noise.centre), counts > 0
+    if sizes[~margins.filled].max() <= NEAREST_OUTLIER * typical_sd(sizes, counts):
+        return noise
+    measured = np.flatnonzero(margins.table.measured)
+    related = related_columns(
+        residuals.studentised - noise.centre, counts, residuals.fitted, margins.rank_terms, -2.0
+    )
+    if related is None:
+        return noise
+    columns = {int(at): residuals.table[at, used] for at in measured[related]}
+    scale = fit_scale(sizes[used], counts[used], residuals.fitted[used], columns, len(measured))[0]
+    return replace(
+        noise, scale=scale, typical_scale=float(np.median(scale.at(residuals.fitted, residuals.table)[used]))
+    )
+
+
+def with_error_density(noise: Noise, residuals: Residuals, margins: Margins, sound: Mask) -> Noise:
+    counts = margins.noise_counts * sound
+    if counts.sum() < 5 or not (noise.doubted(residuals) & (counts > 0)).any():
+        return noise
+    # On few rows the median is erratic, and the furthest row must not excuse itself.
+    squares = np.where(counts > 0, noise.standardised(residuals), 0.0) ** 2
+    others = (
+        (counts @ squares - squares.max() * min(counts[squares.argmax()], 1)) / (counts.sum() - 1)
+    ) ** 0.5
+    errors = ErrorDensity.of(residuals.y, margins.counts, sound, ~(sound | margins.far | margins.apart))
+    sd = min(noise.sd, others) or noise.sd
+    return replace(noise, errors=errors, sd=sd, freedom=min(8.0, counts.sum() - 3))
+
+
+def _centred(
+    regions: tuple[Region, ...], residuals: Residuals, margins: Margins, sd: float
+) -> tuple[Region, ...]:
+    inside = ((region, region.holds(residuals.table) & ~(margins.far | margins.apart)) for region in regions)
+    return tuple(
+        region.centred_on(residuals.errors[rows], margins.counts[rows], sd / 2)
+        for region, rows in inside
+        if rows.any()
+    )
+
+
+def _median_sd(values: Floats, counts: Floats) -> float:
+    return typical_sd(values, counts) if values[counts > 0].any() else 0.0
+
+
+def _sd(values: Floats, counts: Floats) -> float:
+    return weighted_mean((values - weighted_mean(values, counts)) ** 2, counts) ** 0.5
+
+
+def _log_student(errors: Floats, sd: float, freedom: float) -> Floats:
+    """The constant is that of 8 degrees of freedom, and within 0.04 of that for any from 4 up."""
+    return -0.95 - np.log(sd) - (freedom + 1) * np.log(np.hypot(1, errors / (sd * freedom**0.5)))

@@ -1,0 +1,236 @@
+"""Which rows of a sample are errors. An error is what X cannot predict."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steadfit.arrays import SD_PER_MEDIAN, TINY, Floats, Mask, typical_sd, weighted_mean, weighted_quantile
+from steadfit.tuning.constants import (
+    CLEAR_GAP,
+    FEWEST_WRONG_CELLS,
+    MOST_ROUNDS,
+    MOST_SET_ASIDE,
+    NEAREST_OUTLIER,
+    TRIMMED,
+)
+from steadfit.tuning.logarithms import Logarithm, OnLogScale, deciles
+from steadfit.tuning.margins import Margins
+from steadfit.tuning.noise import ErrorDensity, Noise, Residuals, fit_noise
+from steadfit.tuning.regions import Region, find_regions, lies_apart
+from steadfit.tuning.rule import Rule, cell_evidence, is_mistyped, on_the_line
+from steadfit.tuning.smoothers.base import LeavesOut, LeftOut, Smoother
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """A fit and its noise, once the rows that they account for have stopped changing."""
+
+    left_out: LeftOut
+    residuals: Residuals
+    noise: Noise
+    sound: Mask
+    """By y alone: rows with far cells are among them, though they were not fitted."""
+
+
+@dataclass(frozen=True)
+class Outliers:
+    keep: Mask
+    wrong_cells: Mask
+    """The rows that are set aside for a far cell."""
+    rule: Rule
+    deviations: Floats
+    """Left-out residuals of the model's own fit, each scaled to the noise's variance."""
+    scale: float
+    """Their standard deviation, from the median of the sound rows."""
+
+
+def find_outliers(smoother: Smoother, margins: Margins) -> Outliers:
+    keep = smoother.start(margins.usual(margins.sample.rows.y), margins)
+    if not smoother.follows_steps:
+        margins = with_groups_apart(smoother, margins, keep)
+    pilot = settle(smoother, margins, keep & ~margins.apart)
+    pilot = on_best_scale(pilot, smoother, margins)
+    keep, wrong_cells = with_far_rows(smoother, margins, pilot.sound)
+
+    left_out, weights = smoother.left_out(keep), margins.sample.rows.weights * keep
+    deviations = left_out.errors / np.sqrt(1 + left_out.spreads)
+    centred = deviations - weighted_quantile(deviations, weights, 0.5)
+    scale = max(SD_PER_MEDIAN * weighted_quantile(np.abs(centred), weights, 0.5), 1e-6 * margins.least)
+    floor = max(min(TRIMMED * scale, pilot.noise.floor), margins.least)
+    rule = Rule(
+        margins.cells,
+        left_out.fit,
+        floor,
+        pilot.left_out.fit,
+        pilot.noise,
+        margins.tie,
+        margins.fill_values,
+        margins.groups,
+        smoother.follows_steps,
+    )
+    return Outliers(keep, wrong_cells, rule, deviations, scale)
+
+
+def settle(
+    smoother: LeavesOut,
+    margins: Margins,
+    keep: Mask,
+    logarithm: Logarithm | None = None,
+) -> Pilot:
+    """Fit, measure the noise, and judge every row anew, until the verdicts stand."""
+    copies, seen = margins.sample.copies, set[bytes]()
+    regions: tuple[Region, ...] = ()
+    # A point mass has no logarithm worth fitting: it is a second part of the model.
+    fitted = ~margins.far & ~(margins.tied & (logarithm is not None))
+    for _ in range(MOST_ROUNDS):
+        left_out = smoother.left_out(keep & fitted)
+        seen = seen | {(keep & fitted).tobytes()} if left_out.settled else set()
+        residuals = _residuals(left_out, margins, logarithm)
+        noise, sound = fit_noise(residuals, keep, margins, logarithm, regions)
+        sound, regions = sound & ~margins.apart, noise.regions
+        if margins.counts @ (~sound & ~margins.filled) > MOST_SET_ASIDE * margins.counts.sum():
+            sizes = np.abs(residuals.errors)
+            sound = (sizes <= 4 * weighted_quantile(sizes, margins.noise_counts, 0.85)) & ~margins.filled
+        changed = (sound != keep) & fitted
+        # A few rows that cross the cutoff narrowly change neither the fit nor the noise.
+        slight = copies @ changed < 0.01 * copies.sum()
+        slight = slight and (np.abs(noise.sizes(residuals)[changed] - 1) < 0.5).all()
+        if not (sound & fitted).any():
+            sound = keep
+        elif (sound & fitted).tobytes() in seen and changed.any():
+            sound = sound & (keep | ~fitted)  # Rows that mask each other go in and out by turns.
+        elif not (slight and left_out.settled):
+            keep = sound
+            continue
+        break
+    return Pilot(left_out, residuals, noise, sound)
+
+
+def with_groups_apart(smoother: Smoother, margins: Margins, keep: Mask) -> Margins:
+    """Marks the minorities that a clear gap parts from a resistant fit, along a measured column."""
+    left_out, copies = smoother.left_out(keep), margins.sample.copies
+    deviations = left_out.errors / np.sqrt(1 + left_out.spreads)
+    cutoff = max(NEAREST_OUTLIER * typical_sd(deviations, copies * keep), margins.least)
+    sizes = np.where(np.abs(deviations) > cutoff, np.abs(left_out.errors), np.abs(deviations)) / cutoff
+    groups: list[Region] = []
+    apart = np.zeros_like(keep)
+    if np.count_nonzero((sizes > CLEAR_GAP) & ~margins.filled) < 3:
+        return margins
+    for region in find_regions(margins.table, left_out.errors, sizes > 1, copies * ~margins.filled):
+        rows = region.holds(margins.table.values) & (sizes > 1) & ~margins.tied
+        if copies @ (rows | apart) > MOST_SET_ASIDE * copies.sum() or not lies_apart(
+            region, margins.table, np.copysign(sizes, deviations)
+        ):
+            continue
+        if not fits_in(smoother, margins, left_out, keep & ~rows, rows & ~margins.filled):
+            groups, apart = [*groups, region], apart | rows
+    return replace(margins, apart=apart, groups=tuple(groups)) if groups else margins
+
+
+def fits_in(smoother: Smoother, margins: Margins, without: LeftOut, others: Mask, group: Mask) -> bool:
+    """Whether the fit can take a group in, at the cost of under a tenth of the variance of the other rows."""
+    y, copies = margins.sample.rows.y[others], margins.sample.copies
+    errors = smoother.left_out(others | group).errors
+    cost = weighted_mean(errors[others] ** 2 - without.errors[others] ** 2, copies[others])
+    variance = weighted_mean((y - weighted_mean(y, copies[others])) ** 2, copies[others])
+    return bool(
+        cost < variance / 10 and np.abs(errors[group]).sum() < np.abs(without.errors[group]).sum() / 4
+    )
+
+
+def on_best_scale(pilot: Pilot, smoother: Smoother, margins: Margins) -> Pilot:
+    """The pilot, or one on a log scale if that predicts the left-out rows better."""
+    counts, y, table = margins.noise_counts, margins.sample.rows.y, margins.table
+    used = counts > 0
+    beyond = np.abs(pilot.noise.misses(pilot.residuals)) > pilot.noise.floor
+    if np.count_nonzero(used) < 6 or not (beyond & ~margins.filled & ~margins.tied).any():
+        return pilot
+    count, measured = float(margins.sample.copies @ used), np.flatnonzero(table.measured)
+    skewed = zip(
+        margins.cells.numbers[measured], deciles(table.values[measured][:, used], counts[used]), strict=True
+    )
+    columns = {at: found for at, each in skewed if (found := Logarithm.of(each, count))}
+    targets = dict.fromkeys(
+        Logarithm.of(deciles(y[None, used], counts[used])[0], count, milder) for milder in (1, 4)
+    )
+    if not (columns or any(targets)):
+        return pilot
+    for target in targets:
+        expand = OnLogScale(margins.cells, target, np.array(list(columns), np.intp), tuple(columns.values()))
+        logged = smoother.on_log_scale(expand, margins)
+        keep = trimmed(
+            logged, margins.usual(target(y) if target else y) & ~(margins.tied & bool(target)), margins
+        )
+        other = settle(logged, margins, keep & ~margins.apart, target)
+        if _log_likelihood(other, margins) > _log_likelihood(pilot, margins):
+            pilot = other
+    return pilot
+
+
+def trimmed(smoother: Smoother, keep: Mask, margins: Margins) -> Mask:
+    """A start from two fits, each without the rows that the one before missed by most."""
+    counts = margins.noise_counts
+    for _ in range(2):
+        left_out = smoother.left_out(keep)
+        deviations = left_out.errors / np.sqrt(1 + left_out.spreads)
+        deviations -= weighted_quantile(deviations, counts, 0.5)
+        before, keep = keep, (np.abs(deviations) <= TRIMMED * typical_sd(deviations, counts)) & (counts > 0)
+        keep |= before & margins.tied
+        if (keep == before).all():
+            break
+    return keep
+
+
+def with_far_rows(smoother: Smoother, margins: Margins, sound: Mask) -> tuple[Mask, Mask]:
+    """The rows to keep, and those whose far cells contradict the fit."""
+    keep, wrong = sound & ~margins.far, np.zeros_like(sound)
+    far = np.flatnonzero(margins.far & ~margins.filled)
+    if not keep.any() or not len(far):
+        return keep | (not keep.any()), wrong
+    rows, alone = margins.sample.rows.take(far), smoother.left_out(keep)
+    errors, spreads = alone.errors[far], alone.spreads[far]
+    wrong[far] = is_mistyped(
+        cell_evidence(margins.cells, alone.fit, rows, errors, spreads), spreads, smoother.follows_steps
+    )
+    plausible = (sound[far] | on_the_line(alone.fit, errors, spreads)) & ~margins.apart[far]
+    if smoother.follows_steps and np.count_nonzero(wrong) > 2:
+        # Far rows may make a region of their own, in which they predict each other.
+        together = smoother.left_out(keep | np.isin(np.arange(len(keep)), far[plausible]))
+        evidence = cell_evidence(margins.cells, alone.fit, rows, together.errors[far], together.spreads[far])
+        if evidence.clip(-3.0, 3.0).sum() < -3.0:
+            wrong[far] &= evidence > 3.0
+    keep[far] = plausible & ~wrong[far]
+    return keep, wrong
+
+
+def trusted_cells(outliers: Outliers, margins: Margins) -> Floats:
+    """For each column, limits just short of the far cells that contradict the fit, if several do."""
+    limits = np.broadcast_to([[-np.inf], [np.inf]], (2, len(margins.cells.low)))
+    if np.count_nonzero(outliers.wrong_cells) >= FEWEST_WRONG_CELLS and margins.cells.priorities is None:
+        columns, cells, limits = margins.sample.columns, margins.cells, limits.copy()
+        for limit, sign, usual in zip(limits, (-1, 1), (cells.low, cells.high), strict=True):
+            wrong = sign * columns[:, outliers.wrong_cells]
+            furthest = np.maximum(sign * usual, (sign * columns[:, outliers.keep]).max(axis=1))
+            beyond = wrong > furthest[:, None]
+            shown = beyond.sum(axis=1) >= FEWEST_WRONG_CELLS
+            nearest = wrong.min(axis=1, where=beyond, initial=np.inf)
+            limit[shown] = sign * (0.9 * nearest + 0.1 * furthest)[shown]
+    return limits
+
+
+def _residuals(left_out: LeftOut, margins: Margins, logarithm: Logarithm | None) -> Residuals:
+    y = margins.sample.rows.y
+    fitted = (logarithm(y) if logarithm else y) - left_out.errors
+    errors = left_out.errors * ~margins.tied if logarithm else left_out.errors
+    return Residuals(y, fitted, errors, left_out.spreads, margins.table.values)
+
+
+def _log_likelihood(pilot: Pilot, margins: Margins) -> float:
+    """Of left-out y, under the mixture of the pilot's noise and its errors."""
+    noise, residuals, counts = pilot.noise, pilot.residuals, margins.noise_counts
+    sound = pilot.sound if counts @ pilot.sound else counts > 0
+    # The scale comes from a mean, since one from the median vanishes where half the rows fit exactly.
+    sd = max(weighted_mean(np.abs(noise.standardised(residuals))[sound], counts[sound]), noise.sd)
+    real = noise.log_density(residuals, 4, sd) + np.log(counts @ sound / counts.sum())
+    wrong = np.log(ErrorDensity.of(residuals.y, counts, sound, ~sound).at(residuals.y) + TINY)
+    return float(np.logaddexp(real, wrong)[counts > 0] @ counts[counts > 0])

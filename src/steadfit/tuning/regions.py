@@ -1,0 +1,232 @@
+"""Regions of X whose rows are far off together. Errors strike at random, so such rows are real."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from steadfit.arrays import SD_PER_MEDIAN, Floats, Indices, Mask, weighted_quantile
+from steadfit.tuning.constants import (
+    AGREEMENT_EVIDENCE,
+    CLEAR_GAP,
+    CONDITION_EVIDENCE,
+    MOST_CONDITIONS,
+    MOST_REGIONS,
+    REGION_EVIDENCE,
+    STEP_ROWS,
+)
+
+
+@dataclass(frozen=True)
+class Condition:
+    """low ≤ cell ≤ high, for one row of `Cells.table`."""
+
+    column: int
+    low: float
+    high: float
+
+    def holds(self, table: Floats) -> Mask:
+        return (table[self.column] >= self.low) & (table[self.column] <= self.high)
+
+
+@dataclass(frozen=True)
+class Region:
+    conditions: tuple[Condition, ...]
+    evidence: float
+    """In nats, beyond what was needed."""
+    centre: float = 0.0
+    sd: float = 0.0
+    """Of its residuals."""
+
+    def holds(self, table: Floats) -> Mask:
+        return np.logical_and.reduce([condition.holds(table) for condition in self.conditions])
+
+    def centred_on(self, residuals: Floats, counts: Floats, least_sd: float) -> "Region":
+        centre = weighted_quantile(residuals, counts, 0.5)
+        sd = SD_PER_MEDIAN * weighted_quantile(np.abs(residuals - centre), counts, 0.5)
+        return replace(self, centre=centre, sd=max(sd, least_sd))
+
+
+@dataclass(frozen=True)
+class Table:
+    """A sample's `Cells.table`, sorted for counting."""
+
+    values: Floats
+    numbers: int
+    """How many leading rows of `values` are numbers. The others are codes, whose order means nothing."""
+
+    @cached_property
+    def order(self) -> Indices:
+        return self.values.argsort(axis=1)
+
+    @cached_property
+    def ordered(self) -> Floats:
+        return np.take_along_axis(self.values, self.order, axis=1)
+
+    @cached_property
+    def distinct(self) -> Indices:
+        return np.count_nonzero(np.diff(self.ordered), axis=1) + 1
+
+    @cached_property
+    def measured(self) -> Mask:
+        return (self.distinct > 2) & (np.arange(len(self.values)) < self.numbers)
+
+    @cached_property
+    def discrete(self) -> Mask:
+        """Codes, and numbers that repeat enough to act as levels."""
+        return ~self.measured | (3 * self.distinct <= self.values.shape[1])
+
+    def tally(self, far: Mask, counts: Floats) -> tuple[Floats, Floats, Floats]:
+        """The far rows' cells, sorted; and the counts of far and of all rows below each, and up to each."""
+        cells = np.sort(self.values[:, far], axis=1)
+        running = np.zeros((2, len(cells), len(counts) + 1))
+        np.stack((counts * far, counts)).take(self.order, axis=1).cumsum(axis=2, out=running[:, :, 1:])
+        each = np.arange(len(cells))[:, None]
+        below, up_to = (
+            running[
+                :,
+                each,
+                [column.searchsorted(own, side) for column, own in zip(self.ordered, cells, strict=True)],
+            ]
+            for side in ("left", "right")
+        )
+        return cells, below, up_to
+
+
+def find_regions(table: Table, residuals: Floats, far: Mask, counts: Floats) -> list[Region]:
+    """`far` marks the rows beyond the cutoff. Rows without a count are not looked at."""
+    far = far & (counts > 0)
+    if counts @ far < 2 or not len(table.values):
+        return []
+    tally = table.tally(far, counts)
+    regions = agreeing_levels(table, tally, residuals, far, counts)
+    for region in regions:
+        counts = counts * ~region.holds(table.values)
+    for _ in range(MOST_REGIONS):
+        if counts @ far < 2:
+            break
+        crowded = crowded_region(
+            table, table.tally(far & (counts > 0), counts) if regions else tally, far, counts
+        )
+        if crowded is None:
+            break
+        regions.append(crowded)
+        counts = counts * ~crowded.holds(table.values)
+    return regions
+
+
+def agreeing_levels(table: Table, tally: tuple, residuals: Floats, far: Mask, counts: Floats) -> list[Region]:
+    """Levels of whose m rows a majority of k lie in a window that holds only a share q of all rows.
+
+    By chance that has a probability of about k·C(m, k)·q^(k − 1).
+    """
+    cells, below, up_to = tally
+    inside, members = up_to - below
+    candidates = table.discrete[:, None] & (inside >= 2) & (2 * inside > members)
+    if not candidates.any():
+        return []
+    order = residuals.argsort()
+    ordered, reached = residuals[order], np.append(0.0, counts[order].cumsum())
+    needed = math.log(float(counts @ far) * min(int(table.discrete.sum()), 5)) + AGREEMENT_EVIDENCE
+    regions = []
+    for column, value in dict.fromkeys(
+        zip(candidates.nonzero()[0].tolist(), cells[candidates].tolist(), strict=True)
+    ):
+        level = table.values[column] == value
+        rows, m = np.flatnonzero(level & far), float(counts @ level)
+        rows = rows[np.abs(residuals[rows] - np.sort(residuals[rows])[len(rows) // 2]).argsort()]
+        low, high = np.minimum.accumulate(residuals[rows]), np.maximum.accumulate(residuals[rows])
+        k = counts[rows].cumsum()
+        q = (
+            reached[ordered.searchsorted(high, "right")] - reached[ordered.searchsorted(low)] - k + 1
+        ) / reached[-1]
+        evidence = max(
+            (1 - k) * math.log(min(q, 1.0)) - math.log(k) - _log_choose(m, k)
+            for k, q in zip(k.tolist(), q.tolist(), strict=True)
+            if 2 * k > m * (1 - 1e-9)
+        )
+        if evidence > needed:
+            regions.append(Region((Condition(column, value, value),), evidence - needed))
+    return regions
+
+
+def crowded_region(table: Table, tally: tuple, far: Mask, counts: Floats) -> Region | None:
+    """The conditions that best predict which rows are far, added one at a time."""
+    condition, evidence = _best_condition(table, tally, far, counts)
+    conditions = [condition]
+    while evidence > 0 and len(conditions) < MOST_CONDITIONS:
+        counts = counts * condition.holds(table.values)
+        condition, gain = _best_condition(table, table.tally(far & (counts > 0), counts), far, counts)
+        if gain < CONDITION_EVIDENCE:
+            break
+        conditions, evidence = [*conditions, condition], evidence + gain
+    return Region(tuple(conditions), evidence - REGION_EVIDENCE) if evidence > REGION_EVIDENCE else None
+
+
+def _best_condition(table: Table, tally: tuple, far: Mask, counts: Floats) -> tuple[Condition, float]:
+    """A level, a threshold or an interval, and its binomial log-likelihood ratio less the search's cost."""
+    cells, below, up_to = tally
+    totals, each = np.array([counts @ far, counts.sum()])[:, None, None], np.arange(len(cells))[:, None]
+    # The interval that ends at each cell and has most far rows beyond a share half way from the average to 1.
+    share = (1 + totals[0] / totals[1]) / 2
+    surplus = below[0] - share * below[1]
+    lowest = surplus == np.minimum.accumulate(surplus, axis=1)
+    first = np.maximum.accumulate(lowest * np.arange(cells.shape[1]), axis=1)
+    inside = np.stack((up_to - below, up_to, totals - below, up_to - below[:, each, first]), axis=1)
+    one_end, columns = (
+        0.7 * math.log(totals[0].item() + 1),
+        math.log(max(int(table.measured.sum()), 1)),
+    )
+    levels = math.log(max(int((table.distinct - (table.distinct <= 2)) @ table.discrete), 1))
+    costs = np.array([levels, columns + one_end, columns + one_end, columns + 2 * one_end])[:, None]
+    allowed = np.stack((table.discrete, *[table.measured] * 3))
+    gains = _log_ratio(*inside, *totals.ravel()) - np.where(allowed, costs, np.inf)[:, :, None]
+    kind, column, at = np.unravel_index(gains.argmax(), gains.shape)
+    cell = float(cells[column, at])
+    low, high = (
+        (cell, cell),
+        (-np.inf, cell),
+        (cell, np.inf),
+        (float(cells[column, first[column, at]]), cell),
+    )[kind]
+    return Condition(int(column), low, high), float(gains.max())
+
+
+def _log_ratio(k: Floats, m: Floats, all_k: float, all_m: float) -> Floats:
+    """For k far rows among m, against one rate for all. Zero unless they are more than their share."""
+
+    def likelihood(far: Floats | float, rows: Floats | float) -> Floats:
+        return sum(
+            np.log(np.maximum(part, 1e-9) / np.maximum(rows, 1e-9)) * part for part in (far, rows - far)
+        )  # type: ignore[return-value]
+
+    return (likelihood(k, m) + likelihood(all_k - k, all_m - m) - likelihood(all_k, all_m)) * (
+        k * all_m > all_k * m
+    )
+
+
+def _log_choose(m: float, k: float) -> float:
+    return math.lgamma(m + 1) - math.lgamma(k + 1) - math.lgamma(max(m - k, 0.0) + 1)
+
+
+def lies_apart(region: Region, table: Table, sizes: Floats) -> bool:
+    """Whether the region's far rows are a compact group along a measured column, and no bend or step.
+
+    `sizes` are signed residuals over the cutoff.
+    """
+    along, inside = [each for each in region.conditions if each.low < each.high], region.holds(table.values)
+    far = sizes[inside & (np.abs(sizes) > 1)]
+    if not along or len(far) < 3 or inside.all():
+        return False
+    side, (nearer, further) = np.sign(np.median(far)), np.quantile(np.abs(far), (0.2, 0.8))
+    cells = table.values[along[0].column]
+    lower, middle, upper = np.quantile(cells[inside], (0.25, 0.5, 0.75))
+    distances = np.abs(cells[~inside] - middle)
+    neighbours = distances.argsort()[: max(int(inside.sum()) // 4, 3)]
+    bend = side * np.median(sizes[~inside][neighbours]) > nearer / 4
+    # Beside a step, a quarter as many other rows lie within 1.5 interquartile ranges of its middle.
+    step = math.isinf(along[0].high - along[0].low) and distances[neighbours[-1]] < 2 * (upper - lower)
+    return bool(
+        nearer > max(CLEAR_GAP, further / nearer) and not bend and not (step and len(far) >= STEP_ROWS)
+    )

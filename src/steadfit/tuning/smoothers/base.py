@@ -1,0 +1,84 @@
+"""What tuning asks of a smoother, and the fit that one gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from steadfit.arrays import Floats, Mask
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows
+from steadfit.links import Identity, Link
+from steadfit.solvers.problem import linearised
+from steadfit.tuning.margins import Margins
+from steadfit.tuning.smoothers.reml import Sums
+from steadfit.tuning.smoothers.trials import Trials
+
+Expand = Callable[[Rows], Rows]
+"""From input rows to the rows that are fitted."""
+
+
+def unchanged(rows: Rows) -> Rows:
+    return rows
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A penalised least squares fit. Its methods take input rows."""
+
+    coef: Floats
+    root: Floats | None
+    """R with RᵀR the inverse of the penalised normal matrix, where that can be had."""
+    variance: float
+    """Of the noise."""
+    link: Link
+    expand: Expand = unchanged
+
+    @property
+    def linear(self) -> bool:
+        return isinstance(self.link, Identity)
+
+    def predict(self, rows: Rows) -> Floats:
+        return self.link.predict(self.expand(rows).design.matvec(self.coef))
+
+    def spreads(self, rows: Rows) -> Floats:
+        """The variance of each prediction over that of the noise."""
+        if self.root is None:
+            return np.zeros(len(rows.y))
+        return DenseDesign(self._linearised(rows).design.to_array().T).spreads(self.root)
+
+    def sums(self, rows: Rows) -> Sums:
+        return Sums.of(self._linearised(rows))
+
+    def _linearised(self, rows: Rows) -> Rows:
+        return linearised(self.expand(rows), self.link, self.coef)
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """For every row of the sample, its residual from a fit without it, and that fit's spread there."""
+
+    errors: Floats
+    spreads: Floats
+    fit: Fit
+    settled: bool = True
+    """False while the smoother's own parameters are still moving."""
+
+
+class LeavesOut(Protocol):
+    def left_out(self, keep: Mask) -> LeftOut: ...
+
+
+class Smoother(LeavesOut, Protocol):
+    follows_steps: bool
+    """Whether the model can follow a group that lies apart, so that none is set aside."""
+
+    def start(self, usual: Mask, margins: Margins) -> Mask:
+        """The rows to fit first, given those that look ordinary on their own."""
+
+    def on_log_scale(self, expand: Expand, margins: Margins) -> "Smoother":
+        """A linear smoother of the same rows, after `expand`."""
+
+    def trials(self, keep: Mask, units: Floats) -> Trials:
+        """For trying losses on these rows, under a penalty with these units."""

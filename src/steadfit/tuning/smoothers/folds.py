@@ -1,0 +1,157 @@
+"""Any smooth loss and penalty on wide sparse rows, with a fold of them left out at a time."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from steadfit.arrays import TINY, Floats, Indices, Mask, typical_size, weighted_mean
+from steadfit.data.rows import Rows
+from steadfit.links import Link
+from steadfit.losses import Loss, Squared
+from steadfit.penalties import L2, Penalty
+from steadfit.rules.cross_validation import ERROR_CAP
+from steadfit.solvers.newton import newton
+from steadfit.solvers.problem import Problem, linearised
+from steadfit.solvers.solve import solve
+from steadfit.tuning.sample import Sample
+from steadfit.tuning.smoothers.trials import Trial, off_zero, rounded_for
+
+# More folds are fitted only until this many rows have been held out.
+ENOUGH = 4000
+MOST_STRIDES = 30
+L1_STRIDE = 1.6
+ROUGH_TOL = 3e-3
+
+
+@dataclass(frozen=True)
+class Folds:
+    """The sample's rows are dealt to the folds in order of y. Coefficients have a row for each fold."""
+
+    sample: Sample
+    keep: Mask
+    units: Floats
+    link: Link
+
+    @cached_property
+    def _folds(self) -> Indices:
+        return np.arange(count := len(self.keep)) % min(10 if count > 10 * ENOUGH else 5, count)
+
+    def training(self, fold: int) -> Rows:
+        rows = self.sample.rows
+        kept = self.keep & (self._folds != fold)
+        return rows.reweighted(rows.weights * (kept if kept.any() else self.keep))
+
+    @cached_property
+    def held(self) -> list[Indices]:
+        count = self._folds.max() + 1
+        used = min(count, -(-ENOUGH * count // len(self.keep)))
+        return [np.flatnonzero(self.keep & (self._folds == fold)) for fold in range(used)]
+
+    @cached_property
+    def _held_rows(self) -> list[Rows]:
+        return [self.sample.rows.take(rows) for rows in self.held]
+
+    @cached_property
+    def counts(self) -> Floats:
+        return self.sample.copies[np.concatenate(self.held)]
+
+    def fit(
+        self, loss: Loss, starts: Floats, strength: float, penalty: Penalty, caution: float = 0.0
+    ) -> Trial:
+        """The loss must be smooth. It is fitted only as closely as comparing predictions needs."""
+        coefs, errors = [], []
+        for fold, (start, held) in enumerate(zip(starts, self._held_rows, strict=True)):
+            problem = Problem(self.training(fold), loss, strength, self.units, penalty, self.link)
+            if penalty != L2():
+                coefs.append(solve(problem, start, ROUGH_TOL / 100, 20).coef)
+            else:
+                one_step = isinstance(loss, Squared) and problem.linear
+                coefs.append(newton(problem, start, np.inf if one_step else ROUGH_TOL, 20, caution).coef)
+            errors.append(held.y - self.link.predict(held.design.matvec(coefs[-1])))
+        return Trial(
+            loss, np.array(coefs), strength, off_zero(np.concatenate(errors), 1e-9 * self.sample.spread)
+        )
+
+    def best_strength(
+        self, loss: Loss, starts: Floats, strength: float, penalty: Penalty, stride: float = 3.0
+    ) -> Trial:
+        """Stride downwards, or else upwards, while the held-out error falls; then interpolate."""
+        tried = {0: self.fit(loss, starts, strength, penalty)}
+        best = 0
+        for direction in (-1, 1):
+            while (step := best + direction) not in tried and abs(step) <= MOST_STRIDES:
+                tried[step] = self.fit(loss, tried[best].coef, strength * stride**step, penalty)
+                before, after = self._scores(tried[best], tried[step])
+                if after < before:
+                    best = step
+                    tried = {at: trial for at, trial in tried.items() if abs(at - best) <= 1}
+                if after > 0.998 * before:
+                    break
+        if best - 1 not in tried or best + 1 not in tried:
+            return tried[best]
+        below, here, above = self._scores(tried[best - 1], tried[best], tried[best + 1])
+        offset = (below - above) / (2 * (below + above - 2 * here)) if here < min(below, above) else 0.0
+        return replace(tried[best], strength=tried[best].strength * stride**offset)
+
+    def _scores(self, *fits: Trial) -> list[float]:
+        """Squared errors, capped so that gross errors not yet found cannot decide."""
+        cap = ERROR_CAP * max(typical_size(each.left_out, self.counts) for each in fits)
+        return [float((each.left_out.clip(-cap, cap) / cap) ** 2 @ self.counts) for each in fits]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """`Trials` by folds."""
+
+    folds: Folds
+    plain: Trial
+    deviations: Floats
+    """The sound rows' left-out residuals, each scaled to the noise's variance."""
+    crowding: float = 0.0
+
+    @cached_property
+    def rows(self) -> Rows:
+        folds = self.folds
+        return linearised(folds.sample.rows.take(np.flatnonzero(folds.keep)), folds.link, self.plain.coef[0])
+
+    @property
+    def units(self) -> Floats:
+        return self.folds.units
+
+    @property
+    def counts(self) -> Floats:
+        return self.folds.counts
+
+    def try_loss(self, loss: Loss, start: Floats, strength: float, caution: float = 0.0) -> Trial:
+        return self.folds.fit(loss, start, strength, L2(), caution)
+
+    def to_design(self, trial: Trial) -> Floats:
+        return trial.coef.mean(axis=0)
+
+    def noise_sd(self) -> float:
+        return weighted_mean(self.deviations**2, self.rows.weights) ** 0.5
+
+    def mean_residual(self, trial: Trial) -> tuple[float, float]:
+        folds, counts = self.folds, self.counts
+        mean = weighted_mean(trial.left_out, counts)
+        variance = weighted_mean((trial.left_out - mean) ** 2, counts)
+        slope = folds.link.terms(folds.sample.rows.take(folds.held[0]).design.matvec(trial.coef[0]))[1].mean()
+        return float(mean / (slope or 1.0)), float(counts.sum() * mean**2 / (variance + TINY))
+
+    def under_penalty(self, trial: Trial, penalty: Penalty) -> tuple[float, Floats]:
+        folds, held = self.folds, self.units > 0
+        rounded = rounded_for(trial.loss, trial.left_out, self.counts)
+        if penalty.l1_share:
+            # A threshold a little above the noise in a column's pull.
+            squares = self.rows.design.squares(self.rows.weights)
+            size = typical_size(squares[held] / self.units[held] ** 2, np.ones(np.count_nonzero(held)))
+            pull = weighted_mean(rounded.terms(trial.left_out)[1] ** 2, self.counts)
+            strength = 2 * (size * pull) ** 0.5 / max(penalty.l1_share, 0.1) or trial.strength
+            best = folds.best_strength(rounded, trial.coef * ~held, strength, penalty, L1_STRIDE)
+        else:
+            sizes = (trial.coef[0] * self.units)[held]
+            slopes = penalty.terms(penalty.admissible(sizes))[1]
+            ratio = np.abs(sizes).sum() / (np.abs(slopes).sum() + TINY) or 1.0
+            best = folds.best_strength(rounded, trial.coef, trial.strength * ratio, penalty)
+        return best.strength, self.to_design(best)

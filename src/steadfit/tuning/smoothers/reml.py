@@ -1,0 +1,130 @@
+"""Ridge regression with its strengths from the restricted likelihood (REML)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from steadfit.arrays import TINY, Floats, Indices
+from steadfit.data.rows import Rows
+from steadfit.linalg import damped_inverse_root
+
+# Candidate strengths, relative to the summed variance of the columns.
+STRENGTHS = np.geomspace(1e-14, 1e3, 100)
+MOST_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Sums:
+    """XᵀWX, XᵀWy, yᵀWy and ΣW."""
+
+    gram: Floats
+    pull: Floats
+    energy: float
+    count: float
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Sums":
+        weighted = rows.weights * rows.y
+        return cls(
+            rows.design.gram(rows.weights),
+            rows.design.rmatvec(weighted),
+            float(weighted @ rows.y),
+            rows.weight,
+        )
+
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(
+            self.gram + other.gram,
+            self.pull + other.pull,
+            self.energy + other.energy,
+            self.count + other.count,
+        )
+
+    def scaled(self, factor: float) -> "Sums":
+        return Sums(self.gram * factor, self.pull * factor, self.energy * factor, self.count * factor)
+
+    def in_units(self, units: Floats) -> "Sums":
+        """Of the columns divided by their units."""
+        return Sums(self.gram / units / units[:, None], self.pull / units, self.energy, self.count)
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """The minimiser of the squared residuals plus Σ strength·coef²."""
+
+    coef: Floats
+    root: Floats
+    """R with RᵀR the inverse of the penalised normal matrix."""
+    strengths: Floats
+    """For each column; zero for the intercept."""
+    variance: float
+    """Of the noise."""
+    freedom: float
+    """The effective number of coefficients."""
+
+
+def ridge(sums: Sums, free: int) -> Ridge:
+    """One strength for all columns but the first `free` (0 or 1), from one eigendecomposition.
+
+    It is a posterior mean, under a prior that is uniform in the noise's share of the spread of y.
+    """
+    gram, pull, count = sums.gram, sums.pull, sums.count
+    first = max(gram[0, 0], TINY)
+    means = gram[0, 1:] / first if free else np.zeros(len(gram))
+    level = pull[0] / first if free else 0.0
+    sizes, axes = np.linalg.eigh(gram[free:, free:] - free * first * means * means[:, None])
+    present = sizes > 1e-13 * gram.diagonal().max()
+    sizes = sizes * present
+    along = (pull[free:] - pull[0] * free * means) @ axes * present
+    total = float(sizes.sum()) or 1.0
+    strengths = STRENGTHS * total
+    shrunk = sizes + strengths[:, None]
+    unexplained = np.maximum(
+        sums.energy - level * pull[0] - (1 / shrunk) @ along**2, 1e-15 * sums.energy + TINY
+    )
+    odds = STRENGTHS * count
+    cost = (count - free) * np.log(unexplained) + np.log(shrunk).sum(axis=1) - len(sizes) * np.log(strengths)
+    cost = cost / 2 - np.log(odds**0.5 / (1 + odds) ** 1.5)
+    belief = np.exp(cost.min() - cost)
+    belief /= belief.sum()
+    strength = float(np.exp(belief @ np.log(strengths)))
+    shrunk = sizes + strength
+
+    root = np.zeros_like(gram)
+    root[free:, free:] = (axes / np.sqrt(shrunk)).T
+    coef = np.empty(len(gram))
+    coef[free:] = axes @ (along / shrunk)
+    if free:
+        root[0, 0], root[1:, 0] = first**-0.5, -root[1:, 1:] @ means
+        coef[0] = level - means @ coef[1:]
+    variance = float(np.exp(belief @ np.log(unexplained))) / max(count - free, 1.0)
+    held = np.arange(len(gram)) >= free
+    return Ridge(coef, root, np.where(held, strength, 0.0), variance, free + float((sizes / shrunk).sum()))
+
+
+def grouped_ridge(sums: Sums, free: int, groups: Indices, start: Floats | None) -> Ridge:
+    """A strength for each group of columns, by the fixed point of Fellner and Schall.
+
+    strength = σ²·(edf + ½)/(‖coef‖² + ½·σ²/(group's size)). The halves are a weak prior that the group
+    explains as much as the noise, which keeps a small group from vanishing by chance.
+    """
+    groups, count = groups[free:], sums.count
+    # Under a link, the columns have been multiplied by its slope.
+    sizes = np.maximum(np.bincount(groups), 1) * (float(np.mean(sums.gram.diagonal())) / count or 1.0)
+    strengths = np.append(np.zeros(free), sizes[groups] / 2) if start is None else start
+    for step in range(MOST_STEPS):
+        root = damped_inverse_root(sums.gram + np.diag(strengths))
+        coef = (root @ sums.pull) @ root
+        freedom = np.maximum(
+            np.bincount(groups, (1 - strengths * np.einsum("ij,ij->j", root, root))[free:]), 0.0
+        )
+        unexplained = max(
+            sums.energy - float(coef @ sums.pull + strengths @ coef**2), 1e-15 * sums.energy + TINY
+        )
+        variance = unexplained / max(count - free - freedom.sum(), 1.0)
+        found = (freedom + 0.5) / (np.bincount(groups, coef[free:] ** 2) / variance + 0.5 / sizes)
+        found = np.maximum(found, 1e-13 * count * sizes)[groups]
+        if step == MOST_STEPS - 1 or np.abs(np.log(found / strengths[free:])).max() < 0.15:
+            break
+        strengths = np.append(np.zeros(free), found)
+    return Ridge(coef, root, strengths, variance, free + float(freedom.sum()))

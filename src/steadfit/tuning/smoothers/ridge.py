@@ -1,0 +1,154 @@
+"""Ridge regression on a dense sample, whose left-out residuals are exact: e/(1 − leverage)."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from steadfit.arrays import Floats, Indices, Mask, weighted_mean
+from steadfit.data.dense import DenseDesign
+from steadfit.links import Identity, Link
+from steadfit.losses import Squared
+from steadfit.solvers.newton import newton
+from steadfit.solvers.problem import Problem, linearised
+from steadfit.tuning.constants import TRIMMED
+from steadfit.tuning.margins import Margins
+from steadfit.tuning.sample import Sample
+from steadfit.tuning.smoothers.base import Expand, Fit, LeftOut, Smoother, unchanged
+from steadfit.tuning.smoothers.basis import Basis
+from steadfit.tuning.smoothers.leave_one_out import LeaveOneOut
+from steadfit.tuning.smoothers.reml import Ridge, Sums, grouped_ridge, ridge
+from steadfit.tuning.smoothers.start import resistant_start
+from steadfit.tuning.spec import Spec, column_units, moments
+
+
+@dataclass
+class RidgeSmoother:
+    sample: Sample
+    """On the columns that are fitted."""
+    spec: Spec
+    units: Floats
+    groups: Indices
+    """Columns with the same number from 1 have a strength of their own, and so do all those with 0."""
+    link: Link
+    expand: Expand = unchanged
+    others: Sums | None = None
+    """Of sound rows outside the sample, which every fit includes."""
+    coef: Floats | None = None
+    """Where a link is linearised. Each fit moves it, unless there are `others`."""
+    follows_steps: bool = False
+    _latest: tuple[bytes, Ridge, LeftOut] | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        for group in range(1, self.groups.max(initial=0) + 1):
+            # Levels are drawn from one distribution, so their effects have one prior however rare they are.
+            varies = np.ptp(self.sample.columns[members := self.groups == group], axis=1) > 0
+            common = np.sqrt(np.mean(self.units[members][varies] ** 2)) if varies.any() else 1.0
+            self.units = np.where(members, common, self.units)
+        rotate = self.others is None and not (self.groups.any() and len(self.groups) < 1000)
+        self.basis, self.rows = Basis.of(self.sample.rows, self.units, rotate)
+
+    @classmethod
+    def of(cls, margins: Margins, spec: Spec, link: Link, expand: Expand = unchanged) -> "RidgeSmoother":
+        """On columns that are standardised without the far rows. `expand` may only add columns."""
+        rows, groups = expand(margins.sample.rows), margins.cells.groups
+        units = column_units(*moments(rows.reweighted(rows.weights * ~margins.far)), spec.free)
+        groups = np.append(groups, np.zeros(len(units) - len(groups), np.intp))
+        return cls(margins.sample.with_rows(rows), spec, units, groups, link, expand)
+
+    def start(self, usual: Mask, margins: Margins) -> Mask:
+        """The rows near an S-estimate. That would take a point mass for an exact fit, so one is spared it."""
+        if margins.tied.any() or np.count_nonzero(usual) <= 5:
+            return usual
+        rows = self.rows
+        if not isinstance(self.link, Identity):
+            self.left_out(usual)
+            rows = linearised(rows, self.link, self.coef)  # type: ignore[arg-type]
+            size = np.sqrt(rows.design.squares(usual / np.count_nonzero(usual)).mean()) or 1.0
+            rows = replace(rows, design=rows.design.scaled(np.full(len(usual), 1 / size)))
+        sample = self.sample.with_rows(rows)
+        start = resistant_start(sample if usual.all() else sample.take(np.flatnonzero(usual)), self.spec.free)
+        near = np.abs(rows.y - rows.design.matvec(start.coef)) <= max(TRIMMED * start.scale, margins.least)
+        return near & ~margins.far & ~margins.filled
+
+    def left_out(self, keep: Mask) -> LeftOut:
+        if self._latest is None or self._latest[0] != keep.tobytes():
+            found = self._ridge(keep)
+            rows = linearised(self.rows, self.link, found.coef)
+            spreads = DenseDesign(rows.design.to_array().T).spreads(found.root)
+            remaining = np.maximum(1 - spreads * self.sample.own_weights * keep, 1e-9)
+            errors = self.rows.y - self.link.predict(self.rows.design.matvec(found.coef))
+            variance = max(found.variance, (1e-9 * self.sample.spread) ** 2)
+            fit = Fit(
+                self.basis.to_design(found.coef),
+                self.basis.to_design(found.root),
+                variance,
+                self.link,
+                self.expand,
+            )
+            self._latest = keep.tobytes(), found, LeftOut(errors / remaining, spreads / remaining, fit)
+        return self._latest[2]
+
+    def _ridge(self, keep: Mask) -> Ridge:
+        """Under a link, the strengths of the linearised problem and the coefficients take turns."""
+        rows, free = self.rows.reweighted(self.rows.weights * keep), self.spec.free
+        if self.coef is None:
+            self.coef = np.zeros(rows.shape[1])
+            self.coef[:free] = (
+                0.0
+                if isinstance(self.link, Identity)
+                else self.link.nearest_linear(weighted_mean(rows.y, rows.weights))
+            )
+        strengths = self._latest[1].strengths if self._latest else None
+        for _ in range(5):
+            sums = replace(
+                Sums.of(linearised(rows, self.link, self.coef)), count=float(self.sample.copies @ keep)
+            )
+            sums = sums + self.others.in_units(np.where(self.units, self.units, 1.0)) if self.others else sums
+            grouped = self.groups.any() and self.basis.rotation is None
+            found = grouped_ridge(sums, free, self.groups, strengths) if grouped else ridge(sums, free)
+            if isinstance(self.link, Identity) or self.others:
+                return found
+            strengths, step = found.strengths, found.coef - self.coef
+            if step @ sums.gram @ step < 0.1 * found.variance:
+                break
+            self.coef = newton(
+                Problem(rows, Squared(), 1.0, np.sqrt(strengths), link=self.link), self.coef, 1e-4, 10
+            ).coef
+        return replace(found, coef=self.coef)
+
+    def on_log_scale(self, expand: Expand, margins: Margins) -> Smoother:
+        return RidgeSmoother.of(margins, self.spec, Identity(), expand)
+
+    def beside(self, others: Sums, fit: Fit, margins: Margins) -> "RidgeSmoother":
+        """A smoother like the one that gave `fit`, on another sample, that also fits the rows of `others`."""
+        like = (
+            self
+            if len(fit.coef) == len(self.units)
+            else RidgeSmoother.of(margins, self.spec, fit.link, fit.expand)
+        )
+        sample, coef = (
+            margins.sample.with_rows(fit.expand(margins.sample.rows)),
+            fit.coef * np.where(like.units, like.units, 1.0),
+        )
+        return RidgeSmoother(sample, self.spec, like.units, like.groups, fit.link, fit.expand, others, coef)
+
+    def trials(self, keep: Mask, units: Floats) -> LeaveOneOut:
+        rows, spec = np.flatnonzero(keep), self.spec
+        sample = self.sample if keep.all() else self.sample.take(rows)
+        sample = sample.with_rows(linearised(sample.rows, self.link, self.left_out(keep).fit.coef))
+        groups = self.groups * (spec.tunes_ridge and spec.standardize)
+        units = np.where(groups > 0, self.units, units)
+        alike = np.array_equal(groups, self.groups) and np.allclose(units, self.units, 0.1, 0)
+        smoother = self
+        if not (
+            alike
+            and isinstance(self.link, Identity)
+            and np.isclose(sample.weight_unit, self.sample.weight_unit)
+        ):
+            smoother, keep = RidgeSmoother(sample, spec, units, groups, Identity()), keep[rows]
+        errors, fitted = smoother.left_out(keep).errors[keep], smoother.rows
+        assert smoother._latest is not None
+        fitted = fitted if keep.all() else fitted.take(rows)
+        return LeaveOneOut(
+            sample.with_rows(fitted), smoother.basis, smoother._latest[1], errors, sample, units
+        )

@@ -1,0 +1,150 @@
+"""Where a real tail ends and errors begin.
+
+Each side of the noise is σ·(exp(g·|Z|) − 1)/g with Z Gaussian, and a share π of its rows are errors with a
+Pareto tail. Every combination of σ, g and the errors' law on a grid is weighed by its posterior, so a few
+rows give a wide cutoff by themselves. The cutoff is where a row is as likely an error as not.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask, typical_sd, typical_size, weighted_quantile
+from steadfit.tuning.constants import (
+    ERROR_DECAY,
+    ERROR_ONSETS,
+    ERROR_SHARE_PRIOR,
+    ERROR_SHARES,
+    FILL_GAP,
+    MOST_EVIDENCE,
+    TAIL_PRIOR,
+    TAILS,
+    TIED_SHARE,
+)
+
+# Sizes are binned, and σ is tried, in steps of 7%, so that a change of σ only shifts the bins.
+STEP = 2**0.1
+# In steps from the residuals' standard deviation: the first and last edge, and the furthest σ.
+FIRST, LAST, SHIFTS = -10, 110, 24
+_EDGES = STEP ** np.arange(FIRST, LAST)
+_SHIFTED = np.arange(2 * SHIFTS + 1)[:, None] + np.arange(LAST - FIRST)
+_TAILS = np.array(TAILS)
+_ERROR_PRIOR = np.repeat(ERROR_SHARE_PRIOR, len(ERROR_ONSETS)) / (sum(ERROR_SHARE_PRIOR) * len(ERROR_ONSETS))
+
+
+@dataclass(frozen=True)
+class Mixtures:
+    """A row for each tail and law of errors, and a column for each bin of |residual|/σ."""
+
+    log_masses: Floats
+    log_cores: Floats
+    """Of all that lies below the first edge, for each σ."""
+    errors: Floats
+    """Side by side: the errors' share of each bin, their mass in it, and its whole mass."""
+
+
+@cache
+def _mixtures() -> Mixtures:
+    edges, g = STEP ** np.arange(FIRST - SHIFTS, LAST + SHIFTS + 1), np.maximum(_TAILS, 1e-9)[:, None]
+    # Scaled so that σ is 1.48 medians, whatever g.
+    scores = np.log1p(edges * SD_PER_MEDIAN * np.expm1(g / SD_PER_MEDIAN)) / g
+    real = np.vectorize(math.erfc)(scores / 2**0.5)
+    shares = np.repeat(ERROR_SHARES, len(ERROR_ONSETS))[:, None]
+    wrong = shares * np.minimum(np.tile(ERROR_ONSETS, len(ERROR_SHARES))[:, None] / edges, 1) ** ERROR_DECAY
+    beyond = ((1 - shares) * real[:, None] + wrong).reshape(-1, len(edges))
+    masses, errors = 1e-300 - np.diff(beyond), -np.diff(np.tile(wrong, (len(g), 1)))
+    cores = np.log1p(-beyond[:, : 2 * SHIFTS + 1])
+    return Mixtures(np.log(masses).T, cores.T, np.hstack([errors / masses, errors, masses]))
+
+
+def cutoffs(residuals: Floats, counts: Floats, log_sd: float | None = None) -> tuple[float, float]:
+    """The lowest and highest sound residual.
+
+    Residuals that were fitted on a log scale, with standard deviation `log_sd`, should have g near that.
+    """
+    counts = counts * (residuals != 0)
+    if not counts.any():
+        return 0.0, 0.0
+    counts = counts * min(1.0, MOST_EVIDENCE / counts.sum())
+    sd = typical_sd(residuals, counts)
+    if log_sd is None:
+        prior = np.exp(-TAIL_PRIOR * _TAILS) * (1 + (_TAILS == 0))
+    else:
+        prior = np.exp(-((np.maximum(_TAILS - log_sd, 0) / 0.15) ** 2) / 2) + 1e-12
+    prior /= prior.sum()
+    bins = _EDGES.searchsorted(np.abs(residuals) / sd)
+    sides = [
+        np.bincount(bins, counts * side, len(_EDGES) + 1).astype(float)
+        for side in (residuals < 0, residuals > 0)
+    ]
+    lower, upper = (_posterior(side, prior) for side in sides)
+    return (
+        -sd * _even_odds(lower * _borrowed(upper, prior), sides[0]),
+        sd * _even_odds(upper * _borrowed(lower, prior), sides[1]),
+    )
+
+
+def _posterior(binned: Floats, prior: Floats) -> Floats:
+    """Over σ, g and the law of errors, from one side's counts."""
+    mixtures = _mixtures()
+    shifted = np.zeros((len(_SHIFTED), len(mixtures.log_masses)))
+    np.put_along_axis(shifted, _SHIFTED, binned[1:], axis=1)
+    logs = shifted @ mixtures.log_masses + binned[0] * mixtures.log_cores
+    posterior = np.exp(np.maximum(logs - logs.max(), -200)).reshape(len(shifted), len(prior), -1)
+    posterior *= prior[:, None] * _ERROR_PRIOR
+    return posterior / posterior.sum()
+
+
+def _borrowed(other: Floats, prior: Floats) -> Floats:
+    """What the other side says, at even odds that the two share their noise, and that they share errors."""
+    return (1 + other.sum(axis=2) / prior * len(other))[:, :, None] * (
+        1 + other.sum(axis=(0, 1)) / _ERROR_PRIOR
+    )
+
+
+def _even_odds(posterior: Floats, binned: Floats) -> float:
+    """The upper edge of the last bin in which a row is more likely real than wrong."""
+    posterior = posterior.reshape(len(posterior), -1) / posterior.sum()
+    likely = np.flatnonzero(posterior.max(axis=1) > 1e-9)
+    averages = (posterior[likely] @ _mixtures().errors).reshape(len(likely), 3, -1)
+    present, wrong, either = np.take_along_axis(averages, _SHIFTED[likely, None], axis=2).sum(axis=0)
+    # The posterior has seen the rows of a bin that has any. In an empty bin, a new row would update it.
+    real = np.where(binned[1:] > 0, present < 0.5, 2 * wrong < either)
+    return float(_EDGES[0] * STEP ** np.flatnonzero(np.append(True, real))[-1])
+
+
+def rms_limit(deviations: Floats, counts: Floats, reach: float) -> float:
+    """The nearest limit, going out from the middle, that is `reach` root mean squares of all within it."""
+    order = np.abs(deviations).argsort()
+    sizes, limit = np.abs(deviations[order]), 4 * typical_size(deviations, counts)
+    scaled = np.minimum(sizes / limit, 1e100)
+    limits = reach * limit * np.sqrt((counts[order] * scaled**2).cumsum() / counts[order].cumsum())
+    stops = (np.append(sizes[1:], np.inf) > np.maximum(limits, limit)) & (sizes > 0)
+    return float(limits[stops.argmax()])
+
+
+def repeated_values(y: Floats, counts: Floats) -> tuple[float, Floats]:
+    """The value of y's point mass, such as "no claim", or NaN; and its fill values, such as 9999."""
+    distinct, places = np.unique(y, return_inverse=True)
+    masses = np.bincount(places, counts).astype(float)
+    if masses.max() < 1.5:
+        return np.nan, distinct[:0]
+    distances = np.abs(distinct - weighted_quantile(distinct, masses, 0.5))
+    ordered, middle = np.sort(distances), max(len(distinct) // 2, 2)
+    gaps = np.flatnonzero(ordered[middle:] > FILL_GAP * ordered[middle - 1 : -1])
+    filled = (distances >= (ordered[middle + gaps[0]] if len(gaps) else np.inf)) & (masses > 1.5)
+    masses = masses * ~filled
+    heaviest = masses.argmax()
+    tied = masses[heaviest] > max(TIED_SHARE * masses.sum(), 2.5)
+    return (float(distinct[heaviest]) if tied else np.nan), distinct[filled]
+
+
+def usual(values: Floats, counts: Floats, reach: float) -> Mask:
+    """The values within `reach` root mean squares of the median, of those that have a count."""
+    counted = counts > 0
+    deviations = values - weighted_quantile(values, counts, 0.5)
+    if not deviations[counted].any():
+        return counted
+    return counted & (np.abs(deviations) <= rms_limit(deviations[counted], counts[counted], reach))

@@ -1,0 +1,194 @@
+"""The one flow: sample, find the errors, carry the verdict to all rows, choose the loss and its penalty."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit import rules
+from steadfit.arrays import Floats, Indices
+from steadfit.data.base import Source
+from steadfit.data.rows import Rows
+from steadfit.losses import Bisquare, Loss, Squared, StudentT
+from steadfit.solvers.corners import is_wide
+from steadfit.tuning.all_rows import Sound, sound_of_all, sound_of_sample
+from steadfit.tuning.cells import Cells
+from steadfit.tuning.margins import Margins
+from steadfit.tuning.named import cross_validated, mm_start, penalty_strength, staying_errors, with_parameter
+from steadfit.tuning.outliers import Outliers, find_outliers, trusted_cells
+from steadfit.tuning.sample import draw_sample, sample_size
+from steadfit.tuning.scale import related_columns
+from steadfit.tuning.selection import Compared, is_skewed, select_loss
+from steadfit.tuning.smoothers.base import Smoother, unchanged
+from steadfit.tuning.smoothers.ridge import RidgeSmoother
+from steadfit.tuning.smoothers.trials import Trials
+from steadfit.tuning.spec import Spec
+
+# Sparse data with no more cells than this, zeros included, are tuned like dense data whatever their width.
+FEW_CELLS = 2**20
+
+
+class Sampled(NamedTuple):
+    smoother: Smoother
+    margins: Margins
+    places: Indices | None
+    """Each row's place in the sample, if it holds them all."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """All that one solve needs."""
+
+    loss: Loss
+    strength: float | None
+    """Of the penalty on the summed loss. None if alpha was given."""
+    start: Floats | None = None
+    compared: tuple[Compared, ...] = ()
+    sigma: float | None = None
+    """The noise's scale from which a rule set the loss's parameter."""
+    skewed: bool = False
+    mean_residual: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Tuned:
+    sound: Sound
+    scale: float
+    """The noise's standard deviation, from the median."""
+    variance: float
+    """Of the noise in a row of weight 1."""
+    trusted: Floats
+    """A row of lows and one of highs for the input columns. Cells beyond them proved to be wrong."""
+    choices: tuple[Choice, ...] = ()
+    units: Floats | None = None
+    """Of the penalty, unless they are those of all rows."""
+    fallback: Choice | None = None
+    """Squared loss, in case all rows show that the chosen loss does not aim at the mean."""
+
+
+def tune(
+    data: Source, spec: Spec, losses: list[Loss | None], sampled: Callable[[], Sampled] | None = None
+) -> Tuned:
+    """One choice for each of `losses`, where None asks for the best. With none, only the errors are found."""
+    spec.progress("Looking for gross errors")
+    smoother, margins, places = sampled() if sampled else smoother_for(data, spec)
+    with np.errstate(over="ignore", invalid="ignore"):
+        outliers = find_outliers(smoother, margins)
+    if isinstance(data, Rows) and places is not None:
+        sound = sound_of_sample(data, places, outliers, spec)
+    else:
+        assert isinstance(smoother, RidgeSmoother)
+        sound = sound_of_all(data, smoother, margins, outliers, spec)
+    variance = outliers.rule.fit.variance * margins.sample.weight_unit
+    tuned = Tuned(sound, outliers.scale, variance, trusted_cells(outliers, margins))
+    if not losses:
+        return tuned
+
+    spec.progress("Choosing the loss and the penalty")
+    trials = smoother.trials(outliers.keep, sound.units)
+    weight = sound.weight if spec.reject else data.weight
+    choices = tuple(choose(loss, trials, outliers, margins, spec, weight, sound.weight) for loss in losses)
+    # Errors that stay in the fit count in a column's unit, unless the loss ignores them.
+    ignored = not choices[0].loss.convex and (losses[0] is None or outliers.wrong_cells.any())
+    own_units = spec.reject or ignored or not np.array_equal(trials.units, sound.units)
+    fallback = (
+        choose(Squared(), trials, outliers, margins, spec, weight, sound.weight) if spec.tunes_ridge else None
+    )
+    return replace(tuned, choices=choices, units=trials.units if own_units else None, fallback=fallback)
+
+
+def smoother_for(data: Source, spec: Spec) -> Sampled:
+    """The only branch on how X is stored."""
+    count, width = data.shape
+    if is_too_wide(data):
+        from steadfit.tuning.smoothers.sparse import SparseSmoother  # Imports Numba.
+
+        sample, places = draw_sample(data, count, spec.seed, dense=False)
+        return Sampled(
+            SparseSmoother(sample, spec, spec.link), Margins.of(sample, Cells.of(sample, spec)), places
+        )
+    size = sample_size(width)
+    if count > 4 * size:
+        size = min(size, max(20 * width, 50_000 // width))  # Keeps tuning cheap beside a pass over all rows.
+    sample, places = draw_sample(data, size, spec.seed)
+    margins = Margins.of(sample, Cells.of(sample, spec))
+    return Sampled(RidgeSmoother.of(margins, spec, spec.link), margins, places)
+
+
+def is_too_wide(data: Source) -> bool:
+    """For a dense sample."""
+    count, width = data.shape
+    return is_wide(data) and count * width > FEW_CELLS and count >= 10
+
+
+def choose(
+    loss: Loss | None,
+    trials: Trials,
+    outliers: Outliers,
+    margins: Margins,
+    spec: Spec,
+    weight: float,
+    sound_weight: float,
+) -> Choice:
+    """`weight` is that of the rows that will be fitted."""
+    sample, choice = margins.sample, Choice(Squared(), None)
+    if loss is None and sound_weight < weight * (1 - 1e-12):
+        loss = StudentT()  # The loss that is best for the sound rows would be wrecked by the errors.
+    if loss is not None and loss.rule not in (None, "auto"):
+        choice = by_rule(loss, trials, outliers, margins, spec, weight)
+        loss = choice.loss
+    if loss is None:
+        errors, counts = trials.plain.left_out, trials.counts
+        skewed = is_skewed(errors, counts)
+        # A point mass has no density. Under skewed noise of changing scale, other losses miss the mean.
+        only_squared = margins.tied.any() or (skewed and scale_varies(outliers, margins))
+        trial, compared = select_loss(trials, spec.free, bool(only_squared), not outliers.keep.all())
+        choice = replace(choice, compared=compared, skewed=skewed, mean_residual=trials.mean_residual(trial))
+    elif loss.rule or spec.alpha is None:
+        trial = with_parameter(
+            trials, loss, None if spec.reject else staying_errors(outliers, sample.copies, loss)
+        )
+    else:
+        return replace(
+            choice, loss=loss, start=outliers.rule.fit.coef if choice.start is None else choice.start
+        )
+
+    strength, start = trial.strength, trials.to_design(trial)
+    if spec.alpha is None and not spec.tunes_ridge:
+        growth = weight / (sample.weight_unit * float(sample.copies @ outliers.keep))
+        strength, start = penalty_strength(trials, trial, spec.penalty, growth)
+    start = start if choice.start is None else choice.start
+    return replace(
+        choice,
+        loss=trial.loss,
+        strength=strength * sample.weight_unit if spec.alpha is None else None,
+        start=start,
+    )
+
+
+def by_rule(
+    loss: Loss, trials: Trials, outliers: Outliers, margins: Margins, spec: Spec, weight: float
+) -> Choice:
+    """The loss with the number that its rule gives, and a start if the rule found one on the way."""
+    start, sigma, fit = None, outliers.scale, outliers.rule.fit
+    if isinstance(loss, Bisquare) and fit.root is not None and fit.expand is unchanged:
+        start, sigma = mm_start(margins.sample, fit, spec.free)
+    elif loss.rule != "classical" and spec.sigma is None:
+        sigma = max(trials.noise_sd(), 1e-6 * outliers.scale)
+    sigma = spec.sigma or sigma
+    loss = (
+        cross_validated(trials, loss, sigma, spec.alpha)
+        if loss.rule == "cv"
+        else rules.by_rule(loss, sigma, weight)
+    )
+    return Choice(loss, None, start, sigma=sigma)
+
+
+def scale_varies(outliers: Outliers, margins: Margins) -> bool:
+    counts, deviations = (
+        margins.sample.copies * outliers.keep,
+        np.where(outliers.keep, outliers.deviations, 0.0),
+    )
+    fitted = outliers.rule.fit.predict(margins.sample.rows)
+    return related_columns(deviations, counts, fitted, margins.rank_terms, 2.0) is not None
