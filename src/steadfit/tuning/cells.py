@@ -48,7 +48,7 @@ class Cells:
         span = np.where(highest > lowest, highest - lowest, np.inf)  # A constant says nothing of other rows.
         low, high = lowest - CELL_REACH * span, highest + CELL_REACH * span
         if len(measured := np.flatnonzero(~binary & (groups == 0))):
-            low[measured], high[measured] = _limits(columns[measured], copies)
+            low[measured], high[measured] = _limits(columns[measured], copies, sample.rows.y)
         near = ~sample.rows.design.outside(low, high)
         near |= near.mean() < 0.5
         if curved.any():
@@ -120,7 +120,7 @@ def _groups(columns: Floats, binary: Mask, highest: Floats, spec: Spec) -> tuple
     return groups, curved
 
 
-def _limits(columns: Floats, copies: Floats) -> tuple[Floats, Floats]:
+def _limits(columns: Floats, copies: Floats, y: Floats) -> tuple[Floats, Floats]:
     """The lowest and highest cell of each column that is not far."""
     ordered, count = np.sort(columns, axis=1), columns.shape[1]
     lower, middle, upper = ordered[:, [count // 7, count // 2, -1 - count // 7]].T
@@ -133,20 +133,22 @@ def _limits(columns: Floats, copies: Floats) -> tuple[Floats, Floats]:
     far = (columns < low[:, None]) | (columns > high[:, None])
     if not far.any():
         return low, high
-    plausible = far & ~unpredictable(columns - middle[:, None], far, copies)
+    plausible = far & ~unpredictable(columns - middle[:, None], far, copies, y)
     return (
         np.minimum(low, columns.min(axis=1, where=plausible, initial=np.inf)),
         np.maximum(high, columns.max(axis=1, where=plausible, initial=-np.inf)),
     )
 
 
-def unpredictable(deviations: Floats, far: Mask, copies: Floats) -> Mask:
-    """The far cells that neither their column's tail nor their row's other cells account for.
+def unpredictable(deviations: Floats, far: Mask, copies: Floats, y: Floats) -> Mask:
+    """The far cells that neither their column's tail nor the rest of their row accounts for.
 
-    On a log scale, each column is regressed on the others. Far cells leave the regression from the outside
+    On a log scale, each column is regressed on the others and on the rank of y. Far cells leave the regression from the outside
     in, so that a sizeable cluster of them stays.
     """
     logs = np.arcsinh(deviations / np.array([typical_sd(column, copies) for column in deviations])[:, None])
+    ordered = np.sort(y)
+    logs = np.vstack([logs, (ordered.searchsorted(y) + ordered.searchsorted(y, "right")) / len(y)])
     together = len(logs) <= min(MOST_PREDICTORS, len(copies) / 4)
     found = np.zeros_like(far)
     while (weights := copies * ~found.any(axis=0)).any():
@@ -157,7 +159,7 @@ def unpredictable(deviations: Floats, far: Mask, copies: Floats) -> Mask:
         if together:
             precision = np.linalg.inv((scores * shares) @ scores.T + 0.05 * np.eye(len(logs)))
             scores = precision @ scores / np.sqrt(precision.diagonal())[:, None]
-        new = far & ~found & (scores * np.sign(deviations) > CELL_SCORE)
+        new = far & ~found & (scores[:-1] * np.sign(deviations) > CELL_SCORE)
         if not new.any():
             break
         found |= new
@@ -174,7 +176,7 @@ def _sparse_cells(sample: Sample, spec: Spec) -> Cells:
     typical = np.exp(logs / np.maximum(counts, 1))
     some = sample_indices(len(sizes), 10_000)
     ratios = (sizes[some] / typical[design.matrix.indices[some]])[sizes[some] > 0]
-    limit = _limits(ratios[None], np.ones(len(ratios)))[1][0] if len(ratios) else np.inf
+    limit = _limits(ratios[None], *np.ones((2, len(ratios))))[1][0] if len(ratios) else np.inf
     high = np.where(counts >= 5, 2 * max(limit, CELL_REACH) * typical, np.inf)
     # A row's level is taken to be the column, among its own, whose rows most often have an unusual y.
     unusual = np.abs(y - np.median(y)) > 4 * typical_sd(y - np.median(y), ones)

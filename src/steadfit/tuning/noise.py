@@ -175,7 +175,11 @@ def fit_noise(
     )
     noise = with_scale(noise, residuals, kept, margins)
     sd = max(_median_sd(noise.standardised(residuals), counts), least)
-    floor = max(NEAREST_OUTLIER * _median_sd(noise.misses(residuals), kept), margins.least)
+    misses = np.abs(np.where(kept > 0, noise.misses(residuals), 0.0))
+    # The mean of Gaussian noise's size is its standard deviation over 1.25. Under long tails it is the larger.
+    floor = max(
+        NEAREST_OUTLIER * max(_median_sd(misses, kept), 1.25 * weighted_mean(misses, kept)), margins.least
+    )
     noise = replace(noise, sd=sd, floor=floor, low=-floor, high=floor)
     if (np.abs(noise.misses(residuals)) > floor)[counts > 0].any():
         low, high = cutoffs(noise.relative(residuals), counts, sd if logarithm else None)

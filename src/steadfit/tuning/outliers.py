@@ -15,7 +15,7 @@ from steadfit.tuning.constants import (
 )
 from steadfit.tuning.logarithms import Logarithm, OnLogScale, deciles
 from steadfit.tuning.margins import Margins
-from steadfit.tuning.noise import ErrorDensity, Noise, Residuals, fit_noise
+from steadfit.tuning.noise import Noise, Residuals, fit_noise
 from steadfit.tuning.regions import Region, find_regions, lies_apart
 from steadfit.tuning.rule import Rule, cell_evidence, is_mistyped, on_the_line
 from steadfit.tuning.smoothers.base import LeavesOut, LeftOut, Smoother
@@ -232,5 +232,8 @@ def _log_likelihood(pilot: Pilot, margins: Margins) -> float:
     # The scale comes from a mean, since one from the median vanishes where half the rows fit exactly.
     sd = max(weighted_mean(np.abs(noise.standardised(residuals))[sound], counts[sound]), noise.sd)
     real = noise.log_density(residuals, 4, sd) + np.log(counts @ sound / counts.sum())
-    wrong = np.log(ErrorDensity.of(residuals.y, counts, sound, ~sound).at(residuals.y) + TINY)
+    # Errors are spread evenly over six units of asinh(y in standard deviations).
+    offsets = residuals.y - weighted_mean(residuals.y[sound], counts[sound])
+    spread = weighted_mean(offsets[sound] ** 2, counts[sound]) ** 0.5 + margins.least
+    wrong = np.log(counts @ ~sound / counts.sum() / 6 / np.hypot(offsets, spread) + TINY)
     return float(np.logaddexp(real, wrong)[counts > 0] @ counts[counts > 0])

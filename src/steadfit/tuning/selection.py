@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steadfit.arrays import Floats, typical_sd
+from steadfit.arrays import Floats, typical_sd, weighted_mean
 from steadfit.losses import Huber, Loss, OneSidedHuber, Power, StudentT
 from steadfit.losses.evidence import Evidence, evidence_of
 from steadfit.tuning.constants import (
@@ -104,9 +104,10 @@ def _while_better(
 
 
 def is_skewed(errors: Floats, counts: Floats) -> bool:
-    """Whether the 5% and 95% quantiles lie unequally far from the median, by much and beyond chance."""
-    low, middle, high = np.quantile(errors, (0.05, 0.5, 0.95), weights=counts, method="inverted_cdf")
-    return bool(abs(high + low - 2 * middle) > max(0.12, 2.8 / counts.sum() ** 0.5) * (high - low))
+    """Whether the 5% and 95% quantiles lie unequally far from the mean between them, beyond chance."""
+    low, high = np.quantile(errors, (0.05, 0.95), weights=counts, method="inverted_cdf")
+    middle = weighted_mean(errors.clip(low, high), counts)
+    return bool(abs(high + low - 2 * middle) > max(0.12, 2.4 / counts.sum() ** 0.5) * (high - low))
 
 
 def share_to_move(loss: Loss, squared_t: float) -> float:

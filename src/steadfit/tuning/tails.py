@@ -31,7 +31,16 @@ FIRST, LAST, SHIFTS = -10, 110, 24
 _EDGES = STEP ** np.arange(FIRST, LAST)
 _SHIFTED = np.arange(2 * SHIFTS + 1)[:, None] + np.arange(LAST - FIRST)
 _TAILS = np.array(TAILS)
-_ERROR_PRIOR = np.repeat(ERROR_SHARE_PRIOR, len(ERROR_ONSETS)) / (sum(ERROR_SHARE_PRIOR) * len(ERROR_ONSETS))
+# A large share of errors must lie well apart from the noise, or any long tail would pass for them.
+_SHARES, _ONSETS, _ERROR_PRIOR = np.array(
+    [
+        (share, onset, prior)
+        for share, prior in zip(ERROR_SHARES, ERROR_SHARE_PRIOR, strict=True)
+        for onset in ERROR_ONSETS
+        if share <= 0.15 or onset > ERROR_ONSETS[0]
+    ]
+).T
+_ERROR_PRIOR /= _ERROR_PRIOR.sum()
 
 
 @dataclass(frozen=True)
@@ -51,9 +60,8 @@ def _mixtures() -> Mixtures:
     # Scaled so that σ is 1.48 medians, whatever g.
     scores = np.log1p(edges * SD_PER_MEDIAN * np.expm1(g / SD_PER_MEDIAN)) / g
     real = np.vectorize(math.erfc)(scores / 2**0.5)
-    shares = np.repeat(ERROR_SHARES, len(ERROR_ONSETS))[:, None]
-    wrong = shares * np.minimum(np.tile(ERROR_ONSETS, len(ERROR_SHARES))[:, None] / edges, 1) ** ERROR_DECAY
-    beyond = ((1 - shares) * real[:, None] + wrong).reshape(-1, len(edges))
+    wrong = _SHARES[:, None] * np.minimum(_ONSETS[:, None] / edges, 1) ** ERROR_DECAY
+    beyond = ((1 - _SHARES[:, None]) * real[:, None] + wrong).reshape(-1, len(edges))
     masses, errors = 1e-300 - np.diff(beyond), -np.diff(np.tile(wrong, (len(g), 1)))
     cores = np.log1p(-beyond[:, : 2 * SHIFTS + 1])
     return Mixtures(np.log(masses).T, cores.T, np.hstack([errors / masses, errors, masses]))

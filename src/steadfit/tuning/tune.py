@@ -142,7 +142,8 @@ def choose(
         errors, counts = trials.plain.left_out, trials.counts
         skewed = is_skewed(errors, counts)
         # A point mass has no density. Under skewed noise of changing scale, other losses miss the mean.
-        only_squared = margins.tied.any() or (skewed and scale_varies(outliers, margins))
+        uneven = outliers.rule.noise.logarithm or (skewed and scale_varies(outliers, margins))
+        only_squared = margins.tied.any() or uneven
         trial, compared = select_loss(trials, spec.free, bool(only_squared), not outliers.keep.all())
         choice = replace(choice, compared=compared, skewed=skewed, mean_residual=trials.mean_residual(trial))
     elif loss.rule or spec.alpha is None:
