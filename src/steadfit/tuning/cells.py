@@ -133,22 +133,21 @@ def _limits(columns: Floats, copies: Floats, y: Floats) -> tuple[Floats, Floats]
     far = (columns < low[:, None]) | (columns > high[:, None])
     if not far.any():
         return low, high
-    plausible = far & ~unpredictable(columns - middle[:, None], far, copies, y)
+    deviations = columns - middle[:, None]
+    plausible = far & ~unpredictable(deviations, far, copies) & ~at_random(deviations, far, y)
     return (
         np.minimum(low, columns.min(axis=1, where=plausible, initial=np.inf)),
         np.maximum(high, columns.max(axis=1, where=plausible, initial=-np.inf)),
     )
 
 
-def unpredictable(deviations: Floats, far: Mask, copies: Floats, y: Floats) -> Mask:
-    """The far cells that neither their column's tail nor the rest of their row accounts for.
+def unpredictable(deviations: Floats, far: Mask, copies: Floats) -> Mask:
+    """The far cells that neither their column's tail nor their row's other cells account for.
 
-    On a log scale, each column is regressed on the others and on the rank of y. Far cells leave the regression from the outside
+    On a log scale, each column is regressed on the others. Far cells leave the regression from the outside
     in, so that a sizeable cluster of them stays.
     """
     logs = np.arcsinh(deviations / np.array([typical_sd(column, copies) for column in deviations])[:, None])
-    ordered = np.sort(y)
-    logs = np.vstack([logs, (ordered.searchsorted(y) + ordered.searchsorted(y, "right")) / len(y)])
     together = len(logs) <= min(MOST_PREDICTORS, len(copies) / 4)
     found = np.zeros_like(far)
     while (weights := copies * ~found.any(axis=0)).any():
@@ -159,10 +158,27 @@ def unpredictable(deviations: Floats, far: Mask, copies: Floats, y: Floats) -> M
         if together:
             precision = np.linalg.inv((scores * shares) @ scores.T + 0.05 * np.eye(len(logs)))
             scores = precision @ scores / np.sqrt(precision.diagonal())[:, None]
-        new = far & ~found & (scores[:-1] * np.sign(deviations) > CELL_SCORE)
+        new = far & ~found & (scores * np.sign(deviations) > CELL_SCORE)
         if not new.any():
             break
         found |= new
+    return found
+
+
+def at_random(deviations: Floats, far: Mask, y: Floats) -> Mask:
+    """The far cells at ends of columns where y is more ordinary than in the tenth of rows before them."""
+    ordered, found = np.sort(y), np.zeros_like(far)
+    ranks = (ordered.searchsorted(y) + ordered.searchsorted(y, "right")) / (2 * len(y)) - 0.5
+    for column in np.flatnonzero(far.any(axis=1)):
+        for side in (-1, 1):
+            values, near = side * deviations[column], ~far[column]
+            if (ends := ~near & (values > 0)).any():
+                before = ranks[near & (values >= np.quantile(values[near], 0.9))].mean()
+                shortfall = np.sign(before) * (before - ranks[ends].mean())
+                # Ranks at random have a variance of 1/12.
+                found[column] |= ends & (
+                    shortfall > max(abs(before) / 2, CELL_SCORE / (12 * ends.sum()) ** 0.5)
+                )
     return found
 
 

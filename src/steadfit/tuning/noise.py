@@ -1,5 +1,6 @@
 """The model of the noise, y = f(x) + s(x)·e, and which rows it cannot account for."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -175,11 +176,7 @@ def fit_noise(
     )
     noise = with_scale(noise, residuals, kept, margins)
     sd = max(_median_sd(noise.standardised(residuals), counts), least)
-    misses = np.abs(np.where(kept > 0, noise.misses(residuals), 0.0))
-    # The mean of Gaussian noise's size is its standard deviation over 1.25. Under long tails it is the larger.
-    floor = max(
-        NEAREST_OUTLIER * max(_median_sd(misses, kept), 1.25 * weighted_mean(misses, kept)), margins.least
-    )
+    floor = max(NEAREST_OUTLIER * _wider_sd(noise.misses(residuals), kept), margins.least)
     noise = replace(noise, sd=sd, floor=floor, low=-floor, high=floor)
     if (np.abs(noise.misses(residuals)) > floor)[counts > 0].any():
         low, high = cutoffs(noise.relative(residuals), counts, sd if logarithm else None)
@@ -244,10 +241,16 @@ def _median_sd(values: Floats, counts: Floats) -> float:
     return typical_sd(values, counts) if values[counts > 0].any() else 0.0
 
 
+def _wider_sd(values: Floats, counts: Floats) -> float:
+    """From the median or, under long tails, from the mean size, which is 0.8 for Gaussian noise."""
+    sd = _median_sd(values, counts)
+    return max(sd, weighted_mean(np.minimum(np.abs(values[counts > 0]), 10 * sd), counts[counts > 0]) / 0.8)
+
+
 def _sd(values: Floats, counts: Floats) -> float:
     return weighted_mean((values - weighted_mean(values, counts)) ** 2, counts) ** 0.5
 
 
-def _log_student(errors: Floats, sd: float, freedom: float) -> Floats:
-    """The constant is that of 8 degrees of freedom, and within 0.04 of that for any from 4 up."""
-    return -0.95 - np.log(sd) - (freedom + 1) * np.log(np.hypot(1, errors / (sd * freedom**0.5)))
+def _log_student(errors: Floats, scale: float, freedom: float) -> Floats:
+    constant = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2) - math.log(math.pi * freedom) / 2
+    return constant - np.log(scale) - (freedom + 1) * np.log(np.hypot(1, errors / (scale * freedom**0.5)))

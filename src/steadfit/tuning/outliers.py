@@ -116,13 +116,19 @@ def with_groups_apart(smoother: Smoother, margins: Margins, keep: Mask) -> Margi
     apart = np.zeros_like(keep)
     if np.count_nonzero((sizes > CLEAR_GAP) & ~margins.filled) < 3:
         return margins
-    for region in find_regions(margins.table, left_out.errors, sizes > 1, copies * ~margins.filled):
-        rows = region.holds(margins.table.values) & (sizes > 1) & ~margins.tied
-        if copies @ (rows | apart) > MOST_SET_ASIDE * copies.sum() or not lies_apart(
-            region, margins.table, np.copysign(sizes, deviations)
+    sizes, explained = np.copysign(sizes, deviations), margins.tied | margins.filled
+    for region in find_regions(margins.table, left_out.errors, np.abs(sizes) > 1, copies * ~margins.filled):
+        inside = region.holds(margins.table.values)
+        rows, explained, unexplained = (
+            inside & (np.abs(sizes) > 1) & ~margins.tied,
+            explained | inside,
+            ~explained,
+        )
+        if (
+            copies @ (rows | apart) < MOST_SET_ASIDE * copies.sum()
+            and lies_apart(region, margins.table.values[:, unexplained], sizes[unexplained])
+            and not fits_in(smoother, margins, left_out, keep & ~rows, rows & ~margins.filled)
         ):
-            continue
-        if not fits_in(smoother, margins, left_out, keep & ~rows, rows & ~margins.filled):
             groups, apart = [*groups, region], apart | rows
     return replace(margins, apart=apart, groups=tuple(groups)) if groups else margins
 
@@ -155,6 +161,8 @@ def on_best_scale(pilot: Pilot, smoother: Smoother, margins: Margins) -> Pilot:
     )
     if not (columns or any(targets)):
         return pilot
+    # The logarithms were fitted to these rows too, which is worth a few nats.
+    best = _log_likelihood(pilot, margins) + 2 + np.log(count)
     for target in targets:
         expand = OnLogScale(margins.cells, target, np.array(list(columns), np.intp), tuple(columns.values()))
         logged = smoother.on_log_scale(expand, margins)
@@ -162,8 +170,8 @@ def on_best_scale(pilot: Pilot, smoother: Smoother, margins: Margins) -> Pilot:
             logged, margins.usual(target(y) if target else y) & ~(margins.tied & bool(target)), margins
         )
         other = settle(logged, margins, keep & ~margins.apart, target)
-        if _log_likelihood(other, margins) > _log_likelihood(pilot, margins):
-            pilot = other
+        if (likelihood := _log_likelihood(other, margins)) > best:
+            pilot, best = other, likelihood
     return pilot
 
 
@@ -230,10 +238,14 @@ def _log_likelihood(pilot: Pilot, margins: Margins) -> float:
     noise, residuals, counts = pilot.noise, pilot.residuals, margins.noise_counts
     sound = pilot.sound if counts @ pilot.sound else counts > 0
     # The scale comes from a mean, since one from the median vanishes where half the rows fit exactly.
-    sd = max(weighted_mean(np.abs(noise.standardised(residuals))[sound], counts[sound]), noise.sd)
-    real = noise.log_density(residuals, 4, sd) + np.log(counts @ sound / counts.sum())
+    sd = weighted_mean(np.abs(noise.standardised(residuals))[sound], counts[sound]) + 1e-3 * noise.sd
     # Errors are spread evenly over six units of asinh(y in standard deviations).
     offsets = residuals.y - weighted_mean(residuals.y[sound], counts[sound])
     spread = weighted_mean(offsets[sound] ** 2, counts[sound]) ** 0.5 + margins.least
     wrong = np.log(counts @ ~sound / counts.sum() / 6 / np.hypot(offsets, spread) + TINY)
-    return float(np.logaddexp(real, wrong)[counts > 0] @ counts[counts > 0])
+    share = np.log(counts @ sound / counts.sum())
+    reals = (
+        noise.log_density(residuals, freedom, factor * sd) + share
+        for freedom, factor in ((4, 1.0), (30, 1.2))
+    )
+    return max(float(np.logaddexp(real, wrong)[counts > 0] @ counts[counts > 0]) for real in reals)

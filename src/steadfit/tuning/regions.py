@@ -210,23 +210,24 @@ def _log_choose(m: float, k: float) -> float:
     return math.lgamma(m + 1) - math.lgamma(k + 1) - math.lgamma(max(m - k, 0.0) + 1)
 
 
-def lies_apart(region: Region, table: Table, sizes: Floats) -> bool:
+def lies_apart(region: Region, table: Floats, sizes: Floats) -> bool:
     """Whether the region's far rows are a compact group along a measured column, and no bend or step.
 
     `sizes` are signed residuals over the cutoff.
     """
-    along, inside = [each for each in region.conditions if each.low < each.high], region.holds(table.values)
+    along, inside = [each for each in region.conditions if each.low < each.high], region.holds(table)
     far = sizes[inside & (np.abs(sizes) > 1)]
     if not along or len(far) < 3 or inside.all():
         return False
-    side, (nearer, further) = np.sign(np.median(far)), np.quantile(np.abs(far), (0.2, 0.8))
-    cells = table.values[along[0].column]
+    side, cells = np.sign(np.median(far)), table[along[0].column]
+    nearer, further = np.quantile(side * far, (0.2, 0.8))
+    if nearer <= CLEAR_GAP or further > nearer**2:
+        return False
     lower, middle, upper = np.quantile(cells[inside], (0.25, 0.5, 0.75))
-    distances = np.abs(cells[~inside] - middle)
-    neighbours = distances.argsort()[: max(int(inside.sum()) // 4, 3)]
+    offsets = cells[~inside] - middle
+    neighbours = np.abs(offsets).argsort()[: max(int(inside.sum()) // 4, 3)]
     bend = side * np.median(sizes[~inside][neighbours]) > nearer / 4
+    at_end = min(int(np.sum(offsets < 0)), int(np.sum(offsets > 0))) < len(far) / 4
     # Beside a step, a quarter as many other rows lie within 1.5 interquartile ranges of its middle.
-    step = math.isinf(along[0].high - along[0].low) and distances[neighbours[-1]] < 2 * (upper - lower)
-    return bool(
-        nearer > max(CLEAR_GAP, further / nearer) and not bend and not (step and len(far) >= STEP_ROWS)
-    )
+    step = at_end and len(far) >= STEP_ROWS and abs(offsets[neighbours[-1]]) < 2 * (upper - lower)
+    return not (bend or step)

@@ -192,4 +192,4 @@ def scale_varies(outliers: Outliers, margins: Margins) -> bool:
         np.where(outliers.keep, outliers.deviations, 0.0),
     )
     fitted = outliers.rule.fit.predict(margins.sample.rows)
-    return related_columns(deviations, counts, fitted, margins.rank_terms, 2.0) is not None
+    return related_columns(deviations, counts, fitted, margins.rank_terms, 5.0) is not None
