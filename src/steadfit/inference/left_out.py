@@ -34,11 +34,16 @@ class LeftOut:
     """The rows' cells, one row of this array for each column."""
     root: Floats | None
     """|root·x|² is a prediction's variance relative to the noise."""
+    residuals: Floats
+    """Each target less its left-out prediction, in the units of y."""
+    rows: Rows | None
+    """The same rows on the input columns, unless those are too many."""
 
     def charged(self, cost: float) -> "LeftOut":
         """Enlarged for tuning that saw every row, and so hid about `cost` rows' worth of variance."""
         share = cost / max(float(self.counts.sum()), 2 * cost, 1.0)
-        return replace(self, errors=self.errors * (1 + share) ** 0.5)
+        factor = (1 + share) ** 0.5
+        return replace(self, errors=self.errors * factor, residuals=self.residuals * factor)
 
 
 @dataclass(frozen=True)
@@ -113,8 +118,10 @@ def by_curvature(
         fitted = (
             fitted - step + pull * own / (stiffness.factor * stiffness.count) * (around.problem.units[0] == 0)
         )
-    columns = sample.columns[:, known] if plain else None
-    return LeftOut(scaled[known], rows.weights[known], rows.y[known], fitted[known], columns, root)
+    inputs = (sample.rows if known.all() else sample.rows.take(np.flatnonzero(known))) if plain else None
+    columns = inputs.design.to_array().T if inputs else None
+    found = scaled[known], rows.weights[known], rows.y[known], fitted[known], columns, root
+    return LeftOut(*found, (errors + step)[known], inputs)
 
 
 def by_folds(around: Neighbourhood, coef: Floats, sound: Source, expand: Callable[[Rows], Rows]) -> LeftOut:
@@ -131,7 +138,8 @@ def by_folds(around: Neighbourhood, coef: Floats, sound: Source, expand: Callabl
             break
     known = ~np.isnan(fitted)
     counts = rows.weights[known] / rows.weights.mean()
-    return LeftOut((rows.y - fitted)[known], counts, rows.y[known], fitted[known], None, None)
+    residuals = (rows.y - fitted)[known]
+    return LeftOut(residuals, counts, rows.y[known], fitted[known], None, None, residuals, None)
 
 
 def _folds(rows: Rows) -> Indices:

@@ -11,7 +11,7 @@ from steadfit.data.rows import Rows
 from steadfit.inference.band import Band, calibrated
 from steadfit.inference.columns import Profile
 from steadfit.inference.covariance import Approach, uncertainty
-from steadfit.inference.left_out import Neighbourhood, by_curvature, by_folds, robustness_weights
+from steadfit.inference.left_out import LeftOut, Neighbourhood, by_curvature, by_folds, robustness_weights
 from steadfit.inference.results import Counts, Noise, Ranges, Unavailable, Uncertainty
 from steadfit.inference.stiffness import MOST_COLUMNS, spreads, too_wide, without_abandoned
 from steadfit.inference.suspects import Inquiry, Suspects
@@ -67,7 +67,7 @@ class Diagnosis:
         return Ranges(sound.low[origin.intercept :] + origin.x, sound.high[origin.intercept :] + origin.x)
 
     @cached_property
-    def _calibration(self) -> tuple[Band | Unavailable, Noise]:
+    def left_out(self) -> LeftOut:
         around, coef = (
             self._around[self.training.central],
             self.training.estimates[self.training.central].coef,
@@ -77,8 +77,12 @@ class Diagnosis:
         refit = too_wide(data) or (is_flat(data) and self.training.rows.shape[1] > max(500, data.shape[0]))
         leave_out = by_folds if refit else by_curvature
         left_out = leave_out(around, coef, self.training.sound_rows, self.expand)
-        left_out = left_out.charged(self.training.tuning_cost)
-        return calibrated(left_out, coef, around.problem.link, self.training.origin.intercept)
+        return left_out.charged(self.training.tuning_cost)
+
+    @cached_property
+    def _calibration(self) -> tuple[Band | Unavailable, Noise]:
+        estimate = self.training.estimates[self.training.central]
+        return calibrated(self.left_out, estimate.coef, estimate.problem.link, self.training.origin.intercept)
 
     @property
     def band(self) -> Band | Unavailable:
@@ -96,8 +100,9 @@ class Diagnosis:
         trusted = (training.settings.reject or loss.bounded) and loss.level_of_y is None
         coef = estimate.coef if trusted else training.tuned.sound.rule.fit.coef
         expect = partial(_fitted, self.expand, training.settings.link, coef)
-        inquiry = Inquiry(expect, self._profiles[0], self.scale)
-        return inquiry.conclude(training.visit(inquiry.examine), training.origin.x, training.origin.y)
+        rule, targets = training.tuned.sound.rule, training.rows.sample(2000).y
+        inquiry = Inquiry(expect, *self._profiles[:2], self.scale, rule, training.origin.y)
+        return inquiry.conclude(training.visit(inquiry.examine), training.origin.x, targets)
 
     def uncertainty(self, restate: Callable[[Floats], Floats]) -> Uncertainty | Unavailable:
         """`restate` turns design coefficients, along the first axis, into those that the caller sees."""
