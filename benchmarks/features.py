@@ -23,6 +23,7 @@ from benchmarks.command_line import PEERS
 from benchmarks.shapes import as_frame
 from steadfit import SVR, LinearSVR, NuSVR, RobustKernelRegressor, RobustRegressor
 from steadfit.losses import LOSSES, Power, Quantile
+from steadfit.losses.families import Family
 
 EVERY = "tiny tall wide broad ill tied categories"
 NARROW = "tiny tall ill tied"
@@ -136,7 +137,11 @@ SECTIONS = {
         ),
     },
     "losses": {
-        **{loss.__name__: Feature(robust(loss()), "tall tied") for loss in LOSSES},
+        **{
+            loss.__name__: Feature(robust(loss()), "tall tied")
+            for loss in LOSSES
+            if not issubclass(loss, Family)
+        },
         "squared, alpha=0": versus(
             RobustRegressor("squared", alpha=0), EVERY, linear_model.LinearRegression()
         ),

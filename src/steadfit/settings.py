@@ -7,6 +7,13 @@ from numbers import Real
 from typing import Any, Self, TypeVar
 
 
+class DomainError(ValueError):
+    """Its arguments are what is wrong, and the row, so that a caller can name the row's line instead."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} in row {self.args[1]} (counting from 0)."
+
+
 @dataclass
 class Setting:
     """As in scikit-learn, parameters are stored as given and checked when a fit begins."""

@@ -136,7 +136,7 @@ def test_errors_name_their_cause():
     for family, wrong in [(Poisson(), -1), (Gamma(), 0), (Tweedie(), -2), (Bernoulli(), 2)]:
         y = np.array([1.0, 0.5, wrong])
         family.check_target(y, np.array([1.0, 1.0, 0.0]))
-        with pytest.raises(ValueError, match=f"'{family.name}' needs claims .* row 12 holds {wrong}"):
+        with pytest.raises(ValueError, match=f"'{family.name}' needs claims .* {wrong} in row 12"):
             family.check_target(y, name="claims", first=10)
     with pytest.raises(ValueError, match="has the log link"):
         posed(stored(y[:, None], y), Poisson(), link=Logit())

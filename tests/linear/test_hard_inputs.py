@@ -11,9 +11,10 @@ from sklearn.metrics import r2_score
 
 from steadfit import LinearSVR, RobustRegressor
 from steadfit.losses import LOSSES, EpsilonInsensitive, Quantile
+from steadfit.losses.families import Family
 
 SIGMA = 0.5
-NAMES = ["auto", *(kind().name for kind in LOSSES)]
+NAMES = ["auto", *(kind().name for kind in LOSSES if not issubclass(kind, Family))]
 seeds = pytest.mark.parametrize("seed", range(3))
 properties = settings(max_examples=40, deadline=None, derandomize=True, database=None)
 any_fit = {"seed": st.integers(0, 10_000), "loss": st.sampled_from(["auto"] * 8 + NAMES)}

@@ -23,15 +23,30 @@ def fit(
         str | None,
         option("TEXT", 'What to fit, such as "log(area) + rooms*district + curve(age)"; . is the rest.'),
     ] = None,
-    weights: Annotated[
-        str | None, option("NAME", "The column that says how many times each row counts.")
+    weights: Annotated[str | None, option("NAME", "The column that says how much each row counts.")] = None,
+    weights_are: Annotated[
+        shared.Readings | None,
+        option(
+            "frequency|precision|sampling",
+            "Repeats, inverse variances or survey weights; by default told from the data.",
+        ),
     ] = None,
+    exposure: Annotated[
+        str | None, option("NAME", "The column that multiplies the mean, such as years insured.")
+    ] = None,
+    group: Annotated[str | None, option("NAME", "Rows with the same label here may share noise.")] = None,
+    time: Annotated[
+        str | None, option("NAME", "Rows with near dates or numbers here may share noise.")
+    ] = None,
+    increasing: Annotated[Names, option("A,B", "Predictions may only rise along these columns.")] = None,
+    decreasing: Annotated[Names, option("A,B", "Predictions may only fall along these columns.")] = None,
     loss: Annotated[
         str,
         option(
             "NAME[:VALUE]",
             "auto (the default), squared, absolute, huber, one_sided_huber, epsilon_insensitive, "
-            "squared_epsilon_insensitive, quantile, expectile, power, student_t or bisquare. "
+            "squared_epsilon_insensitive, quantile, expectile, power, student_t, bisquare, "
+            "poisson, gamma, tweedie or bernoulli. "
             "A value or rule may follow: huber:2.5, epsilon_insensitive:cherkassky_ma, student_t:df=4.",
         ),
     ] = "auto",
@@ -105,7 +120,11 @@ def fit(
         "random_state": seed,
         "missing": "refuse" if missing_cells == "skip" else None,
         "terms": terms,
+        "weights": weights_are and weights_are.value,
     }
+    if weights_are and not weights:
+        raise ValueError("--weights-are needs --weights.")
+    circumstances = {"exposure": exposure, "groups": group, "time": time}
     job = fitting.Job(
         file,
         shared.read_options(separator, encoding, header, decimal, dates, sheet, missing),
@@ -116,5 +135,8 @@ def fit(
         categorical or [],
         weights,
         scheduler,
+        {argument: name for argument, name in circumstances.items() if name is not None},
+        increasing or [],
+        decreasing or [],
     )
     fitting.run(job, confidence, save, report, as_json)

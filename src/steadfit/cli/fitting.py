@@ -3,9 +3,9 @@
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from steadfit.atomic import replacing
 from steadfit.cli import terminal
 from steadfit.cli.options import is_streamed
+from steadfit.data.circumstances import Target
 from steadfit.model import linear
 from steadfit.model.fitted import FittedModel
 from steadfit.model.inputs import Labelled
@@ -20,11 +21,11 @@ from steadfit.model.settings import Settings
 from steadfit.report.account import Account, Place
 from steadfit.report.record import record
 from steadfit.report.summary import summary
+from steadfit.settings import DomainError
 from steadfit.tables import Headed, ReadOptions, open_table
-from steadfit.terms.formula import DomainError
 from steadfit.terms.parser import Formula
-from steadfit.training_set.roles import Roles, assign_roles
-from steadfit.training_set.training import training_data
+from steadfit.training_set.roles import Roles, assign_roles, find_columns
+from steadfit.training_set.training import circumstances_of, training_data
 
 Progress = Callable[[str], None]
 
@@ -41,26 +42,45 @@ class Job:
     categorical: list[str]
     weights: str | None
     scheduler: str | None
+    circumstances: dict[str, str]
+    """The column for each of the arguments `exposure`, `groups` and `time` that was given."""
+    increasing: list[str]
+    decreasing: list[str]
 
     def roles(self, table: Headed) -> Roles:
         asked = self.target, self.features, self.ignore, self.weights, self.categorical
         try:
-            roles = assign_roles(table.names, table.default_target, *asked, table.index)
-            terms = self.parameters.get("terms")
-            return roles.under("missing" not in self.parameters, None if terms is None else Formula.of(terms))
+            formula = Formula.of(self.parameters["terms"]) if "terms" in self.parameters else None
+            named = formula.named if formula else ()
+            roles = assign_roles(
+                table.names, table.default_target, *asked, table.index, self.circumstances, named
+            )
+            return roles.under("missing" not in self.parameters, formula)
         except ValueError as error:
             # A name may be absent because of the code page or the sheet that was taken.
             raise ValueError(" ".join([str(error), *table.notes])) from None
 
+    def directed(self, names: Sequence[str]) -> "Job":
+        """With `--increasing` and `--decreasing` among the parameters, as the table spells their columns."""
+        up = find_columns(self.increasing, names, "--increasing")
+        down = find_columns(self.decreasing, names, "--decreasing")
+        if both := [name for name in up if name in down]:
+            raise ValueError(f"{both[0]!r} cannot be in both --increasing and --decreasing.")
+        signs = dict.fromkeys(up, 1) | dict.fromkeys(down, -1)
+        return replace(self, parameters={**self.parameters, "monotonic_cst": signs}) if signs else self
+
     def fitter(self, progress: Progress) -> Callable[[Any, Any, Any], FittedModel]:
         """A function of X, y and weights. Making it checks the parameters, before any file is read."""
-        if "kernel" in self.parameters:
+        asked = {**self.parameters, "exposed": "exposure" in self.circumstances, "progress": progress}
+        if "kernel" in asked:
             from steadfit.model import kernel
 
-            return partial(
-                kernel.fit, settings=kernel.KernelSettings.of(**self.parameters, progress=progress)
-            )
-        return partial(linear.fit, settings=Settings.of(**self.parameters, progress=progress))
+            return partial(kernel.fit, settings=kernel.KernelSettings.of(**asked))
+        return partial(linear.fit, settings=Settings.of(**asked))
+
+    def outcome(self, model: FittedModel, roles: Roles, account: Account) -> "Outcome":
+        model.parameters, model.exposure = self.parameters, roles.circumstances.get("exposure")
+        return Outcome(model, account)
 
 
 class Outcome(NamedTuple):
@@ -73,7 +93,6 @@ def run(job: Job, confidence: float, save: Path | None, report: Path | None, as_
     done: dict[str, Any] = {}
     failures: list[Exception] = []
     with terminal.progress() as progress, _fitted(job, progress) as outcome:
-        outcome.model.parameters = job.parameters
         outputs = {"summary": partial(_text, outcome, confidence, as_json)}
         if save:
             outputs["model"] = partial(_save, outcome, save)
@@ -133,15 +152,16 @@ def _fitted(job: Job, progress: Progress) -> Iterator[Outcome]:
 
 
 def _fit_in_memory(job: Job, progress: Progress) -> Outcome:
-    fit = job.fitter(progress)
+    job.fitter(progress)
     progress("Reading the table")
     source = open_table(job.file, job.reading)
-    names, roles = tuple(source.names), job.roles(source)
+    names, roles, job = tuple(source.names), job.roles(source), job.directed(source.names)
     table = source.read(roles.names, roles.kinds)
     del source
     data = training_data(table, roles)
     lines, notes = data.table.lines, tuple(data.table.notes)
     X = Labelled(dict(data.table.columns), data.encoding)
+    y = Target(data.target, circumstances_of(data.table, roles))
     table.columns.clear()
     data.table.columns.clear()
     account = Account(
@@ -153,7 +173,7 @@ def _fit_in_memory(job: Job, progress: Progress) -> Outcome:
         notes=notes,
     )
     with naming_lines(account):
-        return Outcome(fit(X, data.target, data.weights), account)
+        return job.outcome(job.fitter(progress)(X, y, data.weights), roles, account)
 
 
 @contextmanager

@@ -29,6 +29,13 @@ class Gaps(StrEnum):
     skip = "skip"
 
 
+class Readings(StrEnum):
+    auto = "auto"
+    frequency = "frequency"
+    precision = "precision"
+    sampling = "sampling"
+
+
 def option(metavar: str, help: str, *flags: str, **settings: Any) -> Any:
     return typer.Option(*flags, metavar=metavar, help=help, show_default=False, **settings)
 

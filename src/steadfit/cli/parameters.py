@@ -13,7 +13,6 @@ _DEFAULTS = {"penalty": "l2", "link": "identity", "fit_intercept": True, "standa
 _ONLY_KERNEL = {"gamma": "--gamma", "rank": "--rank", "degree": "--degree"}
 _ONLY_LINEAR = {
     "penalty": "--penalty",
-    "link": "--link",
     "terms": "--terms",
     "fit_intercept": "--no-intercept",
     "standardize": "--no-standardize",

@@ -18,7 +18,7 @@ from steadfit.report.words import counted
 from steadfit.tables import ReadOptions, open_table
 from steadfit.tables.libsvm import LibsvmText
 from steadfit.training_set.matching import match_columns
-from steadfit.training_set.roles import find_columns, same_name
+from steadfit.training_set.roles import find_column, find_columns, same_name
 
 Part = tuple[str, Counter[str]]
 """Some of the output, and the doubts in it."""
@@ -40,11 +40,12 @@ def run(
     output: Path | None,
     scheduler: str | None,
     fill: bool,
+    exposure: str | None,
 ) -> None:
     saved = load_saved(model)
     if interval and isinstance(band := saved.model.band, Unavailable):
         raise ValueError(f"--interval: {band.reason}")
-    predictor_for = partial(_predictor, saved, interval, keep, fill)
+    predictor_for = partial(_predictor, saved, interval, keep, fill, exposure)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     doubts: Counter[str] = Counter()
@@ -72,7 +73,12 @@ def run(
 
 
 def _predictor(
-    saved: Saved, interval: float | None, keep: list[str], fill: bool, names: Sequence[str]
+    saved: Saved,
+    interval: float | None,
+    keep: list[str],
+    fill: bool,
+    exposure: str | None,
+    names: Sequence[str],
 ) -> Predictor:
     """For a table with these columns. Unless others are asked for, its identifiers are copied."""
     encoding = saved.model.encoding
@@ -84,7 +90,24 @@ def _predictor(
         if keep
         else [name for name in identifiers if name and name not in spelled.values()]
     )
-    return Predictor(saved.model, interval, spelled, tuple(kept), fill=fill)
+    return Predictor(
+        saved.model, interval, spelled, tuple(kept), fill=fill, exposure=_exposure(saved, exposure, names)
+    )
+
+
+def _exposure(saved: Saved, asked: str | None, names: Sequence[str]) -> str | None:
+    """The table's column of exposures, if predictions are to be multiplied by one."""
+    fitted = saved.model.exposure
+    if asked == "1" or (asked is None and fitted is None):
+        return None
+    if asked is not None:
+        return find_column(asked, names, "--exposure")
+    if name := fitted and same_name(fitted, names):
+        return name
+    raise ValueError(
+        f"The model was fitted with an exposure{f', {fitted!r}, which the file lacks' * bool(fitted)}. "
+        "Name its column with --exposure, or give --exposure 1 for rates."
+    )
 
 
 def _predict_in_memory(

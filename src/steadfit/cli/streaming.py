@@ -39,10 +39,11 @@ def _workers(scheduler: str | None) -> Iterator[int]:
 
 @contextmanager
 def fit_streamed(job: Job, progress: Progress) -> Iterator[Outcome]:
-    fit = job.fitter(progress)
+    job.fitter(progress)
     with _workers(job.scheduler), TemporaryDirectory(prefix="steadfit-") as folder:
         progress("Reading the table")
         table = PartedTable(job.file, job.reading)
+        job = job.directed(table.names)
         loaders = _loaders(job, table, None if job.scheduler else Path(folder))
         runner, roles, encoding = Runner(), loaders[0].roles, loaders[0].encoding
         accounts = runner.compute([later(loader.account) for loader in loaders])
@@ -52,9 +53,9 @@ def fit_streamed(job: Job, progress: Progress) -> Iterator[Outcome]:
             for loader, account in zip(loaders, accounts, strict=True)
         ]
         with naming_lines(_account(job, table, roles.target, loaders, accounts, [])):
-            model = fit(Counted(parts, runner, tally, encoding), None, None)
+            model = job.fitter(progress)(Counted(parts, runner, tally, encoding), None, None)
         notes = [*table.notes, f"The fit read the table {runner.passes} times, a piece at a time."]
-        yield Outcome(model, _account(job, table, roles.target, loaders, accounts, notes))
+        yield job.outcome(model, roles, _account(job, table, roles.target, loaders, accounts, notes))
 
 
 def _loaders(job: Job, table: PartedTable, folder: Path | None) -> list[Loader]:
@@ -62,7 +63,7 @@ def _loaders(job: Job, table: PartedTable, folder: Path | None) -> list[Loader]:
     pieces = table.pieces(roles.names, roles.kinds)
     encoding = preview_encoding(pieces, [table.label(piece.path) for piece in pieces], roles)
     kinds = {**{column.name: column.kind for column in encoding.columns}, **roles.kinds}
-    pieces = table.pieces([*encoding.inputs, *roles.outcome], kinds)
+    pieces = table.pieces(replace(roles, predictors=tuple(encoding.inputs)).names, kinds)
     size = sum(path.stat().st_size for path in {piece.path for piece in pieces})
     # A cell of two bytes in text takes eight once parsed.
     if folder and shutil.disk_usage(folder).free < 6 * size:

@@ -110,7 +110,5 @@ def targets_and_weights(y: Any, sample_weight: Any, count: int) -> tuple[Floats,
     return y, weights
 
 
-def as_frequencies(weights: Floats) -> Floats:
-    """Weights that average under 1 cannot be counts, so only their proportions are kept."""
-    average = weights.sum() / np.count_nonzero(weights)
-    return weights / average if average < 1 else weights
+def are_whole(values: Floats) -> bool:
+    return bool((np.abs(values - values.round()) <= 1e-9 * np.abs(values)).all())

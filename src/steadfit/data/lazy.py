@@ -1,8 +1,8 @@
 """Dask arrays and frames as lists of tasks, one for each partition."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from math import isnan, nan
 from numbers import Real
@@ -12,6 +12,7 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices
 from steadfit.data.checks import is_dask, is_sparse, numbers, refuse_masked
+from steadfit.data.circumstances import FIELDS, Target, row_fields
 from steadfit.data.cluster import Runner, later, lazy_rows, require_dask
 from steadfit.data.frames import columns_of, is_frame
 from steadfit.data.kinds import Categories
@@ -30,6 +31,8 @@ class Part:
     X: Any
     y: Floats
     weights: Floats
+    fields: dict[str, np.ndarray] = field(default_factory=dict)
+    """Further fields of `Rows`."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -40,7 +43,7 @@ class Part:
             if isinstance(self.X, dict)
             else self.X[rows]
         )
-        return replace(self, X=X, y=self.y[rows], weights=self.weights[rows])
+        return Part(X, self.y[rows], self.weights[rows], {k: v[rows] for k, v in self.fields.items()})
 
     def weighted(self) -> "Part":
         return self if self.weights.all() else self.take(np.flatnonzero(self.weights))
@@ -48,7 +51,7 @@ class Part:
     @classmethod
     def joined(cls, parts: Sequence["Part"]) -> "Part":
         y, weights = np.concatenate([part.y for part in parts]), np.concatenate([p.weights for p in parts])
-        return cls(_stacked([part.X for part in parts]), y, weights)
+        return cls(_stacked([part.X for part in parts]), y, weights, _stacked([p.fields for p in parts]))
 
 
 def _stacked(pieces: list[Any]) -> Any:
@@ -65,15 +68,23 @@ def _stacked(pieces: list[Any]) -> Any:
 
 def parts_of(X: Any, y: Any, sample_weight: Any, runner: Runner) -> list[Any]:
     """Tasks that load a `Part` each. Rows are matched by position, as in memory, never by index."""
+    target = Target.of(y)
+    vectors = {"y": target.y, "sample_weight": 1.0 if sample_weight is None else sample_weight}
+    aligned = _aligned(X, {**vectors, **target.circumstances}, runner)
+    return [later(partial(_part, at, tuple(target.circumstances)), *each) for at, each in enumerate(aligned)]
+
+
+def _aligned(X: Any, vectors: Mapping[str, Any], runner: Runner) -> list[tuple[Any, ...]]:
+    """For each partition, the task of X and one for the same rows of each vector."""
     tasks, lengths = _partitions("X", X, 2)
     beside = []
-    vectors: dict[str, Any] = {"y": y, "sample_weight": 1.0 if sample_weight is None else sample_weight}
     for argument, given in vectors.items():
+        check = partial(_values, argument)
         if argument != "y" and isinstance(given, Real):
             beside.append([given] * len(tasks))
             continue
         if not is_dask(given):
-            given = numbers(argument, given, 1)
+            given = check(given)
             given = require_dask("dask.array").from_array(given, name=False)
         elif given.ndim == 2 and given.shape[1] == 1:
             given = given.iloc[:, 0] if hasattr(given, "iloc") else given[:, 0]
@@ -87,17 +98,24 @@ def parts_of(X: Any, y: Any, sample_weight: Any, runner: Runner) -> list[Any]:
             lengths, own_lengths = _known(tasks, lengths, runner), _known(own_tasks, own_lengths, runner)
             if sum(lengths) != sum(own_lengths):
                 raise ValueError(f"X has {sum(lengths)} rows but {argument} has {sum(own_lengths)}.")
-            arrays = [later(partial(numbers, argument, dimensions=1), task) for task in own_tasks]
+            arrays = [later(check, task) for task in own_tasks]
             own_tasks = lazy_rows(arrays, own_lengths, np.zeros(0)).rechunk((tuple(lengths),)).to_delayed()
         beside.append(list(own_tasks))
-    return [
-        later(partial(_part, number), *pieces)
-        for number, pieces in enumerate(zip(tasks, *beside, strict=True))
-    ]
+    return list(zip(tasks, *beside, strict=True))
 
 
-def by_partition(function: Callable[[Any], np.ndarray], X: Any, tail: tuple[int, ...] = ()) -> Any:
-    """A Dask array of the function's rows, each of shape `tail`. It is given arrays or pandas frames."""
+def _values(argument: str, given: Any) -> np.ndarray:
+    """As numbers, so that they can be cut anew. `_part` takes the exposure's logarithm."""
+    return FIELDS[argument][1](given) if argument in ("groups", "time") else numbers(argument, given, 1)
+
+
+def by_partition(
+    function: Callable[..., np.ndarray], X: Any, tail: tuple[int, ...] = (), **vectors: Any
+) -> Any:
+    """A Dask array of the function's rows, each of shape `tail`.
+
+    It is given an array or a pandas frame, and then the same rows of each of the `vectors` that is not None.
+    """
     tasks, lengths = _partitions("X", X, 2)
     if _shuffles(tasks):
         raise ValueError(
@@ -105,13 +123,14 @@ def by_partition(function: Callable[[Any], np.ndarray], X: Any, tail: tuple[int,
             f"groupby or set_index), which Dask orders anew each time. {_FIX_THE_ORDER}"
         )
     nothing = np.zeros((0, *tail))
+    aligned = _aligned(X, {name: each for name, each in vectors.items() if each is not None}, Runner())
     return lazy_rows(
-        [later(partial(_unless_empty, function, nothing), task) for task in tasks], lengths, nothing
+        [later(partial(_unless_empty, function, nothing), *each) for each in aligned], lengths, nothing
     )
 
 
-def _unless_empty(function: Callable[[Any], np.ndarray], nothing: np.ndarray, X: Any) -> np.ndarray:
-    return function(X) if X.shape[0] else nothing
+def _unless_empty(function: Callable[..., np.ndarray], nothing: np.ndarray, X: Any, *rest: Any) -> np.ndarray:
+    return function(X, *rest) if X.shape[0] else nothing
 
 
 def _partitions(argument: str, given: Any, dimensions: int) -> tuple[list[Any], list[Any]]:
@@ -145,7 +164,7 @@ def _length(piece: Any) -> int:
     return piece.shape[0]
 
 
-def _part(number: int, X: Any, y: Any, weights: Any) -> Part:
+def _part(number: int, arguments: tuple[str, ...], X: Any, y: Any, weights: Any, *rest: Any) -> Part:
     count = X.shape[0]
     try:
         refuse_masked("X", X)
@@ -156,7 +175,8 @@ def _part(number: int, X: Any, y: Any, weights: Any) -> Part:
                 raise ValueError(f"X has {count} rows but {argument} has {len(given)}; partition them alike.")
         if weights.min(initial=0) < 0:
             raise ValueError("sample_weight must not be negative.")
+        fields = row_fields(dict(zip(arguments, rest, strict=True)), count)
     except ValueError as error:
         raise ValueError(f"Partition {number} (counting from 0): {error}") from None
     X = columns_of(X) if is_frame(X) else X.tocsr() if is_sparse(X) else X
-    return Part(X, y, weights.astype(float, copy=False))
+    return Part(X, y, weights.astype(float, copy=False), fields)

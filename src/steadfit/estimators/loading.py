@@ -14,5 +14,7 @@ def load(path: str | os.PathLike[str]) -> SelfTuningRegressor:
     Loading runs no code from the file. A damaged file, or one from a newer release, raises ValueError.
     """
     model = load_model(path)
-    linear = isinstance(model, LinearModel)
-    return (steadfit.RobustRegressor if linear else steadfit.RobustKernelRegressor).from_model(model)
+    kind = steadfit.RobustRegressor if isinstance(model, LinearModel) else steadfit.RobustKernelRegressor
+    if unknown := model.parameters.keys() - kind().get_params().keys():
+        raise ValueError(f"{os.fspath(path)!r} is damaged: there is no parameter {min(unknown)!r}.")
+    return kind.from_model(model)

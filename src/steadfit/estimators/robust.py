@@ -27,6 +27,7 @@ class RobustRegressor(SelfTuningRegressor):
     penalty : "l2", "l1", "elastic_net", "lq", "entropy", or an object from `steadfit.penalties`
     alpha : "auto" or a number of at least 0
     link : "identity", "log", "logit", or a `steadfit.links.Custom`
+        The losses for counts, amounts and shares bring their own, and an exposure brings "log".
     reject : "auto", True or False
         Whether gross errors are left out of the fit. "auto" does so only for `loss="auto"`.
     sigma : number or None
@@ -40,6 +41,11 @@ class RobustRegressor(SelfTuningRegressor):
     terms : text or None
         Such as "log(area) + rooms*district + curve(age)". `.` is the rest of the columns, `-` removes a term
         and `^` is a power. The columns of an array are x1, x2, and so on. The text is never evaluated.
+    weights : "auto", "frequency", "precision" or "sampling"
+        What `sample_weight` says: how often a row occurred, how small its variance is, or how many others
+        it stands for. "auto" tells by whether the weights are whole numbers and by the residuals.
+    monotonic_cst : mapping, sequence or None
+        For a column's name or position, 1 if predictions may only rise along it, or −1 if only fall.
     tol : number
         The relative error in the objective at which the solver stops.
     max_iter : int
@@ -61,6 +67,8 @@ class RobustRegressor(SelfTuningRegressor):
         standardize: bool = True,
         missing: str = "fill",
         terms: str | None = None,
+        weights: str = "auto",
+        monotonic_cst: Any = None,
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         random_state: Any = 0,
@@ -76,6 +84,8 @@ class RobustRegressor(SelfTuningRegressor):
         self.standardize = standardize
         self.missing = missing
         self.terms = terms
+        self.weights = weights
+        self.monotonic_cst = monotonic_cst
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state

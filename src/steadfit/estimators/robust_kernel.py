@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from steadfit.estimators.self_tuning import SelfTuningRegressor
+from steadfit.links import Link
 from steadfit.losses import Loss
 from steadfit.model.kernel import KernelModel, KernelSettings, fit
 from steadfit.solvers.solve import MAX_ITER, TOL
@@ -27,6 +28,8 @@ class RobustKernelRegressor(SelfTuningRegressor):
     rank : "auto" or int
         The most centres. Fewer are kept if more would not change the fit.
     alpha : "auto" or a number of at least 0
+    link : "identity", "log" or "logit"
+        The losses for counts, amounts and shares bring their own, and an exposure brings "log".
     reject : "auto", True or False
         Whether gross errors are left out of the fit. "auto" does so only for `loss="auto"`.
     sigma : number or None
@@ -34,6 +37,11 @@ class RobustKernelRegressor(SelfTuningRegressor):
     missing : "fill" or "refuse"
         "fill" gives a missing number, or a repeated code such as −999, its expected value given the row's
         other predictors, and makes a missing category a level.
+    weights : "auto", "frequency", "precision" or "sampling"
+        What `sample_weight` says: how often a row occurred, how small its variance is, or how many others
+        it stands for. "auto" tells by whether the weights are whole numbers and by the residuals.
+    monotonic_cst : mapping, sequence or None
+        For a column's name or position, 1 if predictions may only rise along it, or −1 if only fall.
     tol : number
         The relative error in the objective at which the solver stops.
     max_iter : int
@@ -61,9 +69,12 @@ class RobustKernelRegressor(SelfTuningRegressor):
         coef0: float = 1.0,
         rank: str | int = "auto",
         alpha: str | float = "auto",
+        link: str | Link = "identity",
         reject: str | bool = "auto",
         sigma: float | None = None,
         missing: str = "fill",
+        weights: str = "auto",
+        monotonic_cst: Any = None,
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         random_state: Any = 0,
@@ -76,9 +87,12 @@ class RobustKernelRegressor(SelfTuningRegressor):
         self.coef0 = coef0
         self.rank = rank
         self.alpha = alpha
+        self.link = link
         self.reject = reject
         self.sigma = sigma
         self.missing = missing
+        self.weights = weights
+        self.monotonic_cst = monotonic_cst
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state

@@ -14,17 +14,18 @@ from steadfit.data.lazy import Part, parts_of
 
 class ScoredRegressor(RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of the predictions; of several levels, the one nearest the median. Dask data take one pass."""
-        if not is_dask(X):
-            return float(r2_score(y, self._scored(X), sample_weight=sample_weight))
-        runner = Runner()
-        parts = parts_of(self._scored(X)[:, None], y, sample_weight, runner)
-        weights, means, spreads, errors = np.transpose(runner.run([_sums] * len(parts), parts))
-        spread = spreads.sum() + weights @ (means - weighted_mean(means, weights)) ** 2
-        return float(1 - errors.sum() / spread) if spread else float(not errors.any())
+        """R² of the predictions. Dask data take one pass."""
+        return r_squared(self.predict(X), y, sample_weight)
 
-    def _scored(self, X: Any) -> Any:
-        return self.predict(X)
+
+def r_squared(predictions: Any, y: Any, sample_weight: Any) -> float:
+    if not is_dask(predictions):
+        return float(r2_score(y, predictions, sample_weight=sample_weight))
+    runner = Runner()
+    parts = parts_of(predictions[:, None], y, sample_weight, runner)
+    weights, means, spreads, errors = np.transpose(runner.run([_sums] * len(parts), parts))
+    spread = spreads.sum() + weights @ (means - weighted_mean(means, weights)) ** 2
+    return float(1 - errors.sum() / spread) if spread else float(not errors.any())
 
 
 def _sums(part: Part) -> tuple[Any, ...]:

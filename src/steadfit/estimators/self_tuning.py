@@ -9,16 +9,17 @@ from os import PathLike
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from steadfit.arrays import Floats, Mask
 from steadfit.data.checks import is_dask, targets_and_weights
+from steadfit.data.circumstances import Target
 from steadfit.data.frames import columns_of, is_frame
 from steadfit.data.lazy import by_partition
 from steadfit.estimators.checks import checked_X, checked_y, warn_unless_converged
 from steadfit.estimators.columns import ShownColumns
-from steadfit.estimators.scoring import ScoredRegressor
+from steadfit.estimators.scoring import r_squared
 from steadfit.inference.results import Noise
 from steadfit.inference.suspects import Suspects
 from steadfit.links import as_link
@@ -33,7 +34,7 @@ from steadfit.terms.encoding import Encoding
 from steadfit.terms.parser import Formula
 
 
-class SelfTuningRegressor(ScoredRegressor, BaseEstimator):
+class SelfTuningRegressor(RegressorMixin, BaseEstimator):
     """Everything but the fit itself is computed when it is first asked for."""
 
     def _fit_model(
@@ -57,8 +58,20 @@ class SelfTuningRegressor(ScoredRegressor, BaseEstimator):
             estimator.feature_names_in_ = np.array(model.given_columns, dtype=object)
         return estimator
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """X is an array, a sparse matrix, or a pandas, Polars or Dask frame with numbers, text or dates."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        exposure: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
+        """X is an array, a sparse matrix, or a pandas, Polars or Dask frame with numbers, text or dates.
+
+        The rest hold a value for each row. `exposure` multiplies the mean, as years insured do for claims.
+        Rows with the same label in `groups`, or near in `time`, may share part of their noise.
+        """
         # Checking X sets attributes, so that is done on a copy: a fit that fails must change nothing.
         parameters, y, trial = self.get_params(deep=False), checked_y(self, y), object.__new__(type(self))
         trial.__dict__ = dict(vars(self))
@@ -72,7 +85,11 @@ class SelfTuningRegressor(ScoredRegressor, BaseEstimator):
             X = checked_X(trial, X, reset=True)
         progress = partial(print, file=sys.stderr) if parameters["verbose"] else silently
         asked = {name: value for name, value in parameters.items() if name != "verbose"}
-        model = self._fit_model(X, y, sample_weight, progress, **asked)
+        given = {"exposure": exposure, "groups": groups, "time": time}
+        target = Target(y, {name: values for name, values in given.items() if values is not None})
+        model = self._fit_model(X, target, sample_weight, progress, exposed=exposure is not None, **asked)
+        if isinstance(name := getattr(exposure, "name", None), str) and not hasattr(exposure, "chunks"):
+            model.exposure = name
         model.parameters, model.given_columns = parameters, tuple(getattr(trial, "feature_names_in_", ()))
         trial._adopt(model)
         self.__dict__ = trial.__dict__
@@ -91,24 +108,31 @@ class SelfTuningRegressor(ScoredRegressor, BaseEstimator):
                 params[argument] = resolve(given)
         return super().set_params(**params)
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any, exposure: Any = None) -> Floats:
+        """Without an `exposure`, a model that was fitted with one predicts for an exposure of 1."""
         X = self._checked(X)
         if is_dask(X):
-            return by_partition(partial(_predict, self.model_.bare()), X, np.shape(self.alpha_))
-        return _predict(self.model_, X)
+            return by_partition(
+                partial(_predict, self.model_.bare()), X, np.shape(self.alpha_), exposure=exposure
+            )
+        return _predict(self.model_, X, exposure)
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
+    def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Floats:
         """A (low, high) row for each row of X, within which this share of sound new targets fall."""
         X = self._checked(X)
         if is_dask(X):
             check_number("level", level, 0.0, 1.0)
             available(self.model_.band)
-            return by_partition(partial(_predict_interval, self.model_.for_saving(), level), X, (2,))
-        return _predict_interval(self.model_, level, X)
+            return by_partition(
+                partial(_predict_interval, self.model_.for_saving(), level), X, (2,), exposure=exposure
+            )
+        return _predict_interval(self.model_, level, X, exposure)
 
-    def _scored(self, X: Any) -> Any:
-        predictions = self.predict(X)
-        return predictions[:, nearest_middle(self.loss_.levels)] if predictions.ndim == 2 else predictions
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+        """R² of the predictions; of several levels, the one nearest the median. Dask data take one pass."""
+        found = self.predict(X, exposure)
+        found = found[:, nearest_middle(self.loss_.levels)] if found.ndim == 2 else found
+        return r_squared(found, y, sample_weight)
 
     def summary(self, target: str = "y") -> str:
         """The fit in plain words."""
@@ -205,9 +229,9 @@ def _as_table(model: FittedModel, X: Any) -> Any:
     return dict(zip(given, columns.values(), strict=True)) if by_position else columns
 
 
-def _predict(model: FittedModel, X: Any) -> Floats:
-    return model.predict(model.matrix(_as_table(model, X)))
+def _predict(model: FittedModel, X: Any, exposure: Any = None) -> Floats:
+    return model.exposed(model.predict(model.matrix(_as_table(model, X))), exposure)
 
 
-def _predict_interval(model: FittedModel, level: float, X: Any) -> Floats:
-    return model.interval_for(_as_table(model, X), level)
+def _predict_interval(model: FittedModel, level: float, X: Any, exposure: Any = None) -> Floats:
+    return model.interval_for(_as_table(model, X), level, exposure)

@@ -1,6 +1,6 @@
 """Prediction intervals, calibrated on left-out residuals, and the shape of the noise that these show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,11 @@ from steadfit.inference.left_out import LeftOut
 from steadfit.inference.results import Noise, Shape, Unavailable
 from steadfit.inference.stiffness import spreads
 from steadfit.links import Link, Log, Logit
+from steadfit.losses import Loss
+from steadfit.losses.families import Family, families_under
+from steadfit.losses.laws import Law, best_law
 from steadfit.tuning.scale import Scale, fit_scale
+from steadfit.tuning.weighting import best_scale
 
 FEWEST_ROWS = 4
 FEWEST_FOR_SHAPE = 20
@@ -30,6 +34,13 @@ class Band:
     root: Floats | None
     floor: float = -np.inf
     ceiling: float = np.inf
+    standardised: bool = False
+    """Whether the fit weighted the rows by their spread, so that its own error does not grow with that."""
+    law: Law | None = None
+    """Of counts, amounts or shares, in place of the quantiles. |root·x|² is then the variance of X·coef."""
+
+    def admissible(self, limits: Floats) -> Floats:
+        return (limits.round() if self.law and self.law.whole else limits).clip(self.floor, self.ceiling)
 
     def quantile(self, share: float) -> float:
         """Beyond the most extreme residual, the tail goes on as Student's t would."""
@@ -43,12 +54,14 @@ class Band:
         return float(middle + (found - middle) * wanted / reached)
 
     def limits(self, inputs: Rows, expanded: Rows, link: Link, level: float) -> Floats:
-        fitted, slope = link.terms(expanded.design.matvec(self.coef))
-        used = [trend.column for trend in self.spread.trends if trend.column is not None]
-        cells = inputs.design.take_columns(np.array(used, dtype=np.intp)).to_array().T
-        stretch = self.spread.at(fitted, dict(zip(used, cells, strict=True)))
-        if self.root is not None:
-            doubt = spreads(expanded.design, self.root) * slope**2
+        fitted, slope = link.terms(expanded.linear(self.coef))
+        doubt = np.zeros(len(fitted)) if self.root is None else spreads(expanded.design, self.root) * slope**2
+        if self.law:
+            return self.admissible(self.law.limits(fitted, level, doubt))
+        stretch = self.spread.of(fitted, inputs.design)
+        if self.standardised:
+            stretch = np.sqrt(stretch**2 + doubt)
+        else:
             # Far from the data the fit is no surer for the nearest rows being quiet.
             quietness = np.maximum(1 - stretch**2, 0.0)
             stretch = np.sqrt(stretch**2 * (1 + doubt) + quietness * doubt**2 / (1 + doubt))
@@ -56,7 +69,9 @@ class Band:
         return (fitted[:, None] + stretch[:, None] * ends).clip(self.floor, self.ceiling)
 
 
-def calibrated(left_out: LeftOut, coef: Floats, link: Link, free: int) -> tuple[Band | Unavailable, Noise]:
+def calibrated(
+    left_out: LeftOut, coef: Floats, link: Link, loss: Loss, free: int
+) -> tuple[Band | Unavailable, Noise]:
     """`free` is 1 if the inputs begin with an intercept."""
     counts, count = left_out.counts, float(left_out.counts.sum())
     if count < FEWEST_ROWS - 1e-9:
@@ -65,11 +80,19 @@ def calibrated(left_out: LeftOut, coef: Floats, link: Link, free: int) -> tuple[
     exact = np.abs(left_out.errors).max() <= 1e-8 * typical_size(left_out.fitted, counts)
     columns = {} if left_out.columns is None else dict(enumerate(left_out.columns))
     sizes = np.abs(left_out.errors) * (not exact)
-    spread, factors = fit_scale(sizes, counts, left_out.fitted, columns, len(columns))
+    uneven = left_out.sizes is not None
+    spread, factors = (best_scale if uneven else fit_scale)(
+        sizes, counts, left_out.fitted, columns, len(columns)
+    )
     errors = left_out.errors / factors
     band = Band(
         coef, *_quantiles(errors, counts), count, spread, left_out.root, *_bounds(link, left_out.targets)
     )
+    if isinstance(loss, Family):
+        band = _with_law(band, left_out, link)
+    elif left_out.sizes is not None and band.root is not None:
+        unit = np.exp(weighted_mean(np.log(left_out.sizes / factors), counts))
+        band = replace(band, root=band.root / unit, standardised=True)
     if exact or count < FEWEST_FOR_SHAPE or not np.ptp(errors):
         return band, Noise("none" if exact else "unknown")
 
@@ -80,6 +103,17 @@ def calibrated(left_out: LeftOut, coef: Floats, link: Link, free: int) -> tuple[
     follows = tuple(None if trend.column is None else trend.column - free for trend in spread.trends)
     quiet, noisy = np.quantile(factors, (0.05, 0.95), weights=counts, method="inverted_cdf")
     return band, Noise(shape, skewness, kurtosis, follows, float(noisy / quiet))
+
+
+def _with_law(band: Band, left_out: LeftOut, link: Link) -> Band:
+    """The likeliest law under this link, which need not be that of the loss."""
+    y, counts, mean = left_out.targets, left_out.counts, left_out.fitted
+    laws = [best_law(family, y, mean, counts) for family in families_under(link)]
+    if band.root is not None and left_out.sizes is not None:
+        band = replace(
+            band, root=band.root * weighted_mean((left_out.errors / left_out.sizes) ** 2, counts) ** 0.5
+        )
+    return replace(band, law=max(laws, key=lambda law: law.log_likelihood))
 
 
 def _bounds(link: Link, targets: Floats) -> tuple[float, float]:

@@ -16,6 +16,7 @@ from steadfit.inference.separation import separation
 from steadfit.inference.stiffness import (
     FLAT,
     Stiffness,
+    as_squares,
     link_terms,
     refitted,
     rounded,
@@ -23,12 +24,12 @@ from steadfit.inference.stiffness import (
     without_abandoned,
 )
 from steadfit.linalg import damped_inverse_root
-from steadfit.links import Identity, Link
+from steadfit.links import Link
 from steadfit.losses import Loss, OneSidedHuber, Power, Squared
 from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Piecewise
 from steadfit.penalties import L2
-from steadfit.solvers.problem import Problem, linearised, residuals
+from steadfit.solvers.problem import Problem, residuals
 from steadfit.solvers.solve import solve
 
 SPARE_ROWS = 2
@@ -143,8 +144,7 @@ def _by_pearson(
         if separated.complete:
             return Unavailable("There are no standard errors: the columns separate the outcomes completely.")
         data = changed(data, separated.without)
-    data = data.transformed(partial(linearised, link=free.link, coef=coef, loss=free.loss))
-    squares = replace(free, data=data, loss=Squared(), link=Identity())
+    squares = as_squares(replace(free, data=data), coef)
     return uncertainty(squares, coef, restate, offset, Approach(False, False, False, approach.weights))
 
 

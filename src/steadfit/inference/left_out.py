@@ -8,13 +8,26 @@ import numpy as np
 
 from steadfit.arrays import TINY, Floats, Indices, Mask, weighted_mean
 from steadfit.data.base import Source
-from steadfit.data.rows import Rows
-from steadfit.inference.stiffness import Stiffness, link_terms, refitted, rounded, spreads, too_wide
+from steadfit.data.rows import Rows, changed
+from steadfit.inference.stiffness import (
+    Stiffness,
+    as_squares,
+    link_terms,
+    refitted,
+    rounded,
+    spreads,
+    too_wide,
+    without_abandoned,
+)
 from steadfit.losses import Loss
 from steadfit.losses.base import secant
+from steadfit.losses.families import Family
 from steadfit.solvers.problem import Problem
 from steadfit.solvers.solve import solve
 from steadfit.tuning.sample import Sample
+from steadfit.tuning.smoothers.folds import blocks_of
+from steadfit.tuning.smoothers.ridge import LONGEST_STEP
+from steadfit.tuning.weighting import Weighting, weighted
 
 SAMPLE_ROWS = 10_000
 SAMPLE_CELLS = 4_000_000
@@ -38,6 +51,8 @@ class LeftOut:
     """Each target less its left-out prediction, in the units of y."""
     rows: Rows | None
     """The same rows on the input columns, unless those are too many."""
+    sizes: Floats | None = None
+    """The size of noise that the fit assumed in each row, unless that is the same in all."""
 
     def charged(self, cost: float) -> "LeftOut":
         """Enlarged for tuning that saw every row, and so hid about `cost` rows' worth of variance."""
@@ -52,27 +67,41 @@ class Neighbourhood:
 
     problem: Problem
     coef: Floats
+    weighting: Weighting | None = None
+
+    @cached_property
+    def even(self) -> Problem:
+        """The problem on rows whose noise has one size."""
+        if isinstance(self.problem.loss, Family):
+            return as_squares(self.problem, self.coef)
+        return without_abandoned(weighted(self.problem, self.weighting), self.coef)
+
+    def sizes(self, rows: Rows) -> Floats | None:
+        """What `even` divides these rows by."""
+        if isinstance(family := self.problem.loss, Family):
+            return np.sqrt(np.maximum(family.variance(family.link.predict(rows.linear(self.coef))), 1e-100))
+        return self.weighting.sizes(rows) if self.weighting else None
 
     @cached_property
     def count(self) -> float:
-        return self.problem.data.weight
+        return self.even.data.weight
 
     @cached_property
     def smooth(self) -> Loss:
-        return rounded(self.problem, self.coef, self.count, min(len(self.coef), self.count / 3))
+        return rounded(self.even, self.coef, self.count, min(len(self.coef), self.count / 3))
 
     @cached_property
     def near(self) -> Floats:
-        return refitted(self.problem, self.smooth, self.coef, self.count)
+        return refitted(self.even, self.smooth, self.coef, self.count)
 
     @cached_property
     def stiffness(self) -> Stiffness:
-        return Stiffness.of(replace(self.problem, loss=self.smooth), self.near)
+        return Stiffness.of(replace(self.even, loss=self.smooth), self.near)
 
 
 def robustness_weights(around: Neighbourhood, errors: Floats, usual: Mask) -> Floats:
     """Each residual's weight in reweighted least squares, over the largest among zero and the usual ones."""
-    smooth = around.smooth if around.problem.loss.rough else around.problem.loss
+    smooth = around.smooth if around.problem.loss.rough else around.even.loss
     errors = np.append(errors, 0.0)
     with np.errstate(over="ignore", invalid="ignore"):
         _, slope, curvature = smooth.terms(errors)
@@ -86,9 +115,16 @@ def _weighted_sample(sound: Source, size: int) -> Rows:
 
 
 def by_curvature(
-    around: Neighbourhood, coef: Floats, sound: Source, expand: Callable[[Rows], Rows]
+    around: Neighbourhood,
+    coef: Floats,
+    sound: Source,
+    expand: Callable[[Rows], Rows],
+    precisions: bool = False,
 ) -> LeftOut:
-    """One Newton step for each row, exact for ridge regression. Identical rows are left out together."""
+    """One Newton step for each row, exact for ridge regression. Identical rows are left out together.
+
+    If the weights are `precisions`, each row counts once.
+    """
     width = max(len(coef), sound.shape[1])
     given = _weighted_sample(sound, min(SAMPLE_ROWS, max(2000, SAMPLE_CELLS // width)))
     # A kernel's inputs may be too many to make dense; its own columns then tell the rows apart.
@@ -97,8 +133,13 @@ def by_curvature(
     rows = expand(sample.rows) if plain else sample.rows
     link, stiffness = around.problem.link, around.stiffness
     own = np.bincount(places, given.weights) / sample.copies
-    errors, slope = link_terms(rows, link, coef)
-    near_errors = link_terms(rows, link, around.near)[0]
+    counts, unit = np.bincount(places).astype(float) if precisions else rows.weights, sample.weight_unit
+    sizes = around.sizes(rows.reweighted(own))
+    if around.weighting and not around.weighting.scale:  # The weights are in the sizes.
+        rows, own, unit = rows.reweighted(counts), np.ones(len(own)), 1.0
+    size = 1.0 if sizes is None else sizes
+    errors, slope = (each / size for each in link_terms(rows, link, coef))
+    near_errors = link_terms(rows, link, around.near)[0] / size
     pull = around.smooth.terms(near_errors)[1]
     spread = spreads(rows.design, stiffness.root) * slope**2
     rest = 1 - stiffness.factor * spread * own
@@ -107,39 +148,51 @@ def by_curvature(
     step = pull * spread * own
 
     variance = max(weighted_mean(near_errors**2, rows.weights), TINY)
-    relative = sample.weight_unit * weighted_mean(pull**2, rows.weights) / variance / stiffness.factor
+    relative = unit * weighted_mean(pull**2, rows.weights) / variance / stiffness.factor
     # With no more rows than columns, the root would give the rows away in a saved model.
     root = stiffness.root * relative**0.5 if around.problem.data.shape[0] > sound.shape[1] else None
-    scaled = (errors + step) / np.sqrt(1 + (0.0 if root is None else relative * spread))
+    residuals = (errors + step) * size
+    scaled = residuals / np.sqrt(1 + (0.0 if root is None else relative * spread))
     # The spread may follow the fitted value, so that must not echo the row's own target. Leaving the row out
     # removes the echo, except in the intercept and within groups of equal fitted values, where it makes one.
-    fitted = link.predict(rows.design.matvec(coef))
-    if len(np.unique((fitted / (np.abs(fitted).max() or 1.0)).astype(np.float32))) > len(fitted) / 2:
-        fitted = (
-            fitted - step + pull * own / (stiffness.factor * stiffness.count) * (around.problem.units[0] == 0)
-        )
+    fitted = link.predict(linear := rows.linear(coef))
+    if isinstance(around.problem.loss, Family):  # On the link's scale, so that it stays within y's range.
+        fitted = link.predict(linear - (step / np.maximum(slope, TINY)).clip(-LONGEST_STEP, LONGEST_STEP))
+        residuals = rows.y - fitted
+    elif len(np.unique((fitted / (np.abs(fitted).max() or 1.0)).astype(np.float32))) > len(fitted) / 2:
+        level = pull * own / (stiffness.factor * stiffness.count) * (around.problem.units[0] == 0)
+        fitted = fitted - step * size + level * (sizes is None)
     inputs = (sample.rows if known.all() else sample.rows.take(np.flatnonzero(known))) if plain else None
     columns = inputs.design.to_array().T if inputs else None
-    found = scaled[known], rows.weights[known], rows.y[known], fitted[known], columns, root
-    return LeftOut(*found, (errors + step)[known], inputs)
+    found = scaled[known], counts[known], rows.y[known], fitted[known], columns, root
+    return LeftOut(*found, residuals[known], inputs, None if sizes is None else sizes[known])
 
 
-def by_folds(around: Neighbourhood, coef: Floats, sound: Source, expand: Callable[[Rows], Rows]) -> LeftOut:
-    """Refits without a tenth of the rows at a time, for data too wide for a Hessian."""
+def by_folds(
+    around: Neighbourhood, coef: Floats, sound: Source, expand: Callable[[Rows], Rows], precisions: bool
+) -> LeftOut:
+    """Refits without a tenth of the rows at a time: for groups, times, or data too wide for a Hessian."""
     problem, solved = around.problem, around.coef
-    rows = expand(_weighted_sample(sound, FOLDS * ENOUGH_HELD_OUT))
-    folds, fitted = _folds(rows), np.full(len(rows.y), np.nan)
+    given = _weighted_sample(sound, FOLDS * ENOUGH_HELD_OUT)
+    rows, blocks = expand(given), blocks_of(given, FOLDS)
+    if blocks:  # Each block has its own noise, so all are left out in turn. The sample keeps that cheap.
+        problem = replace(problem, data=rows, strength=problem.strength * rows.weight / problem.data.weight)
+    fold_of = blocks or _folds
+    folds, fitted = fold_of(rows), np.full(len(rows.y), np.nan)
     for fold in np.unique(folds) if np.ptp(folds) else ():
-        rest = replace(problem, data=problem.data.transformed(partial(_without, fold)))
+        rest = replace(problem, data=changed(problem.data, partial(_without, fold_of, fold)))
         held = np.flatnonzero(folds == fold)
-        moved = solve(rest, solved, 1e-8).coef + coef - solved
-        fitted[held] = problem.link.predict(rows.design.take(held).matvec(moved))
-        if np.count_nonzero(~np.isnan(fitted)) > 0.8 * ENOUGH_HELD_OUT:
+        moved = solve(weighted(rest, around.weighting), solved, 1e-8).coef + coef - solved
+        fitted[held] = problem.link.predict(rows.take(held).linear(moved))
+        if not blocks and np.count_nonzero(~np.isnan(fitted)) > 0.8 * ENOUGH_HELD_OUT:
             break
     known = ~np.isnan(fitted)
-    counts = rows.weights[known] / rows.weights.mean()
+    counts = np.where(precisions, 1.0, rows.weights / rows.weights.mean())[known]
     residuals = (rows.y - fitted)[known]
-    return LeftOut(residuals, counts, rows.y[known], fitted[known], None, None, residuals, None)
+    inputs = given if blocks and not too_wide(sound) else None
+    columns = inputs.design.to_array().T if inputs else None
+    sizes = around.sizes(rows.take(np.flatnonzero(known)))
+    return LeftOut(residuals, counts, rows.y[known], fitted[known], columns, None, residuals, inputs, sizes)
 
 
 def _folds(rows: Rows) -> Indices:
@@ -149,5 +202,5 @@ def _folds(rows: Rows) -> Indices:
     return (np.floor(digits * 1e6) % FOLDS).astype(np.intp)
 
 
-def _without(fold: int, rows: Rows) -> Rows:
-    return rows.reweighted(rows.weights * (_folds(rows) != fold))
+def _without(fold_of: Callable[[Rows], Indices], fold: int, rows: Rows) -> Rows:
+    return rows.reweighted(rows.weights * (fold_of(rows) != fold))

@@ -30,6 +30,27 @@ class Counts:
 
 
 @dataclass(frozen=True)
+class Structure:
+    """How the rows were taken to relate to each other, and what that leaves in doubt."""
+
+    weights: Reading | None = None
+    """None if every weight is 1."""
+    by_scale: bool = False
+    """Whether the fit gave noisier rows less weight of its own accord."""
+    groups: int = 0
+    timed: bool = False
+    date: int | None = None
+    """The column of the matrix that was taken for the time, unasked."""
+    correlation: float = 0.0
+    """Of residuals, where it is clear: along `date`, within `identifier`, or else along the rows' order."""
+    identifier: str | None = None
+    separated: int = 0
+    """How many rows an unpenalised fit would match by sending coefficients to infinity."""
+    separating: tuple[int, ...] = ()
+    """The columns of the matrix that do most to separate them."""
+
+
+@dataclass(frozen=True)
 class Ranges:
     """The least and greatest value of each column among the sound rows."""
 

@@ -11,11 +11,11 @@ from steadfit.data.base import Design, Source, total
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows
 from steadfit.linalg import damped_inverse_root, independent_columns, inverse_root
-from steadfit.links import Link
+from steadfit.links import Identity, Link
 from steadfit.losses import Loss, Squared
 from steadfit.losses.base import secant
 from steadfit.losses.piecewise import Piecewise
-from steadfit.solvers.problem import Problem, link_residuals, residuals
+from steadfit.solvers.problem import Problem, linearised, link_residuals, residuals
 from steadfit.solvers.solve import solve
 
 MOST_COLUMNS = 2000
@@ -45,6 +45,12 @@ def link_terms(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -
     used = rows.weights > 0
     errors, slope = link_residuals(rows.y, np.where(used, rows.linear(coef), 0.0), link, loss)
     return np.where(used, errors, 0.0), slope * used
+
+
+def as_squares(problem: Problem, coef: Floats) -> Problem:
+    """A family's problem as the least squares on Pearson's residuals that it is near `coef`."""
+    data = problem.data.transformed(partial(linearised, link=problem.link, coef=coef, loss=problem.loss))
+    return replace(problem, data=data, loss=Squared(), link=Identity())
 
 
 def without_abandoned(problem: Problem, coef: Floats) -> Problem:

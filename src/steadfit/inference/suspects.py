@@ -130,7 +130,7 @@ class Inquiry:
         outcomes = np.empty_like(tried)
         for at, values in enumerate(tried):
             mended[column, each] = values
-            outcomes[at] = self.expect(Rows(DenseDesign(mended), y, np.ones(len(y))))
+            outcomes[at] = self.expect(rows.take(far).with_design(DenseDesign(mended)))
         misses = np.abs(outcomes - y)
         telling = np.ptp(outcomes, axis=0) > 2 * self.scale
         plausible = np.where(telling, tried[misses.argmin(axis=0), each], self.sound.means[column])

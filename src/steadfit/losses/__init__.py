@@ -1,6 +1,7 @@
 """The losses. Each one's name is its class in snake case."""
 
 from steadfit.losses.base import Loss
+from steadfit.losses.families import Bernoulli, Gamma, Poisson, Tweedie
 from steadfit.losses.piecewise import (
     Absolute,
     EpsilonInsensitive,
@@ -17,17 +18,21 @@ from steadfit.settings import resolve
 
 __all__ = [
     "Absolute",
+    "Bernoulli",
     "Bisquare",
     "EpsilonInsensitive",
     "Expectile",
+    "Gamma",
     "Huber",
     "Loss",
     "OneSidedHuber",
+    "Poisson",
     "Power",
     "Quantile",
     "Squared",
     "SquaredEpsilonInsensitive",
     "StudentT",
+    "Tweedie",
 ]
 
 LOSSES: tuple[type[Loss], ...] = tuple(globals()[name] for name in __all__ if name != "Loss")

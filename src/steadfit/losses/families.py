@@ -9,7 +9,7 @@ import numpy as np
 from steadfit.arrays import Floats, Mask
 from steadfit.links import Link, Log, Logit
 from steadfit.losses.base import Loss, Terms
-from steadfit.settings import check_number
+from steadfit.settings import DomainError, check_number
 
 # Exponents are capped here, so that the squares of a trial step's terms stay finite.
 LARGEST_EXPONENT = 300.0
@@ -45,10 +45,8 @@ class Family(Loss):
         """Raise for the first row with weight that lies outside the domain. Rows count from `first`."""
         wrong = np.flatnonzero(~self.admits(y) & (True if weights is None else weights > 0))
         if len(wrong):
-            raise ValueError(
-                f"loss={self.name!r} needs {name} to be {self.domain}, "
-                f"but row {first + wrong[0]} holds {y[wrong[0]]:g}."
-            )
+            complaint = f"loss={self.name!r} needs {name} to be {self.domain}, but it is {y[wrong[0]]:g}"
+            raise DomainError(complaint, first + int(wrong[0]))
 
     def terms(self, residuals: Floats) -> Terms:
         raise ValueError(f"{self!r} depends on y and its mean, not on their difference alone.")
@@ -170,6 +168,11 @@ class Bernoulli(Family):
 
     def admits(self, y: Floats) -> Mask:
         return (y >= 0) & (y <= 1)
+
+
+def families_under(link: Link) -> list[Family]:
+    """The one with the widest range first."""
+    return [family for family in (Poisson(), Tweedie(), Gamma(), Bernoulli()) if family.link == link]
 
 
 def _exp(exponents: Floats) -> Floats:

@@ -12,9 +12,9 @@ from steadfit.arrays import Floats, Indices
 from steadfit.data.rows import sample_indices
 from steadfit.inference.suspects import Suspect
 from steadfit.model.fills import Predict
+from steadfit.settings import DomainError
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.filling import FEW_ROWS, dense_columns, holes_in
-from steadfit.terms.formula import DomainError
 
 # How far beyond the sound rows' range a cell must lie to be tried, as a share of that range or of its log's.
 FAR = 0.25

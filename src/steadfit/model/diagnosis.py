@@ -7,19 +7,23 @@ from functools import cached_property, partial
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, changed
 from steadfit.inference.band import Band, calibrated
 from steadfit.inference.columns import Profile
 from steadfit.inference.covariance import Approach, uncertainty
 from steadfit.inference.left_out import LeftOut, Neighbourhood, by_curvature, by_folds, robustness_weights
-from steadfit.inference.results import Counts, Noise, Ranges, Unavailable, Uncertainty
-from steadfit.inference.stiffness import MOST_COLUMNS, spreads, too_wide, without_abandoned
+from steadfit.inference.results import Counts, Noise, Ranges, Structure, Unavailable, Uncertainty
+from steadfit.inference.stiffness import MOST_COLUMNS, link_terms, spreads, too_wide
 from steadfit.inference.suspects import Inquiry, Suspects
 from steadfit.links import Link
-from steadfit.losses import Squared
+from steadfit.losses import Loss, Squared
+from steadfit.model.estimate import Estimate
+from steadfit.model.structure import dated, structure_of, with_time
 from steadfit.model.training import Training
 from steadfit.solvers.problem import Problem
 from steadfit.solvers.reduction import is_flat
+from steadfit.terms.encoding import Encoding
+from steadfit.tuning.weighting import Weighting, weighted
 
 Expand = Callable[[Rows], Rows]
 
@@ -39,11 +43,23 @@ class Diagnosis:
     training: Training
     expand: Expand
     """From the input columns to the design that was solved."""
+    encoding: Encoding | None
+
+    @cached_property
+    def structure(self) -> Structure:
+        return structure_of(self.training, self.encoding)
+
+    def _problem(self, estimate: Estimate) -> Problem:
+        """With the time that was found, if any."""
+        date = self.structure.date
+        return (
+            estimate.problem if date is None else dated(estimate.problem, self.training.settings.free + date)
+        )
 
     @cached_property
     def _around(self) -> list[Neighbourhood]:
         return [
-            Neighbourhood(without_abandoned(found.problem, found.solution.coef), found.solution.coef)
+            Neighbourhood(found.problem, found.solution.coef, found.choice.weighting)
             for found in self.training.estimates
         ]
 
@@ -75,14 +91,23 @@ class Diagnosis:
         data = around.problem.data
         # Ten fits in the span of few rows cost far less than one Hessian of many columns.
         refit = too_wide(data) or (is_flat(data) and self.training.rows.shape[1] > max(500, data.shape[0]))
-        leave_out = by_folds if refit else by_curvature
-        left_out = leave_out(around, coef, self.training.sound_rows, self.expand)
+        sound, structure = self.training.sound_rows, self.structure
+        if structure.date is not None:
+            sound = changed(sound, partial(with_time, self.training.settings.free + structure.date))
+        leave_out = by_folds if refit or structure.groups or structure.timed else by_curvature
+        left_out = leave_out(around, coef, sound, self.expand, structure.weights == "precision")
         return left_out.charged(self.training.tuning_cost)
 
     @cached_property
     def _calibration(self) -> tuple[Band | Unavailable, Noise]:
         estimate = self.training.estimates[self.training.central]
-        return calibrated(self.left_out, estimate.coef, estimate.problem.link, self.training.origin.intercept)
+        return calibrated(
+            self.left_out,
+            estimate.coef,
+            estimate.problem.link,
+            estimate.problem.loss,
+            self.training.origin.intercept,
+        )
 
     @property
     def band(self) -> Band | Unavailable:
@@ -98,9 +123,12 @@ class Diagnosis:
         estimate = training.estimates[self.training.central]
         loss = estimate.problem.loss
         trusted = (training.settings.reject or loss.bounded) and loss.level_of_y is None
-        coef = estimate.coef if trusted else training.tuned.sound.rule.fit.coef
-        expect = partial(_fitted, self.expand, training.settings.link, coef)
         rule, targets = training.tuned.sound.rule, training.rows.sample(2000).y
+        expect = (
+            partial(_fitted, self.expand, training.settings.link, estimate.coef)
+            if trusted
+            else rule.fit.predict
+        )
         inquiry = Inquiry(expect, *self._profiles[:2], self.scale, rule, training.origin.y)
         return inquiry.conclude(training.visit(inquiry.examine), training.origin.x, targets)
 
@@ -111,13 +139,21 @@ class Diagnosis:
             return Unavailable(f"Standard errors are not computed for more than {MOST_COLUMNS:,} columns.")
         identity = np.eye(len(estimates[0].coef))
         matrix, offset = restate(identity), origin.y * identity[0]
+        weighting = estimates[0].choice.weighting
         approach = Approach(
             tuned=settings.loss is None or settings.loss.rule in ("auto", "cv"),
-            to_mean=settings.loss is None and origin.intercept,
+            to_mean=settings.loss is None and origin.intercept and not weighting,
             textbook=settings.loss == Squared() and settings.alpha == 0,
+            weights="frequency" if weighting else self.structure.weights or "frequency",
         )
         found = [
-            uncertainty(self._undoubted(each.problem), each.solution.coef, matrix, offset, approach)
+            uncertainty(
+                weighted(self._undoubted(self._problem(each)), weighting),
+                each.solution.coef,
+                matrix,
+                offset,
+                approach,
+            )
             for each in estimates
         ]
         levels = [each for each in found if isinstance(each, Uncertainty)]
@@ -144,11 +180,19 @@ class Diagnosis:
     def per_row(self) -> RowResults:
         training = self.training
         coefs = np.array([estimate.coef for estimate in training.estimates])
-        blocks = training.visit(partial(_row_results, self.expand, training.settings.link, coefs))
-        fitted, y, mask = map(np.concatenate, zip(*blocks, strict=True))
+        blocks = training.visit(
+            partial(
+                _row_results,
+                self.expand,
+                training.settings.link,
+                coefs,
+                training.estimates[0].choice.weighting,
+            )
+        )
+        fitted, y, mask, sizes = map(np.concatenate, zip(*blocks, strict=True))
         weights = np.column_stack(
             [
-                robustness_weights(around, y - at, mask)
+                robustness_weights(around, (y - at) / sizes, mask)
                 for around, at in zip(self._around, fitted.T, strict=True)
             ]
         )
@@ -165,8 +209,9 @@ class Diagnosis:
         if too_wide(around.problem.data):
             return Unavailable(f"Leverage is not computed for more than {MOST_COLUMNS:,} columns.")
         root = around.stiffness.root * around.stiffness.factor**0.5
+        problem, reject = around.problem, training.settings.reject
         function = partial(
-            _leverage, self.expand, training.settings.link, around.near, root, training.settings.reject
+            _leverage, self.expand, problem.link, problem.loss, around.weighting, around.near, root, reject
         )
         return np.concatenate(list(training.visit(function)))
 
@@ -185,20 +230,31 @@ def _within(low: Floats, high: Floats, rows: Rows) -> Rows:
 
 
 def _fitted(expand: Expand, link: Link, coef: Floats, rows: Rows) -> Floats:
-    return link.predict(expand(rows).design.matvec(coef))
+    return link.predict(expand(rows).linear(coef))
 
 
-def _row_results(expand: Expand, link: Link, coefs: Floats, rows: Rows, sound: Mask) -> tuple:
-    design = expand(rows).design
-    return np.column_stack([link.predict(design.matvec(coef)) for coef in coefs]), rows.y, sound
+def _row_results(
+    expand: Expand, link: Link, coefs: Floats, weighting: Weighting | None, rows: Rows, sound: Mask
+) -> tuple:
+    rows = expand(rows)
+    sizes = weighting.sizes(rows) if weighting else np.ones(len(sound))
+    return np.column_stack([link.predict(rows.linear(coef)) for coef in coefs]), rows.y, sound, sizes
 
 
 def _leverage(
-    expand: Expand, link: Link, coef: Floats, root: Floats, reject: bool, rows: Rows, sound: Mask
+    expand: Expand,
+    link: Link,
+    loss: Loss,
+    weighting: Weighting | None,
+    coef: Floats,
+    root: Floats,
+    reject: bool,
+    rows: Rows,
+    sound: Mask,
 ) -> Floats:
     """The diagonal of the hat matrix. A row that was set aside has the leverage it would have if let in."""
-    design = expand(rows).design
+    rows = weighting(expand(rows)) if weighting else expand(rows)
     with np.errstate(over="ignore", invalid="ignore"):
-        hat = rows.weights * spreads(design, root) * link.terms(design.matvec(coef))[1] ** 2
+        hat = rows.weights * spreads(rows.design, root) * link_terms(rows, link, coef, loss)[1] ** 2
     hat = np.where(rows.weights > 0, hat, 0.0)
     return np.where(sound | (not reject), np.minimum(hat, 1.0), 1 - 1 / (1 + hat))

@@ -13,6 +13,7 @@ from steadfit.inference.stiffness import link_terms
 from steadfit.linalg import damped_inverse_root
 from steadfit.links import Link
 from steadfit.losses import Loss, Squared
+from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.settings import Settings
 from steadfit.solvers.problem import SCALE_SAMPLE, Problem
@@ -20,6 +21,7 @@ from steadfit.solvers.solution import Solution, Status
 from steadfit.solvers.solve import solve
 from steadfit.tuning.selection import share_to_move
 from steadfit.tuning.tune import Choice, Sampled, Tuned, tune
+from steadfit.tuning.weighting import weighted
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,8 @@ class Estimate:
     """One solved problem. Coefficients are for the design's columns, the intercept first."""
 
     problem: Problem
-    """Its data are the rows that were fitted: gross errors that were set aside have no weight."""
+    """Its data are the rows that were fitted: gross errors that were set aside have no weight.
+    It was solved after `choice.weighting`, if there is one."""
     solution: Solution
     alpha: float
     choice: Choice
@@ -76,9 +79,11 @@ def _solved(data: Source, settings: Settings, choice: Choice, tuned: Tuned | Non
         weight = data.weight if alpha != 0 else 1.0
     strength = (choice.strength or 0.0) if alpha is None else alpha * weight
     problem = Problem(data, choice.loss, strength, units, settings.penalty, settings.link)
-    if tuned and tuned.sound.sums and settings.reject and settings.tunes_ridge and choice.loss == Squared():
+    problem = replace(problem, signs=settings.signs, inequalities=settings.inequalities)
+    plain = choice.loss == Squared() and problem.linear and not choice.weighting
+    if tuned and tuned.sound.sums and settings.reject and settings.tunes_ridge and plain:
         start = _ridge_of_all(tuned, strength * units**2)
-    solution = solve(problem, start, settings.tol, settings.max_iter)
+    solution = solve(weighted(problem, choice.weighting), start, settings.tol, settings.max_iter)
     if solution.converged and _has_collapsed(problem, solution.coef):
         solution = replace(solution, status=Status.COLLAPSED)
     return Estimate(problem, solution, strength / weight if alpha is None else alpha, choice)
@@ -88,7 +93,7 @@ def _has_collapsed(problem: Problem, coef: Floats) -> bool:
     """Whether the fit overflowed, or a link has gone flat under many rows that it all misses one way."""
     if not np.isfinite(coef).all():
         return True
-    if problem.linear:
+    if problem.linear or isinstance(problem.loss, Family):
         return False
     rows = problem.data.sample(SCALE_SAMPLE)
     errors, slope = link_terms(rows, problem.link, coef)
@@ -107,9 +112,9 @@ def _ridge_of_all(tuned: Tuned, strengths: Floats) -> Floats:
 def _aimed_at_mean(estimate: Estimate, data: Source, settings: Settings, tuned: Tuned) -> Estimate:
     """The default's estimate with its intercept moved, or squared loss's if its slopes are biased."""
     problem, choice, coef = estimate.problem, estimate.choice, estimate.solution.coef
-    if isinstance(problem.loss, Squared) or not choice.compared:
+    if isinstance(problem.loss, Squared | Family) or not choice.compared:
         return estimate
-    if (sums := tuned.sound.sums) and tuned.fallback:
+    if (sums := tuned.sound.sums) and tuned.fallback and not (problem.constrained or choice.weighting):
         # Hausman's test, which only all rows make sharp enough: the excess is about χ² on the columns.
         change = coef - _ridge_of_all(tuned, (tuned.fallback.strength or 0.0) * problem.units**2)
         excess = change @ sums.gram @ change - settings.free * (sums.gram[0] @ change) ** 2 / (
@@ -118,7 +123,7 @@ def _aimed_at_mean(estimate: Estimate, data: Source, settings: Settings, tuned: 
         if excess > (2 * len(coef) + 8) * tuned.variance:
             refused = tuple(replace(row, acceptable=isinstance(row.loss, Squared)) for row in choice.compared)
             return _solved(data, settings, replace(tuned.fallback, compared=refused), tuned)
-    if not settings.fit_intercept:
+    if not settings.fit_intercept or choice.weighting:
         return estimate
     distance, squared_t = choice.mean_residual or _mean_residual(problem, coef, tuned.variance)
     return replace(

@@ -9,12 +9,13 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.checks import LARGEST, matrix
+from steadfit.data.circumstances import row_fields
 from steadfit.data.rows import Rows
 from steadfit.inference.band import Band
 from steadfit.inference.columns import beyond_range
-from steadfit.inference.results import Counts, Noise, Ranges, Unavailable, Uncertainty
+from steadfit.inference.results import Counts, Noise, Ranges, Structure, Unavailable, Uncertainty
 from steadfit.inference.suspects import Suspects
-from steadfit.links import Link
+from steadfit.links import Link, Log
 from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
 from steadfit.model import fills
@@ -48,6 +49,7 @@ class Findings:
     uncertainty: Uncertainty | Unavailable | None
     """None for a model without coefficients to show."""
     excused: int = 0
+    structure: Structure = field(default_factory=Structure)
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,8 @@ class FittedModel:
     """What the fit was asked for, as the estimator's arguments."""
     given_columns: tuple[str, ...] = ()
     """The names of a frame's columns, those left out too, if new frames must have the same."""
+    exposure: str | None = None
+    """None if the fit had no exposure; otherwise the name of its column, if it had one."""
     findings: Findings | None = field(default=None, repr=False)
     training: Training | None = field(default=None, repr=False, compare=False)
     kept_rows: KeptRows | None = field(default=None, repr=False, compare=False)
@@ -90,6 +94,11 @@ class FittedModel:
     def predict(self, X: Any) -> Floats:
         """X is the matrix, here and below. `matrix` makes it from what the user gave."""
         raise NotImplementedError
+
+    def exposed(self, predictions: Floats, exposure: Any) -> Floats:
+        """From predictions for an exposure of 1."""
+        offset = self._exposure_field(exposure, len(predictions)).get("offset")
+        return predictions if offset is None else (predictions.T * np.exp(offset)).T
 
     def matrix(self, given: Any) -> Any:
         return self.encoding.matrix(given) if self.encoding else given
@@ -102,26 +111,27 @@ class FittedModel:
             if np.isfinite(limits).any():
                 self.encoding = self.encoding.limited(*limits)
 
-    def interval_for(self, given: Any, level: float) -> Floats:
+    def interval_for(self, given: Any, level: float, exposure: Any = None) -> Floats:
         """`predict_interval` from what the user gave, wider where more is filled than in the fitted rows."""
         encoding = self.encoding
         if not (encoding and encoding.filling):
-            return self.predict_interval(self.matrix(given), level)
+            return self.predict_interval(self.matrix(given), level, exposure)
         cells = encoding.cells(given)
-        limits = self.predict_interval(encoding.expanded(encoding.filled(cells)), level)
+        limits = self.predict_interval(encoding.expanded(encoding.filled(cells)), level, exposure)
         if (variances := fills.fill_variances(encoding, self.central, cells)).any():
             band, usual = available(self.band), float(self._usual_variances.sum())
-            limits = fills.widened(limits, variances, usual, level).clip(band.floor, band.ceiling)
+            squares = self.exposed(np.ones(len(limits)), exposure) ** 2
+            limits = band.admissible(fills.widened(limits, variances * squares, usual, level))
         return limits
 
     def expand(self, rows: Rows) -> Rows:
         """From centred input columns to the design that was solved."""
         return rows
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> Floats:
+    def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Floats:
         check_number("level", level, 0.0, 1.0)
         limits = partial(_limits, available(self.band), self.expand, self.link, level)
-        return np.concatenate(list(self._centred(X).map(limits))) + self.origin.y
+        return np.concatenate(list(self._centred(X, exposure).map(limits))) + self.origin.y
 
     def extrapolated(self, X: Any) -> Indices:
         """For each row, the column that lies furthest outside the sound training rows' range, or −1."""
@@ -160,6 +170,10 @@ class FittedModel:
     @property
     def noise(self) -> Noise:
         return (self.findings or self._diagnosis).noise
+
+    @property
+    def structure(self) -> Structure:
+        return self.findings.structure if self.findings else self._diagnosis.structure
 
     @property
     def ranges(self) -> Ranges:
@@ -215,7 +229,7 @@ class FittedModel:
     def for_saving(self) -> Self:
         """A copy of plain data, without training rows or per-row results."""
         found = self.scale, self.counts, self.noise, self.ranges, self.band, self.uncertainty, self.excused
-        return replace(self.bare(), findings=Findings(*found))
+        return replace(self.bare(), findings=Findings(*found, structure=self.structure))
 
     def __getstate__(self) -> dict[str, Any]:
         if self.training is None:
@@ -232,7 +246,7 @@ class FittedModel:
     def _diagnosis(self) -> Diagnosis:
         if self.training is None:
             raise AttributeError("Results for the training rows are not saved with a model; fit it again.")
-        return Diagnosis(self.training, self.bare().expand)
+        return Diagnosis(self.training, self.bare().expand, self.encoding)
 
     @property
     def _excused_rows(self) -> list[int]:
@@ -251,9 +265,14 @@ class FittedModel:
         levels = self.loss.levels if isinstance(self.loss, Levelled) else []
         return found.T[nearest_middle(levels)] if found.ndim == 2 else found
 
-    def _centred(self, X: Any) -> Rows:
-        X = matrix(X)
-        return self.origin.rows(X, np.zeros(X.shape[0]), np.ones(X.shape[0]))
+    def _centred(self, X: Any, exposure: Any = None) -> Rows:
+        count = (X := matrix(X)).shape[0]
+        return self.origin.rows(X, np.zeros(count), np.ones(count), **self._exposure_field(exposure, count))
+
+    def _exposure_field(self, exposure: Any, count: int) -> dict[str, Floats]:
+        if exposure is not None and not isinstance(self.link, Log):
+            raise ValueError("exposure needs a model with the log link; give the exposure to fit too.")
+        return {} if exposure is None else row_fields({"exposure": exposure}, count)
 
     def _uncrossed(self, predictions: Floats) -> Floats:
         if isinstance(self.loss, Levelled) and predictions.ndim == 2:
@@ -272,6 +291,7 @@ def shared_fields(training: Training) -> dict[str, Any]:
         "solution": replace(worst, duals=None),
         "compared": found[0].choice.compared,
         "origin": training.origin,
+        "exposure": None if training.rows.sample(1).offset is None else "",
         "training": training,
     }
 

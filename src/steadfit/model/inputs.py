@@ -1,7 +1,7 @@
 """From checked arrays to centred rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from steadfit.terms.blocks import Block
 from steadfit.terms.encoding import Encoding
 
 CENTRE_SAMPLE = 255
+SOME_ROWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,9 @@ class Origin:
         x = column_medians(X[used])
         return cls(x, float(np.sort(y[used])[middle]) if shift_y else 0.0, True)
 
-    def rows(self, X: Any, y: Floats, weights: Floats) -> Rows:
+    def rows(self, X: Any, y: Floats, weights: Floats, **fields: Any) -> Rows:
         if is_sparse(X):
-            return Rows(self._sparse_design(X), y - self.y, weights)
+            return Rows(self._sparse_design(X), y - self.y, weights, **fields)
         design = DenseDesign.of(X, self.x, self.intercept)
         # A column that varies only in its last digit is constant, not a feature to be scaled up.
         columns, residue = design.columns[int(self.intercept) :], 4 * ROUNDING * np.abs(self.x)
@@ -48,7 +49,7 @@ class Origin:
         ):
             if np.abs(columns[column]).max(initial=0.0) <= residue[column]:
                 columns[column] = 0.0
-        return Rows(design, y - self.y, weights)
+        return Rows(design, y - self.y, weights, **fields)
 
     def _sparse_design(self, X: Any) -> Design:
         from steadfit.data.sparse import SparseDesign
@@ -89,6 +90,16 @@ class Prepared:
     """The columns that share a penalty of their own. All others are plain numbers."""
     cells_at: Callable[[Indices], Any] | None = None
     """The input cells of some rows, given in order, where the matrix holds terms or fills instead."""
+    identifiers: Columns = field(default_factory=dict)
+    """The columns that were left out for naming rows, for the rows with weight."""
+
+    def some_cells(self) -> Any:
+        """The filled input cells of rows with weight from across the data."""
+        rows = self.rows.sample(SOME_ROWS)
+        if self.cells_at and self.encoding:
+            cells = self.encoding.filled(self.cells_at(sample_indices(self.rows.shape[0], SOME_ROWS)))
+            return cells[np.flatnonzero(rows.weights)] if len(rows.y) == cells.shape[0] else cells
+        return rows.design.to_array()[rows.weights > 0, int(self.origin.intercept) :] + self.origin.x
 
     @property
     def passes(self) -> int | None:

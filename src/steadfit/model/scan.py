@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Indices
-from steadfit.data.checks import is_sparse
+from steadfit.data.checks import are_whole, is_sparse
+from steadfit.data.circumstances import check_groups
 from steadfit.data.cluster import Runner, later
 from steadfit.data.kinds import Categories
 from steadfit.data.lazy import Part, parts_of
 from steadfit.data.partitioned import Partitioned, Partitions
 from steadfit.data.rows import Rows, sample_indices
 from steadfit.links import Identity
+from steadfit.losses.families import Family
 from steadfit.model.inputs import CENTRE_SAMPLE, Origin, Prepared
 from steadfit.model.settings import Settings
 from steadfit.solvers.problem import SCALE_SAMPLE
@@ -39,7 +41,11 @@ class Tally:
     weighted: list[int]
     """How many rows of each have a weight."""
     weight: float
+    whole_weights: bool
+    lowest_y: float
     highest_y: float
+    groups: frozenset[int]
+    """Two or more, unless there are fewer."""
     columns: int
     levels: Levels
     """The weight of each level in each column of text, until there are too many for a category."""
@@ -55,15 +61,20 @@ class Tally:
         arrays = [named[name] for name in named if name not in text] if named else [used.X]
         gaps = any((cells != cells).any() for cells in (X.data if is_sparse(X) else X for X in arrays))
         columns = len(part.X) if isinstance(part.X, dict) else part.X.shape[1]
-        weight, highest = float(used.weights.sum()), float(used.y.max(initial=-np.inf))
-        return cls([len(part)], [len(used)], weight, highest, columns, levels, gaps)
+        weights = float(used.weights.sum()), are_whole(used.weights)
+        ends = float(used.y.min(initial=np.inf)), float(used.y.max(initial=-np.inf))
+        groups = frozenset(np.unique(used.fields.get("group", ()))[:2].tolist())
+        return cls([len(part)], [len(used)], *weights, *ends, groups, columns, levels, gaps)
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
             self.lengths + other.lengths,
             self.weighted + other.weighted,
             self.weight + other.weight,
+            self.whole_weights and other.whole_weights,
+            min(self.lowest_y, other.lowest_y),
             max(self.highest_y, other.highest_y),
+            self.groups | other.groups,
             self.columns,
             {
                 name: _capped(self.levels.get(name, Counter()) + other.levels.get(name, Counter()))
@@ -125,11 +136,15 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
         counted = Partitions([later(Part.weighted, part) for part in parts], tally.weighted, runner)
     positions = _positions(count, tally.width + settings.fit_intercept, settings.seed)
     sample = Part.joined(counted.gather(positions, _taken))
+    family = settings.loss
+    if isinstance(family, Family) and not family.admits(np.array([tally.lowest_y, tally.highest_y])).all():
+        runner.run([partial(_check_target, family, first) for first in everything.firsts[:-1]], parts)
     settings.link.check_target(np.append(sample.y, tally.highest_y))
+    check_groups(np.array(list(tally.groups)) if tally.groups else None)
     encoding = data.encoding_for(sample, settings.formula, as_given)
     policy = None if as_given else settings.filling
     fill = policy is not None
-    weight_unit = 1.0 if as_given else min(tally.weight / count, 1.0)
+    weight_unit = 1.0 if as_given else settings.weight_unit(tally.weight / count, tally.whole_weights)
     try:
         cells = encoding.cells(sample.X, gaps=fill)
         encoding = encoding.trained(cells, sample.y, sample.weights, policy)
@@ -144,7 +159,7 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
     central = positions.searchsorted(sample_indices(count, CENTRE_SAMPLE))
     shift_y = isinstance(settings.link, Identity)
     origin = Origin.of(X[central], sample.y[central], np.ones(len(central)), settings.fit_intercept, shift_y)
-    held = origin.rows(X, sample.y, sample.weights / weight_unit)
+    held = origin.rows(X, sample.y, sample.weights / weight_unit, **sample.fields)
     if held.design.wide:
         raise ValueError("Sparse partitions with this many columns are not supported; pass one SciPy matrix.")
     read, weight = partial(_read, encoding, origin, weight_unit), tally.weight / weight_unit
@@ -182,6 +197,10 @@ def _check(encoding: Encoding, fill: bool, first: int, part: Part) -> None:
         encoding.expanded(encoding.filled(cells), first)
 
 
+def _check_target(family: Family, first: int, part: Part) -> None:
+    family.check_target(part.y, part.weights, first=first)
+
+
 def _gap_counts(encoding: Encoding, part: Part) -> Counter:
     assert encoding.filling
     return encoding.filling.counts(encoding.cells(part.X))
@@ -192,4 +211,4 @@ def _read(
 ) -> Rows:
     block = part.take(rows)
     X = encoding.matrix(block.X, first + getattr(rows, "start", 0))
-    return origin.rows(X, block.y, block.weights / weight_unit)
+    return origin.rows(X, block.y, block.weights / weight_unit, **block.fields)

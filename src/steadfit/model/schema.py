@@ -14,9 +14,19 @@ from typing import Any, Literal
 import numpy as np
 
 from steadfit.inference.band import Band
-from steadfit.inference.results import Counts, Noise, Ranges, Shape, Unavailable, Uncertainty
+from steadfit.inference.results import (
+    Counts,
+    Noise,
+    Ranges,
+    Reading,
+    Shape,
+    Structure,
+    Unavailable,
+    Uncertainty,
+)
 from steadfit.links import LINKS
-from steadfit.losses import LOSSES, Loss
+from steadfit.losses import LOSSES, Loss, laws
+from steadfit.losses.laws import Law
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.codecs import Arguments, Array, Many, Matrix, Maybe, Named, OneOf, Plain, Record, Sizes
 from steadfit.model.fitted import Findings, LinearModel
@@ -104,6 +114,13 @@ ENCODING = Record(
 )
 UNAVAILABLE = Record(Unavailable, reason=TEXT)
 TREND = Record(Trend, column=Maybe(Array(below="inputs")), knots=Array("knots"), logs=Array("knots"))
+LAW = Record(
+    Law,
+    loss=Named(LOSSES),
+    kind=Plain(laws.Kind),
+    whole=FLAG,
+    **dict.fromkeys(("dispersion", "log_likelihood", "end_step"), NUMBER),
+)
 BAND = Record(
     Band,
     coef=Array("design"),
@@ -114,6 +131,8 @@ BAND = Record(
     root=Maybe(Array("_ design")),
     floor=NUMBER,
     ceiling=NUMBER,
+    standardised=Maybe(FLAG, False),
+    law=Maybe(LAW),
 )
 UNCERTAINTY = Record(
     Uncertainty,
@@ -129,6 +148,18 @@ NOISE = Record(
     follows=Many(Maybe(Array(below="columns"))),
     spread_ratio=NUMBER,
 )
+STRUCTURE = Record(
+    Structure,
+    weights=Maybe(Plain(Reading)),
+    by_scale=FLAG,
+    groups=COUNT,
+    timed=FLAG,
+    date=Maybe(Array(below="columns")),
+    correlation=NUMBER,
+    identifier=Maybe(TEXT),
+    separated=COUNT,
+    separating=Many(Array(below="columns")),
+)
 FINDINGS = Record(
     Findings,
     scale=NUMBER,
@@ -138,6 +169,7 @@ FINDINGS = Record(
     band=OneOf(band=BAND, unavailable=UNAVAILABLE),
     uncertainty=Maybe(OneOf(uncertainty=UNCERTAINTY, unavailable=UNAVAILABLE)),
     excused=Maybe(COUNT, 0),
+    structure=Maybe(STRUCTURE, Structure()),
 )
 COMPARED = Record(Compared, loss=Named(LOSSES), beta=NUMBER, gain=NUMBER, error_ratio=NUMBER, acceptable=FLAG)
 SOLUTION = Record(Solution, coef=Array("design"), status=Plain(Status), iterations=COUNT, gap=NUMBER)
@@ -159,6 +191,7 @@ SHARED: dict[str, Any] = {
     "encoding": Maybe(ENCODING),
     "parameters": Arguments((*LOSSES, *PENALTIES, *LINKS)),
     "given_columns": TEXTS,
+    "exposure": Maybe(TEXT),
     "findings": FINDINGS,
 }
 

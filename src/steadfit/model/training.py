@@ -8,14 +8,17 @@ import numpy as np
 
 from steadfit.arrays import Mask
 from steadfit.data.base import Result, Source
+from steadfit.data.kinds import Columns
 from steadfit.data.rows import Rows
+from steadfit.links import Identity
 from steadfit.losses import Bisquare
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.estimate import Estimate, estimates
 from steadfit.model.inputs import Origin, Prepared
+from steadfit.model.monotone import constraints
 from steadfit.model.settings import Settings, silently
 from steadfit.tuning.rule import Rule
-from steadfit.tuning.smoothers.base import Fit
+from steadfit.tuning.smoothers.base import Expand, Fit
 from steadfit.tuning.tune import Sampled, Tuned, tune
 
 
@@ -28,17 +31,33 @@ class Training:
     estimates: list[Estimate]
     tuning: Callable[[], Tuned]
     """A fit that left nothing open looks for errors only if it is asked about them."""
+    identifiers: Columns
     tuning_cost: float = 0.0
     """How many rows' worth of variance was hidden from left-out residuals by tuning a kernel on them."""
 
     @classmethod
     def of(
-        cls, data: Prepared, fitted: Source, settings: Settings, sampled: Callable[[], Sampled] | None = None
+        cls,
+        data: Prepared,
+        fitted: Source,
+        settings: Settings,
+        sampled: Callable[[], Sampled] | None = None,
+        expand: Expand | None = None,
     ) -> "Training":
-        """`fitted` are the rows with weight, on the columns that are solved for."""
+        """`fitted` are the rows with weight, on the columns that are solved for.
+
+        Where those are not the input columns, `expand` leads to them. A model that passes it must also
+        apply `link` in its predictions.
+        """
+        if sampled and not expand and (settings.monotonic or not isinstance(settings.link, Identity)):
+            raise ValueError("This model takes neither a link nor monotonic_cst.")
+        signs, inequalities = constraints(data, settings.monotonic, expand)
+        settings = replace(settings, signs=signs, inequalities=inequalities)
         found, tuned = estimates(fitted, settings, sampled)
         tuning = partial(tune, fitted, replace(settings, progress=silently), [], sampled)
-        return cls(settings, data.origin, data.rows, found, (lambda: tuned) if tuned else tuning)
+        return cls(
+            settings, data.origin, data.rows, found, (lambda: tuned) if tuned else tuning, data.identifiers
+        )
 
     @cached_property
     def tuned(self) -> Tuned:

@@ -10,6 +10,7 @@ from steadfit.arrays import Floats, Mask
 from steadfit.inference.results import Unavailable
 from steadfit.losses import Loss, Squared
 from steadfit.losses.evidence import evidence_of
+from steadfit.losses.families import Family
 from steadfit.model.fitted import FittedModel
 from steadfit.report.points import Points, central_loss
 from steadfit.report.words import loss_title
@@ -67,7 +68,7 @@ def plot_noise(model: Any, *, ax: Axes | None = None) -> Axes:
         mean = np.average(residuals, weights=weights)
         gaussian = _density(Squared(), residuals - mean, weights, grid - mean)
         ax.plot(grid, gaussian, color=FAINT, linestyle="--", label="Gaussian")
-    if not loss.bounded:
+    if not (loss.bounded or isinstance(loss, Family)):
         density = _density(loss, residuals + rows.shift, weights, grid + rows.shift)
         ax.plot(grid, density, color=FIT, label=f"density of the {loss_title(loss).partition(' (')[0]} loss")
     return _finish(ax, "observed − fitted", "density")
@@ -82,7 +83,7 @@ def plot_losses(model: Any, *, ax: Axes | None = None) -> Axes:
             (Squared(), {"color": FAINT, "linestyle": "--"}),
             (central_loss(fitted.loss), {"color": FIT}),
         ):
-            cost = loss.value(grid)
+            cost = _deviance(loss, grid) if isinstance(loss, Family) else loss.value(grid)
             ax.plot(grid, cost / (cost.max() or 1.0), label=loss_title(loss), **style)  # type: ignore[arg-type]
         return _finish(ax, "observed − fitted", "cost, relative to the greatest shown")
     groups = {"chosen": SOUND, "tried": FAINT, "estimates the mean worse": SUSPECT}
@@ -101,6 +102,12 @@ def plot_losses(model: Any, *, ax: Axes | None = None) -> Axes:
 def _short(loss: Loss) -> str:
     """The title with its first parameter only, which is the one that differs among the losses tried."""
     return re.sub(r", .*\)", ")", loss_title(loss))
+
+
+def _deviance(family: Family, grid: Floats) -> Floats:
+    """Around a mean from which the grid just reaches the end of y's range."""
+    y, linear = 1 + 0.99 * grid / grid[-1], np.zeros(len(grid))
+    return family.deviance_terms(y * family.link.predict(linear), linear)[0]
 
 
 def _density(loss: Loss, residuals: Floats, weights: Floats, grid: Floats) -> Floats:

@@ -58,5 +58,5 @@ def _thin(model: FittedModel, coef: Floats, steps: tuple[int, int], rows: Rows, 
         return np.zeros((5, 0))
     rows, picker = rows.take(chosen), np.zeros(rows.shape[1])
     picker[int(model.origin.intercept)] = 1.0
-    fitted = model.link.predict(model.expand(rows).design.matvec(coef))
+    fitted = model.link.predict(model.expand(rows).linear(coef))
     return np.vstack([rows.design.matvec(picker), rows.y, fitted, rows.weights, sound[chosen]])

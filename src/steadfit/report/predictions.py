@@ -35,6 +35,8 @@ class Predictor:
     """Which of several files the table is, for a column of its own."""
     fill: bool = True
     """Whether missing cells are filled, if the model can do that."""
+    exposure: str | None = None
+    """The table's column that multiplies the predictions."""
 
     @property
     def encoding(self) -> Encoding:
@@ -52,6 +54,7 @@ class Predictor:
         return {
             **dict.fromkeys(self.kept, "category"),
             **{self.spelled[column.name]: column.kind for column in self.encoding.columns},
+            **dict.fromkeys([self.exposure] if self.exposure else [], "number"),
         }
 
     @property
@@ -93,8 +96,9 @@ class Predictor:
                 given, cells = {name: column[rows] for name, column in given.items()}, cells[rows]
             matrix = encoding.expanded(encoding.filled(cells))
             X = given if model.encoding and model.encoding.columns else cells
-            bounds = [model.interval_for(X, self.interval)] if self.interval else []
-            values[rows] = np.column_stack([model.predict(matrix), *bounds])
+            exposure = table.columns[self.exposure][rows] if self.exposure else None
+            bounds = [model.interval_for(X, self.interval, exposure)] if self.interval else []
+            values[rows] = np.column_stack([model.exposed(model.predict(matrix), exposure), *bounds])
             for kind, remarks_by_row in (
                 ("filled", _fills(encoding, given, cells)),
                 ("unseen category", _unseen(encoding, given)),
@@ -120,6 +124,8 @@ class Predictor:
             unusable = np.logical_or.reduce([is_missing(table.columns[name]) for name in names])
         reasons = reasons_for_gaps(table, names, unusable)
         refused = {row: reasons[table.lines[row]] for row in np.flatnonzero(unusable).tolist()}
+        for row in np.flatnonzero(~(table.columns[self.exposure] > 0)).tolist() if self.exposure else ():
+            refused.setdefault(row, f"the exposure {self.exposure!r} is missing or not above zero")
         factors = dict.fromkeys(factor for term in encoding.formula for factor in term if not factor.plain)
         filled = encoding.filled(cells) if factors else cells
         for factor in factors:

@@ -10,6 +10,7 @@ import numpy as np
 from steadfit.inference.results import Uncertainty
 from steadfit.model.fitted import FittedModel, LinearModel
 from steadfit.report.account import Account, Place
+from steadfit.report.structure import structure_facts
 from steadfit.report.suspects import subgroup_remark
 from steadfit.report.words import why_this_loss
 from steadfit.terms.columns import MISSING
@@ -47,6 +48,7 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
         "link": model.link.name,
         "scale": model.scale,
         "noise": asdict(noise) | {"follows": [None if at is None else names[at] for at in noise.follows]},
+        "structure": structure_facts(model),
         "converged": solution.converged,
         "solver": {"status": solution.status.value, "iterations": solution.iterations, "gap": solution.gap},
         "suspect_count": model.counts.suspects,

@@ -7,6 +7,7 @@ from steadfit.report.account import Account
 from steadfit.report.coefficients import coefficient_sections
 from steadfit.report.record import codes, filled_counts, kernel_facts
 from steadfit.report.section import Section
+from steadfit.report.structure import structure_sections
 from steadfit.report.suspects import suspects_section
 from steadfit.report.words import (
     counted,
@@ -35,6 +36,7 @@ def sections(model: FittedModel, account: Account, level: float, most: int) -> l
         if isinstance(model, LinearModel)
         else [_kernel(model)]
     )
+    found += structure_sections(model, account, level, 10 * most)
     found.append(suspects_section(model, account, most))
     return [*found, _skipped(account, most)] if account.skipped_count else found
 

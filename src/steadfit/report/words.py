@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from steadfit.losses import Loss
+from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.fitted import FittedModel
 
@@ -15,6 +16,7 @@ _TITLES = {
     "huber": "Huber",
     "one_sided_huber": "one-sided Huber",
     "student_t": "Student t",
+    **{name.lower(): name for name in ("Poisson", "Tweedie", "Bernoulli")},
 }
 _EFFECTS = {
     "squared": "ordinary least squares, the best loss for Gaussian noise",
@@ -27,6 +29,10 @@ _EFFECTS = {
     "expectile": "least squares that weighs errors above and below the fit unequally",
     "student_t": "the further a row lies out in the tails, the less it pulls",
     "bisquare": "rows more than {cutoff} from the fit have no pull at all",
+    "poisson": "for counts, whose variance grows as their mean",
+    "gamma": "for amounts, whose noise is a share of their mean",
+    "tweedie": "for counts or amounts whose variance grows as this power of their mean",
+    "bernoulli": "logistic regression, for 0/1 outcomes and shares",
 }
 _SHAPES = {
     "unknown": "There are too few rows to tell its shape.",
@@ -124,11 +130,11 @@ def why_this_loss(model: FittedModel) -> str:
             if abs(change) < 0.5
             else f"{abs(change):.0f}% {'more' if change > 0 else 'less'}"
         )
+        cost = "" if isinstance(model.loss, Family) else f", with {errors} squared error"
         return (
             f"It was chosen from {len(model.compared)} losses because it describes the errors on "
             f"left-out rows {'better than' if chosen.gain > 0 else 'about as well as'} squared loss does "
-            f"(log-likelihood {chosen.gain:+.1f}), "
-            f"with {errors} squared error."
+            f"(log-likelihood {chosen.gain:+.1f}){cost}."
         )
     if not others:
         scant = {"none": "too little noise", "unknown": "too few rows"}.get(model.noise.shape)

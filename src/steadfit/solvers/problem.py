@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices, typical_size
+from steadfit.arrays import Floats, Indices, typical_size, weighted_mean
 from steadfit.data.base import Source, total
 from steadfit.data.rows import Rows
 from steadfit.links import Identity, Link
@@ -155,6 +155,19 @@ def linearised(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -
     linear = products if rows.offset is None else products + rows.offset
     errors, slope = link_residuals(rows.y, linear, link, loss)
     return replace(rows, design=rows.design.scaled(slope), y=errors + slope * products, offset=None)
+
+
+def constant_fit(rows: Rows, free: int, link: Link, loss: Loss | None) -> Floats:
+    """A start with only an intercept, if `free` says that there is one."""
+    coef = np.zeros(rows.shape[1])
+    if not (free and rows.weights.any()) or isinstance(link, Identity):
+        return coef
+    y, offset = family_inputs(rows, coef)
+    if isinstance(loss, Family):
+        coef[0] = loss.start(y, rows.weights, offset)
+    else:
+        coef[0] = link.nearest_linear(weighted_mean(y, rows.weights)) - weighted_mean(offset, rows.weights)
+    return coef
 
 
 def _summed_loss(loss: Loss, link: Link, coef: Floats, rows: Rows) -> tuple[float]:

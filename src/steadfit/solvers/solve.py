@@ -17,7 +17,7 @@ from steadfit.solvers.constraints import is_feasible
 from steadfit.solvers.corners import exactly, is_wide
 from steadfit.solvers.dependence import on_independent_columns
 from steadfit.solvers.newton import newton
-from steadfit.solvers.problem import SCALE_SAMPLE, Problem, family_inputs, without_offset
+from steadfit.solvers.problem import SCALE_SAMPLE, Problem, constant_fit, without_offset
 from steadfit.solvers.reduction import in_row_space, merged_repeats, on_working_set
 from steadfit.solvers.solution import Solution, Status
 from steadfit.solvers.successive import successive
@@ -190,8 +190,4 @@ def _newton_for_family(
 
 
 def _constant_fit(problem: Problem, family: Family) -> Floats:
-    coef, rows = np.zeros(len(problem.units)), problem.data.sample(SCALE_SAMPLE)
-    if problem.units[0] == 0 and rows.weights.any():
-        y, offset = family_inputs(rows, coef)
-        coef[0] = family.start(y, rows.weights, offset)
-    return coef
+    return constant_fit(problem.data.sample(SCALE_SAMPLE), int(problem.units[0] == 0), family.link, family)

@@ -7,16 +7,10 @@ import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.data.checks import LARGEST
+from steadfit.settings import DomainError
 from steadfit.terms.spline import Spline
 
 _FUNCTIONS: dict[str, np.ufunc] = {"log": np.log, "sqrt": np.sqrt}
-
-
-class DomainError(ValueError):
-    """Its arguments are what is wrong, and the row, so that a caller can name the row's line instead."""
-
-    def __str__(self) -> str:
-        return f"{self.args[0]} in row {self.args[1]} (counting from 0)."
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from steadfit.arrays import Indices
 from steadfit.data.checks import numbers
+from steadfit.data.circumstances import row_fields
 from steadfit.data.kinds import is_missing
 from steadfit.data.lazy import Part
 from steadfit.data.rows import sample_indices
@@ -21,6 +22,7 @@ from steadfit.terms.encoding import Encoding
 from steadfit.terms.identifiers import NUMBERS_THE_ROWS, named_like_identifier, number_identifies
 from steadfit.training_set.roles import Roles
 from steadfit.training_set.training import (
+    circumstances_of,
     reasons_for_gaps,
     refuse_negative_weights,
     stray_notes,
@@ -134,7 +136,9 @@ class Loader:
         )
 
     def _part_of(self, table: Table, complete: np.ndarray) -> Part:
-        columns = (table if complete.all() else table.take(complete)).columns
+        table = table if complete.all() else table.take(complete)
+        with blaming(self.label):
+            columns, fields = table.columns, row_fields(circumstances_of(table, self.roles), len(table))
         y = numbers(self.roles.target, columns[self.roles.target], 1)
         weights = columns[self.roles.weights] if self.roles.weights else np.ones(len(y))
-        return Part({name: columns[name] for name in self.encoding.inputs}, y, weights)
+        return Part({name: columns[name] for name in self.encoding.inputs}, y, weights, fields)

@@ -1,14 +1,16 @@
 """Which column is the target, which hold weights, and which may predict."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from steadfit.data.kinds import suggestion
 from steadfit.tables.formats import tidy
 from steadfit.tables.table import Kinds
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.parser import Formula
+
+OPTIONS = {"exposure": "--exposure", "groups": "--group", "time": "--time"}
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,16 @@ class Roles:
     fill: bool = True
     """Whether a row with a missing predictor is used, or skipped."""
     formula: Formula | None = None
+    circumstances: dict[str, str] = field(default_factory=dict)
+    """The column for each of the arguments in `OPTIONS` that has one."""
 
     @property
     def names(self) -> list[str]:
-        return [*self.predictors, self.target, *([self.weights] if self.weights else [])]
+        return list(dict.fromkeys([*self.predictors, *self.outcome, *self.circumstances.values()]))
 
     @property
     def outcome(self) -> list[str]:
-        return self.names[len(self.predictors) :]
+        return [self.target, *([self.weights] if self.weights else [])]
 
     def needed(self, encoding: Encoding) -> list[str]:
         """The columns in which a gap costs the row."""
@@ -45,8 +49,10 @@ class Roles:
 
     @property
     def kinds(self) -> Kinds:
-        numbers: Kinds = dict.fromkeys(self.outcome, "number")
-        return {**dict.fromkeys(self.categorical, "category"), **numbers}
+        exposure, group = (self.circumstances.get(argument) for argument in ("exposure", "groups"))
+        numbers: Kinds = dict.fromkeys(filter(None, [*self.outcome, exposure]), "number")
+        labels = [*self.categorical, *([group] if group and group not in self.predictors else [])]
+        return {**dict.fromkeys(labels, "category"), **numbers}
 
 
 def assign_roles(
@@ -58,10 +64,13 @@ def assign_roles(
     weights: str | None = None,
     categorical: Sequence[str] = (),
     index: Sequence[str] = (),
+    circumstances: Mapping[str, str] | None = None,
+    in_terms: Collection[str] = (),
 ) -> Roles:
     """Columns are given by name or by number from 1; lists may be separated by commas.
 
     `index` are the columns that the file itself calls row labels. They get no role unless they are named.
+    Those of `circumstances` predict only if they are also named as predictors, or are `in_terms`.
     """
     if len(names) < 2:
         raise ValueError(
@@ -70,34 +79,38 @@ def assign_roles(
         )
     ignored = find_columns(ignore, names, "--ignore")
     weight = None if weights is None else find_column(weights, names, "--weights")
+    beside = {key: find_column(name, names, OPTIONS[key]) for key, name in (circumstances or {}).items()}
     if target is not None:
         target = find_column(target, names, "--target")
     else:
-        taken = {*ignored, *index, weight}
+        taken = {*ignored, *index, weight, *beside.values()}
         free = (name for name in (default_target, *reversed(names)) if name not in taken)
         target = next(free, default_target)
     chosen, labels = (
         find_columns(features, names, "--features"),
         find_columns(categorical, names, "--categorical"),
     )
-    for option, named in (
+    lists: list[tuple[str, Sequence[str | None]]] = [
         ("--features", chosen),
         ("--ignore", ignored),
         ("--categorical", labels),
         ("--weights", [weight]),
-    ):
+        *((OPTIONS[key], [name]) for key, name in beside.items()),
+    ]
+    for option, named in lists:
         if target in named:
             raise ValueError(
                 f"{target!r} is the target, so it cannot be in {option}. Choose another with --target."
             )
-    unused = {target, *ignored, *([] if chosen else {weight, *index} - set(labels))}
+    apart = {weight, *index, *(name for name in beside.values() if name not in in_terms)}
+    unused = {target, *ignored, *([] if chosen else apart - set(labels))}
     predictors = tuple(name for name in chosen or names if name not in unused)
     if weight in predictors:
         raise ValueError(f"{weight!r} holds the weights, so it cannot be in --features.")
     if not predictors:
         hint = f" To use the index, give --features {index[0]!r}." if index else ""
         raise ValueError(f"No column is left to predict from.{hint}")
-    return Roles(target, predictors, weight, tuple(labels), bool(chosen))
+    return Roles(target, predictors, weight, tuple(labels), bool(chosen), circumstances=beside)
 
 
 def same_names(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:

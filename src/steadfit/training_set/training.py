@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
+from steadfit.data.circumstances import FIELDS
 from steadfit.data.kinds import is_missing
+from steadfit.settings import DomainError
 from steadfit.tables.meanings import STRAY_SHARE
 from steadfit.tables.spellings import unify_spellings
 from steadfit.tables.table import Table, line_ranges
 from steadfit.terms.encoding import Encoding
-from steadfit.training_set.roles import Roles
+from steadfit.training_set.roles import OPTIONS, Roles
 
 _TOTAL = re.compile(r"(grand |sub)?totals?|totale?|sum|summe|gesamt|mean", re.I)
 
@@ -65,6 +67,19 @@ def training_data(table: Table, roles: Roles) -> TrainingData:
     table = replace(table, notes=[*table.notes, *stray_notes(table, encoding.inputs)])
     weights = table.columns[roles.weights] if roles.weights else None
     return TrainingData(table, encoding, table.columns[roles.target], weights, skipped)
+
+
+def circumstances_of(table: Table, roles: Roles) -> dict[str, np.ndarray]:
+    """The checked columns for the arguments `exposure`, `groups` and `time`."""
+    for argument, name in roles.circumstances.items():
+        try:
+            FIELDS[argument][1](table.columns[name])
+        except DomainError as error:
+            complaint = error.args[0].removeprefix(argument).rstrip(",")
+            raise ValueError(
+                f"Line {table.lines[error.args[1]]}: {OPTIONS[argument]} {name!r}{complaint}."
+            ) from None
+    return {argument: table.columns[name] for argument, name in roles.circumstances.items()}
 
 
 def stray_notes(table: Table, names: list[str]) -> list[str]:

@@ -80,3 +80,20 @@ OVERSTATEMENT = 1.3
 """Left-out residuals overlap, so their log-likelihood overstates the case by about this factor."""
 SLACK = 3.0
 """A loss may add this many noise variances to the summed left-out squared error, which is within chance."""
+
+# ---- Noise that varies
+
+FAMILY_HEAD_START = {"squared": 0.0, "poisson": 1.5, "gamma": 1.5, "tweedie": 0.0, "bernoulli": 1.5}
+"""Nats by which a family with nothing to choose leads. Where the mean hardly varies, any will do."""
+OUTSIDE_SHARE = 0.1
+"""With more of y than this outside a family's range, y is no count, amount or share with a few errors."""
+LEAST_MISS = {"outcomes": 1.5, "counts": 3.0}
+"""Smaller misses, measured from the median residual, are what whole numbers do."""
+SCALE_EVIDENCE, SCALE_SHARE = 4.0, 0.02
+"""Nats by which a scale must beat one size, in all and for each row. Less gains under 15% in variance."""
+FEW_FOR_SCALE = 60
+"""On fewer rows, a plain fit's own error hides the quiet rows, so a faint sign of a scale is followed up."""
+SCALE_ROUNDS = 6
+"""Each round uncovers about another decade of quiet rows. Most scales settle in two."""
+WIDEST_RATIO = 1e4
+"""Of the noisiest row's size to the quietest one's."""

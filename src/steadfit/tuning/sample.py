@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices, typical_sd
+from steadfit.arrays import Floats, Indices, row_hashes, typical_sd
 from steadfit.data.base import Source
+from steadfit.data.checks import are_whole
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows
 from steadfit.tuning.constants import LARGEST_SHARE, ROWS_PER_COLUMN, SAMPLE_ROWS
@@ -21,7 +22,7 @@ class Sample:
     """Distinct rows. `rows.weights` sum to the number of observations, `copies.sum()`.
 
     A repeated row is one observation, left out whole, unless X is discrete or also occurs with another y:
-    then the copies are independent observations that happen to agree.
+    then the copies are independent observations that happen to agree. Only whole weights count as copies.
     """
 
     rows: Rows
@@ -45,9 +46,10 @@ class Sample:
         places = np.empty_like(order)
         places[order] = distinct.cumsum() - 1
         weights, shared = np.bincount(places, rows.weights), shared[distinct]
+        repeats = are_whole(rows.weights)
         if weights.min() < weights.max():
-            weights = np.minimum(weights, _weight_cap(weights, shared))
-        copies = np.where(shared, np.maximum(weights, 1.0), 1.0)
+            weights = np.minimum(weights, _weight_cap(weights, shared & repeats))
+        copies = np.where(shared, np.maximum(weights if repeats else np.bincount(places), 1.0), 1.0)
         unit = float(weights.sum() / copies.sum())
         return cls(rows.take(order[distinct]).reweighted(weights / unit), copies, unit), places
 
@@ -87,16 +89,20 @@ def draw_sample(data: Source, size: int, seed: int, dense: bool = True) -> tuple
 
 def _patterns(rows: Rows) -> tuple[Indices, bool]:
     """Each row's rank among the distinct rows of X, and whether every column repeats its values."""
+    circumstances = [field for field in rows.fields[2:] if field is not None]
     if not isinstance(rows.design, DenseDesign):
         # One projection tells sparse rows apart without making them dense.
         sizes = np.sqrt(rows.design.squares(rows.weights))
         keys = rows.design.matvec(
             np.random.default_rng(0).normal(size=len(sizes)) / np.where(sizes, sizes, 1)
         )
-        return np.unique(keys, return_inverse=True)[1], False
+        return np.unique(row_hashes([keys, *circumstances]) if circumstances else keys, return_inverse=True)[
+            1
+        ], False
     columns = rows.design.columns
-    order = np.lexsort(columns[::-1])
-    ordered = columns.take(order, axis=1)
+    keys = np.vstack([columns, *circumstances]) if circumstances else columns
+    order = np.lexsort(keys[::-1])
+    ordered = keys.take(order, axis=1)
     ranks = np.zeros_like(order)
     ranks[order[1:]] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0).cumsum()
     patterns = ranks.max() + 1

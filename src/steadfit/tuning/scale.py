@@ -7,6 +7,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from steadfit.arrays import Floats, Indices, weighted_mean
+from steadfit.data.base import Design
 
 KNOTS = 17
 DEGREE = 4
@@ -39,6 +40,11 @@ class Scale:
                 fitted if trend.column is None else cells[trend.column], trend.knots, trend.logs
             )
         return np.exp(logs.clip(-self.largest_log, self.largest_log))
+
+    def of(self, fitted: Floats, inputs: Design) -> Floats:
+        used = [trend.column for trend in self.trends if trend.column is not None]
+        cells = inputs.take_columns(np.array(used, dtype=np.intp)).to_array().T
+        return self.at(fitted, dict(zip(used, cells, strict=True)))
 
 
 def fit_scale(

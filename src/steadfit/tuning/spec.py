@@ -9,7 +9,8 @@ from steadfit.arrays import Floats
 from steadfit.data.base import Source, total
 from steadfit.data.rows import Rows
 from steadfit.links import Identity, Link
-from steadfit.losses import Loss
+from steadfit.losses import Loss, Squared
+from steadfit.losses.families import Family
 from steadfit.penalties import L2, Penalty
 from steadfit.terms.blocks import Block
 
@@ -29,6 +30,8 @@ class Spec:
     seed: int
     progress: Callable[[str], None]
     blocks: tuple[Block, ...] = ()
+    weights: str = "auto"
+    """How the weights are to be read."""
 
     @property
     def free(self) -> int:
@@ -40,7 +43,18 @@ class Spec:
         """Whether anything is left open, be it only the start of a problem that is not convex."""
         loss = self.loss
         stated = loss is not None and not loss.rule and self.alpha is not None and not self.reject
-        return not (stated and loss is not None and loss.convex and isinstance(self.link, Identity))
+        stated = stated and not self.divides_by_precision
+        convex = isinstance(loss, Family) or (
+            loss is not None and loss.convex and isinstance(self.link, Identity)
+        )
+        return not (stated and convex)
+
+    @property
+    def divides_by_precision(self) -> bool:
+        """Whether a named loss is applied to residual·√weight. For squared loss that changes nothing."""
+        loss = self.loss
+        robust = loss is not None and loss.convex and not isinstance(loss, Squared)
+        return self.weights == "precision" and robust and isinstance(self.link, Identity)
 
     @property
     def tunes_ridge(self) -> bool:

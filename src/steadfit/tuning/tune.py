@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,14 @@ import numpy as np
 from steadfit import rules
 from steadfit.arrays import Floats, Indices
 from steadfit.data.base import Source
+from steadfit.data.checks import are_whole
 from steadfit.data.rows import Rows
+from steadfit.links import Identity
 from steadfit.losses import Bisquare, Loss, Squared, StudentT
 from steadfit.solvers.corners import is_wide
 from steadfit.tuning.all_rows import Sound, sound_of_all, sound_of_sample
 from steadfit.tuning.cells import Cells
+from steadfit.tuning.families import pilot_family, select_family, with_steps
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.named import cross_validated, mm_start, penalty_strength, staying_errors, with_parameter
 from steadfit.tuning.outliers import Outliers, find_outliers, trusted_cells
@@ -21,9 +25,11 @@ from steadfit.tuning.sample import draw_sample, sample_size
 from steadfit.tuning.scale import related_columns
 from steadfit.tuning.selection import Compared, is_skewed, select_loss
 from steadfit.tuning.smoothers.base import Smoother, unchanged
+from steadfit.tuning.smoothers.folds import HeldOut
 from steadfit.tuning.smoothers.ridge import RidgeSmoother
 from steadfit.tuning.smoothers.trials import Trials
 from steadfit.tuning.spec import Spec
+from steadfit.tuning.weighting import Weighted, Weighting, by_precision, excused
 
 # Sparse data with no more cells than this, zeros included, are tuned like dense data whatever their width.
 FEW_CELLS = 2**20
@@ -49,6 +55,8 @@ class Choice:
     """The noise's scale from which a rule set the loss's parameter."""
     skewed: bool = False
     mean_residual: tuple[float, float] | None = None
+    weighting: Weighting | None = None
+    """The loss and the strength are for the rows after this."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +82,7 @@ def tune(
     spec.progress("Looking for gross errors")
     smoother, margins, places = sampled() if sampled else smoother_for(data, spec)
     with np.errstate(over="ignore", invalid="ignore"):
-        outliers = find_outliers(smoother, margins)
+        outliers = excused(find_outliers(smoother, margins), margins)
     if isinstance(data, Rows) and places is not None:
         sound = sound_of_sample(data, places, outliers, spec)
     else:
@@ -86,15 +94,32 @@ def tune(
         return tuned
 
     spec.progress("Choosing the loss and the penalty")
-    trials = smoother.trials(outliers.keep, sound.units)
-    weight = sound.weight if spec.reject else data.weight
-    choices = tuple(choose(loss, trials, outliers, margins, spec, weight, sound.weight) for loss in losses)
+    weight, linear = sound.weight if spec.reject else data.weight, isinstance(spec.link, Identity)
+    chosen = partial(
+        choose, outliers=outliers, margins=margins, spec=spec, weight=weight, sound_weight=sound.weight
+    )
+    compared: tuple[Compared, ...] = ()
+    family, weighted = None, None
+    if linear:
+        weighted = weighted_for(smoother, outliers, margins, sound, spec)
+    else:
+        with np.errstate(over="ignore", invalid="ignore"):
+            pilot = smoother.under(spec.link, pilot_family(spec.link, margins))
+            family, compared = select_family(pilot, outliers, sound.data, spec)
+            smoother = pilot.under(spec.link, family)
+    if weighted:
+        trials = weighted.smoother.trials(np.ones(len(weighted.smoother.sample.copies), bool), sound.units)
+    else:
+        trials = smoother.trials(outliers.keep, sound.units)
+    trials = HeldOut.by_blocks(trials)
+    if family:  # Its trials are least squares on Pearson's residuals.
+        choices: tuple[Choice, ...] = (replace(chosen(Squared(), trials), loss=family, compared=compared),)
+    else:
+        choices = tuple(chosen(loss, trials, weighted=weighted) for loss in losses)
     # Errors that stay in the fit count in a column's unit, unless the loss ignores them.
     ignored = not choices[0].loss.convex and (losses[0] is None or outliers.wrong_cells.any())
     own_units = spec.reject or ignored or not np.array_equal(trials.units, sound.units)
-    fallback = (
-        choose(Squared(), trials, outliers, margins, spec, weight, sound.weight) if spec.tunes_ridge else None
-    )
+    fallback = chosen(Squared(), trials, weighted=weighted) if spec.tunes_ridge and linear else None
     return replace(tuned, choices=choices, units=trials.units if own_units else None, fallback=fallback)
 
 
@@ -105,21 +130,37 @@ def smoother_for(data: Source, spec: Spec) -> Sampled:
         from steadfit.tuning.smoothers.sparse import SparseSmoother  # Imports Numba.
 
         sample, places = draw_sample(data, count, spec.seed, dense=False)
-        return Sampled(
-            SparseSmoother(sample, spec, spec.link), Margins.of(sample, Cells.of(sample, spec)), places
-        )
+        margins = with_steps(Margins.of(sample, Cells.of(sample, spec)), spec.link)
+        family = pilot_family(spec.link, margins)
+        return Sampled(SparseSmoother(sample, spec, spec.link, family=family), margins, places)
     size = sample_size(width)
     if count > 4 * size:
         size = min(size, max(20 * width, 50_000 // width))  # Keeps tuning cheap beside a pass over all rows.
     sample, places = draw_sample(data, size, spec.seed)
-    margins = Margins.of(sample, Cells.of(sample, spec))
-    return Sampled(RidgeSmoother.of(margins, spec, spec.link), margins, places)
+    margins = with_steps(Margins.of(sample, Cells.of(sample, spec)), spec.link)
+    smoother = RidgeSmoother.of(margins, spec, spec.link).under(spec.link, pilot_family(spec.link, margins))
+    return Sampled(smoother, margins, places)
 
 
 def is_too_wide(data: Source) -> bool:
     """For a dense sample."""
     count, width = data.shape
     return is_wide(data) and count * width > FEW_CELLS and count >= 10
+
+
+def weighted_for(
+    smoother: Smoother, outliers: Outliers, margins: Margins, sound: Sound, spec: Spec
+) -> Weighted | None:
+    """The default follows precisions or the scale model. A named loss follows only stated precisions."""
+    sample, dense, stated = margins.sample, margins.cells.priorities is None, spec.weights == "precision"
+    if not (spec.divides_by_precision if spec.loss else spec.reject or outliers.keep.all()):
+        return None
+    if are_whole(sample.rows.weights * sample.weight_unit):
+        return None
+    if not (stated or spec.weights == "auto"):
+        return None
+    rows = sound.data.sample(max(len(sample.copies), sample_size(1)), spec.seed)
+    return by_precision(smoother, rows.take(np.flatnonzero(rows.weights)), dense, stated)
 
 
 def choose(
@@ -130,9 +171,13 @@ def choose(
     spec: Spec,
     weight: float,
     sound_weight: float,
+    weighted: Weighted | None = None,
 ) -> Choice:
     """`weight` is that of the rows that will be fitted."""
     sample, choice = margins.sample, Choice(Squared(), None)
+    weighting, unit = (
+        (weighted.weighting, weighted.smoother.sample.weight_unit) if weighted else (None, sample.weight_unit)
+    )
     if loss is None and sound_weight < weight * (1 - 1e-12):
         loss = StudentT()  # The loss that is best for the sound rows would be wrecked by the errors.
     if loss is not None and loss.rule not in (None, "auto"):
@@ -142,17 +187,25 @@ def choose(
         errors, counts = trials.plain.left_out, trials.counts
         skewed = is_skewed(errors, counts)
         # A point mass has no density. Under skewed noise of changing scale, other losses miss the mean.
-        uneven = outliers.rule.noise.logarithm or (skewed and scale_varies(outliers, margins))
+        uneven = (
+            skewed
+            if weighted
+            else outliers.rule.noise.logarithm or (skewed and scale_varies(outliers, margins))
+        )
         only_squared = margins.tied.any() or uneven
-        trial, compared = select_loss(trials, spec.free, bool(only_squared), not outliers.keep.all())
+        trial, compared = select_loss(
+            trials, 0 if weighted else spec.free, bool(only_squared), not outliers.keep.all()
+        )
         choice = replace(choice, compared=compared, skewed=skewed, mean_residual=trials.mean_residual(trial))
     elif loss.rule or spec.alpha is None:
         trial = with_parameter(
             trials, loss, None if spec.reject else staying_errors(outliers, sample.copies, loss)
         )
     else:
+        fit = outliers.rule.fit
+        start = fit.coef if fit.link == spec.link else trials.to_design(trials.plain)
         return replace(
-            choice, loss=loss, start=outliers.rule.fit.coef if choice.start is None else choice.start
+            choice, loss=loss, start=start if choice.start is None else choice.start, weighting=weighting
         )
 
     strength, start = trial.strength, trials.to_design(trial)
@@ -163,8 +216,9 @@ def choose(
     return replace(
         choice,
         loss=trial.loss,
-        strength=strength * sample.weight_unit if spec.alpha is None else None,
+        strength=strength * unit if spec.alpha is None else None,
         start=start,
+        weighting=weighting,
     )
 
 

@@ -10,8 +10,10 @@ from steadfit.arrays import Floats, Mask
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows
 from steadfit.links import Identity, Link
+from steadfit.losses.families import Family
 from steadfit.solvers.problem import linearised
 from steadfit.tuning.margins import Margins
+from steadfit.tuning.sample import Sample
 from steadfit.tuning.smoothers.reml import Sums
 from steadfit.tuning.smoothers.trials import Trials
 
@@ -25,7 +27,7 @@ def unchanged(rows: Rows) -> Rows:
 
 @dataclass(frozen=True)
 class Fit:
-    """A penalised least squares fit. Its methods take input rows."""
+    """A ridge fit, by least squares or a family's deviance. Its methods take input rows."""
 
     coef: Floats
     root: Floats | None
@@ -34,13 +36,14 @@ class Fit:
     """Of the noise."""
     link: Link
     expand: Expand = unchanged
+    family: Family | None = None
 
     @property
     def linear(self) -> bool:
         return isinstance(self.link, Identity)
 
     def predict(self, rows: Rows) -> Floats:
-        return self.link.predict(self.expand(rows).design.matvec(self.coef))
+        return self.link.predict(self.expand(rows).linear(self.coef))
 
     def spreads(self, rows: Rows) -> Floats:
         """The variance of each prediction over that of the noise."""
@@ -52,7 +55,7 @@ class Fit:
         return Sums.of(self._linearised(rows))
 
     def _linearised(self, rows: Rows) -> Rows:
-        return linearised(self.expand(rows), self.link, self.coef)
+        return linearised(self.expand(rows), self.link, self.coef, self.family)
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ class LeavesOut(Protocol):
 
 
 class Smoother(LeavesOut, Protocol):
+    sample: Sample
     follows_steps: bool
     """Whether the model can follow a group that lies apart, so that none is set aside."""
 
@@ -79,6 +83,12 @@ class Smoother(LeavesOut, Protocol):
 
     def on_log_scale(self, expand: Expand, margins: Margins) -> "Smoother":
         """A linear smoother of the same rows, after `expand`."""
+
+    def under(self, link: Link, family: Family | None) -> "Smoother":
+        """The same rows and columns under this link, fitted by the family's deviance or by least squares."""
+
+    def on(self, sample: Sample) -> "Smoother":
+        """A linear smoother of other rows on the same columns."""
 
     def trials(self, keep: Mask, units: Floats) -> Trials:
         """For trying losses on these rows, under a penalty with these units."""

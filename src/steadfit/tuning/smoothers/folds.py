@@ -1,13 +1,14 @@
-"""Any smooth loss and penalty on wide sparse rows, with a fold of them left out at a time."""
+"""Any smooth loss and penalty with a fold left out at a time: for wide sparse rows, groups and times."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Indices, Mask, typical_size, weighted_mean
 from steadfit.data.rows import Rows
-from steadfit.links import Link
+from steadfit.links import Identity, Link
 from steadfit.losses import Loss, Squared
 from steadfit.penalties import L2, Penalty
 from steadfit.rules.cross_validation import ERROR_CAP
@@ -15,7 +16,7 @@ from steadfit.solvers.newton import newton
 from steadfit.solvers.problem import Problem, linearised
 from steadfit.solvers.solve import solve
 from steadfit.tuning.sample import Sample
-from steadfit.tuning.smoothers.trials import Trial, off_zero, rounded_for
+from steadfit.tuning.smoothers.trials import Trial, Trials, off_zero, rounded_for
 
 # More folds are fitted only until this many rows have been held out.
 ENOUGH = 4000
@@ -24,9 +25,30 @@ L1_STRIDE = 1.6
 ROUGH_TOL = 3e-3
 
 
+def blocks_of(rows: Rows, count: int) -> Callable[[Rows], Indices] | None:
+    """Gives any rows their fold, so that groups or stretches of time stay whole. None if there are none."""
+    if rows.group is not None and len(labels := np.unique(rows.group[rows.weights > 0])) > 1:
+        return partial(_by_group, labels, count)
+    if rows.time is not None and len(times := np.unique(rows.time[rows.weights > 0])) > 1:
+        return partial(
+            _by_stretch, np.unique(times[np.maximum(np.arange(1, count) * len(times) // count, 1)])
+        )
+    return None
+
+
+def _by_group(labels: Indices, count: int, rows: Rows) -> Indices:
+    assert rows.group is not None
+    return labels.searchsorted(rows.group) % min(count, len(labels))
+
+
+def _by_stretch(starts: Floats, rows: Rows) -> Indices:
+    assert rows.time is not None
+    return starts.searchsorted(rows.time, "right")
+
+
 @dataclass(frozen=True)
 class Folds:
-    """The sample's rows are dealt to the folds in order of y. Coefficients have a row for each fold."""
+    """Rows without group or time are dealt to the folds in order of y. Coefficients have a row for each."""
 
     sample: Sample
     keep: Mask
@@ -35,7 +57,10 @@ class Folds:
 
     @cached_property
     def _folds(self) -> Indices:
-        return np.arange(count := len(self.keep)) % min(10 if count > 10 * ENOUGH else 5, count)
+        rows, count = self.sample.rows, len(self.keep)
+        folds = min(10 if count > 10 * ENOUGH else 5, count)
+        blocks = blocks_of(rows.reweighted(self.keep.astype(float)), folds)
+        return blocks(rows) if blocks else np.arange(count) % folds
 
     def training(self, fold: int) -> Rows:
         rows = self.sample.rows
@@ -68,7 +93,7 @@ class Folds:
             else:
                 one_step = isinstance(loss, Squared) and problem.linear
                 coefs.append(newton(problem, start, np.inf if one_step else ROUGH_TOL, 20, caution).coef)
-            errors.append(held.y - self.link.predict(held.design.matvec(coefs[-1])))
+            errors.append(held.y - self.link.predict(held.linear(coefs[-1])))
         return Trial(
             loss, np.array(coefs), strength, off_zero(np.concatenate(errors), 1e-9 * self.sample.spread)
         )
@@ -110,6 +135,16 @@ class HeldOut:
     """The sound rows' left-out residuals, each scaled to the noise's variance."""
     crowding: float = 0.0
 
+    @classmethod
+    def by_blocks(cls, trials: Trials) -> Trials:
+        """The same trials with whole groups or stretches left out, where the rows have any."""
+        rows, counts, plain = trials.rows, trials.counts, trials.plain
+        if isinstance(trials, cls) or not blocks_of(rows, 2):
+            return trials
+        folds = Folds(Sample(rows, counts, 1.0), np.ones(len(counts), bool), trials.units, Identity())
+        starts = np.tile(trials.to_design(plain), (len(folds.held), 1))
+        return cls(folds, folds.best_strength(Squared(), starts, plain.strength, L2()), plain.left_out)
+
     @cached_property
     def rows(self) -> Rows:
         folds = self.folds
@@ -132,11 +167,13 @@ class HeldOut:
     def noise_sd(self) -> float:
         return weighted_mean(self.deviations**2, self.rows.weights) ** 0.5
 
-    def mean_residual(self, trial: Trial) -> tuple[float, float]:
+    def mean_residual(self, trial: Trial) -> tuple[float, float] | None:
         folds, counts = self.folds, self.counts
+        if not folds.sample.rows.design.wide:
+            return None
         mean = weighted_mean(trial.left_out, counts)
         variance = weighted_mean((trial.left_out - mean) ** 2, counts)
-        slope = folds.link.terms(folds.sample.rows.take(folds.held[0]).design.matvec(trial.coef[0]))[1].mean()
+        slope = folds.link.terms(folds.sample.rows.take(folds.held[0]).linear(trial.coef[0]))[1].mean()
         return float(mean / (slope or 1.0)), float(counts.sum() * mean**2 / (variance + TINY))
 
     def under_penalty(self, trial: Trial, penalty: Penalty) -> tuple[float, Floats]:

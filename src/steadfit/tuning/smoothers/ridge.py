@@ -8,8 +8,9 @@ from steadfit.arrays import Floats, Indices, Mask, weighted_mean
 from steadfit.data.dense import DenseDesign
 from steadfit.links import Identity, Link
 from steadfit.losses import Squared
+from steadfit.losses.families import Family
 from steadfit.solvers.newton import newton
-from steadfit.solvers.problem import Problem, linearised
+from steadfit.solvers.problem import Problem, constant_fit, linearised
 from steadfit.tuning.constants import TRIMMED
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.sample import Sample
@@ -19,6 +20,9 @@ from steadfit.tuning.smoothers.leave_one_out import LeaveOneOut
 from steadfit.tuning.smoothers.reml import Ridge, Sums, grouped_ridge, ridge
 from steadfit.tuning.smoothers.start import resistant_start
 from steadfit.tuning.spec import Spec, column_units, moments
+
+# Leaving a row out moves its linear predictor by no more than this, where one Newton step is no guide.
+LONGEST_STEP = 5.0
 
 
 @dataclass
@@ -36,6 +40,7 @@ class RidgeSmoother:
     coef: Floats | None = None
     """Where a link is linearised. Each fit moves it, unless there are `others`."""
     follows_steps: bool = False
+    family: Family | None = None
     _latest: tuple[bytes, Ridge, LeftOut] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -62,7 +67,7 @@ class RidgeSmoother:
         rows = self.rows
         if not isinstance(self.link, Identity):
             self.left_out(usual)
-            rows = linearised(rows, self.link, self.coef)  # type: ignore[arg-type]
+            rows = linearised(rows, self.link, self.coef, self.family)  # type: ignore[arg-type]
             size = np.sqrt(rows.design.squares(usual / np.count_nonzero(usual)).mean()) or 1.0
             rows = replace(rows, design=rows.design.scaled(np.full(len(usual), 1 / size)))
         sample = self.sample.with_rows(rows)
@@ -73,36 +78,40 @@ class RidgeSmoother:
     def left_out(self, keep: Mask) -> LeftOut:
         if self._latest is None or self._latest[0] != keep.tobytes():
             found = self._ridge(keep)
-            rows = linearised(self.rows, self.link, found.coef)
+            rows = linearised(self.rows, self.link, found.coef, self.family)
             spreads = DenseDesign(rows.design.to_array().T).spreads(found.root)
             remaining = np.maximum(1 - spreads * self.sample.own_weights * keep, 1e-9)
-            errors = self.rows.y - self.link.predict(self.rows.design.matvec(found.coef))
-            variance = max(found.variance, (1e-9 * self.sample.spread) ** 2)
+            linear, variance = self.rows.linear(found.coef), found.variance
+            errors = self.rows.y - self.link.predict(linear)
+            if self.family:
+                # The step is taken on the link's scale, so that a left-out mean stays within its range.
+                misses, slope = self.family.pearson(self.rows.y, linear)
+                step = np.nan_to_num(misses / slope * (1 / remaining - 1)).clip(-LONGEST_STEP, LONGEST_STEP)
+                errors = self.rows.y - self.link.predict(linear - step)
+                variance = weighted_mean(np.where(keep, errors, 0.0) ** 2, self.sample.copies * keep)
+            else:
+                errors /= remaining
             fit = Fit(
                 self.basis.to_design(found.coef),
                 self.basis.to_design(found.root),
-                variance,
+                max(variance, (1e-9 * self.sample.spread) ** 2),
                 self.link,
                 self.expand,
+                self.family,
             )
-            self._latest = keep.tobytes(), found, LeftOut(errors / remaining, spreads / remaining, fit)
+            self._latest = keep.tobytes(), found, LeftOut(errors, spreads / remaining, fit)
         return self._latest[2]
 
     def _ridge(self, keep: Mask) -> Ridge:
         """Under a link, the strengths of the linearised problem and the coefficients take turns."""
+        keep = keep & self.family.admits(self.rows.y) if self.family else keep
         rows, free = self.rows.reweighted(self.rows.weights * keep), self.spec.free
         if self.coef is None:
-            self.coef = np.zeros(rows.shape[1])
-            self.coef[:free] = (
-                0.0
-                if isinstance(self.link, Identity)
-                else self.link.nearest_linear(weighted_mean(rows.y, rows.weights))
-            )
+            self.coef = constant_fit(rows, free, self.link, self.family)
         strengths = self._latest[1].strengths if self._latest else None
         for _ in range(5):
-            sums = replace(
-                Sums.of(linearised(rows, self.link, self.coef)), count=float(self.sample.copies @ keep)
-            )
+            sums = Sums.of(linearised(rows, self.link, self.coef, self.family))
+            sums = replace(sums, count=float(self.sample.copies @ keep))
             sums = sums + self.others.in_units(np.where(self.units, self.units, 1.0)) if self.others else sums
             grouped = self.groups.any() and self.basis.rotation is None
             found = grouped_ridge(sums, free, self.groups, strengths) if grouped else ridge(sums, free)
@@ -111,13 +120,20 @@ class RidgeSmoother:
             strengths, step = found.strengths, found.coef - self.coef
             if step @ sums.gram @ step < 0.1 * found.variance:
                 break
-            self.coef = newton(
-                Problem(rows, Squared(), 1.0, np.sqrt(strengths), link=self.link), self.coef, 1e-4, 10
-            ).coef
+            problem = Problem(rows, self.family or Squared(), 1.0, np.sqrt(strengths), link=self.link)
+            self.coef = newton(problem, self.coef, 1e-4, 10).coef
         return replace(found, coef=self.coef)
 
     def on_log_scale(self, expand: Expand, margins: Margins) -> Smoother:
         return RidgeSmoother.of(margins, self.spec, Identity(), expand)
+
+    def under(self, link: Link, family: Family | None) -> "RidgeSmoother":
+        if (link, family) == (self.link, self.family):
+            return self
+        return replace(self, link=link, family=family, coef=self.coef if link == self.link else None)
+
+    def on(self, sample: Sample) -> "RidgeSmoother":
+        return replace(self, sample=sample, link=Identity(), expand=unchanged, coef=None, family=None)
 
     def beside(self, others: Sums, fit: Fit, margins: Margins) -> "RidgeSmoother":
         """A smoother like the one that gave `fit`, on another sample, that also fits the rows of `others`."""
@@ -130,12 +146,16 @@ class RidgeSmoother:
             margins.sample.with_rows(fit.expand(margins.sample.rows)),
             fit.coef * np.where(like.units, like.units, 1.0),
         )
-        return RidgeSmoother(sample, self.spec, like.units, like.groups, fit.link, fit.expand, others, coef)
+        return RidgeSmoother(
+            sample, self.spec, like.units, like.groups, fit.link, fit.expand, others, coef, family=fit.family
+        )
 
     def trials(self, keep: Mask, units: Floats) -> LeaveOneOut:
         rows, spec = np.flatnonzero(keep), self.spec
         sample = self.sample if keep.all() else self.sample.take(rows)
-        sample = sample.with_rows(linearised(sample.rows, self.link, self.left_out(keep).fit.coef))
+        sample = sample.with_rows(
+            linearised(sample.rows, self.link, self.left_out(keep).fit.coef, self.family)
+        )
         groups = self.groups * (spec.tunes_ridge and spec.standardize)
         units = np.where(groups > 0, self.units, units)
         alike = np.array_equal(groups, self.groups) and np.allclose(units, self.units, 0.1, 0)

@@ -1,18 +1,19 @@
 """Ridge regression on wide sparse rows, where no row's leverage can be computed exactly."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Floats, Mask, typical_sd, weighted_mean
+from steadfit.arrays import Floats, Mask, typical_sd
 from steadfit.data.rows import Rows, sample_indices
 from steadfit.data.sparse_loops import lone_spreads
 from steadfit.links import Identity, Link
 from steadfit.losses import Squared
+from steadfit.losses.families import Family
 from steadfit.penalties import L2
 from steadfit.solvers.conjugate import without_dominance
-from steadfit.solvers.problem import linearised
+from steadfit.solvers.problem import constant_fit, linearised
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.outliers import trimmed
 from steadfit.tuning.sample import Sample
@@ -29,40 +30,53 @@ class SparseSmoother:
     link: Link
     expand: Expand = unchanged
     follows_steps: bool = False
+    family: Family | None = None
     _latest: tuple[Folds, Trial, LeftOut] | None = field(default=None, init=False)
 
     def start(self, usual: Mask, margins: Margins) -> Mask:
         return trimmed(self, usual, margins)
 
     def left_out(self, keep: Mask) -> LeftOut:
+        keep = keep & self.family.admits(self.sample.rows.y) if self.family else keep
         if self._latest is not None and np.array_equal(self._latest[0].keep, keep):
             return self._latest[2]
         kept = self.sample.rows.reweighted(self.sample.rows.weights * keep)
         folds = Folds(self.sample, keep.copy(), self.spec.units(kept), self.link)
         if self._latest is None:
-            level = np.zeros(kept.shape[1])
-            if not isinstance(self.link, Identity):
-                level[: self.spec.free] = self.link.nearest_linear(weighted_mean(kept.y, kept.weights))
+            level = constant_fit(kept, self.spec.free, self.link, self.family)
             starts, strength = (
                 np.tile(level, (len(folds.held), 1)),
-                _even_odds(linearised(kept, self.link, level), folds.units) / 3,
+                _even_odds(linearised(kept, self.link, level, self.family), folds.units) / 3,
             )
         else:
             starts, strength = self._latest[1].coef, self._latest[1].strength
-        ridge = folds.best_strength(Squared(), starts, strength, L2())
+        ridge = folds.best_strength(self.family or Squared(), starts, strength, L2())
         errors, spreads = _left_out(folds, ridge)
+        if self.family:  # Its left-out means must stay within the range of y.
+            y, rows = self.sample.rows.y, np.concatenate(folds.held)
+            errors = y - self.link.predict(self.sample.rows.linear(ridge.coef[0]))
+            errors[rows] = ridge.left_out
         variance = (
             max(typical_sd(errors / np.sqrt(1 + spreads), keep.astype(float)), 1e-9 * self.sample.spread) ** 2
         )
-        fit = Fit(ridge.coef.mean(axis=0), None, variance, self.link, self.expand)
+        fit = Fit(ridge.coef.mean(axis=0), None, variance, self.link, self.expand, self.family)
         self._latest = folds, ridge, LeftOut(errors, spreads, fit)
         return self._latest[2]
 
     def on_log_scale(self, expand: Expand, margins: Margins) -> "SparseSmoother":
         return SparseSmoother(self.sample.with_rows(expand(self.sample.rows)), self.spec, Identity(), expand)
 
+    def under(self, link: Link, family: Family | None) -> "SparseSmoother":
+        return self if (link, family) == (self.link, self.family) else replace(self, link=link, family=family)
+
+    def on(self, sample: Sample) -> "SparseSmoother":
+        return SparseSmoother(sample, self.spec, Identity())
+
     def trials(self, keep: Mask, units: Floats) -> HeldOut:
         left_out = self.left_out(keep)
+        if self.family:
+            rows = linearised(self.sample.rows, self.link, left_out.fit.coef, self.family)
+            return self.on(self.sample.with_rows(rows)).trials(keep, units)
         assert self._latest is not None
         folds, ridge = Folds(self.sample, keep, units, self.link), self._latest[1]
         plain = folds.fit(Squared(), ridge.coef, ridge.strength, L2())
@@ -82,8 +96,8 @@ def _left_out(folds: Folds, ridge: Trial) -> tuple[Floats, Floats]:
     studentised residuals as large as those of the held-out rows.
     """
     rows, coef, held = folds.training(0), ridge.coef[0], np.concatenate(folds.held)
-    design: Any = linearised(rows, folds.link, coef).design
-    errors = rows.y - folds.link.predict(rows.design.matvec(coef))
+    design: Any = linearised(rows, folds.link, coef, ridge.loss).design
+    errors = rows.y - folds.link.predict(rows.linear(coef))
     own, stiffness = rows.weights / folds.sample.copies, np.maximum(ridge.strength * folds.units**2, 1e-300)
     spreads = lone_spreads(*design.arrays, own, design.squares(rows.weights), stiffness).clip(max=1e12)
     fitted = np.flatnonzero(own)[sample_indices(int(np.count_nonzero(own)), 10_000)]

@@ -1,0 +1,163 @@
+"""Dividing each row by the size of its noise: as its weight states it, or as the scale model finds it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from steadfit.arrays import TINY, Floats, Mask, typical_sd, weighted_mean
+from steadfit.data.checks import are_whole
+from steadfit.data.rows import Rows, changed
+from steadfit.solvers.problem import Problem
+from steadfit.terms.low_rank import inputs_of
+from steadfit.tuning.constants import (
+    FEW_FOR_SCALE,
+    NEAREST_OUTLIER,
+    SCALE_EVIDENCE,
+    SCALE_ROUNDS,
+    SCALE_SHARE,
+    SLACK,
+    WIDEST_RATIO,
+)
+from steadfit.tuning.margins import Margins
+from steadfit.tuning.outliers import Outliers
+from steadfit.tuning.sample import Sample
+from steadfit.tuning.scale import Scale, Trend, fit_scale, related_columns
+from steadfit.tuning.smoothers.base import LeftOut, Smoother
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """Turns rows on the design's columns into ones whose noise has one size, so that any loss suits all."""
+
+    scale: Scale | None = None
+    """None takes each row's weight for its precision."""
+    coef: Floats | None = None
+    """Gives the fitted value that `scale` follows."""
+    unit: float = 1.0
+
+    def sizes(self, rows: Rows) -> Floats:
+        if self.scale is None or self.coef is None:
+            return np.where(rows.weights > 0, rows.weights, 1.0) ** -0.5
+        return self.unit * self.scale.of(rows.linear(self.coef), inputs_of(rows).design)
+
+    def __call__(self, rows: Rows) -> Rows:
+        factors, weights = 1 / self.sizes(rows), rows.weights if self.scale else np.sign(rows.weights)
+        return replace(rows, design=rows.design.scaled(factors), y=rows.y * factors, weights=weights)
+
+
+def weighted(problem: Problem, weighting: Weighting | None) -> Problem:
+    return replace(problem, data=changed(problem.data, weighting)) if weighting else problem
+
+
+@dataclass(frozen=True)
+class Weighted:
+    weighting: Weighting
+    smoother: Smoother
+    """On the sound rows of a sample, after `weighting`."""
+
+
+def excused(outliers: Outliers, margins: Margins) -> Outliers:
+    """Where weights are no counts, a miss that is ordinary for the row's weight is no error."""
+    sample = margins.sample
+    if are_whole(weights := sample.rows.weights * sample.weight_unit):
+        return outliers
+    sizes = np.abs(outliers.deviations) * np.sqrt(weights)
+    reach = NEAREST_OUTLIER * typical_sd(sizes, sample.copies * outliers.keep)
+    ordinary = (sizes <= reach) & ~margins.filled & ~outliers.wrong_cells
+    return replace(outliers, keep=outliers.keep | ordinary, rule=replace(outliers.rule, reach=reach))
+
+
+def by_precision(smoother: Smoother, rows: Rows, dense: bool, stated: bool) -> Weighted | None:
+    """For sound rows whose weights were `stated` to be precisions, or whose residuals show them to be."""
+    sample, places = Sample.of(Weighting()(rows), dense)
+    even = smoother.on(sample)
+    errors = np.abs(even.left_out(np.ones(len(sample.copies), bool)).errors[places])
+    ones, sizes = np.ones(len(errors)), rows.weights**-0.5
+    shown = _misfit(errors * sizes, sizes, ones) < _misfit(errors * sizes, ones, ones)
+    return Weighted(Weighting(), even) if stated or shown else None
+
+
+def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | None:
+    """Scale and fit take turns. The result stands if the scale is clear and left-out error is no worse."""
+    first, counts = smoother.left_out(keep), margins.sample.copies[keep]
+    if (related := _related(first, margins, keep)) is None:
+        return None
+    sample, count = smoother.sample.take(np.flatnonzero(keep)), float(counts.sum())
+    columns, rows = {at: margins.sample.columns[at, keep] for at in related}, sample.rows
+    plain = latest = LeftOut(first.errors[keep], first.spreads[keep], first.fit)
+    sizes, best, costs = np.ones(len(counts)), None, [_cost(plain, np.ones(len(counts)), counts)]
+    for _ in range(SCALE_ROUNDS):
+        fitted, misses = rows.linear(latest.fit.coef), np.abs(latest.errors) * sizes
+        searched = len(margins.sample.columns) - 1
+        scale, unseen = best_scale(misses / np.sqrt(1 + latest.spreads), counts, fitted, columns, searched)
+        if not scale.trends:
+            break
+        seen = scale.at(fitted, columns)
+        weighting = Weighting(scale, latest.fit.coef, weighted_mean(seen**-2, counts) ** 0.5)
+        sizes = weighting.unit * seen
+        scaled = replace(rows, design=rows.design.scaled(1 / sizes), y=rows.y / sizes)
+        even = smoother.on(sample.with_rows(scaled))
+        latest = even.left_out(np.ones(len(counts), bool))
+        costs.append(_cost(replace(latest, errors=latest.errors * sizes), unseen, counts))
+        if costs[-1] <= min(costs):
+            best = Weighted(weighting, even), latest, sizes
+        if len(costs) > 2 and costs[-1] > costs[-2] - 0.5:
+            break
+    if best is None or costs[0] - min(costs) < max(SCALE_EVIDENCE, SCALE_SHARE * count):
+        return None
+    # A linear model that is wrong fits the quiet rows at the others' cost. Chance is measured by the noise
+    # in the rows that decide the plain fit.
+    found, latest, sizes = best
+    leverages = counts * plain.spreads / (1 + plain.spreads) + TINY
+    chance = weighted_mean(sizes**2, leverages) * weighted_mean(
+        latest.errors**2 / (1 + latest.spreads), counts
+    )
+    harm = counts @ ((latest.errors * sizes) ** 2 - plain.errors**2)
+    return found if harm <= SLACK * chance else None
+
+
+def best_scale(
+    sizes: Floats, counts: Floats, fitted: Floats, columns: Mapping[int, Floats], searched: int
+) -> tuple[Scale, Floats]:
+    """As `fit_scale`, or a scale that grows in step with the fitted value if that is likelier.
+
+    It has one parameter, so that a dozen standards show it, and spans decades that ranks cannot.
+    """
+    found = [fit_scale(sizes, counts, fitted, columns, searched)]
+    if span := float(np.ptp(fitted)):
+        shares, heights = np.geomspace(1 / WIDEST_RATIO, 3, 16), (fitted - fitted.min()) / span
+        least = min(shares, key=lambda share: _misfit(sizes, heights + share, counts))
+        steps = np.geomspace(least, 1 + least, 33)
+        logs = np.log(steps) - weighted_mean(np.log(heights + least), counts)
+        scale = Scale((Trend(None, fitted.min() + span * (steps - least), logs),), np.log(WIDEST_RATIO))
+        found.append((scale, scale.at(fitted, {})))
+    return min(found, key=lambda each: _misfit(sizes, each[1], counts))
+
+
+def _related(left_out: LeftOut, margins: Margins, keep: Mask) -> list[int] | None:
+    """The columns on which the noise's size may depend. None if there is no sign that it varies."""
+    sample, cells = margins.sample, margins.cells
+    counts, errors = sample.copies * keep, np.where(keep, left_out.errors, 0.0)
+    if counts.sum() < 8 or np.abs(errors).max() <= margins.least:
+        return None
+    measured, fitted = cells.numbers[np.flatnonzero(margins.table.measured)], sample.rows.y - left_out.errors
+    margin = -4.5 if counts.sum() < FEW_FOR_SCALE else 0.0
+    related = related_columns(errors, counts, fitted, margins.rank_terms, margin)
+    found = None if related is None else measured[related].tolist()
+    coded = cells.deviations > 0
+    coded[measured] = False
+    if len(at := np.flatnonzero(coded)):
+        terms = ((sample.columns[at] - cells.means[at, None]) / cells.deviations[at, None]).clip(-10, 10)
+        related = related_columns(errors, counts, fitted, terms[None].astype(np.float32), 0.0)
+        found = found if related is None else [*(found or []), *at[related].tolist()]
+    return found
+
+
+def _cost(left_out: LeftOut, sizes: Floats, counts: Floats) -> float:
+    return _misfit(np.abs(left_out.errors), sizes * np.sqrt(1 + left_out.spreads), counts)
+
+
+def _misfit(misses: Floats, sizes: Floats, counts: Floats) -> float:
+    """Minus the log-likelihood of Laplace noise in proportion to `sizes`, which one far row cannot sway."""
+    return float(counts.sum() * np.log(weighted_mean(misses / sizes, counts) + TINY) + counts @ np.log(sizes))
