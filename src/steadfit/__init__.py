@@ -4,6 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from steadfit import links as links
+    from steadfit import losses as losses
+    from steadfit import penalties as penalties
+    from steadfit import rules as rules
     from steadfit.estimators.linear_svr import LinearSVR
     from steadfit.estimators.loading import load
     from steadfit.estimators.robust import RobustRegressor

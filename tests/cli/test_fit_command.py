@@ -63,7 +63,7 @@ def test_the_command_line_and_the_estimator_agree(steadfit):
         for row in steadfit("predict model.json houses.csv").rows
         if row["prediction"]
     ]
-    np.testing.assert_allclose(predicted, RobustRegressor().fit(X, y).predict(X), rtol=1e-9)
+    np.testing.assert_allclose(predicted, RobustRegressor().fit(X, y).predict(X), rtol=5e-7)
 
 
 def test_least_squares_with_weights_from_standard_input(steadfit, monkeypatch):

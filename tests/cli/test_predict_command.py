@@ -22,10 +22,11 @@ def test_predictions_equal_the_loaded_estimators_and_doubts_are_flagged(steadfit
     ran = steadfit("predict model.json new_houses.csv --interval 0.9")
     frame, model = pd.read_csv("new_houses.csv"), load("model.json")
     values = [[float(row[name]) for name in ("prediction", "low", "high")] for row in ran.rows]
-    assert values == np.c_[model.predict(frame), model.predict_interval(frame, 0.9)].tolist()
+    exact = np.c_[model.predict(frame), model.predict_interval(frame, 0.9)]
+    assert values == [[float(f"{value:.7g}") for value in row] for row in exact]
     assert [row["listing"] for row in ran.rows] == frame["listing"].tolist()
     assert [row["note"].partition(" =")[0] for row in ran.rows] == [
-        *["", "", ""],
+        *["", "", "beyond the targets: price_k was between 151.2 and 777.9 in the fit"],
         *["extrapolation: area_m2", "unseen category: district", ""],
     ]
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steadfit import RobustRegressor
+from steadfit import LinearSVR, RobustRegressor
 
 
 @pytest.fixture(autouse=True)
@@ -55,3 +55,10 @@ def test_predictions_line_up_or_are_refused(tmp_path):
     table.to_parquet(tmp_path)
     for fixed in (table.persist(), dd.read_parquet(tmp_path)):
         np.testing.assert_allclose(model.predict(fixed[["a", "b"]]).compute(), fixed["y"].compute())
+
+
+@pytest.mark.parametrize("model", [RobustRegressor(loss="squared", alpha=0), LinearSVR(C=100)], ids=str)
+def test_one_shuffle_is_scored(model):
+    table = merged()
+    X, y = table[["a", "b"]], table["y"]
+    assert model.fit(X, y).score(X, y) == pytest.approx(1)

@@ -90,7 +90,7 @@ def test_names_and_cells_stay_text_and_the_page_needs_nothing_else():
     parsed = Page(page(model.model_, Account(HOSTILE, HOSTILE)))
     assert "script" not in parsed.tags
     assert f"kind={HOSTILE}" in parsed.text
-    assert [address.partition(",")[0] for address in parsed.addresses] == ["data:image/svg+xml;base64"] * 4
+    assert [address.partition(",")[0] for address in parsed.addresses] == ["data:image/svg+xml;base64"] * 9
     picture = ElementTree.fromstring(base64.b64decode(parsed.addresses[0].partition(",")[2]))
     assert "<script>alert(1)</script> $\\frac{$" in "".join(picture.itertext())
     assert "\x1b" not in model.summary(HOSTILE)

@@ -11,6 +11,7 @@ from steadfit import __version__
 from steadfit.cli.fit import fit
 from steadfit.cli.predict import predict
 from steadfit.cli.reproduce import reproduce
+from steadfit.cli.score import score
 from steadfit.cli.terminal import tell
 
 app = typer.Typer(
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (fit, predict, reproduce):
+for command in (fit, predict, score, reproduce):
     app.command()(command)
 
 

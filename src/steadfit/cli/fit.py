@@ -83,6 +83,9 @@ def fit(
     confidence: Annotated[float, option("LEVEL", "Of the coefficients' intervals; by default 0.95.")] = 0.95,
     save: Annotated[Path | None, option("MODEL.json", "Save the model, for steadfit predict.")] = None,
     report: Annotated[Path | None, option("PAGE.html", "Write a web page with plots.")] = None,
+    rows: Annotated[
+        Path | None, option("OUT.csv", "Write every row with its expected value, status and reason.")
+    ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON object instead of the summary.")
     ] = False,
@@ -101,7 +104,7 @@ def fit(
     from steadfit.settings import check_number
 
     check_number("--confidence", confidence, 0.0, 1.0)
-    shared.check_outputs([file], save=save, report=report)
+    shared.check_outputs([file], save=save, report=report, rows=rows)
     given = {
         "loss": parameters.loss_of(loss, quantiles or []),
         "penalty": parameters.penalty_of(penalty),
@@ -139,4 +142,4 @@ def fit(
         increasing or [],
         decreasing or [],
     )
-    fitting.run(job, confidence, save, report, as_json)
+    fitting.run(job, confidence, save, report, rows, as_json)

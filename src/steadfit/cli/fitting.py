@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -20,6 +19,7 @@ from steadfit.model.inputs import Labelled
 from steadfit.model.settings import Settings
 from steadfit.report.account import Account, Place
 from steadfit.report.record import record
+from steadfit.report.rows import Verdicts, header
 from steadfit.report.summary import summary
 from steadfit.settings import DomainError
 from steadfit.tables import Headed, ReadOptions, open_table
@@ -28,6 +28,8 @@ from steadfit.training_set.roles import Roles, assign_roles, find_columns
 from steadfit.training_set.training import circumstances_of, training_data
 
 Progress = Callable[[str], None]
+RowTexts = Callable[[], Iterator[str]]
+"""Gives the CSV for `--rows`, in parts."""
 
 
 @dataclass(frozen=True)
@@ -78,26 +80,32 @@ class Job:
             return partial(kernel.fit, settings=kernel.KernelSettings.of(**asked))
         return partial(linear.fit, settings=Settings.of(**asked))
 
-    def outcome(self, model: FittedModel, roles: Roles, account: Account) -> "Outcome":
+    def outcome(self, model: FittedModel, roles: Roles, account: Account, rows: RowTexts) -> "Outcome":
         model.parameters, model.exposure = self.parameters, roles.circumstances.get("exposure")
-        return Outcome(model, account)
+        model.target = roles.target
+        return Outcome(model, account, rows)
 
 
 class Outcome(NamedTuple):
     model: FittedModel
     account: Account
+    rows: RowTexts
 
 
-def run(job: Job, confidence: float, save: Path | None, report: Path | None, as_json: bool) -> None:
+def run(
+    job: Job, confidence: float, save: Path | None, report: Path | None, rows: Path | None, as_json: bool
+) -> None:
     """Print the summary and write the files. One that fails is raised once the others are done."""
     done: dict[str, Any] = {}
     failures: list[Exception] = []
-    with terminal.progress() as progress, _fitted(job, progress) as outcome:
+    with terminal.progress() as progress, _fitted(job, progress, bool(rows)) as outcome:
         outputs = {"summary": partial(_text, outcome, confidence, as_json)}
         if save:
             outputs["model"] = partial(_save, outcome, save)
         if report:
             outputs["report"] = partial(_report, outcome, confidence, report)
+        if rows:
+            outputs["table of rows"] = partial(_rows, outcome, rows)
         for what, make in outputs.items():
             progress(f"Writing the {what}")
             try:
@@ -118,14 +126,19 @@ def run(job: Job, confidence: float, save: Path | None, report: Path | None, as_
 def _text(outcome: Outcome, confidence: float, as_json: bool) -> str:
     if as_json:
         return json.dumps(record(outcome.model, outcome.account, confidence), indent=2, allow_nan=False)
-    width = min(max(shutil.get_terminal_size((100, 24)).columns, 60), 100)
-    return summary(outcome.model, level=confidence, account=outcome.account, width=width)
+    return summary(outcome.model, level=confidence, account=outcome.account, width=terminal.width())
 
 
 def _save(outcome: Outcome, path: Path) -> str:
     from steadfit.model.model_file import save_model
 
     save_model(outcome.model, path, outcome.account.target, outcome.account.columns)
+    return str(path)
+
+
+def _rows(outcome: Outcome, path: Path) -> str:
+    with replacing(path) as file:
+        file.writelines(outcome.rows())
     return str(path)
 
 
@@ -141,9 +154,9 @@ def _report(outcome: Outcome, confidence: float, path: Path) -> str:
 
 
 @contextmanager
-def _fitted(job: Job, progress: Progress) -> Iterator[Outcome]:
+def _fitted(job: Job, progress: Progress, keep_text: bool) -> Iterator[Outcome]:
     if not is_streamed(job.file, job.scheduler):
-        yield _fit_in_memory(job, progress)
+        yield _fit_in_memory(job, progress, keep_text)
         return
     from steadfit.cli.streaming import fit_streamed
 
@@ -151,12 +164,13 @@ def _fitted(job: Job, progress: Progress) -> Iterator[Outcome]:
         yield outcome
 
 
-def _fit_in_memory(job: Job, progress: Progress) -> Outcome:
+def _fit_in_memory(job: Job, progress: Progress, keep_text: bool) -> Outcome:
     job.fitter(progress)
     progress("Reading the table")
     source = open_table(job.file, job.reading)
     names, roles, job = tuple(source.names), job.roles(source), job.directed(source.names)
     table = source.read(roles.names, roles.kinds)
+    kept = source if keep_text else None
     del source
     data = training_data(table, roles)
     lines, notes = data.table.lines, tuple(data.table.notes)
@@ -173,7 +187,15 @@ def _fit_in_memory(job: Job, progress: Progress) -> Outcome:
         notes=notes,
     )
     with naming_lines(account):
-        return job.outcome(job.fitter(progress)(X, y, data.weights), roles, account)
+        model = job.fitter(progress)(X, y, data.weights)
+
+    def row_texts() -> Iterator[str]:
+        assert kept
+        verdicts, text = Verdicts(model, roles.target), kept.read(names, dict.fromkeys(names, "category"))
+        yield header(names, several_files=False)
+        yield verdicts.csv(text, None, lines, verdicts.of(0, model.row_results()), data.skipped)
+
+    return job.outcome(model, roles, account, row_texts)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Options and checks that `fit` and `predict` share."""
+"""Options and checks that the commands share."""
 
 import codecs
 from enum import StrEnum
@@ -56,6 +56,9 @@ Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook, by name o
 Missing = Annotated[list[str] | None, option("TEXT", "A cell that means no value, such as -999. Repeatable.")]
 MissingCells = Annotated[
     Gaps, option("fill|skip", "Fill missing predictors (the default), or skip such rows.")
+]
+Exposure = Annotated[
+    str | None, option("NAME|1", "The column of exposures, if not named as in the fit; 1 for rates.")
 ]
 Scheduler = Annotated[str | None, option("ADDRESS", "Work on this Dask cluster.")]
 

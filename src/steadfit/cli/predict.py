@@ -20,8 +20,10 @@ def predict(
         Path | None, option("FILE.csv", "Write here instead of to standard output.", "--output", "-o")
     ] = None,
     keep: Annotated[list[str] | None, option("A,B", "Copy these columns to the output.")] = None,
-    exposure: Annotated[
-        str | None, option("NAME|1", "The column of exposures, if not named as in the fit; 1 for rates.")
+    exposure: shared.Exposure = None,
+    solve_for: Annotated[
+        str | None,
+        option("NAME", "Give the value of this predictor at which the fit equals the row's target."),
     ] = None,
     separator: shared.Separator = None,
     encoding: shared.TextEncoding = None,
@@ -44,6 +46,5 @@ def predict(
     shared.check_outputs([str(model), file], output=output)
     reading = shared.read_options(separator, encoding, header, decimal, dates, sheet, missing)
     reading = replace(reading, keep_empty_rows=True)
-    predicting.run(
-        model, file, reading, interval, keep or [], output, scheduler, missing_cells == "fill", exposure
-    )
+    request = predicting.Request(interval, keep or [], missing_cells == "fill", exposure, solve_for)
+    predicting.run(model, file, reading, request, output, scheduler)

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +13,11 @@ from steadfit.atomic import replacing
 from steadfit.cli import terminal
 from steadfit.cli.options import is_streamed
 from steadfit.inference.results import Unavailable
+from steadfit.model.inversion import solved_place
 from steadfit.model.model_file import Saved, load_saved
 from steadfit.report.predictions import Predictor
 from steadfit.report.words import counted
-from steadfit.tables import ReadOptions, open_table
+from steadfit.tables import Headed, ReadOptions, open_table
 from steadfit.tables.libsvm import LibsvmText
 from steadfit.training_set.matching import match_columns
 from steadfit.training_set.roles import find_column, find_columns, same_name
@@ -28,24 +30,43 @@ _DOUBTS = {
     "filled": "with a missing cell, which was filled",
     "extrapolation": "outside the range that was fitted",
     "unseen category": "with an unseen category, predicted at the average level",
+    "beyond the targets": "predicted outside the range of the fitted targets",
+    "not solved": "with no single solution",
 }
 
 
+@dataclass(frozen=True)
+class Request:
+    interval: float | None
+    keep: list[str]
+    fill: bool
+    exposure: str | None
+    solve_for: str | None = None
+
+    def predictor(self, saved: Saved, names: Sequence[str]) -> Predictor:
+        """For a table with these columns. Unless others are asked for, its identifiers are copied."""
+        model, interval, sought = saved.model, self.interval, None
+        if self.solve_for is not None:
+            inputs = model.encoding.inputs if model.encoding else model.names
+            interval, sought = interval or 0.95, find_column(self.solve_for, inputs, "--solve-for")
+            solved_place(model, sought)
+        spelled = match_columns(saved, names, sought)
+        left_out = model.encoding.left_out if model.encoding else {}
+        identifiers = [same_name(name, names) for name, reason in left_out.items() if "identifier" in reason]
+        kept = find_columns(self.keep, names, "--keep") or [
+            name for name in identifiers if name and name not in spelled.values()
+        ]
+        exposure = _exposure(saved, self.exposure, names)
+        return Predictor(model, interval, spelled, tuple(kept), None, self.fill, exposure, sought)
+
+
 def run(
-    model: Path,
-    file: str,
-    reading: ReadOptions,
-    interval: float | None,
-    keep: list[str],
-    output: Path | None,
-    scheduler: str | None,
-    fill: bool,
-    exposure: str | None,
+    model: Path, file: str, reading: ReadOptions, request: Request, output: Path | None, scheduler: str | None
 ) -> None:
     saved = load_saved(model)
-    if interval and isinstance(band := saved.model.band, Unavailable):
-        raise ValueError(f"--interval: {band.reason}")
-    predictor_for = partial(_predictor, saved, interval, keep, fill, exposure)
+    if (request.interval or request.solve_for) and isinstance(band := saved.model.band, Unavailable):
+        raise ValueError(f"{'--solve-for' if request.solve_for else '--interval'}: {band.reason}")
+    predictor_for = partial(request.predictor, saved)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     doubts: Counter[str] = Counter()
@@ -67,32 +88,18 @@ def run(
             doubts += found
     for note in notes:
         terminal.tell(note)
-    if doubts:
-        kinds = [f"{counted(doubts[kind], 'row')} {words}" for kind, words in _DOUBTS.items() if doubts[kind]]
-        terminal.tell(f"See the note column: {'; '.join(kinds)}.")
+    if +doubts:
+        terminal.tell(f"See the note column: {doubts_in_words(doubts)}.")
 
 
-def _predictor(
-    saved: Saved,
-    interval: float | None,
-    keep: list[str],
-    fill: bool,
-    exposure: str | None,
-    names: Sequence[str],
-) -> Predictor:
-    """For a table with these columns. Unless others are asked for, its identifiers are copied."""
-    encoding = saved.model.encoding
-    spelled = match_columns(saved, names)
-    left_out = encoding.left_out if encoding else {}
-    identifiers = [same_name(name, names) for name, reason in left_out.items() if "identifier" in reason]
-    kept = (
-        find_columns(keep, names, "--keep")
-        if keep
-        else [name for name in identifiers if name and name not in spelled.values()]
+def doubts_in_words(doubts: Counter[str]) -> str:
+    return "; ".join(
+        f"{counted(doubts[kind], 'row')} {words}" for kind, words in _DOUBTS.items() if doubts[kind]
     )
-    return Predictor(
-        saved.model, interval, spelled, tuple(kept), fill=fill, exposure=_exposure(saved, exposure, names)
-    )
+
+
+def names_of(source: Headed) -> Sequence[str]:
+    return source.every_name if isinstance(source, LibsvmText) else source.names
 
 
 def _exposure(saved: Saved, asked: str | None, names: Sequence[str]) -> str | None:
@@ -114,12 +121,16 @@ def _predict_in_memory(
     file: str, reading: ReadOptions, predictor_for: Callable[[Sequence[str]], Predictor], notes: list[str]
 ) -> Iterator[Part]:
     source = open_table(file, reading)
-    predictor = predictor_for(source.every_name if isinstance(source, LibsvmText) else source.names)
+    predictor = predictor_for(names_of(source))
     table = source.read(list(predictor.kinds), predictor.kinds)
     if not len(table):
         raise ValueError("The file has no rows of data.")
     text, doubts = predictor(table)
     notes += table.notes
-    if any(not same_name(wanted, [name]) for wanted, name in predictor.spelled.items()):
+    if any(
+        not same_name(wanted, [name])
+        for wanted, name in predictor.spelled.items()
+        if wanted != predictor.solve_for
+    ):
         notes.append("Columns were matched by position, for want of names.")
     yield predictor.header + text, doubts

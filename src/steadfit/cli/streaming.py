@@ -1,4 +1,4 @@
-"""`fit` and `predict` on tables that are read a piece at a time, by threads here or on a Dask cluster."""
+"""The commands on tables that are read a piece at a time, by threads here or on a Dask cluster."""
 
 import os
 import shutil
@@ -11,15 +11,23 @@ from functools import partial, reduce
 from itertools import accumulate, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
 
 from steadfit.cli.fitting import Job, Outcome, Progress, naming_lines
+from steadfit.data.base import Result
 from steadfit.data.cluster import Runner, later, require_dask
+from steadfit.model.fitted import FittedModel
 from steadfit.model.scan import Counted, Tally
 from steadfit.report.account import Account, Place
 from steadfit.report.predictions import Predictor
+from steadfit.report.rows import Verdicts, header
+from steadfit.report.scores import NO_SCORES, Scorer, Scores
 from steadfit.tables import ReadOptions
 from steadfit.tables.parted import PartedTable, blaming
-from steadfit.tables.pieces import ParquetPiece, Piece
+from steadfit.tables.pieces import ParquetPiece, Piece, TextPiece
+from steadfit.tables.table import Kinds, Table
 from steadfit.training_set.parted_training import MOST_LISTED, Loader, PieceAccount, preview_encoding
 
 CONNECT_SECONDS = 10
@@ -55,7 +63,30 @@ def fit_streamed(job: Job, progress: Progress) -> Iterator[Outcome]:
         with naming_lines(_account(job, table, roles.target, loaders, accounts, [])):
             model = job.fitter(progress)(Counted(parts, runner, tally, encoding), None, None)
         notes = [*table.notes, f"The fit read the table {runner.passes} times, a piece at a time."]
-        yield job.outcome(model, roles, _account(job, table, roles.target, loaders, accounts, notes))
+        account = _account(job, table, roles.target, loaders, accounts, notes)
+        yield job.outcome(model, roles, account, partial(_row_texts, model, table, loaders, accounts))
+
+
+def _row_texts(
+    model: FittedModel, table: PartedTable, loaders: list[Loader], accounts: list[PieceAccount]
+) -> Iterator[str]:
+    """For `--rows`: the same pieces as were fitted, one at a time, with every column as text."""
+    verdicts, results = Verdicts(model, model.target), model.row_results(lazily=True)
+    yield header(table.names, table.several)
+    kinds: Kinds = dict.fromkeys(table.names, "category")
+    stretches = (piece for piece in table.pieces(table.names, kinds) if isinstance(piece, TextPiece))
+    first = 0
+    for at, (loader, account) in enumerate(zip(loaders, accounts, strict=True)):
+        fitted: Any = loader.piece
+        piece = (
+            next(stretches)
+            if isinstance(fitted, TextPiece)
+            else replace(fitted, names=table.names, kinds=kinds)
+        )
+        found = verdicts.of(first, results.blocks[at].compute())
+        lines = account.lines_of(np.arange(account.tally.lengths[0]))
+        yield verdicts.csv(piece.read(), loader.label, lines, found, account.skipped)
+        first += len(lines)
 
 
 def _loaders(job: Job, table: PartedTable, folder: Path | None) -> list[Loader]:
@@ -94,7 +125,7 @@ def _account(
 
     def locate(row: int) -> Place:
         at = bisect_right(firsts, row) - 1
-        return Place(accounts[at].line_of(row - firsts[at]), loaders[at].label)
+        return Place(int(accounts[at].lines_of(row - firsts[at])), loaders[at].label)
 
     labelled = [(loader.label, account) for loader, account in zip(loaders, accounts, strict=True)]
     reasons = ((Place(line, label), why) for label, found in labelled for line, why in found.skipped.items())
@@ -125,15 +156,42 @@ def predict_streamed(
         predictor = predictor_for(table.names)
         pieces = table.pieces(list(predictor.kinds), predictor.kinds)
         yield replace(predictor, file=table.label(pieces[0].path)).header, Counter()
-        for first in range(0, len(pieces), at_once):
-            progress(f"Predicting piece {first + 1:,} of {len(pieces):,}")
-            batch = pieces[first : first + at_once]
-            yield from Runner().compute(
-                [later(partial(_predicted, predictor, piece, table.label(piece.path))) for piece in batch]
-            )
+        yield from _in_batches(partial(_predicted, predictor), table, pieces, at_once, progress)
 
 
-def _predicted(predictor: Predictor, piece: Piece, label: str | None) -> tuple[str, Counter[str]]:
+def score_streamed(
+    file: str,
+    reading: ReadOptions,
+    scorer_for: Callable[[Sequence[str]], Scorer],
+    scheduler: str | None,
+    progress: Progress,
+) -> Scores:
+    with _workers(scheduler) as at_once:
+        table = PartedTable(file, reading)
+        scorer = scorer_for(table.names)
+        pieces = table.pieces(list(scorer.kinds), scorer.kinds)
+        return sum(_in_batches(scorer, table, pieces, at_once, progress), NO_SCORES)
+
+
+def _in_batches(
+    function: Callable[[Table, str | None], Result],
+    table: PartedTable,
+    pieces: Sequence[Piece],
+    at_once: int,
+    progress: Progress,
+) -> Iterator[Result]:
+    for first in range(0, len(pieces), at_once):
+        progress(f"Predicting piece {first + 1:,} of {len(pieces):,}")
+        batch = pieces[first : first + at_once]
+        yield from Runner().compute(
+            [later(partial(_applied, function, piece, table.label(piece.path))) for piece in batch]
+        )
+
+
+def _applied(function: Callable[[Table, str | None], Result], piece: Piece, label: str | None) -> Result:
     with blaming(label):
-        table = piece.read()
-        return replace(predictor, file=label)(table) if len(table) else ("", Counter())
+        return function(piece.read(), label)
+
+
+def _predicted(predictor: Predictor, table: Table, label: str | None) -> tuple[str, Counter[str]]:
+    return replace(predictor, file=label)(table) if len(table) else ("", Counter())

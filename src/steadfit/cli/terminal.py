@@ -1,5 +1,6 @@
 """Messages and progress, both on standard error so that standard output holds only the result."""
 
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,10 @@ from steadfit.report.printable import printable
 
 def tell(message: str) -> None:
     print(printable(message), file=sys.stderr)
+
+
+def width() -> int:
+    return min(max(shutil.get_terminal_size((100, 24)).columns, 60), 100)
 
 
 @contextmanager

@@ -110,14 +110,19 @@ def _values(argument: str, given: Any) -> np.ndarray:
 
 
 def by_partition(
-    function: Callable[..., np.ndarray], X: Any, tail: tuple[int, ...] = (), **vectors: Any
+    function: Callable[..., np.ndarray],
+    X: Any,
+    tail: tuple[int, ...] = (),
+    any_order: bool = False,
+    **vectors: Any,
 ) -> Any:
     """A Dask array of the function's rows, each of shape `tail`.
 
     It is given an array or a pandas frame, and then the same rows of each of the `vectors` that is not None.
+    `any_order` is for a result that is only computed together with other columns of the same table.
     """
     tasks, lengths = _partitions("X", X, 2)
-    if _shuffles(tasks):
+    if _shuffles(tasks) and not any_order:
         raise ValueError(
             "Predictions would not line up with the rows of X: it comes out of a shuffle (as in merge, "
             f"groupby or set_index), which Dask orders anew each time. {_FIX_THE_ORDER}"

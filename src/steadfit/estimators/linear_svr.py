@@ -93,9 +93,12 @@ class LinearSVR(ScoredRegressor, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> Any:
+        return self._predicted(X, any_order=False)
+
+    def _predicted(self, X: Any, any_order: bool) -> Any:
         X = checked_X(self, X, reset=False)
         predict = partial(_predict, self.coef_, self.intercept_)
-        return by_partition(predict, X) if is_dask(X) else predict(X)
+        return by_partition(predict, X, (), any_order) if is_dask(X) else predict(X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,10 @@
 """`RobustRegressor`."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.estimators.self_tuning import SelfTuningRegressor
@@ -12,6 +15,7 @@ from steadfit.model.fitted import LinearModel, available
 from steadfit.model.linear import fit
 from steadfit.model.settings import Settings
 from steadfit.penalties import Penalty
+from steadfit.settings import check_number
 from steadfit.solvers.solve import MAX_ITER, TOL
 
 
@@ -112,7 +116,32 @@ class RobustRegressor(SelfTuningRegressor):
 
         The intervals are centred on the fit without its penalty. Collinear columns have NaN.
         """
-        return self._uncertainty.interval(level)
+        return self._uncertainty.interval(_checked_level(level))
+
+    def coef_table(self, level: float = 0.95) -> Any:
+        """A frame with `term`, `estimate`, `std_error`, `low`, `high` and `p_value`, the intercept first.
+
+        Several levels of a quantile or expectile loss follow one another, under a column `level`.
+        """
+        model, level = self._model, _checked_level(level)
+        terms, estimates = (
+            ["intercept"] * model.origin.intercept + self.column_names_,
+            np.atleast_2d(self.coef_),
+        )
+        if model.origin.intercept:
+            estimates = np.column_stack([np.atleast_1d(self.intercept_), estimates])
+        rest = [np.full(estimates.size, np.nan)] * 4
+        if isinstance(model.uncertainty, Uncertainty):
+            known = self._uncertainty
+            rest = [
+                known.standard_errors.ravel(),
+                *known.interval(level).reshape(-1, 2).T,
+                known.p_values.ravel(),
+            ]
+        columns = {"term": np.array(terms * len(estimates), object), "estimate": estimates.ravel()}
+        columns |= dict(zip(("std_error", "low", "high", "p_value"), rest, strict=True))
+        levels = {"level": np.repeat(model.loss.levels, len(terms))} if self.coef_.ndim == 2 else {}
+        return self._caller.table(levels | columns)
 
     @property
     def covariance_(self) -> Floats:
@@ -132,3 +161,15 @@ class RobustRegressor(SelfTuningRegressor):
     @property
     def _uncertainty(self) -> Uncertainty:
         return self._shown.uncertainty(available(self._model.uncertainty))
+
+
+def _checked_level(level: float) -> float:
+    check_number("level", level, 0.0, 1.0)
+    if level <= 0.2:
+        warnings.warn(
+            f"level={level:g} asks for an interval that holds the truth {level:.0%} of the time. Unlike "
+            f"statsmodels' alpha, it is the coverage: you probably want {1 - level:g}.",
+            UserWarning,
+            stacklevel=3,
+        )
+    return level

@@ -15,7 +15,10 @@ from steadfit.data.lazy import Part, parts_of
 class ScoredRegressor(RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions. Dask data take one pass."""
-        return r_squared(self.predict(X), y, sample_weight)
+        return r_squared(self._predicted(X, any_order=True), y, sample_weight)
+
+    def _predicted(self, X: Any, any_order: bool) -> Any:
+        return self.predict(X)
 
 
 def r_squared(predictions: Any, y: Any, sample_weight: Any) -> float:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
+from numbers import Integral
 from os import PathLike
 from typing import Any, Self
 
@@ -19,15 +20,17 @@ from steadfit.data.frames import columns_of, is_frame
 from steadfit.data.lazy import by_partition
 from steadfit.estimators.checks import checked_X, checked_y, warn_unless_converged
 from steadfit.estimators.columns import ShownColumns
+from steadfit.estimators.frames import Given
 from steadfit.estimators.scoring import r_squared
+from steadfit.inference.quality import Quality
 from steadfit.inference.results import Noise
 from steadfit.inference.suspects import Suspects
 from steadfit.links import as_link
 from steadfit.losses import as_loss
 from steadfit.model.fitted import FittedModel, available
 from steadfit.model.inputs import Labelled
+from steadfit.model.inversion import invert, solved_place
 from steadfit.model.settings import silently
-from steadfit.model.training import nearest_middle
 from steadfit.penalties import as_penalty
 from steadfit.settings import check_number
 from steadfit.terms.encoding import Encoding
@@ -36,6 +39,8 @@ from steadfit.terms.parser import Formula
 
 class SelfTuningRegressor(RegressorMixin, BaseEstimator):
     """Everything but the fit itself is computed when it is first asked for."""
+
+    _caller = Given()
 
     def _fit_model(
         self, X: Any, y: Any, sample_weight: Any, progress: Callable[[str], None], **parameters: Any
@@ -73,8 +78,9 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         Rows with the same label in `groups`, or near in `time`, may share part of their noise.
         """
         # Checking X sets attributes, so that is done on a copy: a fit that fails must change nothing.
-        parameters, y, trial = self.get_params(deep=False), checked_y(self, y), object.__new__(type(self))
-        trial.__dict__ = dict(vars(self))
+        parameters, named, trial = self.get_params(deep=False), y, object.__new__(type(self))
+        y, trial.__dict__ = checked_y(self, y), dict(vars(self))
+        trial._caller = Given.of(X, named, y)
         if is_frame(X) and not is_dask(X):
             validate_data(trial, X, skip_check_array=True)
             columns, terms = columns_of(X), parameters.get("terms")
@@ -91,6 +97,10 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         if isinstance(name := getattr(exposure, "name", None), str) and not hasattr(exposure, "chunks"):
             model.exposure = name
         model.parameters, model.given_columns = parameters, tuple(getattr(trial, "feature_names_in_", ()))
+        # A Series that was computed from a predictor inherits its name, and a Dask array's name is a key.
+        name = None if is_dask(named) and hasattr(named, "chunks") else getattr(named, "name", None)
+        if isinstance(name, str) and name and name not in model.given_columns:
+            model.target = name
         trial._adopt(model)
         self.__dict__ = trial.__dict__
         if model.encoding and (left_out := model.encoding.left_out):
@@ -110,11 +120,13 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Any, exposure: Any = None) -> Floats:
         """Without an `exposure`, a model that was fitted with one predicts for an exposure of 1."""
+        return self._predicted(X, exposure, any_order=False)
+
+    def _predicted(self, X: Any, exposure: Any, any_order: bool) -> Any:
         X = self._checked(X)
         if is_dask(X):
-            return by_partition(
-                partial(_predict, self.model_.bare()), X, np.shape(self.alpha_), exposure=exposure
-            )
+            predict = partial(_predict, self.model_.bare())
+            return by_partition(predict, X, np.shape(self.alpha_), any_order, exposure=exposure)
         return _predict(self.model_, X, exposure)
 
     def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Floats:
@@ -130,21 +142,71 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
         """R² of the predictions; of several levels, the one nearest the median. Dask data take one pass."""
-        found = self.predict(X, exposure)
-        found = found[:, nearest_middle(self.loss_.levels)] if found.ndim == 2 else found
+        found = self._predicted(X, exposure, any_order=True)
+        found = found[:, self.model_.central_level] if found.ndim == 2 else found
         return r_squared(found, y, sample_weight)
 
-    def summary(self, target: str = "y") -> str:
-        """The fit in plain words."""
+    def invert(self, y: Any, column: str | int, X: Any = None, level: float = 0.95) -> Floats:
+        """An (estimate, low, high) row for each y: the value of the column at which the fit gives that y.
+
+        X holds the other predictors, in a row for each y or one for all. The row is NaN if y lies beyond the
+        fitted curve or has several solutions. A bound that the data cannot set is infinite.
+        """
+        model = self._model
+        y, given = np.atleast_1d(np.asarray(y, float)), list(_given(model))
+        name = (
+            given[column]
+            if isinstance(column, Integral) and -len(given) <= column < len(given)
+            else str(column)
+        )
+        solved_place(model, name)
+        encoding, others = model.encoding, [each for each in _inputs(model) if each != name]
+        if X is None and others:
+            raise ValueError(f"X must give the other predictors, such as {others[0]!r}.")
+        if X is None:
+            cells = np.zeros((1, 1))
+        elif encoding and encoding.columns and is_frame(X):
+            cells = encoding.cells({**columns_of(X), name: np.zeros(X.shape[0])}, gaps=bool(encoding.filling))
+        else:
+            cells = encoding.cells(self._checked(X)) if encoding else self._checked(X)
+        if y.ndim != 1 or cells.shape[0] not in (1, len(y)):
+            raise ValueError(
+                f"y must hold one value for each of the {cells.shape[0]} rows of X; it has shape {y.shape}."
+            )
+        return invert(model, y, name, cells, level).values
+
+    def summary(self, target: str | None = None) -> str:
+        """The fit in plain words. The target's name is by default that of y, if it was a Series."""
         from steadfit.report.summary import summary
 
-        return summary(self._model, target)
+        return summary(self._model, target or self.model_.target)
+
+    def row_table(self) -> Any:
+        """X as it was given, with each row's `observed` and `expected` value, `status` and `reason`.
+
+        The status is "ok", "suspect", or "skipped" for a row without weight.
+        """
+        from steadfit.report.rows import Verdicts
+
+        results = self._model.row_results()
+        return self._caller.beside_rows(Verdicts(self.model_, self.model_.target).of(0, results))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, which `steadfit.load` reads. It holds no per-row results."""
         from steadfit.model.model_file import save_model
 
-        save_model(self._model, path)
+        save_model(self._model, path, self.model_.target)
+
+    @property
+    def quality_(self) -> Quality:
+        """`rmse` and `r2` on left-out sound rows, beside the errors of the mean and of least squares."""
+        return available(self._model.quality)
+
+    @property
+    def importance_(self) -> Floats:
+        """For each column of X, its share of the variation in the predictions."""
+        shares = dict(zip(_inputs(self._model), available(self.model_.effects).shares, strict=True))
+        return np.array([shares.get(name, 0.0) for name in self.model_.given_columns or _given(self.model_)])
 
     @property
     def scale_(self) -> float:
@@ -218,6 +280,10 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
 
 def _given(model: FittedModel) -> Sequence[str]:
     return (model.encoding.given or model.encoding.inputs) if model.encoding else model.names
+
+
+def _inputs(model: FittedModel) -> Sequence[str]:
+    return model.encoding.inputs if model.encoding else model.names
 
 
 def _as_table(model: FittedModel, X: Any) -> Any:

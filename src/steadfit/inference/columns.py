@@ -23,13 +23,16 @@ class Profile:
     high: Floats
     sums: Floats
     squares: Floats
+    targets: tuple[float, float]
+    """The least and the greatest y."""
 
     @classmethod
     def of(cls, rows: Rows, among: Mask) -> "Profile":
         weights, design = rows.weights * among, rows.design
         low, high = design.extremes(weights > 0)
-        count = int(np.count_nonzero(weights))
-        return cls(count, float(weights.sum()), low, high, design.rmatvec(weights), design.squares(weights))
+        y = rows.y[weights > 0]
+        sums, targets = design.rmatvec(weights), (float(y.min(initial=np.inf)), float(y.max(initial=-np.inf)))
+        return cls(len(y), float(weights.sum()), low, high, sums, design.squares(weights), targets)
 
     @classmethod
     def joined(cls, parts: Iterable["Profile"]) -> "Profile":
@@ -38,7 +41,8 @@ class Profile:
     def _with(self, other: "Profile") -> "Profile":
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         sums, squares = self.sums + other.sums, self.squares + other.squares
-        return Profile(self.rows + other.rows, self.weight + other.weight, low, high, sums, squares)
+        targets = min(self.targets[0], other.targets[0]), max(self.targets[1], other.targets[1])
+        return Profile(self.rows + other.rows, self.weight + other.weight, low, high, sums, squares, targets)
 
     @property
     def means(self) -> Floats:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +60,8 @@ class Suspects:
     """Repeated targets that stand for "no value", and how many suspects have each."""
     share_of_total: float = 0.0
     """The other suspects' part of Σ weight·|y|. Codes count on neither side."""
+    kept_codes: dict[float, int] = field(default_factory=dict)
+    """The same for rows that are no suspects, because their predictors foretell the code."""
 
 
 class Examined(NamedTuple):
@@ -73,6 +76,8 @@ class Examined(NamedTuple):
     """For each of the suspects' commonest targets: the value, its count and its weight."""
     totals: tuple[float, float]
     """Σ weight·|y| of all rows, and of the suspects."""
+    kept: Indices
+    """How many sound rows have each of `Inquiry.plain_codes`."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,13 @@ class Inquiry:
     rule: Rule
     origin: float
     """What was subtracted from y."""
+    targets: Floats
+    """A sample of all rows' centred y."""
+
+    @cached_property
+    def plain_codes(self) -> Floats:
+        """The targets that are written as codes are, such as −999, whatever the fit makes of them."""
+        return np.array(codes_among(self.targets + self.origin, any_code=False))
 
     def examine(self, rows: Rows, sound: Mask) -> Examined:
         places = np.flatnonzero(~sound & (rows.weights > 0))
@@ -105,6 +117,7 @@ class Inquiry:
             Profile.of(suspects, self._grouped(suspects)),
             repeats[:, np.argsort(-counts)[:MOST_CODES]],
             (float(amounts.sum()), float(amounts[places].sum())),
+            (rows.y + self.origin == self.plain_codes[:, None]) @ (1 * (sound & (rows.weights > 0))),
         )
 
     def _grouped(self, suspects: Rows) -> Mask:
@@ -138,13 +151,13 @@ class Inquiry:
         blame[:, far[explained]] = np.array([column, cells, plausible])[:, explained]
         return blame
 
-    def conclude(self, blocks: Iterable[Examined], x: Floats, targets: Floats) -> Suspects:
-        """`x` is the origin of the columns, and `targets` are a sample of all rows' centred y."""
-        lengths, tables, groups, repeats, totals = zip(*blocks, strict=True)
+    def conclude(self, blocks: Iterable[Examined], x: Floats) -> Suspects:
+        """`x` is the origin of the columns, which puts the findings back in the caller's units."""
+        lengths, tables, groups, repeats, totals, kept = zip(*blocks, strict=True)
         table, group, y = np.hstack(tables), Profile.joined(groups), self.origin
         table[0] += np.repeat(np.cumsum([0, *lengths[:-1]]), [each.shape[1] for each in tables])
         values, counts, weights = np.hstack(repeats)
-        codes = self._codes(values, counts, targets)
+        codes = self._codes(values, counts)
         coded = np.isin(table[1], list(codes))
         worst = _worst(table[1] - table[2], coded)
         free, listed = len(group.low) - len(x), []
@@ -161,9 +174,14 @@ class Inquiry:
             self._resemblance(table[1, ~coded], table[2, ~coded], group, x),
             {value + y: count for value, count in codes.items()},
             float(np.clip(part / whole, 0.0, 1.0)) if whole > 0 and not coded.all() else 0.0,
+            {
+                code: n
+                for code, n in zip(self.plain_codes.tolist(), np.sum(kept, axis=0).tolist(), strict=True)
+                if n
+            },
         )
 
-    def _codes(self, values: Floats, counts: Floats, targets: Floats) -> dict[float, int]:
+    def _codes(self, values: Floats, counts: Floats) -> dict[float, int]:
         """Tuning's sample may have been too small to show a rare code, so each repeated value is tried."""
         seen: Counter[float] = Counter()
         for value, count in zip(values.tolist(), counts.tolist(), strict=True):
@@ -171,7 +189,7 @@ class Inquiry:
         repeated = {value: count for value, count in seen.most_common(MOST_CODES) if count >= FEWEST_ROWS}
         if not repeated:
             return {}
-        found = codes_among(np.append(targets, np.repeat(list(repeated), FEWEST_ROWS)) + self.origin)
+        found = codes_among(np.append(self.targets, np.repeat(list(repeated), FEWEST_ROWS)) + self.origin)
         return {v: n for v, n in repeated.items() if v + self.origin in found or v in self.rule.fill_values}
 
     def _resemblance(self, y: Floats, expected: Floats, group: Profile, x: Floats) -> Resemblance | None:

@@ -69,6 +69,10 @@ class Diagnosis:
         return Profile.joined(sound), sum(rows), sum(weights)
 
     @property
+    def sound_profile(self) -> Profile:
+        return self._profiles[0]
+
+    @property
     def scale(self) -> float:
         return self.training.scale
 
@@ -129,8 +133,10 @@ class Diagnosis:
             if trusted
             else rule.fit.predict
         )
-        inquiry = Inquiry(expect, *self._profiles[:2], self.scale, rule, training.origin.y)
-        return inquiry.conclude(training.visit(inquiry.examine), training.origin.x, targets)
+        inquiry = Inquiry(expect, *self._profiles[:2], self.scale, rule, training.origin.y, targets)
+        if not (self.counts.suspects or len(inquiry.plain_codes)):
+            return Suspects(0, (), None)
+        return inquiry.conclude(training.visit(inquiry.examine), training.origin.x)
 
     def uncertainty(self, restate: Callable[[Floats], Floats]) -> Uncertainty | Unavailable:
         """`restate` turns design coefficients, along the first axis, into those that the caller sees."""

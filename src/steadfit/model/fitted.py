@@ -13,14 +13,18 @@ from steadfit.data.circumstances import row_fields
 from steadfit.data.rows import Rows
 from steadfit.inference.band import Band
 from steadfit.inference.columns import beyond_range
+from steadfit.inference.lacks import Lacks
+from steadfit.inference.quality import Quality
 from steadfit.inference.results import Counts, Noise, Ranges, Structure, Unavailable, Uncertainty
 from steadfit.inference.suspects import Suspects
 from steadfit.links import Link, Log
 from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
 from steadfit.model import fills
+from steadfit.model.assessment import Assessment
 from steadfit.model.blame import in_users_cells
 from steadfit.model.diagnosis import Diagnosis, Expand, RowResults, uncrossed
+from steadfit.model.effects import Effects
 from steadfit.model.inputs import Origin, Prepared
 from steadfit.model.training import Training, nearest_middle
 from steadfit.penalties import Penalty
@@ -32,6 +36,7 @@ from steadfit.tuning.selection import Compared
 Found = TypeVar("Found")
 # A pickle is to be about as small as a model file, so it holds no residuals of more rows than this.
 MOST_PICKLED_ROWS = 5_000
+NOT_SAVED = Unavailable("A model file from release 0.1 does not hold this; fit the model again.")
 _NOT_PICKLED = Unavailable(
     f"A pickle holds no residuals, weights or leverage of over {MOST_PICKLED_ROWS:,} rows; read them before."
 )
@@ -50,6 +55,10 @@ class Findings:
     """None for a model without coefficients to show."""
     excused: int = 0
     structure: Structure = field(default_factory=Structure)
+    quality: Quality | Unavailable = NOT_SAVED
+    lacks: Lacks = field(default_factory=Lacks)
+    effects: Effects | Unavailable = NOT_SAVED
+    target_range: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +95,7 @@ class FittedModel:
     """The names of a frame's columns, those left out too, if new frames must have the same."""
     exposure: str | None = None
     """None if the fit had no exposure; otherwise the name of its column, if it had one."""
+    target: str = "y"
     findings: Findings | None = field(default=None, repr=False)
     training: Training | None = field(default=None, repr=False, compare=False)
     kept_rows: KeptRows | None = field(default=None, repr=False, compare=False)
@@ -165,7 +175,7 @@ class FittedModel:
     @property
     def excused(self) -> int:
         """How many rows the fit took for gross errors, though a filled cell explains their miss."""
-        return self.findings.excused if self.findings else len(self._excused_rows)
+        return self.findings.excused if self.findings else len(self.excused_rows)
 
     @property
     def noise(self) -> Noise:
@@ -186,6 +196,34 @@ class FittedModel:
     @property
     def uncertainty(self) -> Uncertainty | Unavailable | None:
         return None
+
+    @property
+    def quality(self) -> Quality | Unavailable:
+        return (self.findings or self._assessment).quality
+
+    @property
+    def target_range(self) -> Floats:
+        """The least and the greatest y of the sound rows."""
+        found = (self.findings or self._assessment).target_range
+        return np.array([-np.inf, np.inf]) if found is None else found
+
+    @property
+    def lacks(self) -> Lacks:
+        return (self.findings or self._assessment).lacks
+
+    @property
+    def effects(self) -> Effects | Unavailable:
+        return (self.findings or self._assessment).effects
+
+    @cached_property
+    def remembered(self) -> dict[str, Any]:
+        """For what a report derives from the rows. Copies of the model start without it."""
+        return {}
+
+    @cached_property
+    def _assessment(self) -> Assessment:
+        linear = isinstance(self, LinearModel)
+        return Assessment(self._diagnosis, self.encoding, self.bare().central, self.cells_at, linear)
 
     @property
     def has_rows(self) -> bool:
@@ -219,7 +257,7 @@ class FittedModel:
         if lazily := getattr(training.rows, "per_row", None):
             return lazily(training.is_sound)
         mask = training.sound_mask.copy()
-        mask[self._excused_rows] = True
+        mask[self.excused_rows] = True
         return mask
 
     def bare(self) -> Self:
@@ -229,7 +267,8 @@ class FittedModel:
     def for_saving(self) -> Self:
         """A copy of plain data, without training rows or per-row results."""
         found = self.scale, self.counts, self.noise, self.ranges, self.band, self.uncertainty, self.excused
-        return replace(self.bare(), findings=Findings(*found, structure=self.structure))
+        assessed = self.structure, self.quality, self.lacks, self.effects, self.target_range
+        return replace(self.bare(), findings=Findings(*found, *assessed))
 
     def __getstate__(self) -> dict[str, Any]:
         if self.training is None:
@@ -249,7 +288,7 @@ class FittedModel:
         return Diagnosis(self.training, self.bare().expand, self.encoding)
 
     @property
-    def _excused_rows(self) -> list[int]:
+    def excused_rows(self) -> list[int]:
         if not self.cells_at:
             return []
         return list({s.row for s in self._diagnosis.suspects.listed} - {s.row for s in self.suspects.listed})
@@ -262,8 +301,21 @@ class FittedModel:
     def central(self, X: Any) -> Floats:
         """Of several levels, the prediction nearest the median."""
         found = self.predict(X)
-        levels = self.loss.levels if isinstance(self.loss, Levelled) else []
-        return found.T[nearest_middle(levels)] if found.ndim == 2 else found
+        return found.T[self.central_level] if found.ndim == 2 else found
+
+    @property
+    def central_level(self) -> int:
+        return nearest_middle(self.loss.levels) if isinstance(self.loss, Levelled) else 0
+
+    def row_results(self, lazily: bool = False) -> Any:
+        """Observed, expected, sound and weighted, for each row. `lazily` gives a Dask array of partitions."""
+        if self.training:
+            return self._assessment.row_results(lazily)
+        found = self.per_row
+        fitted, residuals = (
+            each.reshape(len(each), -1)[:, self.central_level] for each in (found.fitted, found.residuals)
+        )
+        return np.column_stack([fitted + residuals, fitted, self.inlier_mask, np.ones(len(fitted))])
 
     def _centred(self, X: Any, exposure: Any = None) -> Rows:
         count = (X := matrix(X)).shape[0]

@@ -11,6 +11,7 @@ import numpy as np
 
 from steadfit import __version__
 from steadfit.atomic import replacing
+from steadfit.model.effects import Effects
 from steadfit.model.fitted import FittedModel, LinearModel
 from steadfit.model.migrations import STEPS
 from steadfit.model.schema import MODELS, TEXT, TEXTS
@@ -86,4 +87,8 @@ def _digest(content: dict[str, Any]) -> str:
 def _restored(version: Any, target: Any, columns: Any, model: Any) -> Saved:
     for older in range(version, VERSION):
         model = STEPS[older](model)
-    return Saved(MODELS[model.pop("kind")]().read(model, {}), TEXT.read(target, {}), TEXTS.read(columns, {}))
+    found = MODELS[model.pop("kind")]().read(model, {})
+    if isinstance(found.effects, Effects):
+        found.effects.check(found.encoding, len(found.origin.x))
+    found.target = TEXT.read(target, {})
+    return Saved(found, found.target, TEXTS.read(columns, {}))

@@ -166,7 +166,8 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
     rows = weighted = Partitioned(counted, read, weight, held, positions)
     if everything is not counted:
         rows = Partitioned(everything, read, weight, held.take(slice(0)), positions[:0])
-    cells_at = partial(_cells_at, encoding, everything) if encoding.changes_cells else None
+    at_hand = (positions[central], cells[central]) if everything is counted else (positions[:0], None)
+    cells_at = partial(_cells_at, encoding, everything, at_hand) if encoding.changes_cells else None
     used, kept = held if len(positions) == count else weighted, encoding if encoding.columns or fill else None
     return Prepared(origin, rows, used, kept, encoding.blocks, cells_at)
 
@@ -187,7 +188,9 @@ def _taken(part: Part, rows: Indices, first: int) -> Part:
     return part.take(rows)
 
 
-def _cells_at(encoding: Encoding, partitions: Partitions, rows: Indices) -> Any:
+def _cells_at(encoding: Encoding, partitions: Partitions, at_hand: tuple[Indices, Any], rows: Indices) -> Any:
+    if len(rows) and np.array_equal(rows, at_hand[0]):
+        return at_hand[1].copy()
     return encoding.cells(Part.joined(partitions.gather(rows, _taken)).X)
 
 

@@ -14,6 +14,8 @@ from typing import Any, Literal
 import numpy as np
 
 from steadfit.inference.band import Band
+from steadfit.inference.lacks import Lacks
+from steadfit.inference.quality import Quality
 from steadfit.inference.results import (
     Counts,
     Noise,
@@ -29,7 +31,8 @@ from steadfit.losses import LOSSES, Loss, laws
 from steadfit.losses.laws import Law
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.codecs import Arguments, Array, Many, Matrix, Maybe, Named, OneOf, Plain, Record, Sizes
-from steadfit.model.fitted import Findings, LinearModel
+from steadfit.model.effects import Curve, Effects
+from steadfit.model.fitted import NOT_SAVED, Findings, LinearModel
 from steadfit.model.inputs import Origin
 from steadfit.penalties import PENALTIES
 from steadfit.solvers.solution import Solution, Status
@@ -160,6 +163,18 @@ STRUCTURE = Record(
     separated=COUNT,
     separating=Many(Array(below="columns")),
 )
+QUALITY = Record(
+    Quality, rmse=NUMBER, r2=NUMBER, rmse_of_mean=NUMBER, rmse_of_least_squares=Maybe(NUMBER), rows=COUNT
+)
+LACKS = Record(Lacks, terms=Many(Many(FACTOR)), terms_gain=NUMBER, log_gain=NUMBER, unpenalised=FLAG)
+EFFECTS = Record(
+    Effects,
+    shares=Array("_"),
+    curves=Many(Record(Curve, column=TEXT, values=Array("points"), means=Array("points"))),
+    typical=Maybe(Array("_")),
+    pair=TEXTS,
+    pair_share=NUMBER,
+)
 FINDINGS = Record(
     Findings,
     scale=NUMBER,
@@ -169,6 +184,10 @@ FINDINGS = Record(
     band=OneOf(band=BAND, unavailable=UNAVAILABLE),
     uncertainty=Maybe(OneOf(uncertainty=UNCERTAINTY, unavailable=UNAVAILABLE)),
     excused=Maybe(COUNT, 0),
+    quality=Maybe(OneOf(quality=QUALITY, unavailable=UNAVAILABLE), NOT_SAVED),
+    lacks=Maybe(LACKS, Lacks()),
+    effects=Maybe(OneOf(effects=EFFECTS, unavailable=UNAVAILABLE), NOT_SAVED),
+    target_range=Maybe(Array("ends")),
     structure=Maybe(STRUCTURE, Structure()),
 )
 COMPARED = Record(Compared, loss=Named(LOSSES), beta=NUMBER, gain=NUMBER, error_ratio=NUMBER, acceptable=FLAG)

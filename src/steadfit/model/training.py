@@ -118,7 +118,7 @@ class Training:
         """One pass: the function's result for each block and the mask of its sound rows."""
         rows = self.rows
         if not isinstance(rows, Rows):
-            return rows.map(partial(_with_mask, function, self.is_sound))
+            return rows.map(partial(with_mask, function, self.is_sound))
         step = rows.design.block_rows
         blocks = (slice(first, first + step) for first in range(0, len(rows.y), step))
         return (function(rows.take(block), self.sound_mask[block]) for block in blocks)
@@ -136,7 +136,7 @@ def _only_sound(is_sound: Callable[[Rows], Mask], rows: Rows) -> Rows:
     return rows.reweighted(rows.weights * is_sound(rows))
 
 
-def _with_mask(
+def with_mask(
     function: Callable[[Rows, Mask], Result], is_sound: Callable[[Rows], Mask], rows: Rows
 ) -> Result:
     return function(rows, is_sound(rows))

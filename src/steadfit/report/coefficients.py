@@ -10,18 +10,23 @@ from steadfit.report.section import Section
 from steadfit.report.words import digits_for, listed, number, several_levels
 from steadfit.terms.columns import Column
 
+MOST_LEVELS = 12
+
 
 def coefficient_sections(model: LinearModel, account: Account, confidence: float, most: int) -> list[Section]:
     """One section, or one for each level of the loss."""
     titles = [f"Coefficients at level {level:g}" for level in several_levels(model.loss)] or ["Coefficients"]
-    places = _listed_places(model)
+    places, abridged = _abridged(model, _listed_places(model), max(MOST_LEVELS, most // 40))
     found = [
         Section(title, [], _table(model, at, confidence, places[:most])) for at, title in enumerate(titles)
     ]
     if model.link.name != "identity":
         found[0].paragraphs.append(f"These add up to the {model.link.name} of {account.target}.")
-    if (unlisted := len(places) - most) > 0:
-        found[-1].after.append(f"{unlisted:,} more are in {'--json' if account.source else 'coef_'}.")
+    whole = "--json" if account.source else "coef_table()"
+    if abridged:
+        found[-1].after.append(f"Only the highest and lowest levels are shown of {listed(abridged)}.")
+    if (unlisted := len(_listed_places(model)) - len(places[:most])) > 0:
+        found[-1].after.append(f"{unlisted:,} more are in {whole}.")
     found[-1].after += _remarks(model)
     return found
 
@@ -59,6 +64,22 @@ def _listed_places(model: LinearModel) -> Indices:
     for block in model.encoding.blocks if model.encoding else ():
         shown[int(model.origin.intercept) :][block.span] = block.kind != "curve"
     return np.flatnonzero(shown)
+
+
+def _abridged(model: LinearModel, places: Indices, most: int) -> tuple[Indices, list[str]]:
+    """Of a term with more levels than this, the reference and two at each end; and those terms' names."""
+    first, estimates = int(model.origin.intercept), np.atleast_2d(model.stated)[0]
+    names: list[str] = []
+    if not (model.encoding and model.encoding.columns):
+        return places, names
+    layout = model.encoding.layout
+    for term, span in layout.spans.items():
+        if (count := span.stop - span.start) > most and not any(factor.bent for factor in term):
+            order = first + span.start + estimates[first:][span].argsort()
+            references = {first + at for at in layout.references} if first and len(term) == 1 else set()
+            places = np.setdiff1d(places, list(set(order[2:-2].tolist()) - references))
+            names.append(f"{':'.join(factor.name for factor in term)} ({count:,} levels)")
+    return places, names
 
 
 def _dates(model: LinearModel) -> list[Column]:

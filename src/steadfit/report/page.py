@@ -13,30 +13,40 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from steadfit import __version__
+from steadfit.model.effects import Effects
 from steadfit.model.fitted import FittedModel
 from steadfit.report import plots
 from steadfit.report.account import Account
-from steadfit.report.printable import printable
+from steadfit.report.points import Points
+from steadfit.report.section import Section
 from steadfit.report.sections import headline, sections
+
+MOST_PLOTS = 6
 
 
 def page(model: FittedModel, account: Account, level: float = 0.95) -> str:
     """HTML with no scripts and no links."""
-    target = printable(account.target)
+    target, effects = account.target, model.effects
+    columns = [curve.column for curve in effects.curves[:MOST_PLOTS]] if isinstance(effects, Effects) else []
+    against = ["fitted", *list(Points.of(model).columns)[: MOST_PLOTS - 2], "row order"]
     figures: dict[str, list[tuple[str, Callable[..., Any]]]] = {
-        "Data": [
-            ("The fit", partial(plots.plot_fit, model, target=target)),
-            ("What is left", partial(plots.plot_residuals, model, target=target)),
+        "Quality": [("The fit", partial(plots.plot_fit, model, target=target))],
+        "Effects": [(name, partial(plots.plot_effect, model, name, target=target)) for name in columns],
+        "Residuals": [
+            (f"Against {name}", partial(plots.plot_residuals, model, name, target=target)) for name in against
         ],
         "Loss": [("The losses compared", partial(plots.plot_losses, model))],
         "Noise": [("Residuals against the fitted noise density", partial(plots.plot_noise, model))],
     }
+    found = sections(model, account, level, most=200)
+    hint = "They should look alike from left to right. A curve, a fan or a drift is something the fit misses."
+    found.insert([section.title for section in found].index("Effects") + 1, Section("Residuals", [hint]))
     images = {title: [(caption, _image(draw)) for caption, draw in row] for title, row in figures.items()}
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     return template.render(
         title=headline(model, account),
-        sections=sections(model, account, level, most=200),
+        sections=found,
         images=images,
         version=__version__,
     )
@@ -50,7 +60,7 @@ def _image(draw: Callable[..., Any]) -> str:
     with matplotlib.style.context(["default", style]), warnings.catch_warnings():
         # The browser draws the text, with fonts that Matplotlib may lack.
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(5, 3.7), layout="constrained")
+        figure = Figure(figsize=(4.2, 3.2), layout="constrained")
         draw(ax=figure.add_subplot())
-        figure.savefig(svg, format="svg", metadata={"Date": None})
+        figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

@@ -1,6 +1,9 @@
 """Plots of a fit. Each takes a fitted estimator and draws on `ax`, or on new axes, which it returns."""
 
 import re
+from collections.abc import Sequence
+from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,44 +14,89 @@ from steadfit.inference.results import Unavailable
 from steadfit.losses import Loss, Squared
 from steadfit.losses.evidence import evidence_of
 from steadfit.losses.families import Family
-from steadfit.model.fitted import FittedModel
+from steadfit.model.effects import places_of, with_values
+from steadfit.model.fitted import FittedModel, available
+from steadfit.report.effects import levels_of
 from steadfit.report.points import Points, central_loss
-from steadfit.report.words import loss_title
+from steadfit.report.printable import printable
+from steadfit.report.words import loss_title, several_levels
 
 SOUND, SUSPECT, FIT, FAINT = "#3b75af", "#c9372c", "#1c2733", "#a3adb8"
+LEVELS = (FIT, "#d9822b", "#2a9d6f", "#8e5bb5", "#8c6239")
 _MOST_POINTS = 2_000
 
 
-def plot_fit(model: Any, *, ax: Axes | None = None, target: str = "y") -> Axes:
+def plot_fit(model: Any, *, ax: Axes | None = None, target: str | None = None) -> Axes:
     """Observed against fitted values; for a fit to one column, the curve and its band."""
     fitted, ax = _model(model), _axes(ax)
-    rows = Points.of(fitted)
-    x, observed = rows.first_column, rows.observed
-    if len(fitted.names) > 1:
+    rows, target = Points.of(fitted), target or fitted.target
+    observed = rows.observed
+    if len(fitted.names) > 1 or fitted.exposure is not None:
         _scatter(ax, rows.fitted, observed, rows.sound)
         ends = [rows.fitted[rows.sound].min(), rows.fitted[rows.sound].max()]
         ax.plot(ends, ends, color=FIT, linewidth=1, label="perfect fit")
         return _finish(ax, f"fitted {target}", f"observed {target}")
-    _scatter(ax, x, observed, rows.sound)
+    _scatter(ax, x := rows.columns[fitted.names[0]], observed, rows.sound)
     grid = np.linspace(x[rows.sound].min(), x[rows.sound].max(), 200)[:, None]
-    curves = ax.plot(grid, fitted.predict(grid), color=FIT, linewidth=1.5)
-    curves[0].set_label("fit")
+    curves = ax.plot(grid, fitted.predict(grid), linewidth=1.5)
+    levels = several_levels(fitted.loss)
+    for curve, level, colour in zip(curves, levels or [0], cycle(LEVELS), strict=False):
+        curve.set(label=f"{fitted.loss.name} {level:g}" if level else "fit", color=colour)
     if len(curves) == 1 and not isinstance(fitted.band, Unavailable):
         low, high = fitted.predict_interval(grid, 0.9).T
         ax.fill_between(grid[:, 0], low, high, color=SOUND, alpha=0.15, linewidth=0, label="90% of new rows")
-    dated = any(column.kind == "date" for column in (fitted.encoding.columns if fitted.encoding else ()))
-    if dated:
-        ax.xaxis_date()
-        ax.tick_params(axis="x", labelrotation=30)
+    _mark_axis(ax, fitted, fitted.names[0])
     return _finish(ax, fitted.names[0], target)
 
 
-def plot_residuals(model: Any, *, ax: Axes | None = None, target: str = "y") -> Axes:
-    """Residuals against fitted values: a curve or a fan shows what the model misses."""
-    rows, ax = Points.of(_model(model)), _axes(ax)
-    _scatter(ax, rows.fitted, rows.residuals, rows.sound)
+def plot_effects(model: Any, *, ax: Sequence[Axes] | None = None, target: str | None = None) -> list[Axes]:
+    """`plot_effect` for each column that matters, the most important first, on as many axes as there are."""
+    columns = [curve.column for curve in available(_model(model).effects).curves]
+    if ax is None:
+        from matplotlib import pyplot
+
+        across = min(len(columns), 3) or 1
+        down = -(-len(columns) // across) or 1
+        figure = pyplot.figure(figsize=(4 * across, 3.2 * down), layout="constrained")
+        ax = [figure.add_subplot(down, across, at + 1) for at in range(len(columns))]
+    panels = zip(columns, np.ravel(np.array(ax, object)), strict=False)
+    return [plot_effect(model, column, ax=panel, target=target) for column, panel in panels]
+
+
+def plot_effect(model: Any, column: str, *, ax: Axes | None = None, target: str | None = None) -> Axes:
+    """The mean prediction as one column changes, with the band of an otherwise average row."""
+    fitted = _model(model)
+    effects = available(fitted.effects)
+    if not (curve := next((each for each in effects.curves if each.column == column), None)):
+        raise ValueError(f"column must be one that matters: {[each.column for each in effects.curves]}.")
+    ax, levels = _axes(ax), levels_of(fitted, column)
+    x = np.arange(len(curve.values)) if levels else curve.values
+    ax.plot(x, curve.means, "o" if levels else "-", color=FIT, label="fit, averaged over the rows")
+    if not isinstance(band := fitted.band, Unavailable) and effects.typical is not None:
+        place = places_of(fitted.encoding, len(fitted.names))[column]
+        X = with_values(effects.typical[None], place, curve.values)
+        X = fitted.encoding.expanded(X) if fitted.encoding else X
+        limits = fitted.predict_interval(X, 0.9).T - fitted.central(X) + curve.means
+        draw: Any = partial(ax.vlines, linewidth=9) if levels else partial(ax.fill_between, linewidth=0)
+        draw(x, *limits.clip(band.floor, band.ceiling), color=SOUND, alpha=0.2, label="90% of new rows")
+    _mark_axis(ax, fitted, column, curve.values)
+    return _finish(ax, column, target or fitted.target)
+
+
+def plot_residuals(
+    model: Any, against: str = "fitted", *, ax: Axes | None = None, target: str | None = None
+) -> Axes:
+    """Against "fitted" values, the "row order" or a leading column: a curve or a fan shows a misfit."""
+    fitted = _model(model)
+    rows = Points.of(fitted)
+    known = {"fitted": rows.fitted, "row order": rows.positions + 1} | rows.columns
+    if against not in known:
+        raise ValueError(f"against must be one of {list(known)}; got {against!r}.")
+    _scatter(ax := _axes(ax), known[against], rows.residuals, rows.sound)
     ax.axhline(0, color=FIT, linewidth=1)
-    return _finish(ax, f"fitted {target}", "observed − fitted")
+    _mark_axis(ax, fitted, against)
+    label = f"fitted {target or fitted.target}" if known[against] is rows.fitted else against
+    return _finish(ax, label, "observed − fitted")
 
 
 def plot_noise(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -120,7 +168,8 @@ def _scatter(ax: Axes, x: Floats, y: Floats, sound: Mask) -> None:
     good, bad = (
         rows[:: len(rows) // _MOST_POINTS + 1] for rows in (np.flatnonzero(sound), np.flatnonzero(~sound))
     )
-    ax.scatter(x[good], y[good], s=14, color=SOUND, alpha=0.55, linewidths=0, label="sound rows")
+    dots = ax.scatter(x[good], y[good], s=14, color=SOUND, alpha=0.55, linewidths=0, label="sound rows")
+    dots.set_rasterized(len(good) > 500)  # Or a page of such plots would be too large to mail.
     drawn = []
     for values in (x, y):
         low, high = values[sound].min(), values[sound].max()
@@ -130,6 +179,18 @@ def _scatter(ax: Axes, x: Floats, y: Floats, sound: Mask) -> None:
     for rows, marker, label in ((~moved, "x", "suspects"), (moved, "D", "suspects off the scale")):
         if rows.any():
             ax.scatter(drawn[0][rows], drawn[1][rows], s=26, color=SUSPECT, marker=marker, label=label)
+
+
+def _mark_axis(ax: Axes, model: FittedModel, name: str, codes: Floats | None = None) -> None:
+    """With dates, or with the labels of a category's levels: all of them, or those of these codes."""
+    place = model.encoding.places.get(name) if model.encoding else None
+    if place and place[0].kind == "date":
+        ax.xaxis_date()
+        ax.tick_params(axis="x", labelrotation=30)
+    elif levels := levels_of(model, name):
+        shown = levels if codes is None else [levels[int(code)] for code in codes]
+        labels = [printable(level)[:14] for level in shown] if len(shown) <= 30 else []
+        ax.set_xticks(range(len(labels)), labels, rotation=45, ha="right", parse_math=False)
 
 
 def _model(model: Any) -> FittedModel:
@@ -148,8 +209,8 @@ def _axes(ax: Axes | None) -> Axes:
 
 def _finish(ax: Axes, x_label: str, y_label: str) -> Axes:
     # A name with dollar signs must not be typeset as a formula.
-    ax.set_xlabel(x_label[:60], parse_math=False)
-    ax.set_ylabel(y_label[:60], parse_math=False)
+    ax.set_xlabel(printable(x_label)[:60], parse_math=False)
+    ax.set_ylabel(printable(y_label)[:60], parse_math=False)
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(fontsize="small", ncols=2, frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1.0))
     return ax

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
@@ -9,8 +10,9 @@ from steadfit.arrays import Floats, Mask
 from steadfit.data.rows import Rows
 from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
+from steadfit.model.effects import Effects
 from steadfit.model.fitted import FittedModel
-from steadfit.model.training import nearest_middle
+from steadfit.model.training import Training, nearest_middle
 
 _MOST_SOUND = 50_000
 _MOST_SUSPECTS = 1_000
@@ -18,7 +20,10 @@ _MOST_SUSPECTS = 1_000
 
 @dataclass(frozen=True)
 class Points:
-    first_column: Floats
+    positions: Floats
+    """Among all rows, from 0."""
+    columns: dict[str, Floats]
+    """By the name of its term, each leading input: numbers, or the positions of a category's levels."""
     observed: Floats
     fitted: Floats
     weights: Floats
@@ -32,16 +37,30 @@ class Points:
 
     @classmethod
     def of(cls, model: FittedModel) -> "Points":
+        """They take a pass over all rows, so they are kept for as long as the model keeps its rows."""
         if (training := model.training) is None:
             raise ValueError("A saved or pickled model holds no rows to plot; plot it after fitting.")
+        if "points" not in model.remembered:
+            model.remembered["points"] = cls._gathered(model, training)
+        return model.remembered["points"]
+
+    @classmethod
+    def _gathered(cls, model: FittedModel, training: Training) -> "Points":
         estimate, counts = training.estimates[training.central], model.counts
         steps = (counts.rows // _MOST_SOUND + 1, counts.suspects // _MOST_SUSPECTS + 1)
-        x, y, fitted, weights, sound = np.hstack(
-            list(training.visit(partial(_thin, model.bare(), estimate.coef, steps)))
+        origin, spans = model.origin, _leading_spans(model)
+        pickers = np.zeros((len(spans), len(origin.x)))
+        for picker, span in zip(pickers, spans.values(), strict=True):
+            picker[span] = np.arange(span.stop - span.start) if span.stop > span.start + 1 else 1.0
+        lengths, blocks = zip(
+            *training.visit(partial(_thin, model.bare(), estimate.coef, steps, pickers)), strict=True
         )
+        for first, block in zip(accumulate(lengths, initial=0), blocks, strict=False):
+            block[0] += first
+        positions, y, fitted, weights, sound, *cells = np.hstack(blocks)
+        columns = {name: x + start for name, x, start in zip(spans, cells, pickers @ origin.x, strict=True)}
         shift = estimate.shift if model.link.name == "identity" else 0.0
-        origin = model.origin
-        return cls(x + origin.x[0], y + origin.y, fitted + origin.y, weights, sound > 0, shift)
+        return cls(positions, columns, y + origin.y, fitted + origin.y, weights, sound > 0, shift)
 
 
 def central_loss(loss: Loss) -> Loss:
@@ -49,14 +68,30 @@ def central_loss(loss: Loss) -> Loss:
     return type(loss)(loss.levels[nearest_middle(loss.levels)]) if isinstance(loss, Levelled) else loss
 
 
-def _thin(model: FittedModel, coef: Floats, steps: tuple[int, int], rows: Rows, sound: Mask) -> Floats:
+def _leading_spans(model: FittedModel) -> dict[str, slice]:
+    encoding, effects = model.encoding, model.effects
+    if len(model.names) == 1:
+        return {model.names[0]: slice(0, 1)}
+    names = [curve.column for curve in effects.curves] if isinstance(effects, Effects) else []
+    if not (encoding and encoding.columns):
+        return {name: slice(at := model.names.index(name), at + 1) for name in names}
+    alone = {
+        term[0]: span for term, span in encoding.layout.spans.items() if len(term) == 1 and not term[0].bent
+    }
+    factors = (next((factor for factor in alone if factor.column == name), None) for name in names)
+    return {factor.name: alone[factor] for factor in factors if factor}
+
+
+def _thin(
+    model: FittedModel, coef: Floats, steps: tuple[int, int], pickers: Floats, rows: Rows, sound: Mask
+) -> tuple[int, Floats]:
     groups = [
         np.flatnonzero((rows.weights > 0) & kind)[::step]
         for kind, step in zip((sound, ~sound), steps, strict=True)
     ]
     if not len(chosen := np.sort(np.concatenate(groups))):
-        return np.zeros((5, 0))
-    rows, picker = rows.take(chosen), np.zeros(rows.shape[1])
-    picker[int(model.origin.intercept)] = 1.0
+        return len(sound), np.zeros((5 + len(pickers), 0))
+    rows, free = rows.take(chosen), np.zeros(int(model.origin.intercept))
     fitted = model.link.predict(model.expand(rows).linear(coef))
-    return np.vstack([rows.design.matvec(picker), rows.y, fitted, rows.weights, sound[chosen]])
+    cells = [rows.design.matvec(np.append(free, picker)) for picker in pickers]
+    return len(sound), np.vstack([chosen, rows.y, fitted, rows.weights, sound[chosen], *cells])

@@ -1,17 +1,17 @@
 """Predictions as CSV: one row for each row of a table, with a note where there is reason for doubt."""
 
-import csv
-import io
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steadfit.arrays import Floats
-from steadfit.data.kinds import Columns, is_missing, label_of
+from steadfit.arrays import Floats, Indices
+from steadfit.data.kinds import Columns, is_missing
 from steadfit.model.fitted import FittedModel
+from steadfit.model.inversion import invert, sound_range
 from steadfit.report.printable import inert
+from steadfit.report.spreadsheet import csv_text, rounded, texts
 from steadfit.report.words import cell_text, number, several_levels
 from steadfit.tables.spellings import unify_spellings
 from steadfit.tables.table import Kinds, Table, quoted
@@ -37,6 +37,8 @@ class Predictor:
     """Whether missing cells are filled, if the model can do that."""
     exposure: str | None = None
     """The table's column that multiplies the predictions."""
+    solve_for: str | None = None
+    """The input that is sought instead. `spelled` then gives the table's column of the target for it."""
 
     @property
     def encoding(self) -> Encoding:
@@ -61,20 +63,38 @@ class Predictor:
     def header(self) -> str:
         loss = self.model.loss
         values = [f"{loss.name}_{level:g}" for level in several_levels(loss)] or ["prediction"]
-        ours = ["line", *values, *(["low", "high"] if self.interval else []), "note"]
+        ours = [
+            "line",
+            *([inert(self.solve_for)] if self.solve_for else values),
+            *(["low", "high"] if self.interval else []),
+            "note",
+        ]
         copied = [f"{name} (input)" if name in ours else inert(name) for name in self.kept]
-        return _csv([[*(["file"] if self.file else []), ours[0], *copied, *ours[1:]]])
+        return csv_text([[*(["file"] if self.file else []), ours[0], *copied, *ours[1:]]])
 
     def __call__(self, table: Table) -> tuple[str, Counter[str]]:
         """The rows of CSV, and how many there are of each kind of doubt."""
+        doubts: Counter[str] = Counter()
+        return "".join(self._rows(part, doubts) for part in self.parts(table)), doubts
+
+    def parts(self, table: Table) -> Iterator[Table]:
         for column in self.encoding.columns:
             if column.levels:
                 unify_spellings(table, self.spelled[column.name], column.levels)
-        doubts: Counter[str] = Counter()
-        parts = (table.take(slice(at, at + _ROWS_AT_ONCE)) for at in range(0, len(table), _ROWS_AT_ONCE))
-        return "".join(self._rows(part, doubts) for part in parts), doubts
+        return (table.take(slice(at, at + _ROWS_AT_ONCE)) for at in range(0, len(table), _ROWS_AT_ONCE))
 
     def _rows(self, table: Table, doubts: Counter[str]) -> str:
+        values, notes = self.evaluated(table, [self.interval] if self.interval else [], doubts)
+        cells = [rounded(column, np.inf if self.solve_for else self.model.scale) for column in values.T]
+        copied = [texts(table.columns[name]) for name in self.kept]
+        remarks = [inert("; ".join(note)) if note else "" for note in notes]
+        files = [[inert(self.file)] * len(table)] if self.file else []
+        return csv_text(zip(*files, table.lines.tolist(), *copied, *cells, remarks, strict=True))
+
+    def evaluated(
+        self, table: Table, levels: Sequence[float], doubts: Counter[str]
+    ) -> tuple[Floats, list[list[str]]]:
+        """For each row, its predictions and then its bounds at each level, or NaN; and its notes."""
         model, encoding, given = self.model, self.encoding, self._given(table)
         cells = encoding.cells(given)
         refused = self._refused(table, cells)
@@ -89,31 +109,38 @@ class Predictor:
         for row in rows[np.isin(table.lines[rows], list(strays))].tolist():
             notes[row].append(strays[table.lines[row]])
 
-        width = (len(several_levels(model.loss)) or 1) + 2 * bool(self.interval)
-        values = np.full((len(table), width), "", object)
+        predicted = 1 if self.solve_for else len(several_levels(model.loss)) or 1
+        values = np.full((len(table), predicted + 2 * len(levels)), np.nan)
         if len(rows):
             if refused:
                 given, cells = {name: column[rows] for name, column in given.items()}, cells[rows]
             matrix = encoding.expanded(encoding.filled(cells))
             X = given if model.encoding and model.encoding.columns else cells
             exposure = table.columns[self.exposure][rows] if self.exposure else None
-            bounds = [model.interval_for(X, self.interval, exposure)] if self.interval else []
-            values[rows] = np.column_stack([model.exposed(model.predict(matrix), exposure), *bounds])
-            for kind, remarks_by_row in (
-                ("filled", _fills(encoding, given, cells)),
-                ("unseen category", _unseen(encoding, given)),
-                ("extrapolation", _extrapolations(model, matrix)),
-            ):
+            remarks = {"filled": _fills(encoding, given, cells), "unseen category": _unseen(encoding, given)}
+            if self.solve_for:
+                y = table.columns[self.spelled[self.solve_for]][rows] / (
+                    1.0 if exposure is None else exposure
+                )
+                values[rows], solutions = invert(model, y, self.solve_for, cells, levels[0])
+                remarks["not solved"] = _unsolved(solutions)
+            else:
+                bounds = [model.interval_for(X, level, exposure) for level in levels]
+                values[rows] = np.column_stack([model.exposed(model.predict(matrix), exposure), *bounds])
+                remarks["extrapolation"] = _extrapolations(model, matrix)
+                if (exposure is None) == (model.exposure is None):
+                    remarks["beyond the targets"] = _beyond_targets(model, values[rows, model.central_level])
+            for kind, remarks_by_row in remarks.items():
                 for at, found in _by_row(remarks_by_row).items():
                     notes[rows[at]].append(f"{kind}: {', '.join(found)}")
                     doubts[kind] += 1
-        copied = [_texts(table.columns[name]) for name in self.kept]
-        remarks = [inert("; ".join(note)) if note else "" for note in notes]
-        files = [[inert(self.file)] * len(table)] if self.file else []
-        return _csv(zip(*files, table.lines.tolist(), *copied, *values.T.tolist(), remarks, strict=True))
+        return values, notes
 
     def _given(self, table: Table) -> dict[str, np.ndarray]:
-        return {name: table.columns[spelled] for name, spelled in self.spelled.items()}
+        given = {name: table.columns[spelled] for name, spelled in self.spelled.items()}
+        if self.solve_for:
+            given[self.solve_for] = np.full(len(table), np.mean(sound_range(self.model, self.solve_for)))
+        return given
 
     def _refused(self, table: Table, cells: Floats) -> dict[int, str]:
         """Why each row that gets no prediction does not."""
@@ -122,6 +149,8 @@ class Predictor:
             unusable = np.isin(table.lines, [fault.line for fault in table.faults if fault.column is None])
         else:
             unusable = np.logical_or.reduce([is_missing(table.columns[name]) for name in names])
+        if self.solve_for:
+            unusable |= np.isnan(table.columns[self.spelled[self.solve_for]])
         reasons = reasons_for_gaps(table, names, unusable)
         refused = {row: reasons[table.lines[row]] for row in np.flatnonzero(unusable).tolist()}
         for row in np.flatnonzero(~(table.columns[self.exposure] > 0)).tolist() if self.exposure else ():
@@ -167,16 +196,19 @@ def _extrapolations(model: FittedModel, matrix: Floats) -> Iterator[tuple[int, s
         yield row, f"{names[at]} = {cell}, fitted from {low} to {high}"
 
 
-def _texts(column: np.ndarray) -> list[str]:
-    if column.dtype.kind == "M":
-        return ["" if text == "NaT" else text for text in np.datetime_as_string(column, "auto").tolist()]
-    return [
-        inert(label_of(cell) or "") if column.dtype == object else label_of(cell) or ""
-        for cell in column.tolist()
-    ]
+def _beyond_targets(model: FittedModel, predictions: Floats) -> Iterator[tuple[int, str]]:
+    low, high = model.target_range
+    margin = 1e-6 * (high - low) + 1e-12 * abs(high)
+    text = f"{model.target} was between {number(low, 6)} and {number(high, 6)} in the fit"
+    outside = (predictions < low - margin) | (predictions > high + margin)
+    return ((row, text) for row in np.flatnonzero(outside).tolist())
 
 
-def _csv(rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
+def _unsolved(solutions: Indices) -> Iterator[tuple[int, str]]:
+    for row in np.flatnonzero(solutions != 1).tolist():
+        yield (
+            row,
+            f"the curve gives this value at {solutions[row]} places"
+            if solutions[row]
+            else "beyond the curve",
+        )

@@ -2,14 +2,18 @@
 
 import math
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
+from steadfit.inference.quality import Quality
 from steadfit.inference.results import Uncertainty
+from steadfit.model.effects import Effects
 from steadfit.model.fitted import FittedModel, LinearModel
 from steadfit.report.account import Account, Place
+from steadfit.report.effects import how_it_acts, ranked
+from steadfit.report.quality import advice
 from steadfit.report.structure import structure_facts
 from steadfit.report.suspects import subgroup_remark
 from steadfit.report.words import why_this_loss
@@ -32,6 +36,9 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
         "model": "linear" if isinstance(model, LinearModel) else "kernel",
         "target": account.target,
         "rows": model.counts.rows,
+        "quality": asdict(model.quality) if isinstance(model.quality, Quality) else None,
+        "advice": advice(model),
+        **_effects(model),
         "features": names,
         "intercept": None,
         "coefficients": {},
@@ -47,12 +54,19 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
         "alpha": model.alpha,
         "link": model.link.name,
         "scale": model.scale,
-        "noise": asdict(noise) | {"follows": [None if at is None else names[at] for at in noise.follows]},
+        "noise": asdict(replace(noise, shape="unknown") if model.lacks else noise)
+        | {"follows": [None if at is None else names[at] for at in noise.follows]},
         "structure": structure_facts(model),
         "converged": solution.converged,
         "solver": {"status": solution.status.value, "iterations": solution.iterations, "gap": solution.gap},
         "suspect_count": model.counts.suspects,
         "suspects_set_aside": model.counts.set_aside,
+        "suspects_share_of_total": model.suspects.share_of_total,
+        "target_codes": [
+            {"value": code, "rows": rows, "suspect": suspect}
+            for suspect, found in ((True, model.suspects.codes), (False, model.suspects.kept_codes))
+            for code, rows in found.items()
+        ],
         "suspects": suspects,
         "subgroup": subgroup_remark(model),
         "skipped_count": account.skipped_count,
@@ -63,6 +77,16 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
         "notes": account.notes,
     }
     return dict(_plain(found))
+
+
+def _effects(model: FittedModel) -> dict[str, Any]:
+    if not isinstance(effects := model.effects, Effects):
+        return {"importance": None, "effects": {}, "strongest_pair": None}
+    return {
+        "importance": ranked(model, effects),
+        "effects": {curve.column: how_it_acts(model, curve) for curve in effects.curves},
+        "strongest_pair": {"columns": effects.pair, "share": effects.pair_share} if effects.pair else None,
+    }
 
 
 def filled_counts(model: FittedModel) -> dict[str, int]:

@@ -11,3 +11,5 @@ class Section:
     """The first row is the header."""
     text_columns: tuple[int, ...] = (0,)
     after: list[str] = field(default_factory=list)
+    setting: str = ""
+    """To be pasted, so it is never broken across lines."""

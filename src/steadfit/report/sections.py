@@ -5,10 +5,12 @@ import numpy as np
 from steadfit.model.fitted import FittedModel, LinearModel
 from steadfit.report.account import Account
 from steadfit.report.coefficients import coefficient_sections
+from steadfit.report.effects import effects_section
+from steadfit.report.quality import advice_sections, quality_section
 from steadfit.report.record import codes, filled_counts, kernel_facts
 from steadfit.report.section import Section
 from steadfit.report.structure import structure_sections
-from steadfit.report.suspects import suspects_section
+from steadfit.report.suspects import kept_code_warnings, suspects_section
 from steadfit.report.words import (
     counted,
     listed,
@@ -29,8 +31,11 @@ def headline(model: FittedModel, account: Account) -> str:
 
 def sections(model: FittedModel, account: Account, level: float, most: int) -> list[Section]:
     """`most` bounds the lists of rows."""
-    found = [] if model.solution.converged else [Section("Warning", [model.solution.complaint()])]
-    found += [_data(model, account), _loss(model), Section("Noise", [noise_words(model, account.target)])]
+    warnings = [] if model.solution.converged else [model.solution.complaint()]
+    warnings += kept_code_warnings(model, account)
+    found = [Section("Warning", warnings)] if warnings else []
+    found += [quality_section(model, account), *advice_sections(model, account)]
+    found += [effects_section(model, account), _data(model, account)]
     found += (
         coefficient_sections(model, account, level, 10 * most)
         if isinstance(model, LinearModel)
@@ -38,7 +43,8 @@ def sections(model: FittedModel, account: Account, level: float, most: int) -> l
     )
     found += structure_sections(model, account, level, 10 * most)
     found.append(suspects_section(model, account, most))
-    return [*found, _skipped(account, most)] if account.skipped_count else found
+    found += [_skipped(account, most)] if account.skipped_count else []
+    return [*found, Section("Noise", [noise_words(model, account.target)]), _loss(model)]
 
 
 def _data(model: FittedModel, account: Account) -> Section:

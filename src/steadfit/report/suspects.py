@@ -12,20 +12,55 @@ def suspects_section(model: FittedModel, account: Account, most: int) -> Section
     if not count:
         return Section("Suspects", ["None: every row is within the reach of the noise."])
     verdict = "looks like a gross error and was" if count == 1 else "look like gross errors and were"
-    fate = "left out of the fit" if model.counts.set_aside else "kept in the fit"
-    text = f"{count:,} of {counted(model.counts.rows, 'row')} {verdict} {fate}."
+    text = f"{count:,} of {counted(model.counts.rows, 'row')} {verdict} {fate(model)}."
     if not model.has_rows:
         return Section("Suspects", [f"{text} A saved model does not hold them."])
-    table = [[account.place_word, "observed", "expected", "scales off", "likely bad cell"]]
-    table += [_row(model, account, suspect) for suspect in model.suspects.listed[:most]]
-    section = Section("Suspects", [text], table, text_columns=(4,))
-    if count > most:
-        section.after.append(f"{count - most:,} more are in {'--json' if account.source else 'suspects_'}.")
-    if not model.counts.set_aside:
+    found, target = model.suspects, account.target
+    section = Section("Suspects", [" ".join([text, *_cost(model, target)])], text_columns=(4,))
+    if others := [suspect for suspect in found.listed[:most] if suspect.observed not in found.codes]:
+        section.table = [[account.place_word, "observed", "expected", "scales off", "likely bad cell"]]
+        section.table += [_row(model, account, suspect) for suspect in others]
+    if (more := count - sum(found.codes.values()) - len(others)) > 0:
+        section.after.append(f"{more:,} more are in {'--rows or --json' if account.source else 'suspects_'}.")
+    if fate(model) == "kept in the fit":
         section.after.append(f"To leave them out, use {'--reject' if account.source else 'reject=True'}.")
     if remark := subgroup_remark(model):
         section.after.append(remark)
     return section
+
+
+def kept_code_warnings(model: FittedModel, account: Account) -> list[str]:
+    return [
+        f"In {counted(count, 'row')}, {account.target} is {number(code, 7)}, which looks like a code for no "
+        "value. The other columns foretell it, so these rows were fitted as real and every figure below "
+        "includes them. If it is a code, "
+        + (f"use --missing {number(code, 7)}." if account.source else "drop these rows.")
+        for code, count in (model.suspects.kept_codes if model.has_rows else {}).items()
+    ]
+
+
+def fate(model: FittedModel) -> str:
+    if model.counts.set_aside:
+        return "left out of the fit"
+    return "given no pull by the loss" if model.loss.bounded else "kept in the fit"
+
+
+def _cost(model: FittedModel, target: str) -> list[str]:
+    found = model.suspects
+    said = [
+        f"In {counted(count, 'row')}, {target} is {number(code, 7)}, which looks like a code for no value."
+        for code, count in found.codes.items()
+    ]
+    if (others := found.count - sum(found.codes.values())) > 0:
+        share = f"{found.share_of_total:.1%}" if found.share_of_total >= 0.001 else "under 0.1%"
+        who = ("The other one", f"The other {others:,}") if said else ("It", "They")
+        signed = model.target_range[0] < 0 or any(s.observed < 0 for s in found.listed[:others])
+        said.append(
+            f"{who[others > 1]} hold{'s' * (others == 1)} {share} of the total of "
+            + (f"|{target}|" if signed else target)
+            + ("." if others < 3 else ", and form a group." if found.resemblance else ", and form no group.")
+        )
+    return said
 
 
 def subgroup_remark(model: FittedModel) -> str | None:
@@ -55,4 +90,5 @@ def _row(model: FittedModel, account: Account, suspect: Suspect) -> list[str]:
         blamed = blamed_cell(model, column, suspect.cell, suspect.plausible)
     digits = digits_for(suspect.expected, model.scale)
     values = [number(suspect.observed, max(digits, 7)), number(suspect.expected, digits)]
-    return [str(account.locate(suspect.row)), *values, number(suspect.size, 2), blamed]
+    size = "–" if model.noise.shape == "none" else number(suspect.size, 2)
+    return [str(account.locate(suspect.row)), *values, size, blamed]

@@ -75,19 +75,19 @@ def listed(items: Sequence[str], most: int = 6) -> str:
 
 def cell_text(model: FittedModel, column: int, value: float, digits: int = 6) -> str:
     """A value in a column of the matrix as the user would write it: a date as a date."""
-    return _written(model, model.names[column], value, digits)
+    return written(model, model.names[column], value, digits)
 
 
 def blamed_cell(model: FittedModel, column: int, cell: float, plausible: float | None) -> str:
     """As in "area = 1200 (about 120 would fit)"."""
     name = model.cell_names[column]
-    text = f"{name} = {_written(model, name, cell, 6)}"
+    text = f"{name} = {written(model, name, cell, 6)}"
     if plausible is None or not math.isfinite(plausible):
         return text
-    return f"{text} (about {_written(model, name, plausible, 4)} would fit)"
+    return f"{text} (about {written(model, name, plausible, 4)} would fit)"
 
 
-def _written(model: FittedModel, name: str, value: float, digits: int) -> str:
+def written(model: FittedModel, name: str, value: float, digits: int) -> str:
     place = model.encoding.places.get(name) if model.encoding else None
     if place and place[0].kind == "date" and abs(value) < 3e6:
         return str(np.datetime64(math.floor(value), "D"))
@@ -110,7 +110,7 @@ def loss_title(loss: Loss) -> str:
 
 def loss_effect(loss: Loss) -> str:
     if loss.name == "power" and float(loss.get_params()["power"]) > 2:
-        return "large errors count for more than in least squares, which suits noise with a sharp bound"
+        return "large errors count for more than in least squares"
     if loss.name == "power":
         return "large errors count for no more than in least squares"
     return _EFFECTS.get(loss.name, "a loss of your own").format(**_parameters(loss))
@@ -154,7 +154,10 @@ def noise_words(model: FittedModel, target: str) -> str:
     noise = model.noise
     if noise.shape == "none":
         return "None: the sound rows are fitted exactly."
-    text = f"The scale is {number(model.scale, 3)}, in the units of {target}. {_SHAPES[noise.shape]}"
+    text = f"The scale is {number(model.scale, 3)}, in the units of {target}."
+    if model.lacks:
+        return f"{text} Part of that is what the model lacks, so the noise's own shape cannot be told yet."
+    text += f" {_SHAPES[noise.shape]}"
     if noise.follows:
         causes = ["the fitted value" if column is None else model.names[column] for column in noise.follows]
         text += (

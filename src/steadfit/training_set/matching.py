@@ -7,11 +7,29 @@ from steadfit.model.model_file import Saved
 from steadfit.training_set.roles import same_names
 
 
-def match_columns(saved: Saved, names: Sequence[str]) -> dict[str, str]:
-    """For each of the model's inputs, the file's name for it. Position decides only for want of names."""
+def match_columns(saved: Saved, names: Sequence[str], sought: str | None = None) -> dict[str, str]:
+    """For each of the model's inputs, the file's name for it. Position decides only for want of names.
+
+    An input that is `sought` need not be there: the file's name for the target is given in its place.
+    """
     encoding = saved.model.encoding
     inputs = encoding.inputs if encoding else saved.model.names
-    matched = same_names(inputs, names)
+    if not sought:
+        return _matched(saved, inputs, names)
+    found = _matched(saved, [saved.target if name == sought else name for name in inputs], names)
+    return {name: found[saved.target if name == sought else name] for name in inputs}
+
+
+def match_target(saved: Saved, names: Sequence[str]) -> str:
+    if name := same_names([saved.target], names).get(saved.target):
+        return name
+    if _unnamed(names) and len(names) == len(saved.columns):
+        return names[saved.columns.index(saved.target)]
+    raise ValueError(f"The file has no column {saved.target!r}, the model's target. Name it with --target.")
+
+
+def _matched(saved: Saved, inputs: list[str], names: Sequence[str]) -> dict[str, str]:
+    encoding, matched = saved.model.encoding, same_names(inputs, names)
     absent = [wanted for wanted in inputs if wanted not in matched]
     if _unnamed(names) or (not matched and (not (encoding and encoding.columns) or _unnamed(saved.columns))):
         return _by_position(saved, inputs, names)
@@ -28,7 +46,7 @@ def _by_position(saved: Saved, inputs: list[str], names: Sequence[str]) -> dict[
     """The count of columns tells whether the target and the unused columns are there."""
     layouts = [saved.columns, [name for name in saved.columns if name != saved.target], inputs]
     for layout in layouts:
-        if len(layout) == len(names):
+        if len(layout) == len(names) and set(inputs) <= set(layout):
             in_file = dict(zip(layout, names, strict=True))
             return {wanted: in_file[wanted] for wanted in inputs}
     counts = " or ".join(str(count) for count in sorted({len(layout) for layout in layouts} - {0}))

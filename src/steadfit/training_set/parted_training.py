@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -82,9 +83,9 @@ class PieceAccount:
     skipped_count: int
     notes: list[str]
 
-    def line_of(self, row: int) -> int:
-        jump = self.jumps.searchsorted(row, "right") - 1
-        return int(self.jump_lines[jump] + row - self.jumps[jump])
+    def lines_of(self, rows: Any) -> Any:
+        jump = self.jumps.searchsorted(rows, "right") - 1
+        return self.jump_lines[jump] + rows - self.jumps[jump]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,110 @@
+"""How good the fit is, and the settings that would make it better."""
+
+import json
+import math
+import re
+import shlex
+from dataclasses import replace
+from typing import Any
+
+from steadfit.inference.quality import Quality
+from steadfit.losses.piecewise import Levelled
+from steadfit.model.fitted import FittedModel
+from steadfit.report.account import Account
+from steadfit.report.section import Section
+from steadfit.report.words import counted, listed, number
+from steadfit.terms.formula import Term
+
+
+def quality_section(model: FittedModel, account: Account) -> Section:
+    found, counts = model.quality, model.counts
+    if not isinstance(found, Quality):
+        return Section("Quality", [found.reason])
+    sound = counts.rows - counts.suspects
+    if model.noise.shape == "none" and counts.suspects:
+        text = (
+            f"Most rows are fitted exactly: {sound:,} of {counts.rows:,}. Every other row is a suspect, "
+            "however near it lies, and no error can be measured. If those rows are real, as above a floor "
+            "or a detection limit, this fit does not describe them."
+        )
+        return Section("Quality", [text])
+    rows = f"{'sound ' * bool(counts.suspects)}rows"
+    explained = f" and R² is {r2_text(found.r2)}" if found.r2 == found.r2 else ""
+    text = f"On left-out {rows}, the error (RMSE) of {account.target} is {number(found.rmse, 3)}{explained}."
+    text += f" Predicting the mean gives {number(found.rmse_of_mean, 3)}"
+    if (plain := found.rmse_of_least_squares) is not None:
+        text += f", and plain least squares{' on all rows' * bool(counts.suspects)} {number(plain, 3)}"
+    remarks = []
+    if found.rows < sound / 2:
+        remarks.append(f"These are measured on {counted(found.rows, 'distinct row')}.")
+    if isinstance(model.loss, Levelled) and (level := model.loss.levels[model.central_level]) != 0.5:
+        remarks.append(f"The {level:g} {model.loss.name} does not aim at the mean, which adds to its error.")
+    elif found.r2 <= 0:
+        remarks.append("The columns do not help to predict it.")
+    return Section("Quality", [" ".join([f"{text}.", *remarks])])
+
+
+def r2_text(value: float) -> str:
+    """Never rounded up to 1 unless the fit is exact."""
+    return f"{value:.{max(3, 1 - math.floor(math.log10(1 - value)))}f}" if value < 1 - 1e-9 else "1"
+
+
+def advice(model: FittedModel) -> list[dict[str, Any]]:
+    """Alternatives, the best first: parameters of the estimator, and the quality to expect with them."""
+    lacks, quality = model.lacks, model.quality
+    if not isinstance(quality, Quality):
+        return []
+    found: list[tuple[dict[str, Any], str, float]] = []
+    if added := [term for term in lacks.terms if all(_quoted(factor.column) for factor in term)]:
+        terms = " + ".join([model.parameters.get("terms") or ".", *map(_written, added)])
+        settings = {"terms": terms, "alpha": 0} if lacks.unpenalised else {"terms": terms}
+        found.append((settings, listed([_described(term) for term in added]), lacks.terms_gain))
+    if lacks.log_gain:
+        found.append(({"link": "log"}, "a log link, under which effects multiply", lacks.log_gain))
+    return [
+        {"settings": settings, "lacks": what}
+        | {"rmse": quality.rmse * (1 - gain), "r2": 1 - (1 - quality.r2) * (1 - gain) ** 2}
+        for settings, what, gain in sorted(found, key=lambda each: -each[-1])
+    ]
+
+
+def advice_sections(model: FittedModel, account: Account) -> list[Section]:
+    found: list[Section] = []
+    for each in advice(model):
+        kind = f"{account.target} looks like counts or amounts. " * ("link" in each["settings"])
+        text = (
+            f"{kind}The model lacks {each['lacks']}. With this setting the error should fall to about "
+            f"{number(each['rmse'], 3)}, and R² rise to about {r2_text(each['r2'])}:"
+        )
+        write, joint = (_option, " ") if account.source else (_argument, ", ")
+        setting = joint.join(write(*pair) for pair in each["settings"].items())
+        found.append(Section("Or instead" if found else "What the model lacks", [text], setting=setting))
+    return found
+
+
+def _option(parameter: str, value: Any) -> str:
+    """Double quotes suit every shell, unless a name holds something that they would let it expand."""
+    text = str(value)
+    plain = text.isalnum() or re.search(r'["\\$`!]', text)
+    return f"--{parameter} {shlex.quote(text)}" if plain else f'--{parameter} "{text}"'
+
+
+def _argument(parameter: str, value: Any) -> str:
+    return f"{parameter}={json.dumps(value, ensure_ascii=False)}"
+
+
+def _described(term: Term) -> str:
+    if len(term) == 1:
+        return f"a bend in {replace(term[0], bent=False).name}"
+    return f"an interaction of {term[0].name} with {term[1].name}"
+
+
+def _written(term: Term) -> str:
+    return ":".join(replace(factor, column=_quoted(factor.column)).name for factor in term)
+
+
+def _quoted(name: str) -> str:
+    """As the language of `terms` takes it; empty if it cannot."""
+    if re.fullmatch(r"[^\W\d][\w.]*", name):
+        return name
+    return next((f"{mark}{name}{mark}" for mark in "'\"`" if name and mark not in name), "")

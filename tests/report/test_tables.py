@@ -1,0 +1,64 @@
+"""Results as the caller's kind of frame."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from steadfit import RobustRegressor
+from steadfit.losses import Quantile
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=60), "status": rng.choice(["p", "q"], 60)})
+    X.index = [f"r{at // 2}" for at in range(60)]
+    y = (0.1 + 2 * X["x"] + 0.2 * rng.normal(size=60)).rename("price")
+    y.iloc[7] += 30
+    return X, y
+
+
+def test_the_row_table_has_the_callers_labels_cells_and_a_verdict(data):
+    X, y = data
+    model = RobustRegressor().fit(X, y, sample_weight=np.arange(60) != 3)
+    table = model.row_table()
+    assert list(table) == ["x", "status (input)", "observed", "expected", "status", "reason"]
+    assert table.index.equals(X.index) and table["observed"].tolist() == y.tolist()
+    np.testing.assert_allclose(table["expected"], model.predict(X))
+    assert {at: s for at, s in enumerate(table["status"]) if s != "ok"} == {3: "skipped", 7: "suspect"}
+    assert table["reason"].iloc[7].startswith("price is 30")
+    assert pickle.loads(pickle.dumps(model)).row_table().index.equals(X.index)
+
+
+def test_the_coefficient_table_holds_the_models_figures(data):
+    model = RobustRegressor().fit(*data)
+    table = model.coef_table(0.9)
+    assert table["term"].tolist() == ["intercept", "x", "status=p", "status=q"]
+    expected = np.c_[
+        [model.intercept_, *model.coef_], model.standard_errors_, model.conf_int(0.9), model.p_values_
+    ]
+    np.testing.assert_array_equal(table[["estimate", "std_error", "low", "high", "p_value"]], expected)
+    assert (
+        RobustRegressor(Quantile([0.2, 0.8])).fit(*data).coef_table()["level"].tolist()
+        == [0.2] * 4 + [0.8] * 4
+    )
+
+
+def test_polars_gives_polars_and_arrays_give_pandas(data):
+    X, y = data
+    for given, kind in ((pl.from_pandas(X), pl.DataFrame), (X[["x"]].to_numpy(), pd.DataFrame)):
+        model = RobustRegressor().fit(given, y.to_numpy())
+        assert isinstance(model.coef_table(), kind) and isinstance(model.row_table(), kind)
+        assert model.row_table()["status"][7] == "suspect"
+
+
+def test_a_level_that_looks_like_an_alpha_is_warned_of(data):
+    with pytest.warns(UserWarning, match="you probably want 0.95"):
+        RobustRegressor().fit(*data).conf_int(0.05)
+
+
+def test_a_notebook_shows_the_summary_as_text(data):
+    assert "Linear fit of &lt;b&gt;\n" in RobustRegressor().fit(*data).summary("<b>")._repr_html_()
