@@ -118,7 +118,10 @@ def log_link_gain(misfit: Misfit, y: Floats, residuals: Floats) -> float:
     if (bend * residuals) @ weights <= np.linalg.norm(bend * residuals * weights):
         return 0.0
     columns = np.vstack([np.ones(len(y)), misfit.columns])
-    ridge, linear = np.diag(np.arange(len(columns)) > 0) / (10 * len(y)), np.log((y + 1) / 2)
+    # The ridge that suits slopes which share the explained variance equally, were the line's error all noise.
+    noise, signal = residuals**2 @ weights, (line - 1) ** 2 @ weights + TINY
+    ridge = np.diag(np.arange(len(columns)) > 0) * (noise / signal * len(columns) / len(y) + 1e-9)
+    linear = np.log((y + 1) / 2)
     for _ in range(8):
         fitted = np.exp(linear)
         working, weighted = linear + y / fitted - 1, columns * (weights * fitted)
