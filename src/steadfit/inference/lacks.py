@@ -20,6 +20,8 @@ from steadfit.terms.spline import Spline
 LEAST_GAIN = 0.025
 # How often, at most, chance alone may pass each of the two tests: for terms, and for the link.
 FALSE_ALARMS = 0.02
+# By how many times the RMSE a trial can add to one row's error.
+MOST_HARM = 3.0
 FEWEST_ROWS = 7
 MOST_ADDED = 3
 MOST_TRIED = 3
@@ -63,6 +65,11 @@ class Misfit:
     def error(self) -> float:
         return float(self.residuals**2 @ self.weights) ** 0.5
 
+    def bounded(self, errors: Floats) -> Floats:
+        """A trial may fling one far-out row away, which a real fit would set aside or not follow."""
+        most = np.abs(self.residuals) + MOST_HARM * self.error
+        return errors.clip(-most, most)
+
     def after(self, added: Floats, parents: Floats) -> "Misfit":
         """With the leave-one-out residuals of the best ridge fit on what is new in the added columns."""
         rooted, count = np.sqrt(self.weights), len(self.weights)
@@ -77,6 +84,7 @@ class Misfit:
         # A left-out residual is the plain one over 1 − leverage, before and after.
         plain = self.residuals * rooted * rest
         tried = (plain - (shrunk * (axes @ plain)) @ axes) / np.maximum(rest - shrunk @ axes**2, 1e-3 * rest)
+        tried = self.bounded(tried / rooted) * rooted
         best = (tried**2).sum(axis=1).argmin()
         columns = np.vstack([self.columns, axes[shrunk[best] > 0.5] / rooted])
         return Misfit(columns, tried[best] / rooted, self.weights)
@@ -129,6 +137,7 @@ def log_link_gain(misfit: Misfit, y: Floats, residuals: Floats) -> float:
         linear = (root.T @ (root @ (weighted @ working)) @ columns).clip(-20.0, 20.0)
     leverage = np.minimum(((root @ columns) ** 2).sum(axis=0) * weights * fitted, 0.99)
     errors = y - np.exp(np.minimum(linear - (working - linear) * leverage / (1 - leverage), 20.0))
+    errors = replace(misfit, residuals=residuals).bounded(errors)
     gain = 1 - math.sqrt(errors**2 @ weights / (residuals**2 @ weights))
     # Compared as by Pearson, lest the few largest amounts drown the evidence of the others.
     pearson = replace(misfit, residuals=residuals, weights=weights / (fitted + 0.1))

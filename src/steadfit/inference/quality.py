@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steadfit.arrays import Floats, Mask, weighted_mean
+from steadfit.arrays import Floats, Indices, Mask, weighted_mean
 from steadfit.data.rows import Rows
-from steadfit.inference.left_out import LeftOut
+from steadfit.inference.left_out import FOLDS, LeftOut
 from steadfit.inference.results import Unavailable
 from steadfit.inference.stiffness import spreads
 from steadfit.linalg import damped_inverse_root
+from steadfit.tuning.smoothers.folds import blocks_of
 
 FEWEST_ROWS = 3
 # Least squares is fitted for comparison only while that costs little beside the fit itself.
@@ -24,8 +25,9 @@ class Quality:
     r2: float
     """1 − (rmse/rmse_of_mean)²."""
     rmse_of_mean: float
+    """With an exposure, of the mean rate times that."""
     rmse_of_least_squares: float | None
-    """Of an unpenalised linear fit to all rows, suspects included. None if there are too many columns."""
+    """Of a fit to all rows, suspects included. None with an exposure, or with too many columns."""
     rows: int
     """How many distinct rows were measured: a sample, if there are many."""
 
@@ -35,18 +37,23 @@ def quality(left_out: LeftOut, least_squares: float | None) -> Quality | Unavail
     if (count := float(counts.sum())) < FEWEST_ROWS - 1e-9:
         return Unavailable(f"There are too few rows to measure the error: {FEWEST_ROWS} to spare are needed.")
     rmse = root_mean_square(left_out.residuals, counts)
-    of_mean = root_mean_square(y - weighted_mean(y, counts), counts) * count / (count - 1)
+    offset = left_out.rows.offset if left_out.rows else None
+    exposure = np.ones(len(y)) if offset is None else np.exp(offset)
+    of_mean = (
+        root_mean_square(y - exposure * (y @ counts) / (exposure @ counts), counts) * count / (count - 1)
+    )
     r2 = 1 - min(rmse / of_mean, 1e100) ** 2 if np.ptp(y) else np.nan
     return Quality(rmse, r2, of_mean, least_squares, len(y))
 
 
 def least_squares_error(rows: Rows, sound: Mask, sampled_share: float) -> float | None:
-    """Leave-one-out, on the sound ones of these rows, which are a sample of the given share of all."""
+    """On the sound rows of a sample that holds this share of all. Groups and stretches are left out whole."""
     design, weights = rows.design, rows.weights
     if design.shape[1] > min(MOST_COLUMNS, int(np.count_nonzero(weights)) - FEWEST_ROWS):
         return None
-    root = damped_inverse_root(design.gram(weights), (1e-12, 1e-8))
-    errors = rows.y - design.matvec((root @ design.rmatvec(weights * rows.y)) @ root)
+    if fold_of := blocks_of(rows, FOLDS):
+        return root_mean_square(_by_blocks(rows, fold_of(rows))[sound], weights[sound])
+    root, errors = _least_squares(rows, weights)
     leverage = weights * spreads(design, root)
     known = np.flatnonzero(sound & (weights > 0) & (leverage < 1 - 1e-6))
     if len(known) < FEWEST_ROWS:
@@ -54,6 +61,18 @@ def least_squares_error(rows: Rows, sound: Mask, sampled_share: float) -> float 
     # Under a fit to all rows, the second factor 1 − h of a left-out variance has a smaller h.
     rest = (1 - leverage[known]) * (1 - sampled_share * leverage[known])
     return root_mean_square(errors[known] / np.sqrt(rest), weights[known])
+
+
+def _least_squares(rows: Rows, weights: Floats) -> tuple[Floats, Floats]:
+    root = damped_inverse_root(rows.design.gram(weights), (1e-12, 1e-8))
+    return root, rows.y - rows.design.matvec((root @ rows.design.rmatvec(weights * rows.y)) @ root)
+
+
+def _by_blocks(rows: Rows, folds: Indices) -> Floats:
+    errors = np.empty(len(folds))
+    for fold in np.unique(folds):
+        errors[folds == fold] = _least_squares(rows, rows.weights * (folds != fold))[1][folds == fold]
+    return errors
 
 
 def root_mean_square(values: Floats, weights: Floats) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from steadfit.model import effects
 from steadfit.model.diagnosis import Diagnosis, Expand
 from steadfit.model.effects import Effects, Places, places_of
 from steadfit.model.inputs import CENTRE_SAMPLE
+from steadfit.model.structure import with_time
 from steadfit.model.training import with_mask
 from steadfit.terms.encoding import Encoding
 
@@ -53,6 +55,8 @@ class Assessment:
             # The size of the left-out sample, whose rows a partitioned source holds by now.
             size = min(SAMPLE_ROWS, max(2000, SAMPLE_CELLS // max(width, len(training.estimates[0].coef))))
             rows = training.rows.sample(size)
+            if (date := self.diagnosis.structure.date) is not None:
+                rows = with_time(training.settings.free + date, rows)
             sound = (
                 training.sound_mask[sample_indices(count, size)]
                 if training.in_memory
@@ -69,45 +73,59 @@ class Assessment:
             return Lacks()
         if self.diagnosis.noise.shape == "none":
             return Lacks()
-        chosen = sample_indices(len(rows.y), ROWS_FOR_LACKS)
-        rows, residuals = rows.take(chosen), left_out.residuals[chosen]
+        chosen = sample_indices(len(rows.y), max(ROWS_FOR_LACKS, 10 * rows.shape[1]))
+        rows, residuals, counts = rows.take(chosen), left_out.residuals[chosen], left_out.counts[chosen]
         estimate = training.estimates[training.central]
         link, columns = estimate.problem.link, rows.design.to_array().T[free:]
+        fitted, slopes = link.terms(rows.linear(estimate.coef))
+        if self._blocked:  # Trials leave out single rows, and so must what they are compared with.
+            residuals = (rows.y - fitted) / max(1 - rows.shape[1] / training.rows.shape[0], 0.5)
         # Under a link, terms add to the linear predictor. Rows count as much as they did in the fit.
-        slopes = link.terms(rows.linear(estimate.coef))[1]
         slopes = np.maximum(np.abs(slopes), 1e-3 * np.abs(slopes).mean() or 1.0)
         sizes = 1.0 if left_out.sizes is None else left_out.sizes[chosen] / np.median(left_out.sizes)
-        misfit = Misfit.of(columns, residuals / slopes, left_out.counts[chosen] * slopes**2 / sizes**2)
-        layout = (
-            self.encoding if self.encoding and self.encoding.columns else Encoding.of_numbers(self._places)
-        ).layout
-        spans = {term[0]: span for term, span in layout.spans.items() if len(term) == 1 and not term[0].bent}
-        found = Lacks(*lacks.lacking_terms(misfit, spans, layout.terms)) if spans else Lacks()
-        # A product with a number far from zero, such as a year, is all but a multiple of its other factor,
-        # and any penalty hides the difference.
-        paired = [spans[factor].start for term in found.terms if len(term) > 1 for factor in term]
-        distances = np.abs(columns[paired].mean(axis=1) + training.origin.x[paired])
-        far = (distances > FAR_FROM_ZERO * columns[paired].std(axis=1)).any()
-        found = replace(found, unpenalised=bool(far) and training.settings.alpha != 0)
+        misfit = Misfit.of(columns, residuals / slopes, counts * (slopes / sizes) ** 2)
+        found = self._lacking_terms(misfit, columns)
         if isinstance(link, Identity) and free and not isinstance(training.settings.loss, Levelled):
-            plain = (
-                misfit if left_out.sizes is None else Misfit.of(columns, residuals, left_out.counts[chosen])
-            )
+            plain = misfit if left_out.sizes is None else Misfit.of(columns, residuals, counts)
             gain = lacks.log_link_gain(plain, rows.y + training.origin.y, residuals)
             return replace(found, log_gain=gain) if gain > found.terms_gain / 2 else found
         return found
+
+    def _lacking_terms(self, misfit: Misfit, columns: Floats) -> Lacks:
+        training, encoding = self.diagnosis.training, self.encoding
+        layout = (encoding if encoding and encoding.columns else Encoding.of_numbers(self._places)).layout
+        spans = {term[0]: span for term, span in layout.spans.items() if len(term) == 1 and not term[0].bent}
+        if self.diagnosis.structure.groups:  # A level's own slope may be of no use to other groups.
+            spans = {factor: span for factor, span in spans.items() if span.stop == span.start + 1}
+        found = Lacks(*lacks.lacking_terms(misfit, spans, layout.terms)) if spans else Lacks()
+        if not found.terms or training.settings.alpha == 0:
+            return found
+        # A product with a number far from zero, such as a year, is all but a multiple of its other factor,
+        # and any penalty hides the difference. Doing without one may cost up to columns/rows of the variance.
+        distant = np.abs(columns.mean(axis=1) + training.origin.x) > FAR_FROM_ZERO * columns.std(axis=1)
+        far = {factor for factor, span in spans.items() if distant[span].all()}
+        if not any(len(term) > 1 and far.intersection(term) for term in found.terms):
+            return found
+        if found.terms_gain > len(columns) / training.rows.shape[0]:
+            return replace(found, unpenalised=True)
+        return Lacks(*lacks.lacking_terms(misfit, spans, [*layout.terms, *product(far, spans)]))
+
+    @property
+    def _blocked(self) -> bool:
+        return bool(self.diagnosis.structure.groups or self.diagnosis.structure.timed)
 
     @cached_property
     def effects(self) -> Effects | Unavailable:
         training, encoding = self.diagnosis.training, self.encoding
         terms = encoding.formula if encoding else ()
-        if self.linear and not terms:
+        straight = isinstance(training.settings.link, Identity) or training.rows.shape[1] > MOST_COLUMNS
+        if self.linear and straight and not terms:
             return self._straight_effects()
         if too_wide(training.rows) and not terms:
             return Unavailable("The columns of a kernel fit are not ranked when there are so many.")
         pairs = {frozenset((a.column, b.column)) for term in terms for a in term for b in term}
         cells = self._cells_of_terms() if terms else self._cells()
-        return effects.shuffled_effects(self._from_cells, self._places, cells, pairs if terms else None)
+        return effects.shuffled_effects(self._from_cells, self._places, cells, pairs if self.linear else None)
 
     def row_results(self, lazily: bool) -> Any:
         training = self.diagnosis.training

@@ -14,7 +14,8 @@ ROWS = 400
 """The rows on which shares are measured. Every sixteenth of them is behind a curve."""
 MOST_PREDICTIONS = 16_000
 MOST_CURVES = 9
-MOST_LEVELS = 12
+TRIED_LEVELS = 60
+KEPT_LEVELS = 12
 MOST_PAIRED = 5
 GRID = 17
 # A column or a pair with less than this share does not matter.
@@ -29,7 +30,7 @@ class Curve:
 
     column: str
     values: Floats
-    """Numbers in order, days since 1970, or the positions of a category's commonest levels."""
+    """Numbers in order, days since 1970, or the positions of a category's highest and lowest levels."""
     means: Floats
 
 
@@ -162,7 +163,9 @@ def _curves(
     found, cells = [], cells[:1] if len(places) == 1 else cells
     for name, values in zip(names, grids, strict=True):
         if shares := places[name][0].shares:
-            values = np.sort(np.argsort(np.negative(shares), kind="stable")[:MOST_LEVELS]).astype(float)
+            values = np.sort(np.argsort(np.negative(shares), kind="stable")[:TRIED_LEVELS]).astype(float)
         outcomes = predict(with_values(cells, places[name], values))
-        found.append(Curve(name, values, outcomes.reshape(len(values), -1).mean(axis=1)))
+        means, kept = outcomes.reshape(len(values), -1).mean(axis=1), np.ones(len(values), bool)
+        kept[means.argsort()[KEPT_LEVELS // 2 : -KEPT_LEVELS // 2]] = not shares
+        found.append(Curve(name, values[kept], means[kept]))
     return tuple(found)

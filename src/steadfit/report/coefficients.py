@@ -16,7 +16,7 @@ MOST_LEVELS = 12
 def coefficient_sections(model: LinearModel, account: Account, confidence: float, most: int) -> list[Section]:
     """One section, or one for each level of the loss."""
     titles = [f"Coefficients at level {level:g}" for level in several_levels(model.loss)] or ["Coefficients"]
-    places, abridged = _abridged(model, _listed_places(model), max(MOST_LEVELS, most // 40))
+    places, abridged = shown_places(model, most)
     found = [
         Section(title, [], _table(model, at, confidence, places[:most])) for at, title in enumerate(titles)
     ]
@@ -66,8 +66,12 @@ def _listed_places(model: LinearModel) -> Indices:
     return np.flatnonzero(shown)
 
 
-def _abridged(model: LinearModel, places: Indices, most: int) -> tuple[Indices, list[str]]:
-    """Of a term with more levels than this, the reference and two at each end; and those terms' names."""
+def shown_places(model: LinearModel, most: int) -> tuple[Indices, list[str]]:
+    """For a table of `most` lines. Terms with many levels keep their reference and two at each end.
+
+    Also returns the names of those terms.
+    """
+    places, most = _listed_places(model), max(MOST_LEVELS, most // 40)
     first, estimates = int(model.origin.intercept), np.atleast_2d(model.stated)[0]
     names: list[str] = []
     if not (model.encoding and model.encoding.columns):

@@ -3,11 +3,11 @@
 import numpy as np
 
 from steadfit.arrays import Floats
-from steadfit.model.effects import LEAST_SHARE, Curve, Effects
+from steadfit.model.effects import LEAST_SHARE, TRIED_LEVELS, Curve, Effects
 from steadfit.model.fitted import FittedModel, LinearModel
 from steadfit.report.account import Account
 from steadfit.report.section import Section
-from steadfit.report.words import counted, digits_for, number, written
+from steadfit.report.words import counted, digits_for, roughly, written
 
 # A turn in a curve is told if it undoes this share of the curve's range.
 LEAST_TURN = 0.12
@@ -29,7 +29,13 @@ def effects_section(model: FittedModel, account: Account) -> Section:
         if (name := model.cell_names[gap.column]) in words:
             words[name] += "; being missing has an effect too"
     shown = {name: share for name, share in ranked(model, effects, 9).items() if share >= LEAST_SHARE}
-    table = [["share", "column", f"fitted {account.target}, on average"]]
+    table = [
+        [
+            "share",
+            "column",
+            f"fitted {account.target}{' per exposure' * (model.exposure is not None)}, on average",
+        ]
+    ]
     table += [[f"{share:.0%}", name, words.get(name, "")] for name, share in shown.items()]
     after = []
     if rest := len(effects.shares) - len(shown):
@@ -52,7 +58,7 @@ def how_it_acts(model: FittedModel, curve: Curve) -> str:
         return "flat on its own"
 
     def height(at: int) -> str:
-        return number(means[at], digits_for(means[at], 10 * reach) - 1)
+        return roughly(means[at], max(digits_for(means[at], reach / 10) - 1, 3))
 
     def place(at: int) -> str:
         digits = digits_for(values[at], float(np.ptp(values))) - 1
@@ -60,7 +66,7 @@ def how_it_acts(model: FittedModel, curve: Curve) -> str:
 
     top, bottom = int(means.argmax()), int(means.argmin())
     if levels:
-        among = f", of the {len(values)} commonest" * (len(values) < len(levels))
+        among = f", of the {TRIED_LEVELS} commonest" * (len(levels) > TRIED_LEVELS)
         return f"from {height(bottom)} for {place(bottom)} to {height(top)} for {place(top)}{among}"
     turns = _turns(means, LEAST_TURN * reach)
     if len(turns) > 2:

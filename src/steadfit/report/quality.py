@@ -12,7 +12,7 @@ from steadfit.losses.piecewise import Levelled
 from steadfit.model.fitted import FittedModel
 from steadfit.report.account import Account
 from steadfit.report.section import Section
-from steadfit.report.words import counted, listed, number
+from steadfit.report.words import counted, listed, roughly
 from steadfit.terms.formula import Term
 
 
@@ -30,11 +30,15 @@ def quality_section(model: FittedModel, account: Account) -> Section:
         return Section("Quality", [text])
     rows = f"{'sound ' * bool(counts.suspects)}rows"
     explained = f" and R² is {r2_text(found.r2)}" if found.r2 == found.r2 else ""
-    text = f"On left-out {rows}, the error (RMSE) of {account.target} is {number(found.rmse, 3)}{explained}."
-    text += f" Predicting the mean gives {number(found.rmse_of_mean, 3)}"
+    text = f"On left-out {rows}, the error (RMSE) of {account.target} is {roughly(found.rmse)}{explained}."
+    text += (
+        f" Predicting the mean{' rate' * (model.exposure is not None)} gives {roughly(found.rmse_of_mean)}"
+    )
     if (plain := found.rmse_of_least_squares) is not None:
-        text += f", and plain least squares{' on all rows' * bool(counts.suspects)} {number(plain, 3)}"
+        text += f", and plain least squares{' on all rows' * bool(counts.suspects)} {roughly(plain)}"
     remarks = []
+    if model.structure.groups or model.structure.timed:
+        remarks.append(f"Whole {'groups' if model.structure.groups else 'stretches of time'} were left out.")
     if found.rows < sound / 2:
         remarks.append(f"These are measured on {counted(found.rows, 'distinct row')}.")
     if isinstance(model.loss, Levelled) and (level := model.loss.levels[model.central_level]) != 0.5:
@@ -74,7 +78,7 @@ def advice_sections(model: FittedModel, account: Account) -> list[Section]:
         kind = f"{account.target} looks like counts or amounts. " * ("link" in each["settings"])
         text = (
             f"{kind}The model lacks {each['lacks']}. With this setting the error should fall to about "
-            f"{number(each['rmse'], 3)}, and R² rise to about {r2_text(each['r2'])}:"
+            f"{roughly(each['rmse'])}, and R² rise to about {r2_text(each['r2'])}:"
         )
         write, joint = (_option, " ") if account.source else (_argument, ", ")
         setting = joint.join(write(*pair) for pair in each["settings"].items())

@@ -8,6 +8,7 @@ import numpy as np
 from steadfit.inference.results import Structure, Uncertainty
 from steadfit.model.fitted import FittedModel, LinearModel
 from steadfit.report.account import Account
+from steadfit.report.coefficients import shown_places
 from steadfit.report.section import Section
 from steadfit.report.words import counted, digits_for, listed, number
 
@@ -40,15 +41,16 @@ def _ratios(model: LinearModel, target: str, level: float, most: int) -> Section
     title, what = _RATIOS[model.link.name]
     first, known, encoding = int(model.origin.intercept), model.uncertainty, model.encoding
     hidden = set(encoding.layout.references if encoding and first else ())
-    for block in encoding.blocks if encoding else ():
-        hidden.update(range(block.span.start, block.span.stop) if block.kind == "curve" else ())
     header, logs = ["", "ratio"], model.stated[:, None]
     if isinstance(known, Uncertainty):
         header, logs = [*header, f"{100 * level:g}% from", "to"], np.hstack([logs, known.interval(level)])
     table = [
         [name, *(number(ratio, digits_for(ratio, abs(ratio - 1))) for ratio in np.exp(row.clip(-700, 700)))]
-        for at, (name, row) in enumerate(zip(model.names[:most], logs[first:], strict=False))
-        if at not in hidden
+        for name, row in (
+            (model.names[at - first], logs[at])
+            for at in shown_places(model, most)[0][first:most]
+            if at - first not in hidden
+        )
     ]
     said = f"One unit more, or this level in place of the reference, multiplies {what.format(target)} by:"
     if model.exposure is not None:

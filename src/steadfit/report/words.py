@@ -57,6 +57,11 @@ def number(value: float, digits: int = 4) -> str:
     return text.rstrip("0").removesuffix(".") if "." in text else text
 
 
+def roughly(value: float, digits: int = 3) -> str:
+    """As `number`, but without the further digits of a large one: 21,300."""
+    return f"{float(f'{value:.{digits}g}'):,.0f}" if 1e4 <= abs(value) < 1e10 else number(value, digits)
+
+
 def digits_for(value: float, precision: float) -> int:
     """Enough significant digits to show two of `precision`, however large the value's offset."""
     if not (0 < precision < abs(value) < math.inf):
