@@ -65,6 +65,8 @@ REGION_REACH = 5.0
 """A region's rows are sound within this many of its own standard deviations, which rest on few rows."""
 CLEAR_GAP = 1.4
 """A group lies apart if its nearest fifth is this many cutoffs off. A bend has rows in between."""
+SMALLEST_PART = 10
+"""Fewer rows than this get no scale of their own, which one error among them could set."""
 STEP_ROWS = 8
 """So many far rows at the end of a column, with no gap in it, are a real step."""
 

@@ -65,7 +65,7 @@ class Margins:
 
     @cached_property
     def rank_terms(self) -> Floats:
-        return rank_terms(self.table.order[self.table.measured])
+        return rank_terms(self.table.values[self.table.graded], self.table.order[self.table.graded])
 
     def usual(self, y: Floats) -> Mask:
         """The rows with no far cell whose y, on whichever scale, is ordinary."""

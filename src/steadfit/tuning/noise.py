@@ -176,7 +176,9 @@ def fit_noise(
     )
     noise = with_scale(noise, residuals, kept, margins)
     sd = max(_median_sd(noise.standardised(residuals), counts), least)
-    floor = max(NEAREST_OUTLIER * _wider_sd(noise.misses(residuals), kept), margins.least)
+    # Beside a point mass, each of the other rows carries more of the mean, and so is dearer to lose.
+    reach = NEAREST_OUTLIER * (1 + weighted_mean(margins.tied * 1.0, margins.counts) ** 2)
+    floor = max(reach * _wider_sd(noise.misses(residuals), kept), margins.least)
     noise = replace(noise, sd=sd, floor=floor, low=-floor, high=floor)
     if (np.abs(noise.misses(residuals)) > floor)[counts > 0].any():
         low, high = cutoffs(noise.relative(residuals), counts, sd if logarithm else None)
@@ -199,7 +201,7 @@ def with_scale(noise: Noise, residuals: Residuals, counts: Floats, margins: Marg
     sizes, used = np.abs(residuals.studentised - noise.centre), counts > 0
     if sizes[~margins.filled].max() <= NEAREST_OUTLIER * typical_sd(sizes, counts):
         return noise
-    measured = np.flatnonzero(margins.table.measured)
+    measured = margins.table.graded
     related = related_columns(
         residuals.studentised - noise.centre, counts, residuals.fitted, margins.rank_terms, -2.0
     )

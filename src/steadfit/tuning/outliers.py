@@ -98,7 +98,12 @@ def settle(
         if not (sound & fitted).any():
             sound = keep
         elif (sound & fitted).tobytes() in seen and changed.any():
-            sound = sound & (keep | ~fitted)  # Rows that mask each other go in and out by turns.
+            # Rows that mask each other go in and out by turns. Those with an ordinary y stay in.
+            y, steady = margins.sample.rows.y, sound & keep
+            ordinary = (y >= y.min(where=steady, initial=np.inf)) & (
+                y <= y.max(where=steady, initial=-np.inf)
+            )
+            sound = np.where(changed, ordinary, sound)
         elif not (slight and left_out.settled):
             keep = sound
             continue
@@ -126,10 +131,11 @@ def with_groups_apart(smoother: Smoother, margins: Margins, keep: Mask) -> Margi
         )
         if (
             copies @ (rows | apart) < MOST_SET_ASIDE * copies.sum()
+            and 2 * copies @ (rows & unexplained) > copies @ rows
             and lies_apart(region, margins.table.values[:, unexplained], sizes[unexplained])
             and not fits_in(smoother, margins, left_out, keep & ~rows, rows & ~margins.filled)
         ):
-            groups, apart = [*groups, region], apart | rows
+            groups, apart = [*groups, region.widened(margins.table.values)], apart | rows
     return replace(margins, apart=apart, groups=tuple(groups)) if groups else margins
 
 

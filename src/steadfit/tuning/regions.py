@@ -14,6 +14,7 @@ from steadfit.tuning.constants import (
     MOST_CONDITIONS,
     MOST_REGIONS,
     REGION_EVIDENCE,
+    SMALLEST_PART,
     STEP_ROWS,
 )
 
@@ -41,6 +42,14 @@ class Region:
 
     def holds(self, table: Floats) -> Mask:
         return np.logical_and.reduce([condition.holds(table) for condition in self.conditions])
+
+    def widened(self, table: Floats) -> "Region":
+        """By two interquartile ranges of its rows along each measured column, to hold others like them."""
+        inside, conditions = table[:, self.holds(table)], []
+        for each in self.conditions:
+            margin = 2 * float(np.ptp(np.quantile(inside[each.column], (0.25, 0.75))))
+            conditions.append(Condition(each.column, each.low - margin, each.high + margin))
+        return replace(self, conditions=tuple(conditions))
 
     def centred_on(self, residuals: Floats, counts: Floats, least_sd: float) -> "Region":
         centre = weighted_quantile(residuals, counts, 0.5)
@@ -76,6 +85,14 @@ class Table:
     def discrete(self) -> Mask:
         """Codes, and numbers that repeat enough to act as levels."""
         return ~self.measured | (3 * self.distinct <= self.values.shape[1])
+
+    @cached_property
+    def graded(self) -> Indices:
+        """The columns along which the noise may have a trend: measured ones, and splits in two sizeable parts."""
+        rows = min(SMALLEST_PART, self.values.shape[1] // 2)
+        return np.flatnonzero(
+            self.measured | ((self.distinct == 2) & (self.ordered[:, rows - 1] < self.ordered[:, -rows]))
+        )
 
     def tally(self, far: Mask, counts: Floats) -> tuple[Floats, Floats, Floats]:
         """The far rows' cells, sorted; and the counts of far and of all rows below each, and up to each."""
