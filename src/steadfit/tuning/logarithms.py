@@ -22,17 +22,20 @@ class Logarithm:
     level: float = 0.0
 
     @classmethod
-    def of(cls, deciles: Floats, count: float, milder: float = 1.0) -> "Logarithm | None":
+    def of(cls, deciles: Floats, count: float, step: float = 0.0, milder: float = 1.0) -> "Logarithm | None":
         """The one that makes the first, fifth and ninth decile symmetric, if they are clearly not.
 
         Its origin comes from the values and is not zero, so that adding a constant to them changes nothing.
+        `step` is that of rounded values.
         """
         near, middle, far = deciles if deciles[2] - deciles[1] > deciles[1] - deciles[0] else deciles[::-1]
         short, long = abs(middle - near), abs(far - middle)
         if long <= (SKEWED + 2 / count**0.5) * short or not long:
             return None
         offset = (
-            milder * np.sign(far - middle) * max(short * (short / (long - short)), short / 20, long / 1e4)
+            milder
+            * np.sign(far - middle)
+            * max(short * (short / (long - short)), short / 20, long / 1e4, step / 2)
         )
         return cls(near - offset, offset / 2, float(np.arcsinh(2 * (middle - near) / offset + 2)))
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from steadfit.arrays import Floats, Mask, typical_size
 from steadfit.tuning.cells import Cells
-from steadfit.tuning.regions import Region, Table
+from steadfit.tuning.regions import Region, Table, find_regions
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.scale import rank_terms
-from steadfit.tuning.tails import repeated_values, usual
+from steadfit.tuning.tails import is_remote, repeated_values, usual
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,13 @@ class Margins:
         if counts @ far > counts.sum() / 2:
             cells, far = cells.none_far(), np.zeros_like(far)
         table = Table(cells.table(sample.rows.design), len(cells.numbers))
-        return cls(
-            sample, counts, cells, table, far, *repeated_values(sample.rows.y, counts), np.zeros_like(far)
-        )
+        y = sample.rows.y
+        tie, fill_values = repeated_values(y, counts)
+        if is_remote(tie, y, counts * ~np.isin(y, fill_values)) and not find_regions(
+            table, y, y == tie, sample.copies
+        ):
+            tie, fill_values = np.nan, np.append(fill_values, tie)
+        return cls(sample, counts, cells, table, far, tie, fill_values, np.zeros_like(far))
 
     @cached_property
     def tied(self) -> Mask:
@@ -60,8 +64,16 @@ class Margins:
         return counts / (counts / self.sample.copies).max()
 
     @cached_property
+    def step(self) -> float:
+        """The least difference between two values of y, if they repeat as rounded ones do. Otherwise 0."""
+        gaps = np.diff(self.sample.rows.y)
+        gaps = gaps[gaps > 0]
+        return float(gaps.min()) if 0 < 3 * len(gaps) < self.sample.count else 0.0
+
+    @cached_property
     def least(self) -> float:
-        return self.resolution * typical_size(self.sample.rows.y, self.counts * ~self.filled)
+        """Residuals up to this size are rounding."""
+        return max(self.resolution * typical_size(self.sample.rows.y, self.counts * ~self.filled), self.step)
 
     @cached_property
     def rank_terms(self) -> Floats:

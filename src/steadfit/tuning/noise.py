@@ -109,11 +109,13 @@ class Noise:
 
     def sizes(self, residuals: Residuals) -> Floats:
         """How far out each row lies. The cutoff is at 1."""
-        relative = self.relative(residuals)
-        beyond = np.maximum(relative / self.low, relative / self.high)
-        return np.minimum(beyond, np.abs(self.misses(residuals)) / self.floor)
+        return np.minimum(self._beyond(residuals), np.abs(self.misses(residuals)) / self.floor)
 
-    def log_density(self, residuals: Residuals, freedom: float, sd: float) -> Floats:
+    def _beyond(self, residuals: Residuals) -> Floats:
+        relative = self.relative(residuals)
+        return np.maximum(relative / self.low, relative / self.high)
+
+    def log_density(self, residuals: Residuals, freedom: float, sd: Floats | float) -> Floats:
         """Of y, if the row is sound and e has Student's distribution with this scale."""
         stretch = self.widening(residuals) * np.sqrt(1 + residuals.spreads)
         return _log_student(self.standardised(residuals), sd, freedom) - np.log(
@@ -137,9 +139,18 @@ class Noise:
             )
         if self.errors is None:
             return sound
+        # A long tail counts as wider noise, whose cutoff would lie at five standard deviations.
+        tail = (
+            0.0
+            if self.logarithm
+            else np.abs(self.standardised(residuals)) / (5 * self._beyond(residuals) + TINY)
+        )
+        sd = np.sqrt(
+            (np.maximum(tail, self.sd) ** 2 + self.sd**2 * residuals.spreads) / (1 + residuals.spreads)
+        )
         # Where the fit is a guess any y is within the cutoff, but a y like the errors' is one of them.
         likelihood = np.maximum(
-            likelihood + np.log(self._slope(residuals)), self.log_density(residuals, self.freedom, self.sd)
+            likelihood + np.log(self._slope(residuals)), self.log_density(residuals, self.freedom, sd)
         )
         # A fit that is less sure than the spread of y has nothing against an ordinary y.
         targets = residuals.fitted + residuals.errors
@@ -177,7 +188,7 @@ def fit_noise(
     noise = with_scale(noise, residuals, kept, margins)
     sd = max(_median_sd(noise.standardised(residuals), counts), least)
     # Beside a point mass, each of the other rows carries more of the mean, and so is dearer to lose.
-    reach = NEAREST_OUTLIER * (1 + weighted_mean(margins.tied * 1.0, margins.counts) ** 2)
+    reach = NEAREST_OUTLIER * (1 + weighted_mean(margins.tied.astype(float), margins.counts) ** 2)
     floor = max(reach * _wider_sd(noise.misses(residuals), kept), margins.least)
     noise = replace(noise, sd=sd, floor=floor, low=-floor, high=floor)
     if (np.abs(noise.misses(residuals)) > floor)[counts > 0].any():
@@ -253,6 +264,6 @@ def _sd(values: Floats, counts: Floats) -> float:
     return weighted_mean((values - weighted_mean(values, counts)) ** 2, counts) ** 0.5
 
 
-def _log_student(errors: Floats, scale: float, freedom: float) -> Floats:
+def _log_student(errors: Floats, scale: Floats | float, freedom: float) -> Floats:
     constant = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2) - math.log(math.pi * freedom) / 2
     return constant - np.log(scale) - (freedom + 1) * np.log(np.hypot(1, errors / (scale * freedom**0.5)))

@@ -50,12 +50,14 @@ def find_outliers(smoother: Smoother, margins: Margins) -> Outliers:
         margins = with_groups_apart(smoother, margins, keep)
     pilot = settle(smoother, margins, keep & ~margins.apart)
     pilot = on_best_scale(pilot, smoother, margins)
-    keep, wrong_cells = with_far_rows(smoother, margins, pilot.sound)
+    keep, wrong_cells = with_far_rows(smoother, margins, pilot)
 
     left_out, weights = smoother.left_out(keep), margins.sample.rows.weights * keep
     deviations = left_out.errors / np.sqrt(1 + left_out.spreads)
     centred = deviations - weighted_quantile(deviations, weights, 0.5)
-    scale = max(SD_PER_MEDIAN * weighted_quantile(np.abs(centred), weights, 0.5), 1e-6 * margins.least)
+    scale = max(
+        SD_PER_MEDIAN * weighted_quantile(np.abs(centred), weights, 0.5), 1e-15 * margins.sample.spread
+    )
     floor = max(min(TRIMMED * scale, pilot.noise.floor), margins.least)
     rule = Rule(
         margins.cells,
@@ -163,7 +165,8 @@ def on_best_scale(pilot: Pilot, smoother: Smoother, margins: Margins) -> Pilot:
     )
     columns = {at: found for at, each in skewed if (found := Logarithm.of(each, count))}
     targets = dict.fromkeys(
-        Logarithm.of(deciles(y[None, used], counts[used])[0], count, milder) for milder in (1, 4)
+        Logarithm.of(deciles(y[None, used], counts[used])[0], count, margins.step, milder)
+        for milder in (1, 4)
     )
     if not (columns or any(targets)):
         return pilot
@@ -195,8 +198,9 @@ def trimmed(smoother: Smoother, keep: Mask, margins: Margins) -> Mask:
     return keep
 
 
-def with_far_rows(smoother: Smoother, margins: Margins, sound: Mask) -> tuple[Mask, Mask]:
+def with_far_rows(smoother: Smoother, margins: Margins, pilot: Pilot) -> tuple[Mask, Mask]:
     """The rows to keep, and those whose far cells contradict the fit."""
+    sound = pilot.sound
     keep, wrong = sound & ~margins.far, np.zeros_like(sound)
     far = np.flatnonzero(margins.far & ~margins.filled)
     if not keep.any() or not len(far):
@@ -204,7 +208,7 @@ def with_far_rows(smoother: Smoother, margins: Margins, sound: Mask) -> tuple[Ma
     rows, alone = margins.sample.rows.take(far), smoother.left_out(keep)
     errors, spreads = alone.errors[far], alone.spreads[far]
     wrong[far] = is_mistyped(
-        cell_evidence(margins.cells, alone.fit, rows, errors, spreads), spreads, smoother.follows_steps
+        margins.cells, alone.fit, pilot.left_out.fit, rows, errors, spreads, smoother.follows_steps
     )
     plausible = (sound[far] | on_the_line(alone.fit, errors, spreads)) & ~margins.apart[far]
     if smoother.follows_steps and np.count_nonzero(wrong) > 2:
@@ -254,4 +258,7 @@ def _log_likelihood(pilot: Pilot, margins: Margins) -> float:
         noise.log_density(residuals, freedom, factor * sd) + share
         for freedom, factor in ((4, 1.0), (30, 1.2))
     )
-    return max(float(np.logaddexp(real, wrong)[counts > 0] @ counts[counts > 0]) for real in reals)
+    most = -np.log(margins.least)  # No rounded value has a probability above 1.
+    return max(
+        float(np.logaddexp(real.clip(max=most), wrong)[counts > 0] @ counts[counts > 0]) for real in reals
+    )

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from steadfit.arrays import SD_PER_MEDIAN, Floats, Indices, Mask, weighted_quantile
+from steadfit.arrays import SD_PER_MEDIAN, TINY, Floats, Indices, Mask, weighted_quantile
 from steadfit.tuning.constants import (
     AGREEMENT_EVIDENCE,
     CLEAR_GAP,
@@ -145,7 +145,8 @@ def agreeing_levels(table: Table, tally: tuple, residuals: Floats, far: Mask, co
         return []
     order = residuals.argsort()
     ordered, reached = residuals[order], np.append(0.0, counts[order].cumsum())
-    needed = math.log(float(counts @ far) * min(int(table.discrete.sum()), 5)) + AGREEMENT_EVIDENCE
+    all_far = float(counts @ far)
+    needed = math.log(all_far * min(int(table.discrete.sum()), 5)) + AGREEMENT_EVIDENCE
     regions = []
     for column, value in dict.fromkeys(
         zip(candidates.nonzero()[0].tolist(), cells[candidates].tolist(), strict=True)
@@ -155,9 +156,10 @@ def agreeing_levels(table: Table, tally: tuple, residuals: Floats, far: Mask, co
         rows = rows[np.abs(residuals[rows] - np.sort(residuals[rows])[len(rows) // 2]).argsort()]
         low, high = np.minimum.accumulate(residuals[rows]), np.maximum.accumulate(residuals[rows])
         k = counts[rows].cumsum()
-        q = (
-            reached[ordered.searchsorted(high, "right")] - reached[ordered.searchsorted(low)] - k + 1
-        ) / reached[-1]
+        others = reached[ordered.searchsorted(high, "right")] - reached[ordered.searchsorted(low)] - k
+        # Where it holds no others, errors spread over a factor of e² would put this many there.
+        chance = np.clip((high - low) / (np.abs(high + low) + TINY), 0.01, 1 / all_far) * all_far
+        q = (np.maximum(others, 0.0) + chance) / reached[-1]
         evidence = max(
             (1 - k) * math.log(min(q, 1.0)) - math.log(k) - _log_choose(m, k)
             for k, q in zip(k.tolist(), q.tolist(), strict=True)
@@ -234,7 +236,7 @@ def lies_apart(region: Region, table: Floats, sizes: Floats) -> bool:
     """
     along, inside = [each for each in region.conditions if each.low < each.high], region.holds(table)
     far = sizes[inside & (np.abs(sizes) > 1)]
-    if not along or len(far) < 3 or inside.all():
+    if len(along) < len(region.conditions) or len(far) < 3 or inside.all():
         return False
     side, cells = np.sign(np.median(far)), table[along[0].column]
     nearer, further = np.quantile(side * far, (0.2, 0.8))
@@ -242,9 +244,9 @@ def lies_apart(region: Region, table: Floats, sizes: Floats) -> bool:
         return False
     lower, middle, upper = np.quantile(cells[inside], (0.25, 0.5, 0.75))
     offsets = cells[~inside] - middle
-    neighbours = np.abs(offsets).argsort()[: max(int(inside.sum()) // 4, 3)]
+    neighbours = np.abs(offsets).argsort()[: max(int(inside.sum()) // 8, 3)]
     bend = side * np.median(sizes[~inside][neighbours]) > nearer / 4
     at_end = min(int(np.sum(offsets < 0)), int(np.sum(offsets > 0))) < len(far) / 4
-    # Beside a step, a quarter as many other rows lie within 1.5 interquartile ranges of its middle.
-    step = at_end and len(far) >= STEP_ROWS and abs(offsets[neighbours[-1]]) < 2 * (upper - lower)
+    # Beside a step, an eighth as many other rows lie within 1.25 interquartile ranges of its middle.
+    step = at_end and len(far) >= STEP_ROWS and abs(offsets[neighbours[-1]]) < 2.2 * (upper - lower)
     return not (bend or step)

@@ -52,9 +52,7 @@ class Rule:
             if len(at := np.flatnonzero(far)):
                 some = rows.take(at)
                 spreads = self.fit.spreads(some)
-                wrong = is_mistyped(
-                    cell_evidence(self.cells, self.fit, some, errors[at], spreads), spreads, self.local
-                )
+                wrong = is_mistyped(self.cells, self.fit, self.pilot, some, errors[at], spreads, self.local)
                 passed[at] = (passed[at] | on_the_line(self.fit, errors[at], spreads)) & ~wrong
         for region in self.groups:
             passed &= ~region.holds(table) | (np.abs(errors) <= self.floor)
@@ -75,13 +73,23 @@ def cell_evidence(cells: Cells, fit: Fit, rows: Rows, errors: Floats, spreads: F
     inputs = inputs_of(rows)
     lower, upper = (replace(inputs, design=cells.mended(inputs.design, side)) for side in (-1, 1))
     low, high = fit.predict(lower), fit.predict(upper)
-    mended = _surprise(rows.y - (low + high) / 2, fit.variance + (high - low) ** 2 / 4)
+    mended = _surprise(fit.expand(rows).y - (low + high) / 2, fit.variance + (high - low) ** 2 / 4)
     return _surprise(errors, fit.variance * (1 + spreads)) - mended
 
 
-def is_mistyped(evidence: Floats, spreads: Floats, local: bool) -> Mask:
-    """A line must be contradicted. Where a local fit only guesses, the cell must be borne out."""
-    return evidence > np.where(local & (spreads > 1), -CELL_MARGIN, CELL_MARGIN)
+def is_mistyped(
+    cells: Cells, fit: Fit, pilot: Fit, rows: Rows, errors: Floats, spreads: Floats, local: bool
+) -> Mask:
+    """Whether far cells contradict the fit, unless a pilot that bends bears them out.
+
+    Where a `local` fit only guesses, nothing can contradict it, and so the cells must be borne out.
+    """
+    evidence = cell_evidence(cells, fit, rows, errors, spreads)
+    wrong = evidence > np.where(local & (spreads > 1), -CELL_MARGIN, CELL_MARGIN)
+    if pilot.expand == fit.expand:
+        return wrong
+    errors = pilot.expand(rows).y - pilot.predict(rows)
+    return wrong & (cell_evidence(cells, pilot, rows, errors, pilot.spreads(rows)) > -2 * CELL_MARGIN)
 
 
 def on_the_line(fit: Fit, errors: Floats, spreads: Floats) -> Mask:

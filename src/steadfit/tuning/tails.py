@@ -13,6 +13,7 @@ import numpy as np
 
 from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask, typical_sd, typical_size, weighted_quantile
 from steadfit.tuning.constants import (
+    CELL_REACH,
     ERROR_DECAY,
     ERROR_ONSETS,
     ERROR_SHARE_PRIOR,
@@ -147,6 +148,18 @@ def repeated_values(y: Floats, counts: Floats) -> tuple[float, Floats]:
     heaviest = masses.argmax()
     tied = masses[heaviest] > max(TIED_SHARE * masses.sum(), 2.5)
     return (float(distinct[heaviest]) if tied else np.nan), distinct[filled]
+
+
+def is_remote(tie: float, y: Floats, counts: Floats) -> bool:
+    """Whether a point mass is a minority far from the other values, as a common code for "missing" is."""
+    others = counts * (y != tie)
+    if np.isnan(tie) or others.sum() <= counts.sum() / 2:
+        return False
+    deviations = np.append(y[others > 0], tie) - weighted_quantile(y, others, 0.5)
+    return bool(
+        deviations[:-1].any()
+        and abs(deviations[-1]) > rms_limit(deviations[:-1], others[others > 0], CELL_REACH)
+    )
 
 
 def usual(values: Floats, counts: Floats, reach: float) -> Mask:
