@@ -11,7 +11,7 @@ from steadfit.tuning.logarithms import Logarithm
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.regions import Region, find_regions
 from steadfit.tuning.scale import Scale, fit_scale, related_columns
-from steadfit.tuning.tails import cutoffs
+from steadfit.tuning.tails import fit_tails
 
 # Errors are counted along asinh of y in standard deviations, under a Gaussian kernel 0.35 wide.
 _STEP = 0.1
@@ -115,12 +115,22 @@ class Noise:
         relative = self.relative(residuals)
         return np.maximum(relative / self.low, relative / self.high)
 
-    def log_density(self, residuals: Residuals, freedom: float, sd: Floats | float) -> Floats:
-        """Of y, if the row is sound and e has Student's distribution with this scale."""
-        stretch = self.widening(residuals) * np.sqrt(1 + residuals.spreads)
-        return _log_student(self.standardised(residuals), sd, freedom) - np.log(
-            stretch / self._slope(residuals)
-        )
+    def stretch(self, residuals: Residuals) -> Floats:
+        """The change in y for a unit change in the `standardised` residual."""
+        return self.widening(residuals) * np.sqrt(1 + residuals.spreads) / self._slope(residuals)
+
+    def log_likelihood(self, residuals: Residuals, counts: Floats, least: float) -> float:
+        """Of the left-out y, as noise or as errors. A y is known only to within `least`."""
+        relative, stretch = self.relative(residuals), self.stretch(residuals)
+        tails = fit_tails(relative, counts, self.sd if self.logarithm else None)
+        if self.logarithm:
+            logs = residuals.fitted.clip(*self.span)
+            at_fit, at_row = (
+                self.logarithm.inverse(logs + side * self.standardised(residuals)) for side in (0, 1)
+            )
+            stretch = stretch * self.logarithm.slope(at_row) / self.logarithm.slope(at_fit)
+        widths = np.maximum(tails.bin_widths(relative) * stretch, least)[counts > 0]
+        return float(tails.evidence * counts.sum() - np.log(widths) @ counts[counts > 0])
 
     def sound(self, residuals: Residuals, within: Mask) -> Mask:
         """Of the rows `within` the cutoff or explained by a region, those likelier to be real than wrong."""
@@ -150,7 +160,8 @@ class Noise:
         )
         # Where the fit is a guess any y is within the cutoff, but a y like the errors' is one of them.
         likelihood = np.maximum(
-            likelihood + np.log(self._slope(residuals)), self.log_density(residuals, self.freedom, sd)
+            likelihood + np.log(self._slope(residuals)),
+            _log_student(self.standardised(residuals), sd, self.freedom) - np.log(self.stretch(residuals)),
         )
         # A fit that is less sure than the spread of y has nothing against an ordinary y.
         targets = residuals.fitted + residuals.errors
@@ -192,8 +203,8 @@ def fit_noise(
     floor = max(reach * _wider_sd(noise.misses(residuals), kept), margins.least)
     noise = replace(noise, sd=sd, floor=floor, low=-floor, high=floor)
     if (np.abs(noise.misses(residuals)) > floor)[counts > 0].any():
-        low, high = cutoffs(noise.relative(residuals), counts, sd if logarithm else None)
-        noise = replace(noise, low=min(low, -2 * sd), high=max(high, 2 * sd))
+        tails = fit_tails(noise.relative(residuals), counts, sd if logarithm else None)
+        noise = replace(noise, low=min(tails.low, -2 * sd), high=max(tails.high, 2 * sd))
     elif logarithm:
         noise = replace(noise, low=-NEAREST_OUTLIER * sd, high=float(np.expm1(min(NEAREST_OUTLIER * sd, 30))))
     within = margins.within(noise.sizes(residuals))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steadfit.arrays import SD_PER_MEDIAN, TINY, Floats, Mask, typical_sd, weighted_mean, weighted_quantile
+from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask, typical_sd, weighted_mean, weighted_quantile
 from steadfit.tuning.constants import (
     CLEAR_GAP,
     FEWEST_WRONG_CELLS,
@@ -208,7 +208,14 @@ def with_far_rows(smoother: Smoother, margins: Margins, pilot: Pilot) -> tuple[M
     rows, alone = margins.sample.rows.take(far), smoother.left_out(keep)
     errors, spreads = alone.errors[far], alone.spreads[far]
     wrong[far] = is_mistyped(
-        margins.cells, alone.fit, pilot.left_out.fit, rows, errors, spreads, smoother.follows_steps
+        margins.cells,
+        alone.fit,
+        pilot.left_out.fit,
+        rows,
+        errors,
+        spreads,
+        smoother.follows_steps,
+        margins.tie,
     )
     plausible = (sound[far] | on_the_line(alone.fit, errors, spreads)) & ~margins.apart[far]
     if smoother.follows_steps and np.count_nonzero(wrong) > 2:
@@ -244,21 +251,4 @@ def _residuals(left_out: LeftOut, margins: Margins, logarithm: Logarithm | None)
 
 
 def _log_likelihood(pilot: Pilot, margins: Margins) -> float:
-    """Of left-out y, under the mixture of the pilot's noise and its errors."""
-    noise, residuals, counts = pilot.noise, pilot.residuals, margins.noise_counts
-    sound = pilot.sound if counts @ pilot.sound else counts > 0
-    # The scale comes from a mean, since one from the median vanishes where half the rows fit exactly.
-    sd = weighted_mean(np.abs(noise.standardised(residuals))[sound], counts[sound]) + 1e-3 * noise.sd
-    # Errors are spread evenly over six units of asinh(y in standard deviations).
-    offsets = residuals.y - weighted_mean(residuals.y[sound], counts[sound])
-    spread = weighted_mean(offsets[sound] ** 2, counts[sound]) ** 0.5 + margins.least
-    wrong = np.log(counts @ ~sound / counts.sum() / 6 / np.hypot(offsets, spread) + TINY)
-    share = np.log(counts @ sound / counts.sum())
-    reals = (
-        noise.log_density(residuals, freedom, factor * sd) + share
-        for freedom, factor in ((4, 1.0), (30, 1.2))
-    )
-    most = -np.log(margins.least)  # No rounded value has a probability above 1.
-    return max(
-        float(np.logaddexp(real.clip(max=most), wrong)[counts > 0] @ counts[counts > 0]) for real in reals
-    )
+    return pilot.noise.log_likelihood(pilot.residuals, margins.noise_counts, margins.least)

@@ -52,7 +52,9 @@ class Rule:
             if len(at := np.flatnonzero(far)):
                 some = rows.take(at)
                 spreads = self.fit.spreads(some)
-                wrong = is_mistyped(self.cells, self.fit, self.pilot, some, errors[at], spreads, self.local)
+                wrong = is_mistyped(
+                    self.cells, self.fit, self.pilot, some, errors[at], spreads, self.local, self.tie
+                )
                 passed[at] = (passed[at] | on_the_line(self.fit, errors[at], spreads)) & ~wrong
         for region in self.groups:
             passed &= ~region.holds(table) | (np.abs(errors) <= self.floor)
@@ -78,7 +80,7 @@ def cell_evidence(cells: Cells, fit: Fit, rows: Rows, errors: Floats, spreads: F
 
 
 def is_mistyped(
-    cells: Cells, fit: Fit, pilot: Fit, rows: Rows, errors: Floats, spreads: Floats, local: bool
+    cells: Cells, fit: Fit, pilot: Fit, rows: Rows, errors: Floats, spreads: Floats, local: bool, tie: float
 ) -> Mask:
     """Whether far cells contradict the fit, unless a pilot that bends bears them out.
 
@@ -89,7 +91,8 @@ def is_mistyped(
     if pilot.expand == fit.expand:
         return wrong
     errors = pilot.expand(rows).y - pilot.predict(rows)
-    return wrong & (cell_evidence(cells, pilot, rows, errors, pilot.spreads(rows)) > -2 * CELL_MARGIN)
+    borne_out = cell_evidence(cells, pilot, rows, errors, pilot.spreads(rows)) < -2 * CELL_MARGIN
+    return wrong & ~(borne_out & (rows.y != tie))
 
 
 def on_the_line(fit: Fit, errors: Floats, spreads: Floats) -> Mask:

@@ -68,14 +68,22 @@ def _mixtures() -> Mixtures:
     return Mixtures(np.log(masses).T, cores.T, np.hstack([errors / masses, errors, masses]))
 
 
-def cutoffs(residuals: Floats, counts: Floats, log_sd: float | None = None) -> tuple[float, float]:
-    """The lowest and highest sound residual.
+@dataclass(frozen=True)
+class Tails:
+    low: float
+    high: float
+    """The lowest and highest sound residual."""
+    sd: float
+    evidence: float
+    """The mean log-probability of a residual's bin, under the mixtures' prior."""
 
-    Residuals that were fitted on a log scale, with standard deviation `log_sd`, should have g near that.
-    """
-    counts = counts * (residuals != 0)
-    if not counts.any():
-        return 0.0, 0.0
+    def bin_widths(self, residuals: Floats) -> Floats:
+        core = self.sd * _EDGES[0]
+        return np.where(np.abs(residuals) <= core, core, np.abs(residuals) * math.log(STEP))
+
+
+def fit_tails(residuals: Floats, counts: Floats, log_sd: float | None = None) -> Tails:
+    """Residuals that were fitted on a log scale, with standard deviation `log_sd`, should have g near that."""
     counts = counts * min(1.0, MOST_EVIDENCE / counts.sum())
     sd = typical_sd(residuals, counts)
     if log_sd is None:
@@ -86,24 +94,23 @@ def cutoffs(residuals: Floats, counts: Floats, log_sd: float | None = None) -> t
     bins = _EDGES.searchsorted(np.abs(residuals) / sd)
     sides = [
         np.bincount(bins, counts * side, len(_EDGES) + 1).astype(float)
-        for side in (residuals < 0, residuals > 0)
+        for side in (residuals < 0, residuals >= 0)
     ]
-    lower, upper = (_posterior(side, prior) for side in sides)
-    return (
-        -sd * _even_odds(lower * _borrowed(upper, prior), sides[0]),
-        sd * _even_odds(upper * _borrowed(lower, prior), sides[1]),
-    )
+    (lower, below), (upper, above) = (_posterior(side, prior) for side in sides)
+    low = -sd * _even_odds(lower * _borrowed(upper, prior), sides[0])
+    high = sd * _even_odds(upper * _borrowed(lower, prior), sides[1])
+    return Tails(low, high, sd, (below + above) / counts.sum())
 
 
-def _posterior(binned: Floats, prior: Floats) -> Floats:
-    """Over σ, g and the law of errors, from one side's counts."""
+def _posterior(binned: Floats, prior: Floats) -> tuple[Floats, float]:
+    """Over σ, g and the law of errors, from one side's counts; and their marginal log-likelihood."""
     mixtures = _mixtures()
     shifted = np.zeros((len(_SHIFTED), len(mixtures.log_masses)))
     np.put_along_axis(shifted, _SHIFTED, binned[1:], axis=1)
     logs = shifted @ mixtures.log_masses + binned[0] * mixtures.log_cores
     posterior = np.exp(np.maximum(logs - logs.max(), -200)).reshape(len(shifted), len(prior), -1)
     posterior *= prior[:, None] * _ERROR_PRIOR
-    return posterior / posterior.sum()
+    return posterior / posterior.sum(), float(logs.max() + np.log(posterior.sum()))
 
 
 def _borrowed(other: Floats, prior: Floats) -> Floats:
