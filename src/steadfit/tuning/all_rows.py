@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices, Mask, row_hashes
+from steadfit.arrays import Floats, Indices, Mask, row_hashes, typical_sd
 from steadfit.data.base import Source, total
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, joined
 from steadfit.linalg import damped_inverse_root
 from steadfit.terms.low_rank import inputs_of
-from steadfit.tuning.constants import GATHERED_ROWS
+from steadfit.tuning.constants import GATHERED_ROWS, TRIMMED
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.outliers import Outliers, settle
 from steadfit.tuning.rule import Rule
@@ -172,10 +172,11 @@ def reconsidered(
     if step @ step < 0.05 * (len(step) + 1) * rule.fit.variance * sample.weight_unit:
         return None
     same = rule.pilot.expand == rule.fit.expand
-    fit = pilot.left_out.fit
+    fit, scale = pilot.left_out.fit, typical_sd(pilot.left_out.errors, counts)
     return replace(
         rule,
         fit=fit if same else rule.fit,
+        floor=min(rule.floor, max(TRIMMED * scale, margins.rounding)) if same else rule.floor,
         pilot=fit,
         noise=pilot.noise,
         tie=margins.tie,

@@ -71,9 +71,14 @@ class Margins:
         return float(gaps.min()) if 0 < 3 * len(gaps) < self.sample.count else 0.0
 
     @cached_property
+    def rounding(self) -> float:
+        """The size of residuals that arithmetic alone can leave."""
+        return self.resolution * typical_size(self.sample.rows.y, self.counts * ~self.filled)
+
+    @property
     def least(self) -> float:
-        """Residuals up to this size are rounding."""
-        return max(self.resolution * typical_size(self.sample.rows.y, self.counts * ~self.filled), self.step)
+        """No residual up to this size is an error."""
+        return max(self.rounding, self.step)
 
     @cached_property
     def rank_terms(self) -> Floats:

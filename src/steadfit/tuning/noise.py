@@ -81,6 +81,11 @@ class Noise:
     regions: tuple[Region, ...] = ()
     errors: ErrorDensity | None = None
 
+    @property
+    def log_sd(self) -> float | None:
+        """Of the lognormal whose tail the noise may have."""
+        return None if self.logarithm is None else self.sd
+
     def widening(self, residuals: Residuals) -> Floats:
         """s(x) over its median, but at least 1: an error that is small beside typical noise is harmless."""
         return np.maximum(self.scale.at(residuals.fitted, residuals.table) / self.typical_scale, 1.0)
@@ -122,13 +127,14 @@ class Noise:
     def log_likelihood(self, residuals: Residuals, counts: Floats, least: float) -> float:
         """Of the left-out y, as noise or as errors. A y is known only to within `least`."""
         relative, stretch = self.relative(residuals), self.stretch(residuals)
-        tails = fit_tails(relative, counts, self.sd if self.logarithm else None)
         if self.logarithm:
-            logs = residuals.fitted.clip(*self.span)
-            at_fit, at_row = (
-                self.logarithm.inverse(logs + side * self.standardised(residuals)) for side in (0, 1)
-            )
-            stretch = stretch * self.logarithm.slope(at_row) / self.logarithm.slope(at_fit)
+            # The short side is Gaussian in the logarithm, and bounded in y, which no tail describes.
+            logs, standardised = residuals.fitted.clip(*self.span), self.standardised(residuals)
+            at_fit, at_row = (self.logarithm.inverse(logs + side * standardised) for side in (0, 1))
+            long = standardised > 0
+            relative = np.where(long, relative, standardised)
+            stretch = stretch * np.where(long, self.logarithm.slope(at_row) / self.logarithm.slope(at_fit), 1)
+        tails = fit_tails(relative, counts, self.log_sd)
         widths = np.maximum(tails.bin_widths(relative) * stretch, least)[counts > 0]
         return float(tails.evidence * counts.sum() - np.log(widths) @ counts[counts > 0])
 
@@ -203,7 +209,7 @@ def fit_noise(
     floor = max(reach * _wider_sd(noise.misses(residuals), kept), margins.least)
     noise = replace(noise, sd=sd, floor=floor, low=-floor, high=floor)
     if (np.abs(noise.misses(residuals)) > floor)[counts > 0].any():
-        tails = fit_tails(noise.relative(residuals), counts, sd if logarithm else None)
+        tails = fit_tails(noise.relative(residuals), counts, noise.log_sd)
         noise = replace(noise, low=min(tails.low, -2 * sd), high=max(tails.high, 2 * sd))
     elif logarithm:
         noise = replace(noise, low=-NEAREST_OUTLIER * sd, high=float(np.expm1(min(NEAREST_OUTLIER * sd, 30))))

@@ -58,7 +58,7 @@ def find_outliers(smoother: Smoother, margins: Margins) -> Outliers:
     scale = max(
         SD_PER_MEDIAN * weighted_quantile(np.abs(centred), weights, 0.5), 1e-15 * margins.sample.spread
     )
-    floor = max(min(TRIMMED * scale, pilot.noise.floor), margins.least)
+    floor = max(min(TRIMMED * scale, pilot.noise.floor), margins.rounding)
     rule = Rule(
         margins.cells,
         left_out.fit,
