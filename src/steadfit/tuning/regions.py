@@ -88,7 +88,7 @@ class Table:
 
     @cached_property
     def graded(self) -> Indices:
-        """The columns along which the noise may have a trend: measured ones, and splits in two sizeable parts."""
+        """The columns along which the noise may have a trend: measured ones, and even splits in two."""
         rows = min(SMALLEST_PART, self.values.shape[1] // 2)
         return np.flatnonzero(
             self.measured | ((self.distinct == 2) & (self.ordered[:, rows - 1] < self.ordered[:, -rows]))

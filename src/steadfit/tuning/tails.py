@@ -83,7 +83,7 @@ class Tails:
 
 
 def fit_tails(residuals: Floats, counts: Floats, log_sd: float | None = None) -> Tails:
-    """Residuals that were fitted on a log scale, with standard deviation `log_sd`, should have g near that."""
+    """Residuals from a log scale, where their standard deviation is `log_sd`, may have g up to that."""
     counts = counts * min(1.0, MOST_EVIDENCE / counts.sum())
     sd = typical_sd(residuals, counts)
     if log_sd is None:
