@@ -9,7 +9,7 @@ import numpy as np
 
 from steadfit.data.checks import is_dask
 from steadfit.data.frames import is_frame
-from steadfit.model.fitted import MOST_PICKLED_ROWS
+from steadfit.model.findings import MOST_PICKLED_ROWS
 
 
 @dataclass(frozen=True)

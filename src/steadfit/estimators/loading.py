@@ -4,7 +4,7 @@ import os
 
 from steadfit.estimators.robust import RobustRegressor
 from steadfit.estimators.robust_kernel import RobustKernelRegressor
-from steadfit.model.fitted import LinearModel
+from steadfit.model.linear import LinearModel
 from steadfit.model.model_file import load_model
 
 

@@ -11,8 +11,8 @@ from steadfit.estimators.self_tuning import SelfTuningRegressor
 from steadfit.inference.results import Uncertainty
 from steadfit.links import Link
 from steadfit.losses import Loss
-from steadfit.model.fitted import LinearModel, available
-from steadfit.model.linear import fit
+from steadfit.model.findings import available
+from steadfit.model.linear import LinearModel, fit
 from steadfit.model.settings import Settings
 from steadfit.penalties import Penalty
 from steadfit.settings import check_number

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from numbers import Integral
@@ -21,13 +21,22 @@ from steadfit.data.lazy import by_partition
 from steadfit.estimators.checks import checked_X, checked_y, warn_unless_converged
 from steadfit.estimators.columns import ShownColumns
 from steadfit.estimators.frames import Given
+from steadfit.estimators.inputs import (
+    cells_beside,
+    checked_new_X,
+    given_names,
+    input_names,
+    predicted,
+    predicted_interval,
+)
 from steadfit.estimators.scoring import r_squared
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Noise
 from steadfit.inference.suspects import Suspects
 from steadfit.links import as_link
 from steadfit.losses import as_loss
-from steadfit.model.fitted import FittedModel, available
+from steadfit.model.findings import available
+from steadfit.model.fitted import FittedModel
 from steadfit.model.inputs import Labelled
 from steadfit.model.inversion import invert, solved_place
 from steadfit.model.settings import silently
@@ -58,7 +67,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         """The fitted estimator around a model, such as one that was loaded from a file."""
         estimator = cls(**model.parameters)
         estimator._adopt(model)
-        estimator.n_features_in_ = len(model.given_columns or _given(model))
+        estimator.n_features_in_ = len(model.given_columns or given_names(model))
         if model.given_columns:
             estimator.feature_names_in_ = np.array(model.given_columns, dtype=object)
         return estimator
@@ -123,22 +132,22 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         return self._predicted(X, exposure, any_order=False)
 
     def _predicted(self, X: Any, exposure: Any, any_order: bool) -> Any:
-        X = self._checked(X)
+        X = checked_new_X(self, X)
         if is_dask(X):
-            predict = partial(_predict, self.model_.bare())
+            predict = partial(predicted, self.model_.bare())
             return by_partition(predict, X, np.shape(self.alpha_), any_order, exposure=exposure)
-        return _predict(self.model_, X, exposure)
+        return predicted(self.model_, X, exposure)
 
     def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Floats:
         """A (low, high) row for each row of X, within which this share of sound new targets fall."""
-        X = self._checked(X)
+        X = checked_new_X(self, X)
         if is_dask(X):
             check_number("level", level, 0.0, 1.0)
             available(self.model_.band)
             return by_partition(
-                partial(_predict_interval, self.model_.for_saving(), level), X, (2,), exposure=exposure
+                partial(predicted_interval, self.model_.for_saving(), level), X, (2,), exposure=exposure
             )
-        return _predict_interval(self.model_, level, X, exposure)
+        return predicted_interval(self.model_, level, X, exposure)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
         """R² of the predictions; of several levels, the one nearest the median. Dask data take one pass."""
@@ -153,22 +162,14 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         fitted curve or has several solutions. A bound that the data cannot set is infinite.
         """
         model = self._model
-        y, given = np.atleast_1d(np.asarray(y, float)), list(_given(model))
+        y, given = np.atleast_1d(np.asarray(y, float)), list(given_names(model))
         name = (
             given[column]
             if isinstance(column, Integral) and -len(given) <= column < len(given)
             else str(column)
         )
         solved_place(model, name)
-        encoding, others = model.encoding, [each for each in _inputs(model) if each != name]
-        if X is None and others:
-            raise ValueError(f"X must give the other predictors, such as {others[0]!r}.")
-        if X is None:
-            cells = np.zeros((1, 1))
-        elif encoding and encoding.columns and is_frame(X):
-            cells = encoding.cells({**columns_of(X), name: np.zeros(X.shape[0])}, gaps=bool(encoding.filling))
-        else:
-            cells = encoding.cells(self._checked(X)) if encoding else self._checked(X)
+        cells = cells_beside(self, name, X)
         if y.ndim != 1 or cells.shape[0] not in (1, len(y)):
             raise ValueError(
                 f"y must hold one value for each of the {cells.shape[0]} rows of X; it has shape {y.shape}."
@@ -205,8 +206,10 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
     @property
     def importance_(self) -> Floats:
         """For each column of X, its share of the variation in the predictions."""
-        shares = dict(zip(_inputs(self._model), available(self.model_.effects).shares, strict=True))
-        return np.array([shares.get(name, 0.0) for name in self.model_.given_columns or _given(self.model_)])
+        shares = dict(zip(input_names(self._model), available(self.model_.effects).shares, strict=True))
+        return np.array(
+            [shares.get(name, 0.0) for name in self.model_.given_columns or given_names(self.model_)]
+        )
 
     @property
     def scale_(self) -> float:
@@ -256,48 +259,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
     def _shown(self) -> ShownColumns:
         return ShownColumns(self._model)
 
-    def _checked(self, X: Any) -> Any:
-        encoding = self._model.encoding
-        columns = encoding.columns if encoding else ()
-        if columns and is_frame(X) and not is_dask(X):
-            # A model from the command line picks its columns by name, from any frame that has them.
-            if encoding.given or self.model_.given_columns:
-                validate_data(self, X, reset=False, skip_check_array=True)
-            return X
-        if not is_dask(X) and any(column.kind != "number" for column in columns):
-            raise ValueError("This model was fitted to a frame with text or dates, so X must be a frame too.")
-        X = checked_X(self, X, reset=False)
-        if columns and not (encoding.given or is_dask(X)) and X.shape[1] > len(columns):
-            # Only a file of version 1 has columns left out that its encoding cannot place.
-            return X[:, [self.model_.given_columns.index(name) for name in encoding.inputs]]
-        return X
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing != "refuse"
         return tags
-
-
-def _given(model: FittedModel) -> Sequence[str]:
-    return (model.encoding.given or model.encoding.inputs) if model.encoding else model.names
-
-
-def _inputs(model: FittedModel) -> Sequence[str]:
-    return model.encoding.inputs if model.encoding else model.names
-
-
-def _as_table(model: FittedModel, X: Any) -> Any:
-    """A frame's columns by name, or by position if the fit was to an array."""
-    if not (is_frame(X) and model.encoding and model.encoding.columns):
-        return X
-    columns, given = columns_of(X), model.encoding.given
-    by_position = given and not model.given_columns and set(given) != set(columns)
-    return dict(zip(given, columns.values(), strict=True)) if by_position else columns
-
-
-def _predict(model: FittedModel, X: Any, exposure: Any = None) -> Floats:
-    return model.exposed(model.predict(model.matrix(_as_table(model, X))), exposure)
-
-
-def _predict_interval(model: FittedModel, level: float, X: Any, exposure: Any = None) -> Floats:
-    return model.interval_for(_as_table(model, X), level, exposure)

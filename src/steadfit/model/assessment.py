@@ -32,6 +32,8 @@ from steadfit.terms.encoding import Encoding
 ROWS_FOR_LACKS = 2000
 # In standard deviations.
 FAR_FROM_ZERO = 12
+# With more columns than this, the shares of a fit under a link are those on the link's scale.
+MOST_SHUFFLED = 400
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,7 @@ class Assessment:
     def effects(self) -> Effects | Unavailable:
         training, encoding = self.diagnosis.training, self.encoding
         terms = encoding.formula if encoding else ()
-        straight = isinstance(training.settings.link, Identity) or training.rows.shape[1] > MOST_COLUMNS
+        straight = isinstance(training.settings.link, Identity) or training.rows.shape[1] > MOST_SHUFFLED
         if self.linear and straight and not terms:
             return self._straight_effects()
         if too_wide(training.rows) and not terms:

@@ -1,9 +1,9 @@
-"""Fitted models: what linear and kernel models share, and the linear one."""
+"""What fitted linear and kernel models share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -25,60 +25,20 @@ from steadfit.model.assessment import Assessment
 from steadfit.model.blame import in_users_cells
 from steadfit.model.diagnosis import Diagnosis, Expand, RowResults, uncrossed
 from steadfit.model.effects import Effects
+from steadfit.model.findings import MOST_PICKLED_ROWS, NOT_PICKLED, Findings, KeptRows, available
 from steadfit.model.inputs import Origin, Prepared
 from steadfit.model.training import Training, nearest_middle
-from steadfit.penalties import Penalty
 from steadfit.settings import check_number
 from steadfit.solvers.solution import Solution
 from steadfit.terms.encoding import Encoding, numbered
 from steadfit.tuning.selection import Compared
 
-Found = TypeVar("Found")
-# A pickle is to be about as small as a model file, so it holds no residuals of more rows than this.
-MOST_PICKLED_ROWS = 5_000
-NOT_SAVED = Unavailable("A model file from release 0.1 does not hold this; fit the model again.")
-_NOT_PICKLED = Unavailable(
-    f"A pickle holds no residuals, weights or leverage of over {MOST_PICKLED_ROWS:,} rows; read them before."
-)
-
-
-@dataclass(frozen=True)
-class Findings:
-    """The diagnostics that are saved with a model."""
-
-    scale: float
-    counts: Counts
-    noise: Noise
-    ranges: Ranges
-    band: Band | Unavailable
-    uncertainty: Uncertainty | Unavailable | None
-    """None for a model without coefficients to show."""
-    excused: int = 0
-    structure: Structure = field(default_factory=Structure)
-    quality: Quality | Unavailable = NOT_SAVED
-    lacks: Lacks = field(default_factory=Lacks)
-    effects: Effects | Unavailable = NOT_SAVED
-    target_range: Floats | None = None
-
-
-@dataclass(frozen=True)
-class KeptRows:
-    """The per-row results that a pickle holds in place of the training rows."""
-
-    per_row: RowResults | None
-    leverage: Floats | Unavailable
-    suspects: Suspects
-    packed_mask: np.ndarray
-    rows: int
-
-
-class UnavailableError(ValueError, AttributeError):
-    """Also an AttributeError, so that `hasattr`, `dir` and notebooks pass over the attribute."""
-
 
 @dataclass(kw_only=True)
 class FittedModel:
     """Diagnostics come from `training` when first asked for, or from `findings` once the rows are gone."""
+
+    is_linear: ClassVar[bool] = False
 
     loss: Loss
     alpha: float | Floats
@@ -222,8 +182,7 @@ class FittedModel:
 
     @cached_property
     def _assessment(self) -> Assessment:
-        linear = isinstance(self, LinearModel)
-        return Assessment(self._diagnosis, self.encoding, self.bare().central, self.cells_at, linear)
+        return Assessment(self._diagnosis, self.encoding, self.bare().central, self.cells_at, self.is_linear)
 
     @property
     def has_rows(self) -> bool:
@@ -231,7 +190,7 @@ class FittedModel:
 
     @property
     def per_row(self) -> RowResults:
-        return available((self.kept_rows or self._diagnosis).per_row or _NOT_PICKLED)
+        return available((self.kept_rows or self._diagnosis).per_row or NOT_PICKLED)
 
     @property
     def leverage(self) -> Floats:
@@ -277,7 +236,7 @@ class FittedModel:
         if self.training.in_memory:
             mask = self.inlier_mask
             few = len(mask) <= MOST_PICKLED_ROWS
-            per_row, leverage = (found.per_row, found.leverage) if few else (None, _NOT_PICKLED)
+            per_row, leverage = (found.per_row, found.leverage) if few else (None, NOT_PICKLED)
             copy.kept_rows = KeptRows(per_row, leverage, self.suspects, np.packbits(mask), len(mask))
         return vars(copy)
 
@@ -348,64 +307,5 @@ def shared_fields(training: Training) -> dict[str, Any]:
     }
 
 
-def available(found: Found | Unavailable) -> Found:
-    if isinstance(found, Unavailable):
-        raise UnavailableError(found.reason)
-    return found
-
-
 def _limits(band: Band, expand: Expand, link: Link, level: float, rows: Rows) -> Floats:
     return band.limits(rows, expand(rows), link, level)
-
-
-@dataclass(kw_only=True)
-class LinearModel(FittedModel):
-    coef: Floats
-    """In the caller's units: (columns,), or (levels, columns) for several levels."""
-    intercept: float | Floats
-    penalty: Penalty
-
-    @classmethod
-    def of(cls, training: Training) -> "LinearModel":
-        slopes, intercepts = zip(
-            *(training.origin.restored(each.coef) for each in training.estimates), strict=True
-        )
-        several = training.several_levels
-        return cls(
-            coef=np.array(slopes) if several else slopes[0],
-            intercept=np.array(intercepts) if several else intercepts[0],
-            penalty=training.settings.penalty,
-            **shared_fields(training),
-        )
-
-    def predict(self, X: Any) -> Floats:
-        return self._uncrossed(self.link.predict(matrix(X) @ self.coef.T + self.intercept))
-
-    @property
-    def stated(self) -> Floats:
-        """The intercept, if there is one, then the slopes, with categories against their commonest level."""
-        if not self.origin.intercept:
-            return self.coef
-        return self._contrasts(np.concatenate([np.asarray(self.intercept)[None], self.coef.T])).T
-
-    @property
-    def stated_names(self) -> list[str]:
-        return ["intercept"] * self.origin.intercept + self.names
-
-    @cached_property
-    def uncertainty(self) -> Uncertainty | Unavailable:
-        if self.findings:
-            return self.findings.uncertainty or Unavailable("The model file holds no standard errors.")
-        found, encoding = self._diagnosis.uncertainty(self._restated), self.encoding
-        if isinstance(found, Uncertainty) and encoding and encoding.filling and encoding.filling.gaps:
-            factor = fills.inflation(encoding, self._usual_variances, self.scale, self._diagnosis.counts.rows)
-            return replace(found, covariance=found.covariance * factor)
-        return found
-
-    def _restated(self, coef: Floats) -> Floats:
-        if not self.origin.intercept:
-            return coef
-        return self._contrasts(np.concatenate([coef[:1] - self.origin.x @ coef[1:], coef[1:]]))
-
-    def _contrasts(self, values: Floats) -> Floats:
-        return self.encoding.contrasts(values) if self.encoding else values

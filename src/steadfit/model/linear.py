@@ -1,18 +1,81 @@
-"""Fitting a linear model."""
+"""The linear model, and fitting it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+import numpy as np
+
+from steadfit.arrays import Floats
+from steadfit.data.checks import matrix
 from steadfit.data.rows import Rows
-from steadfit.model.fitted import LinearModel
+from steadfit.inference.results import Unavailable, Uncertainty
+from steadfit.model import fills
+from steadfit.model.fitted import FittedModel, shared_fields
 from steadfit.model.inputs import Prepared
 from steadfit.model.prepared import prepare
 from steadfit.model.settings import Settings
 from steadfit.model.training import Training
+from steadfit.penalties import Penalty
 from steadfit.tuning.tune import is_too_wide
 
 # A dense system of this size takes 0.8 GB, and minutes to factorise.
 LARGEST_SYSTEM = 10_000
+
+
+@dataclass(kw_only=True)
+class LinearModel(FittedModel):
+    is_linear = True
+
+    coef: Floats
+    """In the caller's units: (columns,), or (levels, columns) for several levels."""
+    intercept: float | Floats
+    penalty: Penalty
+
+    @classmethod
+    def of(cls, training: Training) -> "LinearModel":
+        slopes, intercepts = zip(
+            *(training.origin.restored(each.coef) for each in training.estimates), strict=True
+        )
+        several = training.several_levels
+        return cls(
+            coef=np.array(slopes) if several else slopes[0],
+            intercept=np.array(intercepts) if several else intercepts[0],
+            penalty=training.settings.penalty,
+            **shared_fields(training),
+        )
+
+    def predict(self, X: Any) -> Floats:
+        return self._uncrossed(self.link.predict(matrix(X) @ self.coef.T + self.intercept))
+
+    @property
+    def stated(self) -> Floats:
+        """The intercept, if there is one, then the slopes, with categories against their commonest level."""
+        if not self.origin.intercept:
+            return self.coef
+        return self._contrasts(np.concatenate([np.asarray(self.intercept)[None], self.coef.T])).T
+
+    @property
+    def stated_names(self) -> list[str]:
+        return ["intercept"] * self.origin.intercept + self.names
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty | Unavailable:
+        if self.findings:
+            return self.findings.uncertainty or Unavailable("The model file holds no standard errors.")
+        found, encoding = self._diagnosis.uncertainty(self._restated), self.encoding
+        if isinstance(found, Uncertainty) and encoding and encoding.filling and encoding.filling.gaps:
+            factor = fills.inflation(encoding, self._usual_variances, self.scale, self._diagnosis.counts.rows)
+            return replace(found, covariance=found.covariance * factor)
+        return found
+
+    def _restated(self, coef: Floats) -> Floats:
+        if not self.origin.intercept:
+            return coef
+        return self._contrasts(np.concatenate([coef[:1] - self.origin.x @ coef[1:], coef[1:]]))
+
+    def _contrasts(self, values: Floats) -> Floats:
+        return self.encoding.contrasts(values) if self.encoding else values
 
 
 def fit(X: Any, y: Any, sample_weight: Any, settings: Settings) -> LinearModel:

@@ -12,7 +12,8 @@ import numpy as np
 from steadfit import __version__
 from steadfit.atomic import replacing
 from steadfit.model.effects import Effects
-from steadfit.model.fitted import FittedModel, LinearModel
+from steadfit.model.fitted import FittedModel
+from steadfit.model.linear import LinearModel
 from steadfit.model.migrations import STEPS
 from steadfit.model.schema import MODELS, TEXT, TEXTS
 

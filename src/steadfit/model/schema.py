@@ -32,8 +32,9 @@ from steadfit.losses.laws import Law
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.codecs import Arguments, Array, Many, Matrix, Maybe, Named, OneOf, Plain, Record, Sizes
 from steadfit.model.effects import Curve, Effects
-from steadfit.model.fitted import NOT_SAVED, Findings, LinearModel
+from steadfit.model.findings import NOT_SAVED, Findings
 from steadfit.model.inputs import Origin
+from steadfit.model.linear import LinearModel
 from steadfit.penalties import PENALTIES
 from steadfit.solvers.solution import Solution, Status
 from steadfit.terms.columns import Column, Kind

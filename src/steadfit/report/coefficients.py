@@ -4,7 +4,7 @@ import numpy as np
 
 from steadfit.arrays import Indices
 from steadfit.inference.results import Uncertainty
-from steadfit.model.fitted import LinearModel
+from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
 from steadfit.report.section import Section
 from steadfit.report.words import digits_for, listed, number, several_levels

@@ -4,7 +4,8 @@ import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.model.effects import LEAST_SHARE, TRIED_LEVELS, Curve, Effects
-from steadfit.model.fitted import FittedModel, LinearModel
+from steadfit.model.fitted import FittedModel
+from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
 from steadfit.report.section import Section
 from steadfit.report.words import counted, digits_for, roughly, written

@@ -15,7 +15,8 @@ from steadfit.losses import Loss, Squared
 from steadfit.losses.evidence import evidence_of
 from steadfit.losses.families import Family
 from steadfit.model.effects import places_of, with_values
-from steadfit.model.fitted import FittedModel, available
+from steadfit.model.findings import available
+from steadfit.model.fitted import FittedModel
 from steadfit.report.effects import levels_of
 from steadfit.report.points import Points, central_loss
 from steadfit.report.printable import printable

@@ -10,7 +10,8 @@ import numpy as np
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Uncertainty
 from steadfit.model.effects import Effects
-from steadfit.model.fitted import FittedModel, LinearModel
+from steadfit.model.fitted import FittedModel
+from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account, Place
 from steadfit.report.effects import how_it_acts, ranked
 from steadfit.report.quality import advice

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from steadfit.model.fitted import FittedModel, LinearModel
+from steadfit.model.fitted import FittedModel
+from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
 from steadfit.report.coefficients import coefficient_sections
 from steadfit.report.effects import effects_section

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from steadfit.inference.results import Structure, Uncertainty
-from steadfit.model.fitted import FittedModel, LinearModel
+from steadfit.model.fitted import FittedModel
+from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
 from steadfit.report.coefficients import shown_places
 from steadfit.report.section import Section
