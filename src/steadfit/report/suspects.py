@@ -30,13 +30,16 @@ def suspects_section(model: FittedModel, account: Account, most: int) -> Section
 
 
 def kept_code_warnings(model: FittedModel, account: Account) -> list[str]:
-    return [
-        f"In {counted(count, 'row')}, {account.target} is {number(code, 7)}, which looks like a code for no "
-        "value. The other columns foretell it, so these rows were fitted as real and every figure below "
-        "includes them. If it is a code, "
-        + (f"use --missing {number(code, 7)}." if account.source else "drop these rows.")
-        for code, count in (model.suspects.kept_codes if model.has_rows else {}).items()
-    ]
+    said = []
+    for code, kept in (model.suspects.kept_codes if model.has_rows else {}).items():
+        count, value = kept + model.suspects.codes.get(code, 0), number(code, 7)
+        said.append(
+            f"In {counted(count, 'row')}, {account.target} is {value}, which looks like a code for no value. "
+            f"The other columns foretell it, so {'these' if kept == count else f'{kept:,} of these'} were "
+            "fitted as real, and every figure below includes them. If it is a code, "
+            + (f"use --missing {value}." if account.source else "drop these rows.")
+        )
+    return said
 
 
 def fate(model: FittedModel) -> str:
