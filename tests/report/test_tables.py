@@ -1,6 +1,7 @@
 """Results as the caller's kind of frame."""
 
 import pickle
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,8 @@ import polars as pl
 import pytest
 
 from steadfit import RobustRegressor
-from steadfit.losses import Quantile
+from steadfit.estimators.checks import LossName
+from steadfit.losses import LOSSES, Quantile
 
 
 @pytest.fixture
@@ -62,3 +64,7 @@ def test_a_level_that_looks_like_an_alpha_is_warned_of(data):
 
 def test_a_notebook_shows_the_summary_as_text(data):
     assert "Linear fit of &lt;b&gt;\n" in RobustRegressor().fit(*data).summary("<b>")._repr_html_()
+
+
+def test_editors_are_told_the_name_of_every_loss():
+    assert set(get_args(LossName)) == {"auto", *(kind().name for kind in LOSSES)}

@@ -1,7 +1,7 @@
 """scikit-learn's side of validation: shapes, feature names and its own warning class."""
 
 import warnings
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -9,6 +9,26 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from steadfit.data.checks import is_dask, numbers, refuse_masked
 from steadfit.solvers.solution import Solution
+
+# Spelled out, so that editors can complete them.
+LossName = Literal[
+    "auto",
+    "absolute",
+    "bernoulli",
+    "bisquare",
+    "epsilon_insensitive",
+    "expectile",
+    "gamma",
+    "huber",
+    "one_sided_huber",
+    "poisson",
+    "power",
+    "quantile",
+    "squared",
+    "squared_epsilon_insensitive",
+    "student_t",
+    "tweedie",
+]
 
 
 def checked_X(estimator: Any, X: Any, *, reset: bool) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats
+from steadfit.estimators.checks import LossName
 from steadfit.estimators.self_tuning import SelfTuningRegressor
 from steadfit.inference.results import Uncertainty
 from steadfit.links import Link
@@ -60,7 +61,7 @@ class RobustRegressor(SelfTuningRegressor):
 
     def __init__(
         self,
-        loss: str | Loss = "auto",
+        loss: LossName | str | Loss = "auto",
         *,
         penalty: str | Penalty = "l2",
         alpha: str | float = "auto",

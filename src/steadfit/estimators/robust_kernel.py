@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from steadfit.estimators.checks import LossName
 from steadfit.estimators.self_tuning import SelfTuningRegressor
 from steadfit.links import Link
 from steadfit.losses import Loss
@@ -61,7 +62,7 @@ class RobustKernelRegressor(SelfTuningRegressor):
 
     def __init__(
         self,
-        loss: str | Loss = "auto",
+        loss: LossName | str | Loss = "auto",
         *,
         kernel: str = "rbf",
         gamma: Any = "auto",
