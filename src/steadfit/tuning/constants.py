@@ -87,14 +87,25 @@ SLACK = 3.0
 
 FAMILY_HEAD_START = {"squared": 0.0, "poisson": 1.5, "gamma": 1.5, "tweedie": 0.0, "bernoulli": 1.5}
 """Nats by which a family with nothing to choose leads. Where the mean hardly varies, any will do."""
+FAMILY_CONTENDS = 10.0
+"""Nats that a family may gain when it is judged by its own fit instead of the pilot's."""
+FAMILY_SLACK = 1.5
+"""A family's squared error may be this many times the variance of y. Beyond that it is refused."""
 OUTSIDE_SHARE = 0.1
 """With more of y than this outside a family's range, y is no count, amount or share with a few errors."""
 LEAST_MISS = {"outcomes": 1.5, "counts": 3.0}
 """Smaller misses, measured from the median residual, are what whole numbers do."""
 SCALE_EVIDENCE, SCALE_SHARE = 4.0, 0.02
 """Nats by which a scale must beat one size, in all and for each row. Less gains under 15% in variance."""
+DECADES_GAIN, DECADES_SLACK = 1.0, 12.0
+"""Noise that gains so many nats a row spans decades. A few rows are then all of the squared error, so that
+chance allows this much more of it than SLACK, and only weighting can fit the rest."""
+SCALE_DOUBT = 1.5
+"""Nats that are given to a steeper scale while it is only being tried. The refit's evidence decides."""
+SHARED_NOISE = 5.0
+"""Rows that share their noise overstate the evidence for a scale about so many times."""
 FEW_FOR_SCALE = 60
-"""On fewer rows, a plain fit's own error hides the quiet rows, so a faint sign of a scale is followed up."""
+"""On fewer rows, a plain fit's own error hides the quiet rows, so skewed fitted values are sign enough."""
 SCALE_ROUNDS = 6
 """Each round uncovers about another decade of quiet rows. Most scales settle in two."""
 WIDEST_RATIO = 1e4

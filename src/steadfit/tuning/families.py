@@ -4,14 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from steadfit.arrays import TINY, Floats, weighted_mean
+from steadfit.arrays import TINY, Floats, Mask, weighted_mean
 from steadfit.data.base import Source
 from steadfit.data.rows import Rows
 from steadfit.links import Link
 from steadfit.losses import Loss, Squared
 from steadfit.losses.families import Bernoulli, Family, families_under
-from steadfit.losses.laws import best_law
-from steadfit.tuning.constants import FAMILY_HEAD_START, LEAST_MISS, OUTSIDE_SHARE
+from steadfit.losses.laws import Law, best_law
+from steadfit.tuning.constants import (
+    FAMILY_CONTENDS,
+    FAMILY_HEAD_START,
+    FAMILY_SLACK,
+    LEAST_MISS,
+    OUTSIDE_SHARE,
+)
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.outliers import Outliers
 from steadfit.tuning.selection import Compared
@@ -46,21 +52,44 @@ def select_family(
     """
     if spec.loss is not None and not (isinstance(spec.loss, Family) and spec.loss.rule):
         return (spec.loss if isinstance(spec.loss, Family) else None), ()
-    keep, sample = outliers.keep, pilot.sample
-    y, counts, errors = sample.rows.y[keep], sample.copies[keep], pilot.left_out(keep).errors[keep]
-    mean = np.maximum(y - errors, 1e-9 * abs(weighted_mean(y, counts)))
+    keep, count = outliers.keep, float(pilot.sample.copies @ outliers.keep)
     candidates: list[Loss] = [spec.loss] if spec.loss else [Squared()]
     if spec.loss is None and (spec.reject or keep.all()):  # No family withstands errors that stay.
         ends = np.concatenate(list(sound.map(_ends, np.append)))
         candidates += [family for family in families_under(spec.link) if family.admits(ends).all()]
-    laws = [best_law(loss, y, mean, counts) for loss in candidates]
-    gains = counts.sum() * (np.array([law.log_likelihood for law in laws]) - laws[0].log_likelihood)
-    best = laws[int(np.argmax(gains + [FAMILY_HEAD_START[loss.name] for loss in candidates]))].loss
-    if not isinstance(best, Family):
-        return None, ()
-    rows = zip(laws, gains.tolist(), strict=True)
-    compared = tuple(Compared(law.loss, 1 / (law.dispersion + TINY), gain, 1.0, True) for law, gain in rows)
-    return best, () if spec.loss else compared
+    laws = [_law(loss, pilot, keep) for loss in candidates]
+    compared = [Compared(law.loss, 1 / (law.dispersion + TINY), 0.0, 1.0, True) for law in laws]
+    scores = np.array([count * law.log_likelihood + FAMILY_HEAD_START[law.loss.name] for law in laws])
+    best, highest = laws[0].loss, -np.inf
+    for at in np.argsort(-scores):
+        # The pilot's means rule out most families. Those that come near the best are fitted themselves.
+        law, score, acceptable = laws[at], scores[at], True
+        if isinstance(law.loss, Family) and score > highest - FAMILY_CONTENDS and spec.loss is None:
+            own = pilot.under(spec.link, law.loss)
+            law, acceptable = _law(law.loss, own, keep), own is pilot or _beats_the_mean(own, keep)
+            score += count * (law.log_likelihood - laws[at].log_likelihood)
+        gain = count * (law.log_likelihood - laws[0].log_likelihood) if spec.loss is None else 0.0
+        compared[at] = replace(compared[at], gain=gain, acceptable=acceptable)
+        if acceptable and score > highest:
+            best, highest = law.loss, score
+    return (best, () if spec.loss else tuple(compared)) if isinstance(best, Family) else (None, ())
+
+
+def _law(loss: Loss, smoother: Smoother, keep: Mask) -> Law:
+    """At the smoother's left-out means."""
+    y, counts = smoother.sample.rows.y[keep], smoother.sample.copies[keep]
+    mean = np.maximum(y - smoother.left_out(keep).errors[keep], 1e-9 * abs(weighted_mean(y, counts)))
+    return best_law(loss, y, mean, counts)
+
+
+def _beats_the_mean(smoother: Smoother, keep: Mask) -> bool:
+    """Where the link is wrong, a family that follows the small values can miss the large ones wildly."""
+    rows, fit = smoother.sample.rows.take(np.flatnonzero(keep)), smoother.left_out(keep).fit
+    errors, deviations = (
+        rows.y - fit.link.predict(rows.linear(fit.coef)),
+        rows.y - weighted_mean(rows.y, rows.weights),
+    )
+    return bool(rows.weights @ errors**2 <= FAMILY_SLACK * (rows.weights @ deviations**2))
 
 
 def _ends(rows: Rows) -> Floats:

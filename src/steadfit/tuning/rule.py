@@ -1,5 +1,6 @@
 """The verdict on a sample as a rule, which can be applied to any rows wherever they are stored."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,8 +33,8 @@ class Rule:
     """Whether the fit knows nothing far from its rows, as a kernel's does."""
     majority: float = np.inf
     """A row with more weight than this is most of the data, and no error."""
-    reach: float = -1.0
-    """Nor is one whose miss, times the root of its weight, is within this."""
+    excuse: Callable[[Rows], Mask] | None = None
+    """Finds the rows whose miss is ordinary for their weight or their mean."""
 
     def examine(self, rows: Rows) -> tuple[Mask, Indices, Floats]:
         """The sound rows; and the rows that needed a closer look, with the spreads of their predictions."""
@@ -58,9 +59,9 @@ class Rule:
                 passed[at] = (passed[at] | on_the_line(self.fit, errors[at], spreads)) & ~wrong
         for region in self.groups:
             passed &= ~region.holds(table) | (np.abs(errors) <= self.floor)
-        sound[doubted] = (
-            passed | (rows.weights > self.majority) | (np.abs(errors) * rows.weights**0.5 <= self.reach)
-        )
+        if self.excuse:
+            passed |= self.excuse(rows) & ~np.isin(rows.y, self.fill_values) & ~far
+        sound[doubted] = passed | (rows.weights > self.majority)
         return sound, doubted, residuals.spreads
 
     def sound(self, rows: Rows) -> Mask:

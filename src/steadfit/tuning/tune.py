@@ -29,7 +29,7 @@ from steadfit.tuning.smoothers.folds import HeldOut
 from steadfit.tuning.smoothers.ridge import RidgeSmoother
 from steadfit.tuning.smoothers.trials import Trials
 from steadfit.tuning.spec import Spec
-from steadfit.tuning.weighting import Weighted, Weighting, by_precision, excused
+from steadfit.tuning.weighting import Weighted, Weighting, by_precision, by_scale, excused
 
 # Sparse data with no more cells than this, zeros included, are tuned like dense data whatever their width.
 FEW_CELLS = 2**20
@@ -156,7 +156,12 @@ def weighted_for(
     if not (spec.divides_by_precision if spec.loss else spec.reject or outliers.keep.all()):
         return None
     if are_whole(sample.rows.weights * sample.weight_unit):
-        return None
+        # A point mass has no size of noise.
+        return (
+            by_scale(smoother, margins, outliers.keep)
+            if dense and not (spec.loss or margins.tied.any())
+            else None
+        )
     if not (stated or spec.weights == "auto"):
         return None
     rows = sound.data.sample(max(len(sample.copies), sample_size(1)), spec.seed)

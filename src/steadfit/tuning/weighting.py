@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,19 +12,25 @@ from steadfit.data.rows import Rows, changed
 from steadfit.solvers.problem import Problem
 from steadfit.terms.low_rank import inputs_of
 from steadfit.tuning.constants import (
+    DECADES_GAIN,
+    DECADES_SLACK,
     FEW_FOR_SCALE,
     NEAREST_OUTLIER,
+    SCALE_DOUBT,
     SCALE_EVIDENCE,
     SCALE_ROUNDS,
     SCALE_SHARE,
+    SHARED_NOISE,
     SLACK,
     WIDEST_RATIO,
 )
+from steadfit.tuning.logarithms import Logarithm, deciles
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.outliers import Outliers
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.scale import Scale, Trend, fit_scale, related_columns
-from steadfit.tuning.smoothers.base import LeftOut, Smoother
+from steadfit.tuning.selection import is_skewed
+from steadfit.tuning.smoothers.base import Fit, LeftOut, Smoother
 
 
 @dataclass(frozen=True)
@@ -58,14 +65,33 @@ class Weighted:
 
 
 def excused(outliers: Outliers, margins: Margins) -> Outliers:
-    """Where weights are no counts, a miss that is ordinary for the row's weight is no error."""
-    sample = margins.sample
-    if are_whole(weights := sample.rows.weights * sample.weight_unit):
+    """A miss is no error if it is ordinary for the row's precision, or for its mean under a family."""
+    sample, fit = margins.sample, outliers.rule.fit
+    rows = sample.rows.reweighted(sample.rows.weights * sample.weight_unit)
+    if not ((precisions := not are_whole(rows.weights)) or fit.family):
         return outliers
-    sizes = np.abs(outliers.deviations) * np.sqrt(weights)
-    reach = NEAREST_OUTLIER * typical_sd(sizes, sample.copies * outliers.keep)
-    ordinary = (sizes <= reach) & ~margins.filled & ~outliers.wrong_cells
-    return replace(outliers, keep=outliers.keep | ordinary, rule=replace(outliers.rule, reach=reach))
+    sizes = _standardised(fit, precisions, rows)
+    reach = NEAREST_OUTLIER * typical_sd(sizes, sample.copies * outliers.keep * np.isfinite(sizes))
+    ordinary = (sizes <= reach) & ~margins.filled & ~margins.far
+    rule = replace(outliers.rule, excuse=partial(_within, fit, precisions, reach))
+    return replace(outliers, keep=outliers.keep | ordinary, rule=rule)
+
+
+def _standardised(fit: Fit, precisions: bool, rows: Rows) -> Floats:
+    """The size of each residual, or of its deviance, at a weight of 1."""
+    if fit.family is None:
+        sizes = np.abs(rows.y - fit.predict(rows))
+    else:
+        inside = fit.family.admits(rows.y)
+        deviances = fit.family.deviance_terms(
+            np.where(inside, rows.y, 1.0), fit.expand(rows).linear(fit.coef)
+        )
+        sizes = np.where(inside, np.sqrt(2 * np.abs(deviances[0])), np.inf)
+    return sizes * np.sqrt(np.maximum(rows.weights, TINY)) if precisions else sizes
+
+
+def _within(fit: Fit, precisions: bool, reach: float, rows: Rows) -> Mask:
+    return _standardised(fit, precisions, rows) <= reach
 
 
 def by_precision(smoother: Smoother, rows: Rows, dense: bool, stated: bool) -> Weighted | None:
@@ -90,7 +116,9 @@ def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | Non
     for _ in range(SCALE_ROUNDS):
         fitted, misses = rows.linear(latest.fit.coef), np.abs(latest.errors) * sizes
         searched = len(margins.sample.columns) - 1
-        scale, unseen = best_scale(misses / np.sqrt(1 + latest.spreads), counts, fitted, columns, searched)
+        scale, unseen = best_scale(
+            misses / np.sqrt(1 + latest.spreads), counts, fitted, columns, searched, SCALE_DOUBT
+        )
         if not scale.trends:
             break
         seen = scale.at(fitted, columns)
@@ -104,7 +132,8 @@ def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | Non
             best = Weighted(weighting, even), latest, sizes
         if len(costs) > 2 and costs[-1] > costs[-2] - 0.5:
             break
-    if best is None or costs[0] - min(costs) < max(SCALE_EVIDENCE, SCALE_SHARE * count):
+    needed = SCALE_EVIDENCE * (1 if rows.group is None and rows.time is None else SHARED_NOISE)
+    if best is None or (gain := costs[0] - min(costs)) < max(needed, SCALE_SHARE * count):
         return None
     # A linear model that is wrong fits the quiet rows at the others' cost. Chance is measured by the noise
     # in the rows that decide the plain fit.
@@ -114,25 +143,38 @@ def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | Non
         latest.errors**2 / (1 + latest.spreads), counts
     )
     harm = counts @ ((latest.errors * sizes) ** 2 - plain.errors**2)
-    return found if harm <= SLACK * chance else None
+    if gain > DECADES_GAIN * count:
+        return found if harm <= DECADES_SLACK * chance else None
+    # Under skewed noise a few large rows decide the mean, and they are the ones that would lose weight.
+    return found if harm <= SLACK * chance and not is_skewed(latest.errors, counts) else None
 
 
 def best_scale(
-    sizes: Floats, counts: Floats, fitted: Floats, columns: Mapping[int, Floats], searched: int
+    sizes: Floats,
+    counts: Floats,
+    fitted: Floats,
+    columns: Mapping[int, Floats],
+    searched: int,
+    doubt: float = 0.0,
 ) -> tuple[Scale, Floats]:
     """As `fit_scale`, or a scale that grows in step with the fitted value if that is likelier.
 
     It has one parameter, so that a dozen standards show it, and spans decades that ranks cannot.
+    `doubt` is how many nats the residuals may be off by, in its favour.
     """
-    found = [fit_scale(sizes, counts, fitted, columns, searched)]
+    free, factors = fit_scale(sizes, counts, fitted, columns, searched)
     if span := float(np.ptp(fitted)):
         shares, heights = np.geomspace(1 / WIDEST_RATIO, 3, 16), (fitted - fitted.min()) / span
-        least = min(shares, key=lambda share: _misfit(sizes, heights + share, counts))
+        # The fit's own error swells the quietest rows' residuals, so take the steepest scale that they allow.
+        misfits = np.array([_misfit(sizes, heights + share, counts) for share in shares])
+        least = shares[np.argmax(misfits <= misfits.min() + doubt)]
         steps = np.geomspace(least, 1 + least, 33)
         logs = np.log(steps) - weighted_mean(np.log(heights + least), counts)
         scale = Scale((Trend(None, fitted.min() + span * (steps - least), logs),), np.log(WIDEST_RATIO))
-        found.append((scale, scale.at(fitted, {})))
-    return min(found, key=lambda each: _misfit(sizes, each[1], counts))
+        lead = 3 * doubt * (not free.trends or any(trend.column is None for trend in free.trends))
+        if _misfit(sizes, stepped := scale.at(fitted, {}), counts) < _misfit(sizes, factors, counts) + lead:
+            return scale, stepped
+    return free, factors
 
 
 def _related(left_out: LeftOut, margins: Margins, keep: Mask) -> list[int] | None:
@@ -142,9 +184,10 @@ def _related(left_out: LeftOut, margins: Margins, keep: Mask) -> list[int] | Non
     if counts.sum() < 8 or np.abs(errors).max() <= margins.least:
         return None
     measured, fitted = cells.numbers[np.flatnonzero(margins.table.measured)], sample.rows.y - left_out.errors
-    margin = -4.5 if counts.sum() < FEW_FOR_SCALE else 0.0
-    related = related_columns(errors, counts, fitted, margins.rank_terms, margin)
+    related = related_columns(errors, counts, fitted, margins.rank_terms, 0.0)
     found = None if related is None else measured[related].tolist()
+    if found is None and counts.sum() < FEW_FOR_SCALE:
+        found = [] if Logarithm.of(deciles(fitted[None, keep], counts[keep])[0], counts.sum()) else None
     coded = cells.deviations > 0
     coded[measured] = False
     if len(at := np.flatnonzero(coded)):
