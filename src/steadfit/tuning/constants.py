@@ -95,8 +95,10 @@ OUTSIDE_SHARE = 0.1
 """With more of y than this outside a family's range, y is no count, amount or share with a few errors."""
 LEAST_MISS = {"outcomes": 1.5, "counts": 3.0}
 """Smaller misses, measured from the median residual, are what whole numbers do."""
-SCALE_EVIDENCE, SCALE_SHARE = 4.0, 0.02
+SCALE_EVIDENCE, SCALE_SHARE = 3.5, 0.02
 """Nats by which a scale must beat one size, in all and for each row. Less gains under 15% in variance."""
+COEFFICIENT_EVIDENCE = 0.25
+"""And for each coefficient, since a crowded fit can make any few rows look quiet."""
 DECADES_GAIN, DECADES_SLACK = 1.0, 12.0
 """Noise that gains so many nats a row spans decades. A few rows are then all of the squared error, so that
 chance allows this much more of it than SLACK, and only weighting can fit the rest."""

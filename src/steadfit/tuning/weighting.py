@@ -12,6 +12,7 @@ from steadfit.data.rows import Rows, changed
 from steadfit.solvers.problem import Problem
 from steadfit.terms.low_rank import inputs_of
 from steadfit.tuning.constants import (
+    COEFFICIENT_EVIDENCE,
     DECADES_GAIN,
     DECADES_SLACK,
     FEW_FOR_SCALE,
@@ -132,18 +133,19 @@ def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | Non
             best = Weighted(weighting, even), latest, sizes
         if len(costs) > 2 and costs[-1] > costs[-2] - 0.5:
             break
-    needed = SCALE_EVIDENCE * (1 if rows.group is None and rows.time is None else SHARED_NOISE)
+    leverages = counts * plain.spreads / (1 + plain.spreads) + TINY
+    needed = SCALE_EVIDENCE + COEFFICIENT_EVIDENCE * float(leverages.sum())
+    needed *= 1 if rows.group is None and rows.time is None else SHARED_NOISE
     if best is None or (gain := costs[0] - min(costs)) < max(needed, SCALE_SHARE * count):
         return None
     # A linear model that is wrong fits the quiet rows at the others' cost. Chance is measured by the noise
     # in the rows that decide the plain fit.
     found, latest, sizes = best
-    leverages = counts * plain.spreads / (1 + plain.spreads) + TINY
     chance = weighted_mean(sizes**2, leverages) * weighted_mean(
         latest.errors**2 / (1 + latest.spreads), counts
     )
     harm = counts @ ((latest.errors * sizes) ** 2 - plain.errors**2)
-    if gain > DECADES_GAIN * count:
+    if gain > DECADES_GAIN * count and count > 4 * leverages.sum():
         return found if harm <= DECADES_SLACK * chance else None
     # Under skewed noise a few large rows decide the mean, and they are the ones that would lose weight.
     return found if harm <= SLACK * chance and not is_skewed(latest.errors, counts) else None

@@ -1,0 +1,98 @@
+"""What weights mean, and the weights that the default finds for itself."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+
+from steadfit import RobustRegressor
+from steadfit.losses import Huber
+
+STANDARDS = np.repeat([1.0, 5, 10, 50, 100, 500, 1000], 3)
+
+
+def readings(seed):
+    return 40 * STANDARDS * (1 + 0.03 * np.random.default_rng(seed).normal(size=len(STANDARDS)))
+
+
+@pytest.mark.parametrize("weights", [None, STANDARDS**-2, 1e6 * STANDARDS**-2])
+def test_the_lowest_standard_reads_back(weights):
+    for seed in range(8):
+        model = RobustRegressor().fit(STANDARDS[:, None], readings(seed), weights)
+        assert (40 - model.intercept_) / model.coef_[0] == pytest.approx(1, rel=0.1)
+        assert model.inlier_mask_.all()
+        low, high = np.diff(model.predict_interval([[1.0], [1000.0]]))[:, 0]
+        assert low < high / 20
+
+
+def test_a_noisier_group_counts_for_less():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=600), rng.random(600) < 0.4])
+    sd = np.where(X[:, 1], 5.0, 1.0)
+    y = X @ [2, 1] + sd * rng.normal(size=600)
+    model, told = RobustRegressor().fit(X, y), sm.WLS(y, sm.add_constant(X), sd**-2).fit()
+    assert "noisier rows were weighted less" in model.summary()
+    assert (np.abs(model.coef_ - told.params[1:]) < 0.3 * told.bse[1:]).all()
+    np.testing.assert_allclose(model.standard_errors_, told.bse, rtol=0.15)
+
+
+def test_a_missed_bend_is_not_fitted_to_the_quiet_rows():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 1, 500)
+    y = 10 * x**3 + (0.05 + x) * rng.normal(size=500)
+    assert RobustRegressor().fit(x[:, None], y).coef_[0] == pytest.approx(np.polyfit(x, y, 1)[0], rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("whole", "precise", "reading"),
+    [
+        (True, False, "frequencies"),
+        (True, True, "precisions"),
+        (False, True, "precisions"),
+        (False, False, "sampling"),
+    ],
+)
+def test_the_reading_follows_the_residuals(whole, precise, reading):
+    rng = np.random.default_rng(3)
+    X, weights = rng.normal(size=(200, 2)), rng.integers(1, 12, 200) ** 2 + (0 if whole else 0.5)
+    y = X[:, 0] + rng.normal(size=200) / (weights**0.5 if precise else 1)
+    model = RobustRegressor("squared", alpha=0).fit(X, y, weights)
+    peer = sm.WLS(y, sm.add_constant(X), weights).fit(
+        cov_type="HC2" if reading == "sampling" else "nonrobust"
+    )
+    repeats = (197 / (weights.sum() - 3)) ** 0.5 if reading == "frequencies" else 1
+    assert f"read as {reading}" in model.summary()
+    np.testing.assert_allclose(model.standard_errors_, peer.bse * repeats, rtol=0.05)
+
+
+def test_precisions_leave_true_zeros_insignificant_and_rows_sound():
+    significant = suspects = 0
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        sd = rng.lognormal(size=60)
+        model = RobustRegressor().fit(rng.normal(size=(60, 1)), sd * rng.normal(size=60), sd**-2)
+        significant, suspects = significant + (model.p_values_[1] < 0.05), suspects + model.suspects_.count
+    assert significant <= 8 and suspects <= 12
+
+
+@pytest.mark.parametrize("heavy", [1e6, 1e6 + 0.5])
+def test_one_heavy_row_accuses_no_other(heavy):
+    rng = np.random.default_rng(0)
+    x = np.repeat(np.arange(10.0), 4)
+    y, weights = 2 * x + rng.normal(size=40), np.where(np.arange(40) == 17, heavy, 1)
+    assert RobustRegressor().fit(x[:, None], y, weights).inlier_mask_.all()
+
+
+def test_stated_precisions_scale_the_residuals_of_a_robust_loss():
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(100, 2)), rng.lognormal(size=100)
+    roots = (weights / weights.mean()) ** 0.5
+    y = X[:, 0] + rng.standard_t(2, 100) / roots
+    model = RobustRegressor(Huber(1.0), alpha=0, weights="precision").fit(X, y, weights)
+    by_hand = RobustRegressor(Huber(1.0), alpha=0, fit_intercept=False)
+    by_hand.fit(sm.add_constant(X) * roots[:, None], y * roots)
+    np.testing.assert_allclose(np.append(model.intercept_, model.coef_), by_hand.coef_, atol=1e-6)
+
+
+def test_weights_given_to_the_constructor_are_refused():
+    with pytest.raises(ValueError, match="as sample_weight"):
+        RobustRegressor(weights=np.ones(21)).fit(STANDARDS[:, None], readings(0))
