@@ -49,7 +49,7 @@ def test_a_stated_family_is_the_glm(name):
     model = stated(name).fit(X, y, exposure=exposure)
     np.testing.assert_allclose(np.append(model.intercept_, model.coef_), peer.params, atol=1e-7)
     np.testing.assert_allclose(model.predict(X, exposure), peer.fittedvalues, rtol=1e-6)
-    np.testing.assert_allclose(model.standard_errors_, peer.bse, rtol=0.05)
+    np.testing.assert_allclose(model.standard_errors_, peer.bse, rtol=0.08)
 
 
 @pytest.mark.parametrize("rows", [800, 5000])

@@ -106,7 +106,10 @@ def _aligned(X: Any, vectors: Mapping[str, Any], runner: Runner) -> list[tuple[A
 
 def _values(argument: str, given: Any) -> np.ndarray:
     """As numbers, so that they can be cut anew. `_part` takes the exposure's logarithm."""
-    return FIELDS[argument][1](given) if argument in ("groups", "time") else numbers(argument, given, 1)
+    if argument not in FIELDS:
+        return numbers(argument, given, 1)
+    values = FIELDS[argument][1](given)
+    return np.exp(values) if argument == "exposure" else values
 
 
 def by_partition(

@@ -82,7 +82,7 @@ def calibrated(
     sizes = np.abs(left_out.errors) * (not exact)
     uneven = left_out.sizes is not None
     spread, factors = (best_scale if uneven else fit_scale)(
-        sizes, counts, left_out.fitted, columns, len(columns)
+        sizes, counts / left_out.design_effect, left_out.fitted, columns, len(columns)
     )
     errors = left_out.errors / factors
     band = Band(

@@ -53,6 +53,8 @@ class LeftOut:
     """The same rows on the input columns, unless those are too many."""
     sizes: Floats | None = None
     """The size of noise that the fit assumed in each row, unless that is the same in all."""
+    design_effect: float = 1.0
+    """How many rows tell as much about the noise's size as one independent row would."""
 
     def charged(self, cost: float) -> "LeftOut":
         """Enlarged for tuning that saw every row, and so hid about `cost` rows' worth of variance."""
@@ -191,8 +193,19 @@ def by_folds(
     residuals = (rows.y - fitted)[known]
     inputs = given if blocks and not too_wide(sound) else None
     columns = inputs.design.to_array().T if inputs else None
+    finer = blocks_of(given, 4 * FOLDS)
+    effect = _design_effect(np.abs(residuals), finer(rows)) if finer else 1.0
     sizes = around.sizes(rows.take(np.flatnonzero(known)))
-    return LeftOut(residuals, counts, rows.y[known], fitted[known], columns, None, residuals, inputs, sizes)
+    return LeftOut(
+        residuals, counts, rows.y[known], fitted[known], columns, None, residuals, inputs, sizes, effect
+    )
+
+
+def _design_effect(values: Floats, folds: Indices) -> float:
+    """The F ratio: how much more the folds' means differ than they would among independent rows."""
+    places = np.unique(folds, return_inverse=True)[1]
+    sums, counts = np.bincount(places, values - values.mean()), np.bincount(places)
+    return max(float(sums @ (sums / counts)) / (len(counts) - 1) / (float(values.var()) + TINY), 1.0)
 
 
 def _folds(rows: Rows) -> Indices:

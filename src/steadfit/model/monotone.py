@@ -17,7 +17,9 @@ Directions = tuple[tuple[str | int, int], ...]
 
 # Where a column enters through a curve or a product, the fit is held at so many of its values,
 # beside so many rows for the other columns' values.
-STEPS, ROWS = 100, 30
+STEPS, ROWS = 400, 30
+# A design other than the matrix, such as a kernel's, is smoother, and shares no constraint between rows.
+SMOOTH_STEPS = 40
 
 
 def directions_of(given: Any) -> Directions:
@@ -88,7 +90,7 @@ def _paths(data: Prepared, at: int, expand: Callable[[Rows], Rows] | None) -> Fl
     cells = data.some_cells()
     cells = cells.toarray() if hasattr(cells, "toarray") else np.asarray(cells, float)
     values = cells[:, at]
-    shares = np.linspace(0, 1, STEPS // 2)
+    shares = np.linspace(0, 1, (SMOOTH_STEPS if expand else STEPS) // 2)
     steps = np.unique([np.quantile(values, shares), values.min() + shares * np.ptp(values)])
     others = np.unique(
         [*cells.argmin(axis=0), *cells.argmax(axis=0), *range(0, len(cells), len(cells) // ROWS + 1)]

@@ -72,7 +72,11 @@ def excused(outliers: Outliers, margins: Margins) -> Outliers:
     if not ((precisions := not are_whole(rows.weights)) or fit.family):
         return outliers
     sizes = _standardised(fit, precisions, rows)
-    reach = NEAREST_OUTLIER * typical_sd(sizes, sample.copies * outliers.keep * np.isfinite(sizes))
+    kept = outliers.keep & np.isfinite(sizes)
+    counts = sample.copies[kept]  # On few rows the median is erratic, so the mean square has a say.
+    reach = NEAREST_OUTLIER * max(
+        typical_sd(sizes[kept], counts), weighted_mean(sizes[kept] ** 2, counts) ** 0.5
+    )
     ordinary = (sizes <= reach) & ~margins.filled & ~margins.far
     rule = replace(outliers.rule, excuse=partial(_within, fit, precisions, reach))
     return replace(outliers, keep=outliers.keep | ordinary, rule=rule)
