@@ -164,6 +164,8 @@ def by_curvature(
     elif len(np.unique((fitted / (np.abs(fitted).max() or 1.0)).astype(np.float32))) > len(fitted) / 2:
         level = pull * own / (stiffness.factor * stiffness.count) * (around.problem.units[0] == 0)
         fitted = fitted - step * size + level * (sizes is None)
+    if precisions and sizes is None:
+        sizes = np.sqrt(unit / own)
     inputs = (sample.rows if known.all() else sample.rows.take(np.flatnonzero(known))) if plain else None
     columns = inputs.design.to_array().T if inputs else None
     found = scaled[known], counts[known], rows.y[known], fitted[known], columns, root

@@ -84,7 +84,9 @@ class Assessment:
             residuals = (rows.y - fitted) / max(1 - rows.shape[1] / training.rows.shape[0], 0.5)
         # Under a link, terms add to the linear predictor. Rows count as much as they did in the fit.
         slopes = np.maximum(np.abs(slopes), 1e-3 * np.abs(slopes).mean() or 1.0)
-        sizes = 1.0 if left_out.sizes is None else left_out.sizes[chosen] / np.median(left_out.sizes)
+        # A scale that the fit found for itself may be the very term that it lacks.
+        given = None if self.diagnosis.structure.by_scale else left_out.sizes
+        sizes = 1.0 if given is None else given[chosen] / np.median(given)
         misfit = Misfit.of(columns, residuals / slopes, counts * (slopes / sizes) ** 2)
         found = self._lacking_terms(misfit, columns)
         if isinstance(link, Identity) and free and not isinstance(training.settings.loss, Levelled):

@@ -95,6 +95,8 @@ OUTSIDE_SHARE = 0.1
 """With more of y than this outside a family's range, y is no count, amount or share with a few errors."""
 LEAST_MISS = {"outcomes": 1.5, "counts": 3.0}
 """Smaller misses, measured from the median residual, are what whole numbers do."""
+MOST_REPEATS = 1000.0
+"""Whole weights that differ by more may be precisions, such as 10⁶/x², so they too excuse a light row."""
 SCALE_EVIDENCE, SCALE_SHARE = 3.5, 0.02
 """Nats by which a scale must beat one size, in all and for each row. Less gains under 15% in variance."""
 COEFFICIENT_EVIDENCE = 0.25

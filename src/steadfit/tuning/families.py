@@ -40,7 +40,7 @@ def with_steps(margins: Margins, link: Link) -> Margins:
     if family is None or (y != y.round()).any():
         return margins
     least = LEAST_MISS["outcomes" if isinstance(family, Bernoulli) else "counts"]
-    return replace(margins, resolution=margins.resolution * max(least / margins.least, 1.0))
+    return replace(margins, resolution=margins.resolution * max(least / margins.rounding, 1.0))
 
 
 def select_family(

@@ -82,7 +82,7 @@ def tune(
     spec.progress("Looking for gross errors")
     smoother, margins, places = sampled() if sampled else smoother_for(data, spec)
     with np.errstate(over="ignore", invalid="ignore"):
-        outliers = excused(find_outliers(smoother, margins), margins)
+        outliers = excused(find_outliers(smoother, margins), margins, data)
     if isinstance(data, Rows) and places is not None:
         sound = sound_of_sample(data, places, outliers, spec)
     else:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Mask, typical_sd, weighted_mean
+from steadfit.data.base import Source
 from steadfit.data.checks import are_whole
 from steadfit.data.rows import Rows, changed
 from steadfit.solvers.problem import Problem
@@ -16,7 +17,9 @@ from steadfit.tuning.constants import (
     DECADES_GAIN,
     DECADES_SLACK,
     FEW_FOR_SCALE,
+    MOST_REPEATS,
     NEAREST_OUTLIER,
+    SAMPLE_ROWS,
     SCALE_DOUBT,
     SCALE_EVIDENCE,
     SCALE_ROUNDS,
@@ -65,15 +68,20 @@ class Weighted:
     """On the sound rows of a sample, after `weighting`."""
 
 
-def excused(outliers: Outliers, margins: Margins) -> Outliers:
+def excused(outliers: Outliers, margins: Margins, data: Source) -> Outliers:
     """A miss is no error if it is ordinary for the row's precision, or for its mean under a family."""
     sample, fit = margins.sample, outliers.rule.fit
     rows = sample.rows.reweighted(sample.rows.weights * sample.weight_unit)
-    if not ((precisions := not are_whole(rows.weights)) or fit.family):
+    precisions, copies = not are_whole(rows.weights), sample.copies
+    if not precisions and copies.max() > MOST_REPEATS:
+        given = data.sample(SAMPLE_ROWS).weights
+        if precisions := bool(given.max() > MOST_REPEATS * given.min()):
+            copies = np.ones(len(copies))
+    if not (precisions or fit.family):
         return outliers
     sizes = _standardised(fit, precisions, rows)
     kept = outliers.keep & np.isfinite(sizes)
-    counts = sample.copies[kept]  # On few rows the median is erratic, so the mean square has a say.
+    counts = copies[kept]  # On few rows the median is erratic, so the mean square has a say.
     reach = NEAREST_OUTLIER * max(
         typical_sd(sizes[kept], counts), weighted_mean(sizes[kept] ** 2, counts) ** 0.5
     )
@@ -187,10 +195,11 @@ def _related(left_out: LeftOut, margins: Margins, keep: Mask) -> list[int] | Non
     """The columns on which the noise's size may depend. None if there is no sign that it varies."""
     sample, cells = margins.sample, margins.cells
     counts, errors = sample.copies * keep, np.where(keep, left_out.errors, 0.0)
-    if counts.sum() < 8 or np.abs(errors).max() <= margins.least:
+    if counts.sum() < 8 or np.abs(errors).max() <= margins.rounding:
         return None
-    measured, fitted = cells.numbers[np.flatnonzero(margins.table.measured)], sample.rows.y - left_out.errors
-    related = related_columns(errors, counts, fitted, margins.rank_terms, 0.0)
+    numeric, fitted = margins.table.graded < len(cells.numbers), sample.rows.y - left_out.errors
+    measured = cells.numbers[margins.table.graded[numeric]]
+    related = related_columns(errors, counts, fitted, margins.rank_terms[:, numeric], 0.0)
     found = None if related is None else measured[related].tolist()
     if found is None and counts.sum() < FEW_FOR_SCALE:
         found = [] if Logarithm.of(deciles(fitted[None, keep], counts[keep])[0], counts.sum()) else None
