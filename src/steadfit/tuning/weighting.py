@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -132,7 +133,8 @@ def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | Non
         scale, unseen = best_scale(
             misses / np.sqrt(1 + latest.spreads), counts, fitted, columns, searched, SCALE_DOUBT
         )
-        if not scale.trends:
+        # A scale gains about half the variance of its logarithm for each row.
+        if not scale.trends or np.log(unseen).var() < SCALE_SHARE:
             break
         seen = scale.at(fitted, columns)
         weighting = Weighting(scale, latest.fit.coef, weighted_mean(seen**-2, counts) ** 0.5)
@@ -197,18 +199,22 @@ def _related(left_out: LeftOut, margins: Margins, keep: Mask) -> list[int] | Non
     counts, errors = sample.copies * keep, np.where(keep, left_out.errors, 0.0)
     if counts.sum() < 8 or np.abs(errors).max() <= margins.rounding:
         return None
-    numeric, fitted = margins.table.graded < len(cells.numbers), sample.rows.y - left_out.errors
-    measured = cells.numbers[margins.table.graded[numeric]]
-    related = related_columns(errors, counts, fitted, margins.rank_terms[:, numeric], 0.0)
-    found = None if related is None else measured[related].tolist()
+    fitted, varying = sample.rows.y - left_out.errors, np.flatnonzero(cells.deviations)
+    scores = ((sample.columns[varying] - cells.means[varying, None]) / cells.deviations[varying, None]).clip(
+        -10, 10
+    )
+    terms: Any = np.stack((scores, np.abs(scores) / 0.6), dtype=np.float32)  # |z| has a deviation of 0.6.
+    # A glance at the columns as they are spares most fits the cost of ranking them.
+    found = None
+    if related_columns(errors, counts, fitted, terms, -1.0) is not None:
+        numeric = margins.table.graded < len(cells.numbers)
+        graded = cells.numbers[margins.table.graded[numeric]]
+        others = ~np.isin(varying, graded)
+        for places, each in ((graded, margins.rank_terms[:, numeric]), (varying[others], terms[:1, others])):
+            if (related := related_columns(errors, counts, fitted, each, 0.0)) is not None:
+                found = [*(found or []), *places[related].tolist()]
     if found is None and counts.sum() < FEW_FOR_SCALE:
-        found = [] if Logarithm.of(deciles(fitted[None, keep], counts[keep])[0], counts.sum()) else None
-    coded = cells.deviations > 0
-    coded[measured] = False
-    if len(at := np.flatnonzero(coded)):
-        terms = ((sample.columns[at] - cells.means[at, None]) / cells.deviations[at, None]).clip(-10, 10)
-        related = related_columns(errors, counts, fitted, terms[None].astype(np.float32), 0.0)
-        found = found if related is None else [*(found or []), *at[related].tolist()]
+        return [] if Logarithm.of(deciles(fitted[None, keep], counts[keep])[0], counts.sum()) else None
     return found
 
 
