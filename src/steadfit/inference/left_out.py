@@ -56,10 +56,10 @@ class LeftOut:
     design_effect: float = 1.0
     """How many rows tell as much about the noise's size as one independent row would."""
 
-    def charged(self, cost: float) -> "LeftOut":
+    def charged(self, cost: float, optimism: float = 1.0) -> "LeftOut":
         """Enlarged for tuning that saw every row, and so hid about `cost` rows' worth of variance."""
         share = cost / max(float(self.counts.sum()), 2 * cost, 1.0)
-        factor = (1 + share) ** 0.5
+        factor = optimism * (1 + share) ** 0.5
         return replace(self, errors=self.errors * factor, residuals=self.residuals * factor)
 
 

@@ -100,7 +100,7 @@ class Diagnosis:
             sound = changed(sound, partial(with_time, self.training.settings.free + structure.date))
         leave_out = by_folds if refit or structure.groups or structure.timed else by_curvature
         left_out = leave_out(around, coef, sound, self.expand, structure.weights == "precision")
-        return left_out.charged(self.training.tuning_cost)
+        return left_out.charged(self.training.tuning_cost, self.training.optimism)
 
     @cached_property
     def _calibration(self) -> tuple[Band | Unavailable, Noise]:

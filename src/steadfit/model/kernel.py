@@ -5,21 +5,32 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
-from steadfit.arrays import Floats, Mask
+from steadfit.arrays import TINY, Floats, Mask
 from steadfit.data.base import Source
+from steadfit.data.checks import matrix
 from steadfit.data.rows import Rows
 from steadfit.kernels import Kernel
+from steadfit.kernels import expanded as dense
+from steadfit.links import Identity
 from steadfit.losses import Squared
-from steadfit.model.fitted import FittedModel, shared_fields
+from steadfit.losses.piecewise import Levelled
+from steadfit.model.drift import drift
+from steadfit.model.fitted import FittedModel, available, shared_fields
 from steadfit.model.inputs import Prepared
+from steadfit.model.kernel_lookups import with_lookups
 from steadfit.model.kernel_settings import KernelSettings
+from steadfit.model.monotone import signed_cells
 from steadfit.model.prepared import prepare
-from steadfit.model.training import Training
-from steadfit.terms.blend import Blend
+from steadfit.model.settings import Settings
+from steadfit.model.training import Training, nearest_middle
+from steadfit.terms.blend import Axes, Blend
+from steadfit.terms.edges import Edges
 from steadfit.terms.low_rank import LowRank, Tolerance, cells_of, choose_centres
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.smoothers.kernel import KernelSearch
+from steadfit.tuning.smoothers.process import Freedom
 from steadfit.tuning.tune import Sampled
 
 __all__ = ["KernelModel", "KernelSettings", "fit"]
@@ -27,24 +38,59 @@ __all__ = ["KernelModel", "KernelSettings", "fit"]
 # The kernel's columns are kept if they have no more cells than this; otherwise each pass makes them anew.
 MOST_CELLS = 50_000_000
 MOST_CENTRES = 1000
+# The shape of the fit along a column is read through this many centres.
+PROFILES = 16
+# The surface is followed for this share of a column's range beyond the rows.
+MARGIN = 0.05
 # With a given gamma, up to this many rows are fitted exactly.
 EXACT_ROWS = 2000
 # The share of the noise's variance that a lower rank may add to the error of a prediction.
 LEFT_OUT = 0.003
+# That share holds while rows × centres² is under this. Past so many rows, the centres get no fewer.
+CHEAP_WORK, DEAREST_ROWS = 5e7, 20_000
 
 
 @dataclass(kw_only=True)
 class KernelModel(FittedModel):
-    """f(x) = intercept + Σ weight·k(centre, x − origin)."""
+    """f(x) = h(intercept + Σ weight·k(centre, x − origin) + lookups), with h the link's inverse."""
 
     basis: LowRank
     weights: Floats
     """(centres,), or (levels, centres) for several levels."""
     intercept: float | Floats
+    drifts: bool = False
+    """Whether intervals widen with the distance from the training rows' range."""
 
     def predict(self, X: Any) -> Floats:
+        return self._uncrossed(self.link.predict(self._linear(X)))
+
+    def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Floats:
+        limits = super().predict_interval(X, level, exposure)
+        if not self.drifts:
+            return limits
+        X, low, high = matrix(X), self.ranges.low, self.ranges.high
+        ends = (np.append(1.0, end - self.origin.x) for end in (low, high))
+        if not len(beyond := np.flatnonzero(self._centred(X).design.outside(*ends))):
+            return limits
+        X, centres = dense(X[beyond]), dense(self.basis.centres[:PROFILES])
+        typical = self.origin.x + (centres if len(centres) else np.zeros((1, 1)))
+        slope = self.link.terms(self._central_linear(typical))[1].mean() + TINY
+        error = self.scale / slope / self.counts.rows**0.5
+        reach = ndtri((1 + level) / 2) * drift(self._central_linear, typical, X, low, high, error)
+        with np.errstate(over="ignore"):
+            strayed = self.link.predict(self._central_linear(X)[:, None] + reach[:, None] * [-1, 0, 1])
+        strayed *= self.exposed(np.ones(len(limits)), exposure)[beyond, None]
+        centre = strayed[:, 1:2]
+        limits[beyond] = centre + np.hypot(limits[beyond] - centre, strayed[:, ::2] - centre) * [-1, 1]
+        return available(self.band).admissible(limits)
+
+    def _central_linear(self, X: Any) -> Floats:
+        levels = self.loss.levels if isinstance(self.loss, Levelled) else [0.5]
+        return self._linear(X).reshape(len(X), -1)[:, nearest_middle(levels)]
+
+    def _linear(self, X: Any) -> Floats:
         cells = cells_of(self._centred(X).design)
-        return self._uncrossed(self.basis.combined(cells, self.weights) + self.intercept)
+        return (self.basis.combined(cells, self.weights).T + self.basis.looked_up(cells)).T + self.intercept
 
     @property
     def gamma(self) -> Floats:
@@ -67,30 +113,43 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: KernelSettings) -> KernelM
             f"gamma has {np.size(settings.kernel.gamma)} values but X has {len(data.origin.x)} columns."
         )
     shared = replace(shared, blocks=data.blocks)
-    search = KernelSearch(data.weighted, shared)
-    basis, inputs = _basis(search, settings, data), data.weighted
+    blended = settings.tuned and settings.kernel.name == "rbf"
+    freedom = _freedom(data, shared)
+    search = KernelSearch(data.weighted, shared, freedom if blended else None)
+    basis, inputs = _basis(search, settings, data, freedom.monotone), data.weighted
     expanded: Source
     if isinstance(inputs, Rows) and len(inputs.y) * basis.rank <= MOST_CELLS:
         expanded = basis.expand(inputs)
     else:
         expanded = inputs.transformed(basis.expand)
-    if shared.loss is None and search.found[0].noiseless:
+    if shared.loss is None and isinstance(shared.link, Identity) and search.found[0].noiseless:
         shared = replace(shared, loss=Squared())
-    training = Training.of(data, expanded, shared, partial(_sampled, search, basis, expanded))
+    training = Training.of(data, expanded, shared, partial(_sampled, search, basis, expanded), basis.expand)
     # Measured: each column's tuned relevance hides about three rows of variance from prediction intervals.
     training = replace(
         training, settings=settings.shared, tuning_cost=3.0 * min(len(data.origin.x), 8) * settings.tuned
     )
+    if blended and settings.shared.loss is None and not shared.monotonic:
+        basis, training = with_lookups(basis, training, search.margins.cells)
     coef = np.array([estimate.coef for estimate in training.estimates])
     coef = coef if training.several_levels else coef[0]
     model = KernelModel(
         basis=basis,
         weights=coef[..., 1:] @ basis.whitener,
         intercept=coef[..., 0] + data.origin.y,
+        drifts=settings.tuned and not basis.kernel.axes.sparse,
         **shared_fields(training),
     )
     model.adopt(data)
     return model
+
+
+def _freedom(data: Prepared, settings: Settings) -> Freedom:
+    dates, monotone = np.zeros((2, len(data.origin.x)), dtype=bool)
+    for column, span in data.encoding.places.values() if data.encoding else ():
+        dates[span] = column.kind == "date"
+    monotone[[at for at, _ in signed_cells(data, settings.monotonic)]] = True
+    return Freedom(dates, monotone)
 
 
 def _sampled(search: KernelSearch, basis: LowRank, expanded: Source) -> Sampled:
@@ -98,7 +157,7 @@ def _sampled(search: KernelSearch, basis: LowRank, expanded: Source) -> Sampled:
     return Sampled(search.smoother(basis, expanded), search.found[2], places)
 
 
-def _basis(search: KernelSearch, settings: KernelSettings, data: Prepared) -> LowRank:
+def _basis(search: KernelSearch, settings: KernelSettings, data: Prepared, monotone: Mask) -> LowRank:
     shared, sample = settings.shared, search.sample
     X, weights = cells_of(sample.rows.design), sample.rows.weights
     if settings.tuned:
@@ -119,8 +178,22 @@ def _basis(search: KernelSearch, settings: KernelSettings, data: Prepared) -> Lo
     else:
         strength = shared.alpha * growth
         strength = min(strength, search.found[0].strength) if settings.tuned else strength / 100
-    tolerance = Tolerance(LEFT_OUT * strength, strength / growth)
-    return choose_centres(blend, X, weights, tolerance, settings.rank or MOST_CENTRES, shared.seed)
+    cheap = (
+        (CHEAP_WORK / min(growth, DEAREST_ROWS)) ** 0.5 if settings.tuned and not settings.rank else np.inf
+    )
+    tolerance = Tolerance(LEFT_OUT * strength, strength / growth, cheap)
+    basis = choose_centres(blend, X, weights, tolerance, settings.rank or MOST_CENTRES, shared.seed)
+    bounded = settings.tuned and blend.surface.stationary and not blend.axes.sparse
+    return replace(basis, edges=_edges(blend.axes, X, monotone)) if bounded else basis
+
+
+def _edges(axes: Axes, X: Floats, monotone: Mask) -> Edges:
+    """A cycle goes on as it is. A monotone curve is held to its direction only among the rows."""
+    low, high = X.min(axis=0), X.max(axis=0)
+    margin = np.where(high > low, MARGIN * (high - low) * ~monotone, np.inf)
+    if axes.shapes is not None:
+        margin[axes.columns[axes.unshaped :][axes.shapes[2] > 0]] = np.inf
+    return Edges(low - margin, high + margin)
 
 
 def _in_company(blend: Blend, X: Any, margins: Margins) -> Mask:

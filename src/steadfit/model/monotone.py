@@ -52,8 +52,7 @@ def constraints(
     data: Prepared, directions: Directions, expand: Callable[[Rows], Rows] | None = None
 ) -> tuple[Floats | None, Floats | None]:
     """The `signs` and `inequalities` of a problem. `expand` leads to a design other than the matrix."""
-    signed = [(at, sign) for column, sign in directions if (at := _cell_of(data, column, sign)) is not None]
-    if not signed:
+    if not (signed := signed_cells(data, directions)):
         return None, None
     if not (expand or (data.encoding and data.encoding.formula)):
         signs = np.zeros(data.rows.shape[1])
@@ -65,6 +64,10 @@ def constraints(
     alone = np.count_nonzero(rows, axis=1) == 1
     up, down = (rows[alone] > 0).any(axis=0), (rows[alone] < 0).any(axis=0)
     return up - 1.0 * down, rows[~alone | rows[:, up & down].any(axis=1)]
+
+
+def signed_cells(data: Prepared, directions: Directions) -> list[tuple[int, int]]:
+    return [(at, sign) for column, sign in directions if (at := _cell_of(data, column, sign)) is not None]
 
 
 def _cell_of(data: Prepared, column: str | int, sign: int) -> int | None:

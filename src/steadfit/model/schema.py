@@ -38,10 +38,12 @@ from steadfit.model.linear import LinearModel
 from steadfit.penalties import PENALTIES
 from steadfit.solvers.solution import Solution, Status
 from steadfit.terms.columns import Column, Kind
+from steadfit.terms.edges import Edges
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.filling import Filling, Gap
 from steadfit.terms.formula import Factor
 from steadfit.terms.joint import Joint
+from steadfit.terms.lookup import Bins, Lookup
 from steadfit.terms.spline import Spline
 from steadfit.tuning.scale import Scale, Trend
 from steadfit.tuning.selection import Compared
@@ -67,6 +69,16 @@ def _encoding_sizes(encoding: Encoding) -> Sizes:
         ):
             raise ValueError(f"the term {factor.name} is incomplete")
     return {"cells": len(encoding.cell_names), "columns": len(encoding.names)}
+
+
+def _lookup_sizes(lookup: Lookup) -> Sizes:
+    both = lookup.first, lookup.second
+    whole = all(
+        len(bins.columns) == len(bins.factors) and len(bins.lows) == len(bins.highs) > 0 for bins in both
+    )
+    if not whole or lookup.effects.shape != tuple(bins.size for bins in both):
+        raise ValueError("the effects of a lookup do not fit its bins")
+    return {}
 
 
 def _levels(loss: Loss) -> Sizes:
@@ -244,7 +256,12 @@ def kernel_model() -> Record:
         bump_width=NUMBER,
         fading=NUMBER,
         furthest=NUMBER,
+        shapes=Maybe(Array("_ _")),
     )
+    bins = Record(
+        Bins, columns=Array("_", below="columns"), **dict.fromkeys(("factors", "lows", "highs"), Array("_"))
+    )
+    lookup = Record(Lookup, _lookup_sizes, first=bins, second=bins, effects=Array("_ _"))
     surface = Record(Kernel, name=TEXT, gamma=Array("axes", or_number=True), degree=COUNT, coef0=NUMBER)
     blend = Record(Blend, axes=axes, variances=Array("terms"), surface=surface, broad=NUMBER, fine=NUMBER)
     basis = Record(
@@ -253,8 +270,12 @@ def kernel_model() -> Record:
         kernel=blend,
         centres=Matrix("centres columns"),
         jitters=Plain(tuple[float, ...]),
+        edges=Maybe(Record(Edges, low=Array("columns"), high=Array("columns"), back=NUMBER, reach=NUMBER)),
+        lookups=Maybe(Many(lookup), ()),
     )
-    return Record(KernelModel, **SHARED, basis=basis, weights=Array("levels centres"))
+    return Record(
+        KernelModel, **SHARED, basis=basis, weights=Array("levels centres"), drifts=Maybe(FLAG, False)
+    )
 
 
 MODELS = {"linear": linear_model, "kernel": kernel_model}

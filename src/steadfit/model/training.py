@@ -34,6 +34,8 @@ class Training:
     identifiers: Columns
     tuning_cost: float = 0.0
     """How many rows' worth of variance was hidden from left-out residuals by tuning a kernel on them."""
+    optimism: float = 1.0
+    """The factor by which left-out residuals are too small, because the offset was fitted to their rows."""
 
     @classmethod
     def of(

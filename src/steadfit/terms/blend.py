@@ -38,6 +38,16 @@ class Axes:
     bump_width: float = BUMP_WIDTH
     fading: float = FADING
     furthest: float = FURTHEST
+    shapes: Floats | None = None
+    """Rows of rises, falls and frequencies for the last axes, which are bounded.
+
+    With a frequency, an axis is cos(frequency·(x − anchor)). Otherwise it is 1 at the anchor and drops to 0
+    with slope `rise` before it and `fall` after it: a peak or, with no fall, a step.
+    """
+
+    @property
+    def unshaped(self) -> int:
+        return len(self.columns) - (0 if self.shapes is None else self.shapes.shape[1])
 
     def of(self, X: Any) -> Any:
         if self.sparse:
@@ -49,6 +59,8 @@ class Axes:
         bent = np.flatnonzero(self.bends)
         offsets = (Z[:, bent] - self.anchors[bent]) / self.bends[bent]
         Z[:, bent] = np.copysign(np.log1p(np.abs(offsets)), offsets)
+        if self.shapes is not None:
+            Z[:, self.unshaped :] = shaped(Z[:, self.unshaped :] - self.anchors[self.unshaped :], self.shapes)
         Z -= self.means
         with np.errstate(over="ignore"):
             Z /= self.scales
@@ -107,6 +119,14 @@ class Blend:
         Z = self.axes.of(X)
         terms = self.axes.terms(Z)
         return (terms * terms) @ self.variances + (self.broad + self.fine) * self.surface.diagonal(Z)
+
+
+def shaped(offsets: Floats, shapes: Floats) -> Floats:
+    rises, falls, frequencies = shapes
+    values = np.maximum(1 + np.minimum(offsets * rises, -offsets * falls), 0.0)
+    waves = np.flatnonzero(frequencies)
+    values[:, waves] = np.cos(offsets[:, waves] * frequencies[waves])
+    return values
 
 
 def as_sparse(X: Any) -> Any:

@@ -1,7 +1,7 @@
 """A kernel as a design: columns whose inner products are the kernel's, to within a tolerance."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,17 @@ from steadfit.arrays import Floats, Indices
 from steadfit.data.base import Design
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows
+from steadfit.kernels import expanded
 from steadfit.linalg import JITTERS, damped_inverse_root
 from steadfit.terms.blend import Blend
+from steadfit.terms.edges import Edges
+from steadfit.terms.lookup import Lookup
 
 # A row whose variance is explained to this share has nothing but rounding left.
 EXPLAINED = 1e-13
 CANDIDATES = 48
+# However dear the centres, the tolerance grows by no more than this factor.
+MOST_GROWTH = 30
 # Kernel values are made this many at a time, so that they stay in the cache.
 CHUNK = 2**16
 
@@ -47,6 +52,9 @@ class LowRank:
     kernel: Blend
     centres: Any
     jitters: tuple[float, ...] = JITTERS
+    edges: Edges | None = None
+    lookups: tuple[Lookup, ...] = ()
+    """Their sum is the rows' offset."""
 
     @cached_property
     def whitener(self) -> Floats:
@@ -61,14 +69,22 @@ class LowRank:
         if isinstance(rows.design, LowRankDesign):
             return rows
         design: DenseDesign = LowRankDesign(self.columns(cells_of(rows.design)), rows.design)
-        return replace(rows, design=design)
+        return self.with_offset(replace(rows, design=design))
+
+    def with_offset(self, rows: Rows) -> Rows:
+        return (
+            replace(rows, offset=self.looked_up(cells_of(inputs_of(rows).design))) if self.lookups else rows
+        )
+
+    def looked_up(self, X: Any) -> Floats:
+        return sum((lookup.of(X) for lookup in self.lookups), np.zeros(X.shape[0]))
 
     def columns(self, X: Any) -> Floats:
         columns = np.empty((1 + self.rank, X.shape[0]))
         columns[0] = 1.0
         half = self.rank // 2
         for chunk in self._chunks(X):
-            values = self.kernel.block(self.centres, X[chunk])
+            values = self._values(X[chunk])
             # The whitener is triangular, so a quarter of it need not be multiplied.
             np.matmul(self.whitener[:half, :half], values[:half], out=columns[1 : 1 + half, chunk])
             np.matmul(self.whitener[half:], values, out=columns[1 + half :, chunk])
@@ -78,8 +94,12 @@ class LowRank:
         """Σ weight·k(centre, x) for each row, with the centres along the last axis of `weights`."""
         sums = np.zeros((X.shape[0], *weights.shape[:-1]))
         for chunk in self._chunks(X):
-            sums[chunk] = (weights @ self.kernel.block(self.centres, X[chunk])).T
+            sums[chunk] = (weights @ self._values(X[chunk])).T
         return sums
+
+    def _values(self, X: Any) -> Floats:
+        values = partial(self.kernel.block, self.centres)
+        return self.edges.continued(values, expanded(X)) if self.edges else values(X)
 
     def _chunks(self, X: Any) -> list[slice]:
         step = max(512, CHUNK // max(self.rank, 1))
@@ -94,10 +114,16 @@ class Tolerance:
     """The variance, averaged over the rows, that may be left out."""
     resolution: float = 0.0
     """The variance under which the data cannot tell a single direction from noise."""
+    cheap: float = np.inf
+    """Past this many centres, `variance` grows as their cost does."""
 
-    def met(self, left_out: float, largest: float) -> bool:
+    def met(self, left_out: float, largest: float, count: int) -> bool:
         """A ridge fit shrinks faint directions, so leaving them out costs only a part of their variance."""
-        return left_out * largest <= self.variance * (largest + self.resolution)
+        if count <= self.cheap:
+            return left_out * largest <= self.variance * (largest + self.resolution)
+        doubling = min(left_out, count * largest)  # What as many centres again could explain.
+        allowed = self.variance * min((count / self.cheap) ** 2, MOST_GROWTH)
+        return doubling * largest <= allowed * (largest + self.resolution)
 
 
 def choose_centres(
@@ -124,8 +150,9 @@ def choose_centres(
         unexplained -= squares.sum(axis=0)
         unexplained[drawn[kept]] = 0.0
         unexplained[unexplained <= least] = 0.0
+        squares[:, drawn[kept]] *= tolerance.cheap > len(chosen)  # A centre's own row flatters it.
         latest = (squares[len(kept) // 2 :] @ shares).mean() if len(kept) else 0.0
-        if latest and tolerance.met(float(shares @ unexplained), float(latest)):
+        if latest and tolerance.met(float(shares @ unexplained), float(latest), len(chosen)):
             break
     return LowRank(kernel, X[np.array(chosen, dtype=np.intp)])
 

@@ -5,18 +5,21 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from steadfit.arrays import Floats, Mask
+from steadfit.arrays import Floats, Mask, weighted_mean
 from steadfit.data.base import Source
 from steadfit.data.rows import Rows
-from steadfit.links import Identity
+from steadfit.links import Identity, Log
 from steadfit.terms.low_rank import LowRank
 from steadfit.tuning.cells import Cells
+from steadfit.tuning.constants import MOST_ROUNDS
+from steadfit.tuning.families import pilot_family, with_steps
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.outliers import settle, with_groups_apart
-from steadfit.tuning.sample import draw_sample
+from steadfit.tuning.sample import Sample, draw_sample
 from steadfit.tuning.smoothers.base import Expand, Smoother
 from steadfit.tuning.smoothers.leave_one_out import LeaveOneOut
-from steadfit.tuning.smoothers.process import Learnt, Process
+from steadfit.tuning.smoothers.process import Freedom, Learnt, Process
+from steadfit.tuning.smoothers.reml import Ridge, Sums, grouped_ridge
 from steadfit.tuning.smoothers.ridge import RidgeSmoother
 from steadfit.tuning.spec import Spec
 
@@ -30,8 +33,9 @@ RESOLUTION = 1e-3
 class KernelSearch:
     """A sample of the input rows, and the kernel that suits it. The search runs only if it is needed."""
 
-    def __init__(self, inputs: Source, spec: Spec) -> None:
-        self.spec = spec
+    def __init__(self, inputs: Source, spec: Spec, freedom: Freedom | None = None) -> None:
+        """Without `freedom`, the blend gets no shapes and is not itself the kernel."""
+        self.spec, self.freedom = spec, freedom
         wide = inputs.sample(1).design.wide
         self.sample, self.places = draw_sample(inputs, SAMPLE, spec.seed, dense=not wide)
 
@@ -47,7 +51,9 @@ class KernelSearch:
     @cached_property
     def found(self) -> tuple[Learnt, Mask, Margins]:
         """The kernel, the rows that it was learnt from, and the margins with the rows that it cleared."""
-        margins, process = self.margins, Process(self.margins)
+        if not isinstance(self.spec.link, Identity):
+            return self._under_link()
+        margins, process = self.margins, Process(self.margins, self.freedom)
         keep = margins.usual(self.sample.rows.y)
         if not process.Z.shape[1]:
             return process.learnt(keep), keep, margins
@@ -61,7 +67,24 @@ class KernelSearch:
         # At the tip of a peak, and without noise, the few centres of the final fit judge worse than this.
         return learnt, keep, replace(margins, cleared=keep & (np.any(inside, axis=0) | learnt.noiseless))
 
-    def smoother(self, basis: LowRank, expanded: Source) -> "KernelSmoother":
+    def _under_link(self) -> tuple[Learnt, Mask, Margins]:
+        """Noise on the link's scale is too far from Gaussian for the process to judge rows by it."""
+        margins, rows = with_steps(self.margins, self.spec.link), self.sample.rows
+        keep, y = ~(margins.far | margins.filled), rows.y
+        keep |= not keep.any()
+        if isinstance(self.spec.link, Log):
+            # Rates are drawn towards the overall one, which gives zeros a logarithm.
+            y, exposure = np.maximum(y, 0.0), np.exp(0.0 * y if rows.offset is None else rows.offset)
+            added = weighted_mean(y[keep], rows.weights[keep]) / 2 or 1.0
+            y = np.log((y + added) / (exposure + weighted_mean(exposure[keep], rows.weights[keep]) / 2))
+        working = self.sample.with_rows(replace(rows, y=y - np.median(y), offset=None))
+        process = Process(replace(margins, sample=working), self.freedom)
+        for _ in range(MOST_ROUNDS if process.Z.shape[1] else 0):
+            if process.left_out(keep).settled:
+                break
+        return process.learnt(keep), keep, margins
+
+    def smoother(self, basis: LowRank, expanded: Source) -> RidgeSmoother:
         """`expanded` are all rows on the kernel's columns, which the sample may share."""
         if self.places is not None and isinstance(expanded, Rows):
             design = expanded.design.take(np.unique(self.places, return_index=True)[1])
@@ -70,17 +93,44 @@ class KernelSearch:
             rows = basis.expand(self.sample.rows)
         units, groups = self.spec.units(rows), np.zeros(rows.shape[1], np.intp)
         sample, keep = self.sample.with_rows(rows), self.found[1]
-        return KernelSmoother(
-            sample, self.spec, units, groups, Identity(), basis.expand, follows_steps=True, first=keep
+        link, learnt = self.spec.link, self.found[0] if self.freedom else None
+        smoother = KernelSmoother(
+            sample,
+            self.spec,
+            units,
+            groups,
+            link,
+            basis.expand,
+            follows_steps=True,
+            first=keep,
+            learnt=learnt,
         )
+        return smoother.under(link, pilot_family(link, self.found[2]))
 
 
 @dataclass
 class KernelSmoother(RidgeSmoother):
     first: Mask = field(kw_only=True)
 
+    learnt: Learnt | None = field(kw_only=True)
+    """If its blend is the kernel, its strength needs only a correction."""
+
+    def _ridge(self, keep: Mask) -> Ridge:
+        if not (self.learnt and self.basis.rotation is None and isinstance(self.link, Identity)):
+            return super()._ridge(keep)
+        sums, count = (
+            Sums.of(self.rows.reweighted(self.rows.weights * keep)),
+            float(self.sample.copies @ keep),
+        )
+        sums = replace(sums, count=count, energy=sums.energy + count * self.learnt.floor)
+        start = self._latest[1].strengths if self._latest else np.where(self.units, self.learnt.strength, 0.0)
+        return grouped_ridge(sums, self.spec.free, self.groups, start)
+
     def start(self, usual: Mask, margins: Margins) -> Mask:
-        return self.first
+        return self.first if isinstance(self.link, Identity) else usual
+
+    def on(self, sample: Sample) -> RidgeSmoother:
+        return replace(super().on(sample), learnt=None)  # type: ignore[call-arg]
 
     def on_log_scale(self, expand: Expand, margins: Margins) -> Smoother:
         if margins.cells.priorities is None:

@@ -1,35 +1,35 @@
 """The coordinates in which a kernel measures distance, learnt from the usual cells of a sample."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Floats, Mask
-from steadfit.terms.blend import FURTHEST, Axes, Blend, as_sparse
+from steadfit.arrays import Floats, Indices, Mask
+from steadfit.terms.blend import FURTHEST, Axes, as_sparse
 
 # With more columns than this, all share one width and none has a curve of its own.
 MOST_COLUMNS = 150
+# Up to this many levels each get a variance and a width of their own.
+FEW_LEVELS = 6
 # A column is skewed if one tail reaches this many times as far from the median as the other.
 LOPSIDED = 1.8
-# Lines go on for this many times the range of the sound rows.
-REACH, TAIL_REACH, STRAIGHT_REACH = 0.5, 1.0, 10.0
-# A fit is straight if lines along the plain columns have this share of its variance, and enough
-# rows would have shown a bend.
-STRAIGHT_SHARE, STRAIGHT_ROWS = 0.85, 100
 
 
-def learn_axes(X: Any, weights: Floats, far: Mask | None) -> Axes:
-    """`far` marks the cells that have no say in the units."""
+def learn_axes(X: Any, weights: Floats, far: Mask | None, groups: Indices) -> tuple[Axes, Indices]:
+    """The axes, and for each the block with which it shares a variance and a width.
+
+    `far` marks the cells that have no say in the units. The levels of a category share a number in `groups`.
+    """
     if far is None:
-        return _sparse_axes(as_sparse(X), weights)
-    found = []
+        axes = _sparse_axes(as_sparse(X), weights)
+        return axes, 0 * axes.columns
+    found, wide = [], np.count_nonzero(groups == 0) > MOST_COLUMNS
     for column, (values, usual) in enumerate(zip(X.T, ~far.T, strict=True)):
         values, counts = values[usual], weights[usual]
         if not len(values) or values.min() == values.max():
             continue
         found.append((column, values, counts, 0.0, 0.0, False))
-        if X.shape[1] <= MOST_COLUMNS and len(np.unique(values)) > 3:
+        if not wide and len(np.unique(values)) > 3:
             anchor, bend = _bend(values, counts)
             if bend:
                 found.append((column, np.log1p((values - anchor) / bend), counts, anchor, bend, False))
@@ -37,24 +37,14 @@ def learn_axes(X: Any, weights: Floats, far: Mask | None) -> Axes:
     columns = np.array([axis[0] for axis in found], dtype=np.intp)
     anchors, bends, curved = (np.array([axis[at] for axis in found], dtype=float) for at in (3, 4, 5))
     means, scales = np.array([_moments(axis[1], axis[2]) for axis in found]).reshape(-1, 2).T
+    own = groups[columns]
+    levels = np.bincount(own)[own]
+    pooled = (own > 0) & ((levels > FEW_LEVELS) | (levels == 2))
+    # Levels are drawn from one distribution, so a rare one lies no further off than a common one.
+    scales = np.where(pooled, np.sqrt(np.bincount(own, scales**2))[own], scales)
+    blocks = np.unique(np.where(pooled, -own, np.arange(len(own)) * (not wide)), return_inverse=True)[1]
     limits = np.full(len(columns), FURTHEST)
-    return Axes(columns, -limits, limits, anchors, bends, means, scales, np.flatnonzero(curved))
-
-
-def within_reach(blend: Blend, Z: Any) -> Blend:
-    """With lines that end not far beyond these rows, unless the fit is straight and a column heavy-tailed."""
-    axes = blend.axes
-    if axes.sparse:
-        return blend
-    lowest, lower, upper, highest = np.quantile(Z, (0.0, 0.05, 0.95, 1.0), axis=0)
-    span = np.maximum(highest - lowest, 1.0)
-    tails = np.bincount(axes.columns, np.sign(axes.bends))[axes.columns]
-    straight = len(Z) >= STRAIGHT_ROWS and blend.variances[: len(span)] @ (axes.bends == 0) > STRAIGHT_SHARE
-    # The range of a few hundred Gaussian values is under twice that of their middle 90%.
-    heavy = (span > 2 * (upper - lower)) | (tails != 0)
-    reach = np.where(straight & heavy, STRAIGHT_REACH, REACH)
-    low, high = (span * np.maximum(reach, TAIL_REACH * (tails == side)) for side in (-1, 1))
-    return replace(blend, axes=replace(axes, low=lowest - low, high=highest + high))
+    return Axes(columns, -limits, limits, anchors, bends, means, scales, np.flatnonzero(curved)), blocks
 
 
 def _moments(values: Floats, weights: Floats) -> tuple[float, float]:

@@ -5,10 +5,11 @@ neighbours that count as independent, so that the cost is linear in the rows.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import TINY, Floats
+from steadfit.arrays import TINY, Floats, Indices, Mask
 from steadfit.kernels import Kernel
 from steadfit.linalg import damped_inverse_root
 from steadfit.tuning.smoothers.kernel_layout import Layout
@@ -17,13 +18,40 @@ from steadfit.tuning.smoothers.kernel_layout import Layout
 LARGEST = np.log(1e11)
 
 
+@dataclass(frozen=True)
+class Neighbours:
+    """Some rows, on only the axes and terms that vary among them, each with the number of its parameter."""
+
+    rows: Indices
+    Z: Floats
+    terms: Floats
+    of_axes: Indices
+    of_terms: Indices
+
+    @classmethod
+    def of(cls, layout: Layout, rows: Indices, Z: Any) -> "Neighbours":
+        if layout.axes.sparse:
+            # Dense rows with the same inner products, which is all that a single width can see.
+            sizes, directions = np.linalg.eigh((Z @ Z.T).toarray())
+            Z, first = directions * np.sqrt(np.maximum(sizes, 0.0)), np.zeros(len(rows), np.intp)
+            return cls(rows, Z, Z, layout.of_axes[first], first)
+        terms = layout.axes.terms(Z)
+        axes, varied = np.ptp(Z, axis=0) > 0, np.ptp(terms, axis=0) > 0
+        return cls(rows, Z[:, axes], terms[:, varied], layout.of_axes[axes], layout.of_terms[varied])
+
+    def take(self, used: Mask) -> "Neighbours":
+        return Neighbours(self.rows[used], self.Z[used], self.terms[used], self.of_axes, self.of_terms)
+
+
 class Patch:
     """The process conditioned on some rows, with a level of its own."""
 
-    def __init__(self, layout: Layout, logs: Floats, Z: Floats, y: Floats, weights: Floats) -> None:
-        self.layout, self.Z, self.terms, self.y, self.weights = layout, Z, layout.axes.terms(Z), y, weights
-        self.variances, self.gammas, self.broad, self.fine = layout.parts(logs, Z.shape[1])
-        self.scales = self._surfaces(Z)
+    def __init__(self, near: Neighbours, logs: Floats, y: Floats, weights: Floats) -> None:
+        values, y, weights = np.exp(logs), y[near.rows], weights[near.rows]
+        self.near, self.Z, self.terms, self.y, self.weights = near, near.Z, near.terms, y, weights
+        self.variances, self.gammas, self.count = values[near.of_terms], values[near.of_axes], len(logs)
+        self.broad, self.fine = values[-2:]
+        self.scales = self._surfaces(self.Z)
         scaled = self.terms * np.sqrt(self.variances)
         matrix = scaled @ scaled.T
         matrix += self.scales[0]
@@ -54,9 +82,9 @@ class Patch:
         remaining = 1 - leverage / copies
         return residuals / remaining, leverage / self.weights / remaining
 
-    def predict(self, Z: Floats) -> tuple[Floats, Floats]:
+    def predict(self, others: Neighbours) -> tuple[Floats, Floats]:
         """Predictions for other rows, and their variances over the noise's."""
-        terms = self.layout.axes.terms(Z)
+        Z, terms = others.Z, others.terms
         cross = sum(self._surfaces(Z)) + (terms * self.variances) @ self.terms.T
         own = (terms * terms) @ self.variances + self.broad + self.fine
         explained = np.einsum("ij,ij->i", cross @ self.precision, cross) + 2 * cross @ self.level_weights
@@ -67,24 +95,24 @@ class Patch:
         """With K′ the matrix's derivative by each parameter: tr(PK′), αᵀK′α, and αᵀK′PK′α for each pair."""
         Z, terms, duals, precision = self.Z, self.terms, self.duals, self.precision
         broad, fine = self.scales
-        squares, width = Z * Z, Z.shape[1]
+        parameters, width = np.arange(self.count), Z.shape[1]
+        # These add up the terms and the axes of each parameter.
+        by_term = (self.near.of_terms[:, None] == parameters) * self.variances[:, None]
+        by_axis = (self.near.of_axes[:, None] == parameters) * self.gammas[:, None]
         # A width's derivative is this matrix times the squared differences, which expand into products.
-        steep = 4 * fine
+        steep, squares = 4 * fine, (Z * Z) @ by_axis
         steep += broad
-        pulled = steep @ (np.column_stack([np.ones(len(Z)), Z, squares]) * duals[:, None])
-        by_axis = squares * pulled[:, :1] - 2 * Z * pulled[:, 1 : 1 + width] + pulled[:, 1 + width :]
-        moves = self.layout.gathered(
-            (terms * (self.variances * (duals @ terms))).T,
-            -(by_axis * self.gammas).T,
-            np.array([broad @ duals, fine @ duals]),
+        pulled = steep @ (
+            np.column_stack([np.ones(len(Z)), Z, squares[:, used := by_axis.any(axis=0)]]) * duals[:, None]
         )
+        moves = (terms * (duals @ terms)) @ by_term + 2 * (Z * pulled[:, 1 : 1 + width]) @ by_axis
+        moves[:, used] -= squares[:, used] * pulled[:, :1] + pulled[:, 1 + width :]
+        moves[:, -2], moves[:, -1] = broad @ duals, fine @ duals
         steep *= precision
-        traces = self.layout.gathered(
-            self.variances * np.einsum("ij,ij->j", precision @ terms, terms),
-            2 * self.gammas * (np.einsum("ij,ij->j", steep @ Z, Z) - steep.sum(axis=0) @ squares),
-            np.array([np.vdot(precision, broad), np.vdot(precision, fine)]),
-        )
-        return traces, moves @ duals, moves @ precision @ moves.T
+        traces = np.einsum("ij,ij->j", precision @ terms, terms) @ by_term
+        traces += 2 * (np.einsum("ij,ij->j", steep @ Z, Z) @ by_axis - steep.sum(axis=0) @ squares)
+        traces[-2:] = np.vdot(precision, broad), np.vdot(precision, fine)
+        return traces, duals @ moves, moves.T @ precision @ moves
 
 
 @dataclass(frozen=True)
@@ -95,6 +123,8 @@ class Posterior:
     logs: Floats
     patches: list[Patch]
     count: float
+    floor: float = 0.0
+    """Added to the noise's variance."""
 
     @property
     def freedom(self) -> float:
@@ -102,7 +132,7 @@ class Posterior:
 
     @property
     def energy(self) -> float:
-        return sum(patch.energy for patch in self.patches) + 1e-30
+        return sum(patch.energy for patch in self.patches) + self.freedom * self.floor + 1e-30
 
     @property
     def misfit(self) -> float:
@@ -114,6 +144,16 @@ class Posterior:
         """The same with the prior."""
         mean, precision = self.layout.prior
         return self.misfit + float((self.logs - mean) @ precision @ (self.logs - mean)) / 2
+
+    def sums(self, columns: Floats) -> tuple[Floats, Floats]:
+        """SᵀPS and SᵀPy/√(yᵀPy) for further columns S of all the rows, with P the precision."""
+        gram, pulls = np.zeros((columns.shape[1],) * 2), np.zeros(columns.shape[1])
+        for patch in self.patches:
+            own = columns[patch.near.rows]
+            used = np.flatnonzero(own.any(axis=0))
+            gram[np.ix_(used, used)] += own[:, used].T @ patch.precision @ own[:, used]
+            pulls += patch.duals @ own
+        return gram, pulls / self.energy**0.5
 
     def step(self) -> tuple[Floats, float]:
         """A step by the average information (Gilmour, Thompson and Cullis), and the nats it promises."""

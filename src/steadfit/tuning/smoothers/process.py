@@ -5,19 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices, Mask, typical_sd
+from steadfit.arrays import Floats, Indices, Mask, typical_sd, weighted_mean
 from steadfit.links import Identity
 from steadfit.terms.blend import Blend
 from steadfit.terms.low_rank import cells_of
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.smoothers.base import Fit, LeftOut
-from steadfit.tuning.smoothers.kernel_axes import learn_axes, within_reach
-from steadfit.tuning.smoothers.kernel_evidence import Patch, Posterior
+from steadfit.tuning.smoothers.kernel_axes import learn_axes
+from steadfit.tuning.smoothers.kernel_evidence import Neighbours, Patch, Posterior
 from steadfit.tuning.smoothers.kernel_layout import Layout
+from steadfit.tuning.smoothers.kernel_shapes import candidates, worthwhile
 
-# Up to this many rows are one patch, and the likelihood is exact. More are split into smaller ones.
-ONE_PATCH, PATCH = 512, 256
-# The widths move until a step promises fewer nats than this for each patch.
+# Up to this many rows are one patch, and the likelihood is exact. More are split into patches, which
+# shrink from the largest size to the smallest as rows × size² passes the given work.
+ONE_PATCH, PATCH_SIZES, PATCH_WORK = 512, (160, 256), 1e8
+# The widths move until a step promises fewer nats than this times patches^1.4, since all rows refit them.
 ENOUGH = 0.15
 # Large residuals count as under Student's t with this many degrees of freedom, so that none sets a width.
 TAILS = 7.0
@@ -25,6 +27,13 @@ TAILS = 7.0
 MOST_TO_RIPPLE = 4
 # Tuning buys a few nats from noise alone, so curves begin to fade once plain lines come this close.
 OCCAM = 2.0
+# Shapes are looked for before the widths can shrink to mimic them, and again once these have settled.
+# The first time, they get no credit for what a polynomial of this degree explains.
+SEARCHES, SMOOTH_DEGREE = 2, 6
+# Rows that repeat exactly would drive the noise to zero, and the fit would swing between them. So the
+# noise's variance is held to this share of the squared error on left-out rows, unless that is under
+# the second share of y's variance.
+LEAST_NOISE, EXACT = 0.1, 1e-4
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,8 @@ class Learnt:
     blend: Blend
     strength: float
     """The noise's variance over the blend's."""
+    floor: float = 0.0
+    """What was added to the noise's variance."""
 
     @property
     def noiseless(self) -> bool:
@@ -39,10 +50,20 @@ class Learnt:
         return self.strength < 1e-7
 
 
+@dataclass(frozen=True)
+class Freedom:
+    """What is known of each column beforehand."""
+
+    dates: Mask
+    monotone: Mask
+    """These get neither levels nor cycles."""
+
+
 class Process:
     """Each call of `left_out` also climbs the marginal likelihood of the rows that it is given."""
 
-    def __init__(self, margins: Margins) -> None:
+    def __init__(self, margins: Margins, freedom: Freedom | None = None) -> None:
+        """Without `freedom` it looks for no shapes."""
         sample, cells = margins.sample, margins.cells
         X = cells_of(sample.rows.design)
         far = (
@@ -50,19 +71,28 @@ class Process:
             if cells.priorities is not None
             else cells.beyond(sample.columns)[1:].T | margins.apart[:, None]
         )
-        axes = learn_axes(X, sample.copies, far)
-        self.sample, self.Z, self.unit = sample, axes.of(X), sample.spread
-        self.layout = Layout.of(axes, self.Z, sample.copies)
+        axes, blocks = learn_axes(X, sample.copies, far, cells.groups[1:])
+        self.sample, self.X, self.Z, self.unit = sample, X, axes.of(X), sample.spread
+        usual = np.flatnonzero(~margins.far)
+        self.layout = Layout.of(axes, blocks, self.Z[usual], sample.copies[usual])
+        self.freedom, self.shapes, self.searches = freedom, set[tuple[str, int, bytes]](), 0
         self.logs, self.weights, self.rounds = self.layout.prior[0], sample.rows.weights, 0
-        self.may_ripple = len(np.unique(axes.columns)) <= MOST_TO_RIPPLE
-        self._latest: tuple[tuple[bytes, int], Posterior] | None = None
+        self.may_ripple = len(np.unique(axes.columns[self.layout.firsts])) <= MOST_TO_RIPPLE
+        self.floor = 0.0
+        self._latest: tuple[tuple[bytes, float], Posterior] | None = None
         self._regroup()
 
     def left_out(self, keep: Mask) -> LeftOut:
         posterior, settled = self.posterior(self.logs, keep), False
+        if self.rounds == 2 and (reshaped := self._reshaped(posterior, keep)):
+            # Two steps can pass for a narrow peak, and would then hide it.
+            posterior = (self.may_ripple and self._rippled(reshaped, keep)) or reshaped
         # No step comes before the first verdict, lest plain errors bend the widths. Later, ever more do.
         for _ in range(self.rounds):
-            if (better := self._improved(posterior, keep)) is None:
+            better = self._improved(posterior, keep)
+            if not better and self.rounds > 2 and self.searches < SEARCHES:
+                better = self._reshaped(posterior, keep)
+            if not better:
                 settled = self.rounds > 2
                 break
             posterior = better
@@ -70,6 +100,10 @@ class Process:
         errors, spreads = self.residuals(posterior, keep)
         if self.rounds == 2 and len(self.patches) > 1:
             self._regroup()
+        seen = posterior.energy / posterior.freedom - self.floor
+        missed = weighted_mean(errors[keep] ** 2, self.sample.copies[keep])
+        floor = max(LEAST_NOISE * missed - seen, 0.0) if missed > EXACT else 0.0
+        settled, self.floor = settled and floor + seen > (self.floor + seen) / 1.5, floor
         if self.rounds in (2, 3):
             scores = errors / np.sqrt(1 + spreads)
             scores /= typical_sd(scores, self.sample.copies * keep)
@@ -86,59 +120,88 @@ class Process:
         straight = self.posterior(layout.straightened(self.logs), keep)
         share = float(np.clip((posterior.misfit - straight.misfit + OCCAM) / 2, 0.0, 1.0))
         logs = self.logs + share * (straight.logs - self.logs)
-        return Learnt(within_reach(layout.blend(logs), self.Z[keep]), 1 / layout.signal(logs))
+        return Learnt(layout.blend(logs), 1 / layout.signal(logs), self.floor * self.unit**2)
 
     def posterior(self, logs: Floats, keep: Mask) -> Posterior:
-        key = logs.tobytes() + keep.tobytes(), min(self.rounds, 3)
+        key = logs.tobytes() + keep.tobytes(), self.floor + min(self.rounds, 3)
         if self._latest is None or self._latest[0] != key:
             y = self.sample.rows.y / self.unit
-            patches = [
-                Patch(self.layout, logs, Z[used], y[rows[used]], self.weights[rows[used]])
-                for rows, Z, used in self._members(keep)
-            ]
-            self._latest = key, Posterior(self.layout, logs, patches, float(self.sample.copies @ keep))
+            patches = [Patch(near.take(used), logs, y, self.weights) for near, used in self._members(keep)]
+            self._latest = (
+                key,
+                Posterior(self.layout, logs, patches, float(self.sample.copies @ keep), self.floor),
+            )
         return self._latest[1]
 
     def residuals(self, posterior: Posterior, keep: Mask) -> tuple[Floats, Floats]:
         """For every row, its residual in `unit`s and its prediction's spread, had it been left out."""
         errors, spreads = self.sample.rows.y / self.unit, np.zeros(len(keep))
-        for patch, (rows, Z, used) in zip(posterior.patches, self._members(keep), strict=True):
+        for patch, (near, used) in zip(posterior.patches, self._members(keep), strict=True):
+            rows = near.rows
             errors[rows[used]], spreads[rows[used]] = patch.left_out(self.sample.copies[rows[used]])
             if not used.all():
-                fitted, spreads[rows[~used]] = patch.predict(Z[~used])
+                fitted, spreads[rows[~used]] = patch.predict(near.take(~used))
                 errors[rows[~used]] -= fitted
         return errors, spreads
 
     def _improved(self, posterior: Posterior, keep: Mask) -> Posterior | None:
         step, promise = posterior.step()
-        for length in (1.0, 0.3, 0.1) if promise >= ENOUGH * len(self.patches) else ():
+        for length in (1.0, 0.3, 0.1) if promise >= ENOUGH * len(self.patches) ** 1.4 else ():
             if (trial := self.posterior(posterior.logs + length * step, keep)).cost < posterior.cost:
                 return trial
         if not (self.may_ripple and self.rounds > 2):
             return None
-        # To a wide surface a ripple is noise, and no slope leads there.
         self.may_ripple = False
+        return self._rippled(posterior, keep)
+
+    def _rippled(self, posterior: Posterior, keep: Mask) -> Posterior | None:
+        """To a wide surface a ripple is noise, and no slope leads there."""
         trials = (
             self.posterior(self.layout.narrowed(posterior.logs, factor), keep) for factor in (20, 300, 5000)
         )
         best = min(trials, key=lambda trial: trial.cost)
         return best if best.cost < posterior.cost else None
 
+    def _reshaped(self, posterior: Posterior, keep: Mask) -> Posterior | None:
+        """With the shapes that the residuals call for, if there are any."""
+        self.searches += 1
+        if not self.freedom:
+            return None
+        axes, dates, monotone = self.layout.axes, self.freedom.dates, self.freedom.monotone
+        pulls, X = np.zeros(len(keep)), self.X
+        for patch in posterior.patches:
+            pulls[patch.near.rows] = patch.duals
+        shapes = (
+            shape
+            for at in axes.columns[axes.curved].tolist()
+            for shape in candidates(at, X[keep, at], pulls[keep], dates[at])
+            if shape.key not in self.shapes and not (monotone[at] and shape.kind in ("levels", "cycle"))
+        )
+        logs = posterior.logs
+        for shape, variance in worthwhile(shapes, X, posterior, self._smooth if self.rounds == 2 else None):
+            self.layout, logs = self.layout.with_block(shape.added_to(self.layout.axes, X), logs, variance)
+            self.shapes.add(shape.key)
+        if logs is posterior.logs:
+            return None
+        self.Z, self.logs = self.layout.axes.of(X), logs
+        self._regroup()
+        return self.posterior(logs, keep)
+
+    def _smooth(self, column: int) -> Floats:
+        """Orthonormal polynomials along a column. None if it is skewed: smooth curves swing in its tail."""
+        axes = self.layout.axes
+        (axis,) = axes.curved[axes.columns[axes.curved] == column]
+        degree = 0 if axes.bends[axis] else SMOOTH_DEGREE
+        return np.linalg.qr(np.vander(self.Z[:, axis].clip(-4.0, 4.0) / 4, degree + 1, increasing=True))[0]
+
     def _regroup(self) -> None:
         count, gammas = len(self.weights), np.asarray(self.layout.blend(self.logs).surface.gamma)
-        groups = _neighbourhoods(self.Z, gammas, np.arange(count), ONE_PATCH if count <= ONE_PATCH else PATCH)
-        self.patches = [(rows, _coordinates(self.Z[rows])) for rows in groups]
+        size = ONE_PATCH if count <= ONE_PATCH else int(np.clip((PATCH_WORK / count) ** 0.5, *PATCH_SIZES))
+        groups = _neighbourhoods(self.Z, gammas, np.arange(count), size)
+        self.patches = [Neighbours.of(self.layout, rows, self.Z[rows]) for rows in groups]
 
-    def _members(self, keep: Mask) -> list[tuple[Indices, Floats, Mask]]:
-        return [(rows, Z, keep[rows]) for rows, Z in self.patches if keep[rows].any()]
-
-
-def _coordinates(Z: Any) -> Floats:
-    """Sparse rows as dense ones with the same inner products, which is all that a single width can see."""
-    if isinstance(Z, np.ndarray):
-        return Z
-    sizes, directions = np.linalg.eigh((Z @ Z.T).toarray())
-    return directions * np.sqrt(np.maximum(sizes, 0.0))
+    def _members(self, keep: Mask) -> list[tuple[Neighbours, Mask]]:
+        return [(near, keep[near.rows]) for near in self.patches if keep[near.rows].any()]
 
 
 def _neighbourhoods(Z: Any, gammas: Floats, rows: Indices, size: int) -> list[Indices]:
