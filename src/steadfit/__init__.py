@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from steadfit.estimators.robust_kernel import RobustKernelRegressor
     from steadfit.estimators.svr import SVR, NuSVR
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["SVR", "LinearSVR", "NuSVR", "RobustKernelRegressor", "RobustRegressor", "load"]
 
 # Imported on first use: scikit-learn takes a second to load, and the command line never needs it.
