@@ -41,7 +41,7 @@ MOST_CENTRES = 1000
 # The shape of the fit along a column is read through this many centres.
 PROFILES = 16
 # The surface is followed for this share of a column's range beyond the rows.
-MARGIN = 0.05
+MARGIN = 0.15
 # With a given gamma, up to this many rows are fitted exactly.
 EXACT_ROWS = 2000
 # The share of the noise's variance that a lower rank may add to the error of a prediction.

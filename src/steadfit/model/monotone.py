@@ -19,7 +19,7 @@ Directions = tuple[tuple[str | int, int], ...]
 # beside so many rows for the other columns' values.
 STEPS, ROWS = 400, 30
 # A design other than the matrix, such as a kernel's, is smoother, and shares no constraint between rows.
-SMOOTH_STEPS = 40
+SMOOTH_STEPS, SMOOTH_ROWS = 100, 120
 
 
 def directions_of(given: Any) -> Directions:
@@ -95,9 +95,9 @@ def _paths(data: Prepared, at: int, expand: Callable[[Rows], Rows] | None) -> Fl
     values = cells[:, at]
     shares = np.linspace(0, 1, (SMOOTH_STEPS if expand else STEPS) // 2)
     steps = np.unique([np.quantile(values, shares), values.min() + shares * np.ptp(values)])
-    others = np.unique(
-        [*cells.argmin(axis=0), *cells.argmax(axis=0), *range(0, len(cells), len(cells) // ROWS + 1)]
-    )
+    extremes, count = np.unique([cells.argmin(axis=0), cells.argmax(axis=0)]), SMOOTH_ROWS if expand else ROWS
+    extremes = extremes[:: len(extremes) // count + 1] if expand else extremes
+    others = np.union1d(extremes, range(0, len(cells), len(cells) // count + 1))
     paths = []
     for row in cells[others]:
         grid = np.tile(row, (len(steps), 1))

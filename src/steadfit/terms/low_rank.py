@@ -121,7 +121,7 @@ class Tolerance:
         """A ridge fit shrinks faint directions, so leaving them out costs only a part of their variance."""
         if count <= self.cheap:
             return left_out * largest <= self.variance * (largest + self.resolution)
-        doubling = min(left_out, count * largest)  # What as many centres again could explain.
+        doubling = min(left_out, count * largest / 3)  # About what as many centres again would explain.
         allowed = self.variance * min((count / self.cheap) ** 2, MOST_GROWTH)
         return doubling * largest <= allowed * (largest + self.resolution)
 

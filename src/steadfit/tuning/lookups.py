@@ -19,6 +19,8 @@ MOST_PAIRED, SHORTLIST, MOST_LOOKUPS = 10, 30, 12
 # A lookup must gain this many nats, which no search of noise finds, and this share of the variance.
 LEAST_GAIN, LEAST_SHARE = 15.0, 0.005
 ROWS_PER_CELL = 2
+# This share of the residuals is clipped at each end, since one far row would vouch for a cell of its own.
+CLIPPED = 0.002
 # Candidate ratios of the noise's variance to the effects'.
 STRENGTHS = np.geomspace(0.3, 3000, 9)[:, None]
 
@@ -31,6 +33,7 @@ def fit_lookups(
     """The lookups, and the share of each row's own noise that they take up. See `Cells.groups`."""
     found = [list(_bins(X, columns)) for columns in _inputs(groups)]
     codes = {bins: bins.of(X) for bins in (WHOLE, *(bins for each in found for bins in each))}
+    residuals = residuals.clip(*np.quantile(residuals, (CLIPPED, 1 - CLIPPED)))
     y, residuals = (each - np.average(each, weights=weights) for each in (y, residuals))
 
     def cells(pair: tuple[Bins, Bins]) -> Indices:

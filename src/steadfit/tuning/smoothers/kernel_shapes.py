@@ -23,7 +23,7 @@ FEWEST_CYCLES, CYCLE_DOUBT = 3.0, 2.0
 # A block's candidate variances, over the noise's.
 VARIANCES = np.geomspace(1e-3, 1e4, 22)
 # A shape is added if it gains this many nats, and no more than so many are added at a time.
-WORTH, MOST_SHAPES = 1.5, 6
+WORTH, MOST_SHAPES = 4.0, 6
 
 
 @dataclass(frozen=True, eq=False)

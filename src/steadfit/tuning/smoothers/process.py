@@ -19,6 +19,8 @@ from steadfit.tuning.smoothers.kernel_shapes import candidates, worthwhile
 # Up to this many rows are one patch, and the likelihood is exact. More are split into patches, which
 # shrink from the largest size to the smallest as rows × size² passes the given work.
 ONE_PATCH, PATCH_SIZES, PATCH_WORK = 512, (160, 256), 1e8
+# A block with more levels than this counts in the split, by so many times its share of the variance.
+MANY_LEVELS, TOGETHER = 12, 8.0
 # The widths move until a step promises fewer nats than this times patches^1.4, since all rows refit them.
 ENOUGH = 0.15
 # Large residuals count as under Student's t with this many degrees of freedom, so that none sets a width.
@@ -195,27 +197,34 @@ class Process:
         return np.linalg.qr(np.vander(self.Z[:, axis].clip(-4.0, 4.0) / 4, degree + 1, increasing=True))[0]
 
     def _regroup(self) -> None:
-        count, gammas = len(self.weights), np.asarray(self.layout.blend(self.logs).surface.gamma)
+        count, layout, blend = len(self.weights), self.layout, self.layout.blend(self.logs)
+        points = self.Z * np.sqrt(blend.surface.gamma)
+        if isinstance(points, np.ndarray):
+            # A block of many levels becomes one more direction, so that the rows of a level stay together.
+            codes = np.sin(np.arange(len(layout.blocks)) ** 2.0) * np.sqrt(
+                TOGETHER * blend.variances[: len(layout.blocks)]
+            )
+            many = layout.blocks[:, None] == np.flatnonzero(np.bincount(layout.blocks) > MANY_LEVELS)
+            points = np.hstack([points, self.Z @ (many * codes[:, None])]).clip(
+                -3.0, 3.0
+            )  # Against far cells.
         size = ONE_PATCH if count <= ONE_PATCH else int(np.clip((PATCH_WORK / count) ** 0.5, *PATCH_SIZES))
-        groups = _neighbourhoods(self.Z, gammas, np.arange(count), size)
+        groups = _neighbourhoods(points, np.arange(count), size)
         self.patches = [Neighbours.of(self.layout, rows, self.Z[rows]) for rows in groups]
 
     def _members(self, keep: Mask) -> list[tuple[Neighbours, Mask]]:
         return [(near, keep[near.rows]) for near in self.patches if keep[near.rows].any()]
 
 
-def _neighbourhoods(Z: Any, gammas: Floats, rows: Indices, size: int) -> list[Indices]:
+def _neighbourhoods(Z: Any, rows: Indices, size: int) -> list[Indices]:
     """The rows in groups of at most `size`, split again and again across their longest extent."""
     parts = -(-len(rows) // size)
     if parts == 1:
         return [rows]
-    points = Z[rows] * np.sqrt(gammas)
-    if isinstance(points, np.ndarray):
-        points = points.clip(-3.0, 3.0)  # Far cells must not set the direction.
-    along = np.sin(np.arange(len(rows)))
+    points, along = Z[rows], np.sin(np.arange(len(rows)))
     for _ in range(6):
         along = points @ (points.T @ (along - along.mean()))
         along /= np.abs(along).max() or 1.0
     order = rows[along.round(9).argsort(kind="stable")]
     cut = len(rows) * (parts // 2) // parts
-    return [group for half in (order[:cut], order[cut:]) for group in _neighbourhoods(Z, gammas, half, size)]
+    return [group for half in (order[:cut], order[cut:]) for group in _neighbourhoods(Z, half, size)]
