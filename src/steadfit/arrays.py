@@ -41,6 +41,19 @@ def typical_sd(values: Floats, weights: Floats) -> float:
     return SD_PER_MEDIAN * typical_size(values, weights)
 
 
+def tie_bounds(ordered: Floats) -> tuple[Indices, Indices]:
+    """For each entry of sorted rows, where its run of equal values begins and where the next one does."""
+    places, changes = np.arange(ordered.shape[1]), ordered[:, 1:] != ordered[:, :-1]
+    first, after = np.zeros(ordered.shape, np.intp), np.full(ordered.shape, len(places))
+    if changes.all():
+        return first + places, first + (places + 1)
+    np.maximum.accumulate(places[1:] * changes, axis=1, out=first[:, 1:])
+    after[:, :-1] = np.minimum.accumulate(np.where(changes, places[1:], len(places))[:, ::-1], axis=1)[
+        :, ::-1
+    ]
+    return first, after
+
+
 def row_hashes(columns: Iterable[np.ndarray]) -> NDArray[np.uint64]:
     """Evenly spread, and equal for equal rows. The columns hold eight bytes a cell."""
     mixed: np.ndarray = np.zeros(1, np.uint64)

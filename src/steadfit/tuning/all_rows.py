@@ -12,11 +12,12 @@ from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, joined
 from steadfit.linalg import damped_inverse_root
 from steadfit.terms.low_rank import inputs_of
-from steadfit.tuning.constants import GATHERED_ROWS, TRIMMED
+from steadfit.tuning.constants import GATHERED_ROWS, SLIGHT_MOVE, TRIMMED
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.outliers import Outliers, settle
 from steadfit.tuning.rule import Rule
 from steadfit.tuning.sample import Sample
+from steadfit.tuning.smoothers.base import Fit
 from steadfit.tuning.smoothers.reml import Sums
 from steadfit.tuning.smoothers.ridge import RidgeSmoother
 from steadfit.tuning.spec import Spec
@@ -81,7 +82,8 @@ def sound_of_all(
 ) -> Sound:
     """Apply the sample's rule, and again if the rows that it doubts show a group or a tail that it lacked."""
     rule = replace(outliers.rule, majority=data.weight / 2)
-    for last in (False, False, True):
+    last = False
+    for attempt in range(3):
         examine = partial(_examine, rule, 1 / margins.sample.count, isinstance(data, Rows))
         sums, pilot_sums, firsts, squares, gathered, masks = total(data, examine)
         revised = (
@@ -91,7 +93,11 @@ def sound_of_all(
         )
         if revised is None:
             break
-        rule = revised
+        # Only a new group or fill value can hide another.
+        alike = len(revised.noise.regions) <= len(rule.noise.regions) and len(revised.fill_values) <= len(
+            rule.fill_values
+        )
+        rule, last = revised, alike or attempt == 1
     mask = np.concatenate(masks) if masks else None
     kept = (
         data.reweighted(data.weights * mask)
@@ -143,7 +149,18 @@ def reconsidered(
     The sample's other rows stand for the rest. The sums are over all the rows that `rule` keeps.
     """
     sample, (doubted,) = margins.sample, gathered.parts
-    if not len(doubted.y):
+    errors, weighted = (
+        doubted.y - rule.fit.predict(doubted),
+        doubted.reweighted(doubted.weights * gathered.represents),
+    )
+    least = SLIGHT_MOVE * (len(rule.fit.coef) + 1) * rule.fit.variance * sample.weight_unit
+    # The most that any verdict could do is to drop or admit all the rows on one side.
+    if (
+        not len(errors)
+        or _move(rule.fit, sums, weighted, np.sign(errors))
+        + _move(rule.fit, sums, weighted, np.ones(len(errors)))
+        < 2 * least
+    ):
         return None
     plain = np.delete(np.arange(len(sample.copies)), rule.examine(sample.rows)[1])
     others = sample.rows.take(plain)
@@ -162,14 +179,10 @@ def reconsidered(
     )
     rest = pilot_sums.scaled(1 / merged.weight_unit) + own.scaled(-1.0)
     pilot = settle(smoother.beside(rest, rule.pilot, margins), margins, before, rule.noise.logarithm)
-    # The change of verdicts would move the fit by G⁻¹g, which is gᵀG⁻¹g/σ² squared standard errors.
     changed = np.flatnonzero((pilot.sound != before) & ~margins.far)
     moved = merged.rows.take(changed)
     moved = moved.reweighted(moved.weights * merged.weight_unit * (counts / merged.copies)[changed])
-    own, signs = rule.fit.sums(moved), np.where(before[changed], -1.0, 1.0)
-    signed = rule.fit.sums(moved.reweighted(moved.weights * signs))
-    step = damped_inverse_root(sums.gram + own.gram) @ (signed.pull - signed.gram @ rule.fit.coef)
-    if step @ step < 0.05 * (len(step) + 1) * rule.fit.variance * sample.weight_unit:
+    if _move(rule.fit, sums, moved, np.where(before[changed], -1.0, 1.0)) < least:
         return None
     same = rule.pilot.expand == rule.fit.expand
     fit, scale = pilot.left_out.fit, typical_sd(pilot.left_out.errors, counts)
@@ -182,3 +195,10 @@ def reconsidered(
         tie=margins.tie,
         fill_values=margins.fill_values,
     )
+
+
+def _move(fit: Fit, sums: Sums, rows: Rows, signs: Floats) -> float:
+    """gᵀG⁻¹g, as adding rows (sign 1) and dropping them (−1) moves a fit by G⁻¹g."""
+    own, signed = fit.sums(rows), fit.sums(rows.reweighted(rows.weights * signs))
+    step = damped_inverse_root(sums.gram + own.gram) @ (signed.pull - signed.gram @ fit.coef)
+    return float(step @ step)

@@ -82,7 +82,7 @@ class Margins:
 
     @cached_property
     def rank_terms(self) -> Floats:
-        return rank_terms(self.table.values[self.table.graded], self.table.order[self.table.graded])
+        return rank_terms(*(each[self.table.graded] for each in (self.table.order, *self.table.ties)))
 
     def usual(self, y: Floats) -> Mask:
         """The rows with no far cell whose y, on whichever scale, is ordinary."""

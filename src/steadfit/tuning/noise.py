@@ -209,8 +209,8 @@ def fit_noise(
     floor = max(reach * _wider_sd(noise.misses(residuals), kept), margins.least)
     noise = replace(noise, sd=sd, floor=floor, low=-floor, high=floor)
     if (np.abs(noise.misses(residuals)) > floor)[counts > 0].any():
-        tails = fit_tails(noise.relative(residuals), counts, noise.log_sd)
-        noise = replace(noise, low=min(tails.low, -2 * sd), high=max(tails.high, 2 * sd))
+        low, high = fit_tails(noise.relative(residuals), counts, noise.log_sd).cutoffs()
+        noise = replace(noise, low=min(low, -2 * sd), high=max(high, 2 * sd))
     elif logarithm:
         noise = replace(noise, low=-NEAREST_OUTLIER * sd, high=float(np.expm1(min(NEAREST_OUTLIER * sd, 30))))
     within = margins.within(noise.sizes(residuals))

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from steadfit.arrays import SD_PER_MEDIAN, TINY, Floats, Indices, Mask, weighted_quantile
+from steadfit.arrays import SD_PER_MEDIAN, TINY, Floats, Indices, Mask, tie_bounds, weighted_quantile
 from steadfit.tuning.constants import (
     AGREEMENT_EVIDENCE,
     CLEAR_GAP,
@@ -71,7 +71,11 @@ class Table:
 
     @cached_property
     def ordered(self) -> Floats:
-        return np.take_along_axis(self.values, self.order, axis=1)
+        return np.sort(self.values, axis=1)
+
+    @cached_property
+    def ties(self) -> tuple[Indices, Indices]:
+        return tie_bounds(self.ordered)
 
     @cached_property
     def distinct(self) -> Indices:
@@ -96,19 +100,22 @@ class Table:
 
     def tally(self, far: Mask, counts: Floats) -> tuple[Floats, Floats, Floats]:
         """The far rows' cells, sorted; and the counts of far and of all rows below each, and up to each."""
-        cells = np.sort(self.values[:, far], axis=1)
-        running = np.zeros((2, len(cells), len(counts) + 1))
-        np.stack((counts * far, counts)).take(self.order, axis=1).cumsum(axis=2, out=running[:, :, 1:])
-        each = np.arange(len(cells))[:, None]
+        each, ordered_counts = np.arange(len(self.values))[:, None], counts.take(self.order)
+        places = np.flatnonzero(far.take(self.order)).reshape(len(self.values), -1)
+        cells = self.ordered.take(places)
+        of_far, of_all = _running(ordered_counts.take(places)), _running(ordered_counts)
         below, up_to = (
-            running[
-                :,
-                each,
-                [column.searchsorted(own, side) for column, own in zip(self.ordered, cells, strict=True)],
-            ]
-            for side in ("left", "right")
+            np.stack((of_far[each, among_far], of_all[each, among_all.take(places)]))
+            for among_far, among_all in zip(tie_bounds(cells), self.ties, strict=True)
         )
         return cells, below, up_to
+
+
+def _running(counts: Floats) -> Floats:
+    """Sums along each row, from zero."""
+    running = np.zeros((len(counts), counts.shape[1] + 1))
+    counts.cumsum(axis=1, out=running[:, 1:])
+    return running
 
 
 def find_regions(table: Table, residuals: Floats, far: Mask, counts: Floats) -> list[Region]:
@@ -200,7 +207,12 @@ def _best_condition(table: Table, tally: tuple, far: Mask, counts: Floats) -> tu
     levels = math.log(max(int((table.distinct - (table.distinct <= 2)) @ table.discrete), 1))
     costs = np.array([levels, columns + one_end, columns + one_end, columns + 2 * one_end])[:, None]
     allowed = np.stack((table.discrete, *[table.measured] * 3))
-    gains = _log_ratio(*inside, *totals.ravel()) - np.where(allowed, costs, np.inf)[:, :, None]
+    gains = np.repeat(np.where(allowed, -costs, -np.inf)[:, :, None], cells.shape[1], axis=2)
+    # The log-ratio is at most Pearson's χ², so few candidates need their logarithms.
+    (k, m), (all_k, all_m) = inside, totals.ravel()
+    excess, rate = k - m * (all_k / all_m), all_k / all_m
+    hopeful = excess * np.abs(excess) > costs[:, :, None] * (rate * (1 - rate)) * m * (1 - m / all_m)
+    gains[hopeful] += _log_ratio(k[hopeful], m[hopeful], all_k, all_m)
     kind, column, at = np.unravel_index(gains.argmax(), gains.shape)
     cell = float(cells[column, at])
     low, high = (
@@ -213,16 +225,11 @@ def _best_condition(table: Table, tally: tuple, far: Mask, counts: Floats) -> tu
 
 
 def _log_ratio(k: Floats, m: Floats, all_k: float, all_m: float) -> Floats:
-    """For k far rows among m, against one rate for all. Zero unless they are more than their share."""
-
-    def likelihood(far: Floats | float, rows: Floats | float) -> Floats:
-        return sum(
-            np.log(np.maximum(part, 1e-9) / np.maximum(rows, 1e-9)) * part for part in (far, rows - far)
-        )  # type: ignore[return-value]
-
-    return (likelihood(k, m) + likelihood(all_k - k, all_m - m) - likelihood(all_k, all_m)) * (
-        k * all_m > all_k * m
-    )
+    """For k far rows among m, against one rate for all."""
+    parts = np.array([k, m - k, all_k - k, all_m - m - all_k + k])
+    rate = all_k / all_m
+    expected = np.array([m * rate, m * (1 - rate), (all_m - m) * rate, (all_m - m) * (1 - rate)])
+    return (parts * np.log(np.maximum(parts, 1e-9) / np.maximum(expected, 1e-9))).sum(axis=0)
 
 
 def _log_choose(m: float, k: float) -> float:

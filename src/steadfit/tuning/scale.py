@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from steadfit.arrays import Floats, Indices, weighted_mean
+from steadfit.arrays import Floats, Indices, tie_bounds, weighted_mean
 from steadfit.data.base import Design
 
 KNOTS = 17
@@ -92,15 +92,10 @@ def fit_scale(
     return Scale(trends), np.exp((coef[1:] @ design[1:] - own_effect).clip(-LARGEST_LOG, LARGEST_LOG))
 
 
-def rank_terms(columns: Floats, order: Indices) -> Floats:
-    """Each column's mid-ranks and their squares, standardised. `order` sorts each column."""
-    count = order.shape[1]
-    ranks, places = np.empty(order.shape, np.float32), np.arange(count, dtype=np.float32)
-    changes = np.diff(np.take_along_axis(columns, order, axis=1), prepend=-np.inf, append=np.inf) != 0
-    if not changes.all():
-        first = np.maximum.accumulate(places * changes[:, :-1], axis=1)
-        places = (first + count - 1 - np.maximum.accumulate(places * changes[:, :0:-1], axis=1)[:, ::-1]) / 2
-    np.put_along_axis(ranks, order, places * (2 / count) - 1, axis=1)
+def rank_terms(order: Indices, first: Indices, after: Indices) -> Floats:
+    """Each column's mid-ranks and their squares, standardised, from its `order` and its `tie_bounds`."""
+    count, ranks = order.shape[1], np.empty(order.shape, np.float32)
+    np.put(ranks, order + count * np.arange(len(order))[:, None], (first + after) / count - 1)
     terms = np.stack((ranks, ranks * ranks))
     terms -= terms.mean(axis=2, keepdims=True)
     return terms / (np.sqrt(np.einsum("ijk,ijk->ij", terms, terms) / count)[:, :, None] + 1e-6)
@@ -116,7 +111,8 @@ def related_columns(
     influence = excess - weighted_mean(np.sign(ratios), counts) * (ratios - weighted_mean(ratios, counts))
     pulls, chance = (counts * excess).astype(np.float32), counts @ influence**2 + 1e-9
     related = np.flatnonzero(((terms @ pulls) ** 2).max(axis=0) / chance > _hurdle(terms.shape[1]) + margin)
-    by_fit = ((rank_terms(fitted[None], fitted.argsort()[None]) @ pulls) ** 2).max() / chance
+    order = fitted.argsort()[None]
+    by_fit = ((rank_terms(order, *tie_bounds(fitted[order])) @ pulls) ** 2).max() / chance
     return related if len(related) or by_fit > _hurdle(1) + margin else None
 
 

@@ -51,7 +51,7 @@ class Mixtures:
     log_masses: Floats
     log_cores: Floats
     """Of all that lies below the first edge, for each σ."""
-    errors: Floats
+    errors: np.ndarray
     """Side by side: the errors' share of each bin, their mass in it, and its whole mass."""
 
 
@@ -65,17 +65,30 @@ def _mixtures() -> Mixtures:
     beyond = ((1 - _SHARES[:, None]) * real[:, None] + wrong).reshape(-1, len(edges))
     masses, errors = 1e-300 - np.diff(beyond), -np.diff(np.tile(wrong, (len(g), 1)))
     cores = np.log1p(-beyond[:, : 2 * SHIFTS + 1])
-    return Mixtures(np.log(masses).T, cores.T, np.hstack([errors / masses, errors, masses]))
+    side_by_side = np.hstack([errors / masses, errors, masses])
+    return Mixtures(
+        np.log(masses).T, cores.T, np.where(side_by_side > 1e-20, side_by_side, 0).astype(np.float32)
+    )
 
 
 @dataclass(frozen=True)
 class Tails:
-    low: float
-    high: float
-    """The lowest and highest sound residual."""
+    """The pairs are for the lower and the upper side."""
+
     sd: float
+    prior: Floats
+    binned: tuple[Floats, ...]
+    posteriors: tuple[Floats, ...]
     evidence: float
     """The mean log-probability of a residual's bin, under the mixtures' prior."""
+
+    def cutoffs(self) -> tuple[float, float]:
+        """The lowest and highest sound residual."""
+        low, high = (
+            _even_odds(own * _borrowed(other, self.prior), binned)
+            for own, other, binned in zip(self.posteriors, self.posteriors[::-1], self.binned, strict=True)
+        )
+        return -self.sd * low, self.sd * high
 
     def bin_widths(self, residuals: Floats) -> Floats:
         core = self.sd * _EDGES[0]
@@ -92,14 +105,13 @@ def fit_tails(residuals: Floats, counts: Floats, log_sd: float | None = None) ->
         prior = np.exp(-((np.maximum(_TAILS - log_sd, 0) / 0.15) ** 2) / 2) + 1e-12
     prior /= prior.sum()
     bins = _EDGES.searchsorted(np.abs(residuals) / sd)
-    sides = [
-        np.bincount(bins, counts * side, len(_EDGES) + 1).astype(float)
-        for side in (residuals < 0, residuals >= 0)
-    ]
-    (lower, below), (upper, above) = (_posterior(side, prior) for side in sides)
-    low = -sd * _even_odds(lower * _borrowed(upper, prior), sides[0])
-    high = sd * _even_odds(upper * _borrowed(lower, prior), sides[1])
-    return Tails(low, high, sd, (below + above) / counts.sum())
+    sides = tuple(
+        np.bincount(bins + (residuals >= 0) * (len(_EDGES) + 1), counts, 2 * len(_EDGES) + 2)
+        .astype(float)
+        .reshape(2, -1)
+    )
+    posteriors, evidences = zip(*(_posterior(side, prior) for side in sides), strict=True)
+    return Tails(sd, prior, sides, posteriors, sum(evidences) / counts.sum())
 
 
 def _posterior(binned: Floats, prior: Floats) -> tuple[Floats, float]:
@@ -108,22 +120,24 @@ def _posterior(binned: Floats, prior: Floats) -> tuple[Floats, float]:
     shifted = np.zeros((len(_SHIFTED), len(mixtures.log_masses)))
     np.put_along_axis(shifted, _SHIFTED, binned[1:], axis=1)
     logs = shifted @ mixtures.log_masses + binned[0] * mixtures.log_cores
-    posterior = np.exp(np.maximum(logs - logs.max(), -200)).reshape(len(shifted), len(prior), -1)
+    top = logs.max()
+    posterior = np.exp(np.maximum(logs - top, -200)).reshape(len(shifted), len(prior), -1)
     posterior *= prior[:, None] * _ERROR_PRIOR
-    return posterior / posterior.sum(), float(logs.max() + np.log(posterior.sum()))
+    total = posterior.sum()
+    return posterior / total, float(top + np.log(total))
 
 
 def _borrowed(other: Floats, prior: Floats) -> Floats:
     """What the other side says, at even odds that the two share their noise, and that they share errors."""
-    return (1 + other.sum(axis=2) / prior * len(other))[:, :, None] * (
-        1 + other.sum(axis=(0, 1)) / _ERROR_PRIOR
-    )
+    noises, errors = other @ np.ones(len(_ERROR_PRIOR)), other.sum(axis=(0, 1))
+    return (1 + noises / prior * len(other))[:, :, None] * (1 + errors / _ERROR_PRIOR)
 
 
 def _even_odds(posterior: Floats, binned: Floats) -> float:
     """The upper edge of the last bin in which a row is more likely real than wrong."""
     posterior = posterior.reshape(len(posterior), -1) / posterior.sum()
-    likely = np.flatnonzero(posterior.max(axis=1) > 1e-9)
+    posterior = np.where(posterior > 1e-9, posterior, 0).astype(np.float32)
+    likely = np.flatnonzero(posterior.any(axis=1))
     averages = (posterior[likely] @ _mixtures().errors).reshape(len(likely), 3, -1)
     present, wrong, either = np.take_along_axis(averages, _SHIFTED[likely, None], axis=2).sum(axis=0)
     # The posterior has seen the rows of a bin that has any. In an empty bin, a new row would update it.
