@@ -36,7 +36,8 @@ NOISES = {
     "heavy": lambda rng, count: rng.standard_t(3, count) / 3**0.5,
     "skewed": lambda rng, count: rng.exponential(size=count) - 1,
 }
-SLOPES = np.array([0.8, -0.5, 0.3, 0.0])
+# None is negative, since the entropy penalty allows no such slope.
+SLOPES = np.array([0.8, 0.5, 0.3, 0.0])
 
 
 class Case(NamedTuple):
@@ -56,12 +57,14 @@ class Case(NamedTuple):
         # Under 0/1 noise a median is 0 or 1, so only losses that aim at the mean have a truth to meet.
         loss = str(rng.choice(["auto", "squared", "bernoulli"] if noise == "0/1" else LOSSES))
         penalty = "l2" if storage == "kernel" else str(rng.choice(PENALTIES))
+        if (storage, penalty) == ("wide sparse", "entropy"):
+            penalty = "l2"  # A prior of 1 on each of 1,200 idle columns contradicts the truth.
         link = "logit" if loss == "bernoulli" else str(rng.choice(list(MEANS)))
         return cls(seed, storage, loss, penalty, link, rng.random() < 0.5, rng.random() < 0.5, noise)
 
 
 def table(case):
-    """X, the true mean, y and weights. With `reject`, one y in fifty is a fill value."""
+    """X, the true mean, y and weights. With `reject`, one y in fifty is a fill value, unless the loss refuses it."""
     rng = np.random.default_rng(case.seed)
     count = {"kernel": 500, "wide sparse": 1500, "dask": 4000}.get(case.storage, 1200)
     X = rng.uniform(-1.7, 1.7, (count, 4)) * (rng.random((count, 4)) < 0.8)
@@ -71,7 +74,7 @@ def table(case):
         if case.noise == "0/1"
         else truth + 0.2 * truth.std() * NOISES[case.noise](rng, count)
     )
-    y[: count // 50 * case.reject] = 9999
+    y[: count // 50 * (case.reject and case.loss != "bernoulli")] = 9999
     if case.storage == "wide sparse":
         X = sparse.hstack([X, sparse.random_array((count, 1200), density=0.002, rng=rng)], format="csr")
     return X, truth, y, rng.uniform(0.5, 2, count) if case.weighted else None
