@@ -169,7 +169,10 @@ def reconsidered(
     remaining = max(rule.majority * 2 - float(doubted.weights @ gathered.represents), others.weight)
     represents = np.append(np.full(len(plain), remaining / (others.weight or 1.0)), gathered.represents)
     counts = merged.copies * np.bincount(places, represents) / np.bincount(places)
-    margins, resolution = Margins.of(merged, rule.cells, counts), margins.resolution
+    margins, resolution = (
+        Margins.of(merged, rule.cells, counts).with_codes(smoother.spec.origin),
+        margins.resolution,
+    )
     before = rule.sound(merged.rows)
     apart = np.logical_or.reduce([group.holds(margins.table.values) for group in rule.groups]) & ~before
     margins = replace(margins, apart=apart, resolution=resolution)

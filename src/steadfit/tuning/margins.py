@@ -1,11 +1,12 @@
 """A sample, and what y and the columns show before anything is fitted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from steadfit.arrays import Floats, Mask, typical_size
+from steadfit.terms.codes import codes_among
 from steadfit.tuning.cells import Cells
 from steadfit.tuning.regions import Region, Table, find_regions
 from steadfit.tuning.sample import Sample
@@ -28,6 +29,8 @@ class Margins:
     apart: Mask
     groups: tuple[Region, ...] = ()
     """The rows of the groups that are set aside, and where those lie. None is known before the first fit."""
+    codes: tuple[float, ...] = ()
+    """The fill values that are errors even where X predicts them."""
     cleared: Mask | bool = False
     """The rows that an earlier, closer fit found to be real."""
     resolution: float = 1e-9
@@ -47,6 +50,19 @@ class Margins:
         ):
             tie, fill_values = np.nan, np.append(fill_values, tie)
         return cls(sample, counts, cells, table, far, tie, fill_values, np.zeros_like(far))
+
+    def with_codes(self, origin: float) -> "Margins":
+        """−999, or the one negative value among amounts, means "not measured", and gaps in X may foretell it.
+
+        A positive 999 may be a price, so that is left to X.
+        """
+        y = self.sample.rows.y
+        if y[0] + origin >= 0 or not (y[1:] == y[:-1]).any():
+            return self
+        found = [code for code in codes_among(y + origin, any_code=False) if code < 0]
+        codes = tuple(float(y[np.abs(y + origin - code).argmin()]) for code in found)
+        tie = np.nan if self.tie in codes else self.tie
+        return replace(self, tie=tie, fill_values=np.union1d(self.fill_values, codes), codes=codes)
 
     @cached_property
     def tied(self) -> Mask:

@@ -68,6 +68,7 @@ class Noise:
     spread_of_y: float
     span: tuple[float, float]
     """Of the sound rows' y."""
+    codes: tuple[float, ...]
     scale: Scale
     typical_scale: float = 1.0
     sd: float = 1.0
@@ -153,6 +154,8 @@ class Noise:
             likelihood[rows] = np.maximum(
                 likelihood[rows], _log_student(residuals.errors[rows] - region.centre, region.sd, 8)
             )
+        for code in self.codes:
+            sound &= residuals.y != code
         if self.errors is None:
             return sound
         # A long tail counts as wider noise, whose cutoff would lie at five standard deviations.
@@ -200,6 +203,7 @@ def fit_noise(
         weighted_quantile(residuals.studentised, centred if centred.any() else kept, 0.5),
         _sd(targets[kept > 0], kept[kept > 0]) + least,
         (float(targets[kept > 0].min()), float(targets[kept > 0].max())),
+        margins.codes,
         Scale(),
     )
     noise = with_scale(noise, residuals, kept, margins)

@@ -30,6 +30,8 @@ class Spec:
     seed: int
     progress: Callable[[str], None]
     blocks: tuple[Block, ...] = ()
+    origin: float = 0.0
+    """What has been subtracted from y."""
     weights: str = "auto"
     """How the weights are to be read."""
 

@@ -81,6 +81,7 @@ def tune(
     """One choice for each of `losses`, where None asks for the best. With none, only the errors are found."""
     spec.progress("Looking for gross errors")
     smoother, margins, places = sampled() if sampled else smoother_for(data, spec)
+    margins = margins.with_codes(spec.origin)
     with np.errstate(over="ignore", invalid="ignore"):
         outliers = excused(find_outliers(smoother, margins), margins, data)
     if isinstance(data, Rows) and places is not None:
