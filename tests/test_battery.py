@@ -64,7 +64,7 @@ class Case(NamedTuple):
 
 
 def table(case):
-    """X, the true mean, y and weights. With `reject`, one y in fifty is a fill value, unless the loss refuses it."""
+    """X, the true mean, y and weights. With `reject`, one y in fifty is a fill value."""
     rng = np.random.default_rng(case.seed)
     count = {"kernel": 500, "wide sparse": 1500, "dask": 4000}.get(case.storage, 1200)
     X = rng.uniform(-1.7, 1.7, (count, 4)) * (rng.random((count, 4)) < 0.8)
@@ -74,7 +74,8 @@ def table(case):
         if case.noise == "0/1"
         else truth + 0.2 * truth.std() * NOISES[case.noise](rng, count)
     )
-    y[: count // 50 * (case.reject and case.loss != "bernoulli")] = 9999
+    if case.reject and case.loss != "bernoulli":  # That loss refuses such a y.
+        y[: count // 50] = 9999
     if case.storage == "wide sparse":
         X = sparse.hstack([X, sparse.random_array((count, 1200), density=0.002, rng=rng)], format="csr")
     return X, truth, y, rng.uniform(0.5, 2, count) if case.weighted else None

@@ -159,11 +159,11 @@ def test_every_penalty_suits_bounded_noise(penalty, noise):
 def test_bisquare_names_the_rows_that_it_ignores():
     table = published("datasets", "stackloss")
     model = RobustRegressor("bisquare", alpha=0).fit(table.drop(columns="stack.loss"), table["stack.loss"])
-    assert 20 in [suspect.row for suspect in model.suspects_]
+    assert 20 in [suspect.row for suspect in model.suspects_.listed]
     assert model.scale_ == pytest.approx(1.9, abs=0.1)
 
 
 def test_bisquare_says_when_most_rows_fit_exactly():
     x = np.random.default_rng(0).normal(size=100)
-    with pytest.warns(Warning, match="exactly"):
-        RobustRegressor("bisquare", alpha=0).fit(x[:, None], np.maximum(1, 2 * x).round(1))
+    model = RobustRegressor("bisquare", alpha=0).fit(x[:, None], np.maximum(1, 2 * x).round(1))
+    assert "Most rows are fitted exactly" in str(model.summary())

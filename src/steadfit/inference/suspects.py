@@ -204,6 +204,9 @@ class Inquiry:
 
         apart = np.abs(group.means - sound.means)
         narrow = known | (group.deviations <= np.maximum(sound.deviations / 2, apart / 8))
+        narrow &= (
+            (group.low > sound.low) | (group.high < sound.high) | (group.high - group.low != 1)
+        )  # Both 0 and 1.
         distance = narrow * apart / np.where(sound.deviations > 0, sound.deviations, np.inf)
         column = int(distance.argmax())
         clear = distance[column] >= 0.7 and distance[column] ** 2 * group.rows >= 2 * np.log(len(x)) + 8

@@ -93,4 +93,4 @@ def trained(data: Prepared, settings: Settings) -> Training:
             f"X has {count:,} rows and {slopes:,} columns, counting each level. "
             f"The limit is {LARGEST_SYSTEM:,} columns, or that many rows in memory; a sparse matrix has none."
         )
-    return Training.of(data, rows, replace(settings, blocks=data.blocks))
+    return Training.of(data, rows, replace(settings, blocks=data.blocks, origin=data.origin.y))

@@ -54,7 +54,7 @@ class Training:
         if sampled and not expand and (settings.monotonic or not isinstance(settings.link, Identity)):
             raise ValueError("This model takes neither a link nor monotonic_cst.")
         signs, inequalities = constraints(data, settings.monotonic, expand)
-        settings = replace(settings, signs=signs, inequalities=inequalities, origin=data.origin.y)
+        settings = replace(settings, signs=signs, inequalities=inequalities)
         found, tuned = estimates(fitted, settings, sampled)
         tuning = partial(tune, fitted, replace(settings, progress=silently), [], sampled)
         return cls(

@@ -170,7 +170,7 @@ def reconsidered(
     represents = np.append(np.full(len(plain), remaining / (others.weight or 1.0)), gathered.represents)
     counts = merged.copies * np.bincount(places, represents) / np.bincount(places)
     margins, resolution = (
-        Margins.of(merged, rule.cells, counts).with_codes(smoother.spec.origin),
+        Margins.of(merged, rule.cells, smoother.spec.origin, counts),
         margins.resolution,
     )
     before = rule.sound(merged.rows)

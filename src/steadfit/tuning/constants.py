@@ -45,6 +45,8 @@ TAILS = (0.0, 0.12, 0.25, 0.4, 0.6, 0.85, 1.2, 1.7)
 """Tukey's g for each side of the noise: 0 is Gaussian, 0.5 about exponential, and g a lognormal's sigma."""
 TAIL_PRIOR = 4.0
 """Nats against each unit of g. On few rows, a tail that is long on one side is more often errors."""
+AMOUNTS_TAIL = 1.2
+"""Where most rows have one value, such as "no claim", the others are amounts, whose g is often this large."""
 ERROR_SHARES = (0.0, 0.001, 0.003, 0.01, 0.03, 0.07, 0.15, 0.3, 0.5)
 ERROR_SHARE_PRIOR = (6.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.5, 0.1)
 """Half of all tables are believed free of errors, and the others' shares evenly spread in logarithm."""

@@ -1,6 +1,6 @@
 """A sample, and what y and the columns show before anything is fitted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -37,7 +37,7 @@ class Margins:
     """The share of y's size under which residuals are rounding."""
 
     @classmethod
-    def of(cls, sample: Sample, cells: Cells, counts: Floats | None = None) -> "Margins":
+    def of(cls, sample: Sample, cells: Cells, origin: float, counts: Floats | None = None) -> "Margins":
         counts = sample.copies if counts is None else counts
         far = cells.far(sample.rows.design)
         if counts @ far > counts.sum() / 2:
@@ -45,24 +45,13 @@ class Margins:
         table = Table(cells.table(sample.rows.design), len(cells.numbers))
         y = sample.rows.y
         tie, fill_values = repeated_values(y, counts)
+        codes = negative_codes(y, origin)
+        tie, fill_values = np.nan if tie in codes else tie, np.union1d(fill_values, codes)
         if is_remote(tie, y, counts * ~np.isin(y, fill_values)) and not find_regions(
             table, y, y == tie, sample.copies
         ):
             tie, fill_values = np.nan, np.append(fill_values, tie)
-        return cls(sample, counts, cells, table, far, tie, fill_values, np.zeros_like(far))
-
-    def with_codes(self, origin: float) -> "Margins":
-        """−999, or the one negative value among amounts, means "not measured", and gaps in X may foretell it.
-
-        A positive 999 may be a price, so that is left to X.
-        """
-        y = self.sample.rows.y
-        if y[0] + origin >= 0 or not (y[1:] == y[:-1]).any():
-            return self
-        found = [code for code in codes_among(y + origin, any_code=False) if code < 0]
-        codes = tuple(float(y[np.abs(y + origin - code).argmin()]) for code in found)
-        tie = np.nan if self.tie in codes else self.tie
-        return replace(self, tie=tie, fill_values=np.union1d(self.fill_values, codes), codes=codes)
+        return cls(sample, counts, cells, table, far, tie, fill_values, np.zeros_like(far), codes=codes)
 
     @cached_property
     def tied(self) -> Mask:
@@ -106,3 +95,14 @@ class Margins:
 
     def within(self, sizes: Floats) -> Mask:
         return ((sizes <= 1) & ~self.filled) | self.tied
+
+
+def negative_codes(y: Floats, origin: float) -> tuple[float, ...]:
+    """−999, or the one negative value among amounts, means "not measured", and gaps in X may foretell it.
+
+    A positive 999 may be a price, so that is left to X. y is sorted, and `origin` was subtracted from it.
+    """
+    if y[0] + origin >= 0 or not (y[1:] == y[:-1]).any():
+        return ()
+    found = codes_among((y + origin).round(9), any_code=False)
+    return tuple(float(y[np.abs(y + origin - code).argmin()]) for code in found if code < 0)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Mask, typical_sd, typical_size, weighted_mean, weighted_quantile
-from steadfit.tuning.constants import NEAREST_OUTLIER, REGION_REACH, STRAY_ROWS
+from steadfit.tuning.constants import AMOUNTS_TAIL, NEAREST_OUTLIER, REGION_REACH, STRAY_ROWS
 from steadfit.tuning.logarithms import Logarithm
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.regions import Region, find_regions
@@ -72,6 +72,8 @@ class Noise:
     scale: Scale
     typical_scale: float = 1.0
     sd: float = 1.0
+    log_sd: float | None = None
+    """Of the lognormal whose tail the noise may have without further evidence."""
     freedom: float = 8.0
     """Of Student's t for `standardised` residuals."""
     floor: float = np.inf
@@ -81,11 +83,6 @@ class Noise:
     """The cutoffs for `relative` residuals."""
     regions: tuple[Region, ...] = ()
     errors: ErrorDensity | None = None
-
-    @property
-    def log_sd(self) -> float | None:
-        """Of the lognormal whose tail the noise may have."""
-        return None if self.logarithm is None else self.sd
 
     def widening(self, residuals: Residuals) -> Floats:
         """s(x) over its median, but at least 1: an error that is small beside typical noise is harmless."""
@@ -209,9 +206,10 @@ def fit_noise(
     noise = with_scale(noise, residuals, kept, margins)
     sd = max(_median_sd(noise.standardised(residuals), counts), least)
     # Beside a point mass, each of the other rows carries more of the mean, and so is dearer to lose.
-    reach = NEAREST_OUTLIER * (1 + weighted_mean(margins.tied.astype(float), margins.counts) ** 2)
+    tied = weighted_mean(margins.tied.astype(float), margins.counts)
+    reach, log_sd = NEAREST_OUTLIER * (1 + tied**2), sd if logarithm else AMOUNTS_TAIL if tied > 0.5 else None
     floor = max(reach * _wider_sd(noise.misses(residuals), kept), margins.least)
-    noise = replace(noise, sd=sd, floor=floor, low=-floor, high=floor)
+    noise = replace(noise, sd=sd, log_sd=log_sd, floor=floor, low=-floor, high=floor)
     if (np.abs(noise.misses(residuals)) > floor)[counts > 0].any():
         low, high = fit_tails(noise.relative(residuals), counts, noise.log_sd).cutoffs()
         noise = replace(noise, low=min(low, -2 * sd), high=max(high, 2 * sd))

@@ -49,16 +49,18 @@ def find_outliers(smoother: Smoother, margins: Margins) -> Outliers:
     if not smoother.follows_steps:
         margins = with_groups_apart(smoother, margins, keep)
     pilot = settle(smoother, margins, keep & ~margins.apart)
+    if margins.apart.any() and accounts_for(pilot, margins.apart):
+        margins = replace(margins, apart=np.zeros_like(keep), groups=())
+        pilot = settle(smoother, margins, pilot.sound)
     pilot = on_best_scale(pilot, smoother, margins)
     keep, wrong_cells = with_far_rows(smoother, margins, pilot)
 
-    left_out, weights = smoother.left_out(keep), margins.sample.rows.weights * keep
-    deviations = left_out.errors / np.sqrt(1 + left_out.spreads)
-    centred = deviations - weighted_quantile(deviations, weights, 0.5)
-    scale = max(
-        SD_PER_MEDIAN * weighted_quantile(np.abs(centred), weights, 0.5), 1e-15 * margins.sample.spread
-    )
+    left_out, deviations, scale = _left_out(smoother, margins, keep)
     floor = max(min(TRIMMED * scale, pilot.noise.floor), margins.rounding)
+    harmless = (np.abs(left_out.errors) <= floor) & ~(margins.far | margins.filled | margins.apart)
+    if pilot.left_out.fit.expand != left_out.fit.expand and (harmless & ~keep).any():
+        keep = keep | harmless
+        left_out, deviations, scale = _left_out(smoother, margins, keep)
     rule = Rule(
         margins.cells,
         left_out.fit,
@@ -139,6 +141,12 @@ def with_groups_apart(smoother: Smoother, margins: Margins, keep: Mask) -> Margi
         ):
             groups, apart = [*groups, region.widened(margins.table.values)], apart | rows
     return replace(margins, apart=apart, groups=tuple(groups)) if groups else margins
+
+
+def accounts_for(pilot: Pilot, group: Mask) -> bool:
+    """Whether a group is within the settled noise. A resistant fit makes any long tail look like a gap."""
+    sizes = pilot.noise.sizes(replace(pilot.residuals, spreads=np.zeros(len(group))))
+    return bool(np.median(sizes[group]) <= 1)
 
 
 def fits_in(smoother: Smoother, margins: Margins, without: LeftOut, others: Mask, group: Mask) -> bool:
@@ -241,6 +249,18 @@ def trusted_cells(outliers: Outliers, margins: Margins) -> Floats:
             nearest = wrong.min(axis=1, where=beyond, initial=np.inf)
             limit[shown] = sign * (0.9 * nearest + 0.1 * furthest)[shown]
     return limits
+
+
+def _left_out(smoother: Smoother, margins: Margins, keep: Mask) -> tuple[LeftOut, Floats, float]:
+    """The model's own fit, with `Outliers.deviations` and `Outliers.scale`."""
+    left_out, weights = smoother.left_out(keep), margins.sample.rows.weights * keep
+    deviations = left_out.errors / np.sqrt(1 + left_out.spreads)
+    sizes = np.abs(deviations - weighted_quantile(deviations, weights, 0.5))
+    return (
+        left_out,
+        deviations,
+        max(SD_PER_MEDIAN * weighted_quantile(sizes, weights, 0.5), 1e-15 * margins.sample.spread),
+    )
 
 
 def _residuals(left_out: LeftOut, margins: Margins, logarithm: Logarithm | None) -> Residuals:

@@ -158,6 +158,8 @@ def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | Non
     chance = weighted_mean(sizes**2, leverages) * weighted_mean(
         latest.errors**2 / (1 + latest.spreads), counts
     )
+    # The weighted fit's own bias must not pass for noise.
+    chance = min(chance, weighted_mean(plain.errors**2, leverages))
     harm = counts @ ((latest.errors * sizes) ** 2 - plain.errors**2)
     if gain > DECADES_GAIN * count and count > 4 * leverages.sum():
         return found if harm <= DECADES_SLACK * chance else None

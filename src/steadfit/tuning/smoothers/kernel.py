@@ -41,7 +41,9 @@ class KernelSearch:
 
     @cached_property
     def margins(self) -> Margins:
-        margins = replace(Margins.of(self.sample, Cells.of(self.sample, self.spec)), resolution=RESOLUTION)
+        margins = replace(
+            Margins.of(self.sample, Cells.of(self.sample, self.spec), self.spec.origin), resolution=RESOLUTION
+        )
         if not (self.spec.loss and self.spec.loss.redescending and margins.cells.priorities is None):
             return margins
         # A kernel would follow a group that lies apart. A redescending loss asks for it to be set aside.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steadfit.arrays import TINY, Floats, Indices
+from steadfit.arrays import TINY, Floats, Indices, Mask
 from steadfit.data.rows import Rows
 from steadfit.linalg import damped_inverse_root
 
@@ -102,11 +102,14 @@ def ridge(sums: Sums, free: int) -> Ridge:
     return Ridge(coef, root, np.where(held, strength, 0.0), variance, free + float((sizes / shrunk).sum()))
 
 
-def grouped_ridge(sums: Sums, free: int, groups: Indices, start: Floats | None) -> Ridge:
+def grouped_ridge(
+    sums: Sums, free: int, groups: Indices, start: Floats | None, telling: Mask | bool = True
+) -> Ridge:
     """A strength for each group of columns, by the fixed point of Fellner and Schall.
 
     strength = σ²·(edf + ½)/(‖coef‖² + ½·σ²/(group's size)). The halves are a weak prior that the group
-    explains as much as the noise, which keeps a small group from vanishing by chance.
+    explains as much as the noise, which keeps a small group from vanishing by chance. Only the
+    `telling` columns count in it.
     """
     groups, count = groups[free:], sums.count
     # Under a link, the columns have been multiplied by its slope.
@@ -115,14 +118,13 @@ def grouped_ridge(sums: Sums, free: int, groups: Indices, start: Floats | None) 
     for step in range(MOST_STEPS):
         root = damped_inverse_root(sums.gram + np.diag(strengths))
         coef = (root @ sums.pull) @ root
-        freedom = np.maximum(
-            np.bincount(groups, (1 - strengths * np.einsum("ij,ij->j", root, root))[free:]), 0.0
-        )
+        freedom = np.maximum(1 - strengths * np.einsum("ij,ij->j", root, root), 0.0)[free:]
         unexplained = max(
             sums.energy - float(coef @ sums.pull + strengths @ coef**2), 1e-15 * sums.energy + TINY
         )
         variance = unexplained / max(count - free - freedom.sum(), 1.0)
-        found = (freedom + 0.5) / (np.bincount(groups, coef[free:] ** 2) / variance + 0.5 / sizes)
+        own, squares = (np.bincount(groups, each * telling) for each in (freedom, coef[free:] ** 2))
+        found = (own + 0.5) / (squares / variance + 0.5 / sizes)
         found = np.maximum(found, 1e-13 * count * sizes)[groups]
         if step == MOST_STEPS - 1 or np.abs(np.log(found / strengths[free:])).max() < 0.15:
             break

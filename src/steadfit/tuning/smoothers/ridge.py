@@ -1,6 +1,7 @@
 """Ridge regression on a dense sample, whose left-out residuals are exact: e/(1 − leverage)."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -102,6 +103,12 @@ class RidgeSmoother:
             self._latest = keep.tobytes(), found, LeftOut(errors, spreads / remaining, fit)
         return self._latest[2]
 
+    @cached_property
+    def _telling(self) -> Mask:
+        """A level of one row could be an error, and must not loosen its category's penalty to fit itself."""
+        columns = self.sample.columns
+        return (columns > columns.min(axis=1, keepdims=True)) @ self.sample.copies != 1
+
     def _ridge(self, keep: Mask) -> Ridge:
         """Under a link, the strengths of the linearised problem and the coefficients take turns."""
         keep = keep & self.family.admits(self.rows.y) if self.family else keep
@@ -114,7 +121,11 @@ class RidgeSmoother:
             sums = replace(sums, count=float(self.sample.copies @ keep))
             sums = sums + self.others.in_units(np.where(self.units, self.units, 1.0)) if self.others else sums
             grouped = self.groups.any() and self.basis.rotation is None
-            found = grouped_ridge(sums, free, self.groups, strengths) if grouped else ridge(sums, free)
+            found = (
+                grouped_ridge(sums, free, self.groups, strengths, self._telling[free:])
+                if grouped
+                else ridge(sums, free)
+            )
             if isinstance(self.link, Identity) or self.others:
                 return found
             strengths, step = found.strengths, found.coef - self.coef
