@@ -177,3 +177,25 @@ def test_a_value_outside_the_domain_is_named_but_a_code_is_filled():
         RobustRegressor(terms="curve(log(age))").fit(-X[["age"]], y)
     with pytest.raises(ValueError, match="'district' is a category"):
         RobustRegressor(terms="log(district)").fit(X, y)
+
+
+@pytest.mark.parametrize("terms", ["g*year", "x*year", "g*x*year", "g + g:year", "x:year + x", "x:year"])
+def test_products_are_stated_as_written_and_fit_far_from_zero(terms, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"g": rng.choice(list("aab"), 400), "x": rng.normal(50, 1, 400)})
+    X["year"] = rng.uniform(2000, 2020, 400)
+    y = (X["year"] - 2010) * np.where(X["g"] == "a", 1, -1) + rng.normal(size=400)
+    exact = RobustRegressor(loss="squared", alpha=0, terms=terms).fit(X, y)
+    cells = {"x": X["x"], "year": X["year"], "g=a": X["g"] == "a", "g=b": X["g"] == "b"}
+    written = [np.prod([cells[part] for part in name.split(":")], axis=0) for name in exact.column_names_]
+    assert exact.intercept_ + exact.coef_ @ written == pytest.approx(exact.predict(X), abs=1e-6)
+    tuned = RobustRegressor(terms=terms).fit(X, y)
+    assert np.std(y - tuned.predict(X)) < 1.05 * np.std(y - exact.predict(X))
+    tuned.save(tmp_path / "model.json")
+    assert load(tmp_path / "model.json").predict(X) == pytest.approx(tuned.predict(X))
+
+
+@pytest.mark.filterwarnings("error")
+def test_single_precision_cells_raise_no_warning():
+    X = np.random.default_rng(0).uniform(1, 2, (50, 2)).astype(np.float32)
+    assert RobustRegressor(terms="log(x1)*x2").fit(X, np.log(X[:, 0]) * X[:, 1]).predict(X).shape == (50,)

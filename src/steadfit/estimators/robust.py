@@ -104,7 +104,7 @@ class RobustRegressor(SelfTuningRegressor):
     def _adopt(self, model: LinearModel) -> None:
         super()._adopt(model)
         coef, self.intercept_ = model.coef, model.intercept
-        if model.encoding and model.encoding.blocks and model.origin.intercept:
+        if model.encoding and (model.encoding.blocks or model.encoding.formula) and model.origin.intercept:
             stated = model.stated
             coef, self.intercept_ = stated[..., 1:], stated.T[0]
         self.coef_ = self._shown.values(coef)

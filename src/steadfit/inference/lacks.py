@@ -38,8 +38,6 @@ class Lacks:
     """The share of the left-out RMSE that they remove together."""
     log_gain: float = 0.0
     """The same for a log link instead, or 0."""
-    unpenalised: bool = False
-    """Whether the terms work only with no penalty."""
 
     def __bool__(self) -> bool:
         return bool(self.terms or self.log_gain)

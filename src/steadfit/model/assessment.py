@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -30,8 +29,6 @@ from steadfit.terms.encoding import Encoding
 
 # Enough rows to show any gain that matters.
 ROWS_FOR_LACKS = 2000
-# In standard deviations.
-FAR_FROM_ZERO = 12
 # With more columns than this, the shares of a fit under a link are those on the link's scale.
 MOST_SHUFFLED = 400
 
@@ -88,31 +85,20 @@ class Assessment:
         given = None if self.diagnosis.structure.by_scale else left_out.sizes
         sizes = 1.0 if given is None else given[chosen] / np.median(given)
         misfit = Misfit.of(columns, residuals / slopes, counts * (slopes / sizes) ** 2)
-        found = self._lacking_terms(misfit, columns)
+        found = self._lacking_terms(misfit)
         if isinstance(link, Identity) and free and not isinstance(training.settings.loss, Levelled):
             plain = misfit if left_out.sizes is None else Misfit.of(columns, residuals, counts)
             gain = lacks.log_link_gain(plain, rows.y + training.origin.y, residuals)
             return replace(found, log_gain=gain) if gain > found.terms_gain / 2 else found
         return found
 
-    def _lacking_terms(self, misfit: Misfit, columns: Floats) -> Lacks:
-        training, encoding = self.diagnosis.training, self.encoding
+    def _lacking_terms(self, misfit: Misfit) -> Lacks:
+        encoding = self.encoding
         layout = (encoding if encoding and encoding.columns else Encoding.of_numbers(self._places)).layout
         spans = {term[0]: span for term, span in layout.spans.items() if len(term) == 1 and not term[0].bent}
         if self.diagnosis.structure.groups:  # A level's own slope may be of no use to other groups.
             spans = {factor: span for factor, span in spans.items() if span.stop == span.start + 1}
-        found = Lacks(*lacks.lacking_terms(misfit, spans, layout.terms)) if spans else Lacks()
-        if not found.terms or training.settings.alpha == 0:
-            return found
-        # A product with a number far from zero, such as a year, is all but a multiple of its other factor,
-        # and any penalty hides the difference. Doing without one may cost up to columns/rows of the variance.
-        distant = np.abs(columns.mean(axis=1) + training.origin.x) > FAR_FROM_ZERO * columns.std(axis=1)
-        far = {factor for factor, span in spans.items() if distant[span].all()}
-        if not any(len(term) > 1 and far.intersection(term) for term in found.terms):
-            return found
-        if found.terms_gain > len(columns) / training.rows.shape[0]:
-            return replace(found, unpenalised=True)
-        return Lacks(*lacks.lacking_terms(misfit, spans, [*layout.terms, *product(far, spans)]))
+        return Lacks(*lacks.lacking_terms(misfit, spans, layout.terms)) if spans else Lacks()
 
     @property
     def _blocked(self) -> bool:

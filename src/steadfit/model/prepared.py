@@ -42,7 +42,7 @@ def prepare(X: Any, y: Any, sample_weight: Any, settings: Settings, as_given: bo
     else:
         encoding = Encoding.of_array(X.shape[1], settings.formula)
         cells = encoding.cells(X, gaps=fill) if settings.formula else X
-    encoding = encoding.trained(cells, y, weights, policy)
+    encoding = encoding.trained(cells, y, weights, policy, settings.fit_intercept)
     if encoding.changes_cells:
         cells = cells.copy() if cells is X else cells  # They are kept, and the caller may write to X.
     X = encoding.expanded(encoding.filled(cells)) if encoding.changes_cells else cells

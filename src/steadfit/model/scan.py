@@ -147,7 +147,7 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
     weight_unit = 1.0 if as_given else settings.weight_unit(tally.weight / count, tally.whole_weights)
     try:
         cells = encoding.cells(sample.X, gaps=fill)
-        encoding = encoding.trained(cells, sample.y, sample.weights, policy)
+        encoding = encoding.trained(cells, sample.y, sample.weights, policy, settings.fit_intercept)
         X = encoding.expanded(encoding.filled(cells))
     except ValueError:
         # Only the partition knows the row's number.

@@ -103,6 +103,7 @@ FACTOR = Record(
     power=NUMBER,
     bent=FLAG,
     spline=Maybe(SPLINE),
+    centre=Maybe(NUMBER, 0.0),
 )
 JOINT = Record(
     Joint,
@@ -179,7 +180,7 @@ STRUCTURE = Record(
 QUALITY = Record(
     Quality, rmse=NUMBER, r2=NUMBER, rmse_of_mean=NUMBER, rmse_of_least_squares=Maybe(NUMBER), rows=COUNT
 )
-LACKS = Record(Lacks, terms=Many(Many(FACTOR)), terms_gain=NUMBER, log_gain=NUMBER, unpenalised=FLAG)
+LACKS = Record(Lacks, terms=Many(Many(FACTOR)), terms_gain=NUMBER, log_gain=NUMBER)
 EFFECTS = Record(
     Effects,
     shares=Array("_"),

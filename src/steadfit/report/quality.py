@@ -61,8 +61,7 @@ def advice(model: FittedModel) -> list[dict[str, Any]]:
     found: list[tuple[dict[str, Any], str, float]] = []
     if added := [term for term in lacks.terms if all(_quoted(factor.column) for factor in term)]:
         terms = " + ".join([model.parameters.get("terms") or ".", *map(_written, added)])
-        settings = {"terms": terms, "alpha": 0} if lacks.unpenalised else {"terms": terms}
-        found.append((settings, listed([_described(term) for term in added]), lacks.terms_gain))
+        found.append(({"terms": terms}, listed([_described(term) for term in added]), lacks.terms_gain))
     if lacks.log_gain:
         found.append(({"link": "log"}, "a log link, under which effects multiply", lacks.log_gain))
     return [

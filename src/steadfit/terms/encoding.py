@@ -95,8 +95,8 @@ class Encoding:
         used = dict.fromkeys(factor.column for term in terms for factor in term)
         return replace(cls.of_numbers(used), given=tuple(given), formula=tuple(terms))
 
-    def trained(self, cells: Any, y: Floats, weights: Floats, policy: Policy | None) -> Self:
-        """With the curves' knots and, if there is a policy for it, the filling learnt from these rows."""
+    def trained(self, cells: Any, y: Floats, weights: Floats, policy: Policy | None, intercept: bool) -> Self:
+        """With knots, centres and, if there is a policy for it, the filling learnt from these rows."""
         if not weights.all():
             cells, y, weights = (each[np.flatnonzero(weights)] for each in (cells, y, weights))
         trained = self
@@ -112,8 +112,12 @@ class Encoding:
             if column.levels and not factor.plain:
                 raise ValueError(f"terms: {factor.name} needs numbers, but {column.name!r} is a category.")
             values = factor.along(sample[:, span.start])
-            spline = Spline.through(values[values == values]) if factor.bent else None
-            factors[factor] = replace(factor, spline=spline)
+            values = values[values == values]
+            if factor.bent:
+                factors[factor] = replace(factor, spline=Spline.through(values))
+            else:
+                centred = intercept and not column.levels and len(values)
+                factors[factor] = replace(factor, centre=float(np.median(values)) if centred else 0.0)
         return replace(trained, formula=tuple(tuple(map(factors.__getitem__, term)) for term in self.formula))
 
     @cached_property

@@ -23,6 +23,8 @@ class Factor:
     bent: bool = False
     """Makes it the part of a curve along those values that is not straight."""
     spline: Spline | None = field(default=None, compare=False)
+    centre: float = field(default=0.0, compare=False)
+    """What products subtract from its values."""
 
     @property
     def name(self) -> str:
@@ -36,6 +38,7 @@ class Factor:
 
     def along(self, cells: Floats) -> Floats:
         """NaN outside the domain."""
+        cells = np.asarray(cells, np.float64)
         with np.errstate(all="ignore"):
             values = (_FUNCTIONS[self.function](cells) if self.function else cells) ** self.power
         return np.where(np.abs(values) <= LARGEST, values, np.nan)

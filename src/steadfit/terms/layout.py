@@ -1,9 +1,10 @@
 """The columns of the matrix that each term makes."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise, product
+from itertools import accumulate, combinations, pairwise, product
 
 import numpy as np
 
@@ -18,7 +19,11 @@ MAX_CELLS = 500_000_000
 
 @dataclass(frozen=True)
 class Layout:
-    """A term has a column for each choice of one from every factor, the last factor changing fastest."""
+    """A term has a column for each choice of one from every factor, the last factor changing fastest.
+
+    Products are made of centred numbers. Otherwise one with a year would be all but a multiple of its other
+    factor, and any penalty would hide the difference.
+    """
 
     terms: tuple[Term, ...]
     places: dict[str, tuple[Column, slice]]
@@ -54,11 +59,13 @@ class Layout:
         matrix = np.empty((width + carried, count))
         matrix[width:] = cells[:, cells.shape[1] - carried :].T
         for term, span in self.spans.items():
-            columns = values[term[0]]
-            for factor in term[1:]:
-                columns = (columns[:, None] * values[factor]).reshape(
-                    len(columns) * len(values[factor]), count
-                )
+            centres = self._centres(term)
+            columns, *others = (
+                values[factor] - centres[axis] if axis in centres else values[factor]
+                for axis, factor in enumerate(term)
+            )
+            for other in others:
+                columns = (columns[:, None] * other).reshape(len(columns) * len(other), count)
             matrix[span] = columns
         return matrix.T
 
@@ -72,7 +79,8 @@ class Layout:
         """Restate [intercept, *slopes], along the first axis, against each category's most common level.
 
         That level's coefficients move to the term without the category, where there is one, so predictions
-        stay the same. A covariance matrix C becomes `contrasts(contrasts(C).T)`.
+        stay the same. Products become those of the numbers as given, not centred.
+        A covariance matrix C becomes `contrasts(contrasts(C).T)`.
         """
         restated = np.array(values, np.float64, order="C")
         spans = {(): slice(-1, 0)} | self.spans
@@ -81,13 +89,27 @@ class Layout:
             own = restated[spans[term].start + 1 : spans[term].stop + 1]
             return own.reshape((*self._shape(term), *restated.shape[1:]))
 
+        for term in sorted(self.terms, key=len):
+            centres = self._centres(term)
+            for axes in _subsets(list(centres)):
+                factor_out = math.prod(-centres[axis] for axis in axes)
+                part(_without(term, axes))[...] += factor_out * part(term).squeeze(axes)
         for term in sorted(self.terms, key=len, reverse=True):
             for axis, factor in enumerate(term):
-                if self._input(factor).levels and (lower := term[:axis] + term[axis + 1 :]) in spans:
+                if self._input(factor).levels and (lower := _without(term, (axis,))) in spans:
                     reference = part(term).take([self._input(factor).reference], axis)
                     part(term)[...] -= reference
                     part(lower)[...] += reference.squeeze(axis)
         return restated
+
+    def _centres(self, term: Term) -> dict[int, float]:
+        """By the factor's place. A factor is centred only if the model has every term that this implies."""
+        centres: dict[int, float] = {}
+        for axis, factor in enumerate(term if len(term) > 1 else ()):
+            implied = (_without(term, axes) for axes in _subsets([*centres, axis]))
+            if factor.centre and all(not lower or lower in self.spans for lower in implied):
+                centres[axis] = factor.centre
+        return centres
 
     def _input(self, factor: Factor) -> Column:
         return self.places[factor.column][0]
@@ -103,6 +125,14 @@ class Layout:
 
 def _bent(term: Term) -> bool:
     return any(factor.bent for factor in term)
+
+
+def _without(term: Term, axes: tuple[int, ...]) -> Term:
+    return tuple(factor for axis, factor in enumerate(term) if axis not in axes)
+
+
+def _subsets(axes: list[int]) -> Iterator[tuple[int, ...]]:
+    return (chosen for size in range(len(axes)) for chosen in combinations(axes, size + 1))
 
 
 def consecutive(widths: list[int]) -> list[slice]:
