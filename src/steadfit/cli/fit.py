@@ -101,6 +101,7 @@ def fit(
 ) -> None:
     """Fit a table, and say which loss suits it, what each column does and which rows look wrong."""
     from steadfit.cli import fitting, parameters
+    from steadfit.cli.job import Job
     from steadfit.settings import check_number
 
     check_number("--confidence", confidence, 0.0, 1.0)
@@ -128,7 +129,7 @@ def fit(
     if weights_are and not weights:
         raise ValueError("--weights-are needs --weights.")
     circumstances = {"exposure": exposure, "groups": group, "time": time}
-    job = fitting.Job(
+    job = Job(
         file,
         shared.read_options(separator, encoding, header, decimal, dates, sheet, missing),
         parameters.for_estimator(given),

@@ -88,7 +88,7 @@ def run(
             doubts += found
     for note in notes:
         terminal.tell(note)
-    if +doubts:
+    if doubts.total():
         terminal.tell(f"See the note column: {doubts_in_words(doubts)}.")
 
 
@@ -111,8 +111,9 @@ def _exposure(saved: Saved, asked: str | None, names: Sequence[str]) -> str | No
         return find_column(asked, names, "--exposure")
     if name := fitted and same_name(fitted, names):
         return name
+    absent = f", {fitted!r}, which the file lacks" if fitted else ""
     raise ValueError(
-        f"The model was fitted with an exposure{f', {fitted!r}, which the file lacks' * bool(fitted)}. "
+        f"The model was fitted with an exposure{absent}. "
         "Name its column with --exposure, or give --exposure 1 for rates."
     )
 

@@ -53,6 +53,8 @@ def run(
         print(json.dumps(found, indent=2, allow_nan=False))
         return
     sections = score_sections(found, saved.model)
-    sections[0].after += [f"To doubt: {doubts_in_words(scores.doubts)}."] * bool(+scores.doubts) + notes
+    if scores.doubts.total():
+        sections[0].after.append(f"To doubt: {doubts_in_words(scores.doubts)}.")
+    sections[0].after += notes
     title = f"{model.name} on {'standard input' if file == '-' else Path(file).name}"
     print(as_text(title, sections, terminal.width()))

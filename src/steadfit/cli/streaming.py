@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.cli.fitting import Job, Outcome, Progress, naming_lines
+from steadfit.cli.job import Job, Outcome, Progress, naming_lines
 from steadfit.data.base import Result
 from steadfit.data.cluster import Runner, later, require_dask
 from steadfit.model.fitted import FittedModel
@@ -47,7 +47,6 @@ def _workers(scheduler: str | None) -> Iterator[int]:
 
 @contextmanager
 def fit_streamed(job: Job, progress: Progress) -> Iterator[Outcome]:
-    job.fitter(progress)
     with _workers(job.scheduler), TemporaryDirectory(prefix="steadfit-") as folder:
         progress("Reading the table")
         table = PartedTable(job.file, job.reading)
