@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_selection import SelectFromModel
 from sklearn.model_selection import GridSearchCV
 
-from steadfit import RobustKernelRegressor, RobustRegressor
+from steadfit import LinearSVR, RobustKernelRegressor, RobustRegressor
 from steadfit.losses import Huber, Quantile
 
 
@@ -120,6 +120,15 @@ def test_a_failed_refit_leaves_the_old_model(frame):
     with pytest.raises(ValueError, match="infinity"):
         model.fit(pd.DataFrame({"z": [1, np.inf, 3]}), [1, 2, 3])
     assert_array_equal(model.predict(frame), before)
+
+
+def test_a_failed_refit_leaves_the_old_linear_svr(rng):
+    X = rng.normal(size=(30, 2))
+    model = LinearSVR().fit(X, X[:, 0])
+    before = model.predict(X)
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit([[1], [np.inf], [3]], [1, 2, 3])
+    assert_array_equal(model.predict(X), before)
 
 
 def test_a_large_pickle_is_about_as_small_as_the_model_file(tmp_path, rng):

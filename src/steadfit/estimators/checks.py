@@ -1,6 +1,8 @@
 """scikit-learn's side of validation: shapes, feature names and its own warning class."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Literal
 
 import numpy as np
@@ -59,6 +61,17 @@ def checked_y(estimator: Any, y: Any) -> Any:
     if not (isinstance(y, np.ndarray) and y.ndim == 1):
         y = column_or_1d(y, warn=True)
     return numbers("y", y, 1)
+
+
+@contextmanager
+def unchanged_on_failure(estimator: Any) -> Iterator[None]:
+    """Checking X already sets attributes, so a fit that fails must put the old ones back."""
+    earlier = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = earlier
+        raise
 
 
 def warn_unless_converged(solution: Solution) -> None:

@@ -55,3 +55,9 @@ class Given:
     def __getstate__(self) -> dict[str, Any]:
         few = self.index is not None and len(self.index) <= MOST_PICKLED_ROWS
         return vars(replace(self, index=self.index if few else None, frame=None, y=None))
+
+
+def series_name(values: Any) -> str | None:
+    """A Dask array has a name too, but that is only a key."""
+    name = None if is_dask(values) and hasattr(values, "chunks") else getattr(values, "name", None)
+    return name if isinstance(name, str) else None

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from steadfit.arrays import Floats
 from steadfit.data.checks import is_dask, matrix
 from steadfit.data.lazy import by_partition
-from steadfit.estimators.checks import checked_X, checked_y, warn_unless_converged
+from steadfit.estimators.checks import checked_X, checked_y, unchanged_on_failure, warn_unless_converged
 from steadfit.estimators.scoring import ScoredRegressor
 from steadfit.model.linear_svr import fit_linear_svr
 from steadfit.settings import check_number
@@ -65,18 +65,19 @@ class LinearSVR(ScoredRegressor, BaseEstimator):
         if self.dual not in ("auto", True, False):
             raise ValueError(f"dual must be 'auto', True or False; got {self.dual!r}.")
         check_number("intercept_scaling", self.intercept_scaling)
-        found = fit_linear_svr(
-            checked_X(self, X, reset=True),
-            checked_y(self, y),
-            sample_weight,
-            C=self.C,
-            epsilon=self.epsilon,
-            squared=self.loss == LOSSES[1],
-            sigma=self.sigma,
-            fit_intercept=self.fit_intercept,
-            tol=self.tol,
-            max_iter=self.max_iter,
-        )
+        with unchanged_on_failure(self):
+            found = fit_linear_svr(
+                checked_X(self, X, reset=True),
+                checked_y(self, y),
+                sample_weight,
+                C=self.C,
+                epsilon=self.epsilon,
+                squared=self.loss == LOSSES[1],
+                sigma=self.sigma,
+                fit_intercept=self.fit_intercept,
+                tol=self.tol,
+                max_iter=self.max_iter,
+            )
         self.coef_ = found.coef
         self.intercept_ = np.array([found.intercept]) if self.fit_intercept else 0.0
         self.support_ = self.dual_coef_ = None

@@ -18,9 +18,9 @@ from steadfit.data.checks import is_dask, targets_and_weights
 from steadfit.data.circumstances import Target
 from steadfit.data.frames import columns_of, is_frame
 from steadfit.data.lazy import by_partition
-from steadfit.estimators.checks import checked_X, checked_y, warn_unless_converged
+from steadfit.estimators.checks import checked_X, checked_y, unchanged_on_failure, warn_unless_converged
 from steadfit.estimators.columns import ShownColumns
-from steadfit.estimators.frames import Given
+from steadfit.estimators.frames import Given, series_name
 from steadfit.estimators.inputs import (
     cells_beside,
     checked_new_X,
@@ -86,38 +86,41 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         The rest hold a value for each row. `exposure` multiplies the mean, as years insured do for claims.
         Rows with the same label in `groups`, or near in `time`, may share part of their noise.
         """
-        # Checking X sets attributes, so that is done on a copy: a fit that fails must change nothing.
-        parameters, named, trial = self.get_params(deep=False), y, object.__new__(type(self))
-        y, trial.__dict__ = checked_y(self, y), dict(vars(self))
-        trial._caller = Given.of(X, named, y)
+        given = {"exposure": exposure, "groups": groups, "time": time}
+        with unchanged_on_failure(self):
+            self._fit(X, y, sample_weight, {name: each for name, each in given.items() if each is not None})
+        if self.model_.encoding and (left_out := self.model_.encoding.left_out):
+            reasons = "; ".join(f"{name!r} is {reason}" for name, reason in islice(left_out.items(), 10))
+            remedy = "To keep an identifier, give it a categorical type or another name."
+            warnings.warn(f"Left out of the fit: {reasons}. {remedy}", UserWarning, stacklevel=2)
+        warn_unless_converged(self.solution_)
+        return self
+
+    def _fit(self, X: Any, given_y: Any, sample_weight: Any, circumstances: dict[str, Any]) -> None:
+        parameters, y = self.get_params(deep=False), checked_y(self, given_y)
+        self._caller = Given.of(X, given_y, y)
         if is_frame(X) and not is_dask(X):
-            validate_data(trial, X, skip_check_array=True)
+            validate_data(self, X, skip_check_array=True)
             columns, terms = columns_of(X), parameters.get("terms")
             y, weights = targets_and_weights(y, sample_weight, X.shape[0])
             formula = None if terms is None else Formula.of(terms)
             X = Labelled(columns, Encoding.learn(columns, y, weights, formula=formula))
         else:
-            X = checked_X(trial, X, reset=True)
+            X = checked_X(self, X, reset=True)
+
         progress = partial(print, file=sys.stderr) if parameters["verbose"] else silently
         asked = {name: value for name, value in parameters.items() if name != "verbose"}
-        given = {"exposure": exposure, "groups": groups, "time": time}
-        target = Target(y, {name: values for name, values in given.items() if values is not None})
-        model = self._fit_model(X, target, sample_weight, progress, exposed=exposure is not None, **asked)
-        if isinstance(name := getattr(exposure, "name", None), str) and not hasattr(exposure, "chunks"):
-            model.exposure = name
-        model.parameters, model.given_columns = parameters, tuple(getattr(trial, "feature_names_in_", ()))
-        # A Series that was computed from a predictor inherits its name, and a Dask array's name is a key.
-        name = None if is_dask(named) and hasattr(named, "chunks") else getattr(named, "name", None)
-        if isinstance(name, str) and name and name not in model.given_columns:
+        exposed = "exposure" in circumstances
+        model = self._fit_model(
+            X, Target(y, circumstances), sample_weight, progress, exposed=exposed, **asked
+        )
+
+        model.parameters, model.given_columns = parameters, tuple(getattr(self, "feature_names_in_", ()))
+        model.exposure = series_name(circumstances.get("exposure")) or model.exposure
+        # A Series that was computed from a predictor inherits its name.
+        if (name := series_name(given_y)) and name not in model.given_columns:
             model.target = name
-        trial._adopt(model)
-        self.__dict__ = trial.__dict__
-        if model.encoding and (left_out := model.encoding.left_out):
-            reasons = "; ".join(f"{name!r} is {reason}" for name, reason in islice(left_out.items(), 10))
-            remedy = "To keep an identifier, give it a categorical type or another name."
-            warnings.warn(f"Left out of the fit: {reasons}. {remedy}", UserWarning, stacklevel=2)
-        warn_unless_converged(model.solution)
-        return self
+        self._adopt(model)
 
     def set_params(self, **params: Any) -> Self:
         """A loss, penalty or link that was given by name takes nested parameters too, as in `loss__delta`."""

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from steadfit import rules
 from steadfit.arrays import Floats
 from steadfit.data.checks import matrix, refuse_masked, targets_and_weights
-from steadfit.estimators.checks import checked_y, warn_unless_converged
+from steadfit.estimators.checks import checked_y, unchanged_on_failure, warn_unless_converged
 from steadfit.estimators.given_kernels import KernelFunction, matrix_lookup, row_count
 from steadfit.kernels import KERNELS, Kernel, scale_gamma
 from steadfit.settings import check_number
@@ -49,13 +49,8 @@ class BaseSVR(RegressorMixin, BaseEstimator):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """A fit that fails or is interrupted leaves the estimator as it was."""
-        earlier = dict(vars(self))
-        try:
+        with unchanged_on_failure(self):
             self._fit(X, y, sample_weight)
-        except BaseException:
-            self.__dict__ = earlier
-            raise
         if self.verbose:
             ended = self.solution_
             self._report(
