@@ -13,7 +13,7 @@ from steadfit.model.findings import MOST_PICKLED_ROWS
 
 
 @dataclass(frozen=True)
-class Given:
+class CallerFrame:
     """The caller's X, as far as results are to look like it."""
 
     backend: str | None = None
@@ -24,7 +24,7 @@ class Given:
     """These two share their cells with the caller's, and are never pickled."""
 
     @classmethod
-    def of(cls, X: Any, y: Any, checked_y: Any) -> "Given":
+    def of(cls, X: Any, y: Any, checked_y: Any) -> "CallerFrame":
         if is_dask(X):
             return cls()
         if not is_frame(X):

@@ -20,7 +20,7 @@ from steadfit.data.frames import columns_of, is_frame
 from steadfit.data.lazy import by_partition
 from steadfit.estimators.checks import checked_X, checked_y, unchanged_on_failure, warn_unless_converged
 from steadfit.estimators.columns import ShownColumns
-from steadfit.estimators.frames import Given, series_name
+from steadfit.estimators.frames import CallerFrame, series_name
 from steadfit.estimators.inputs import (
     cells_beside,
     checked_new_X,
@@ -49,7 +49,7 @@ from steadfit.terms.parser import Formula
 class SelfTuningRegressor(RegressorMixin, BaseEstimator):
     """Everything but the fit itself is computed when it is first asked for."""
 
-    _caller = Given()
+    _caller = CallerFrame()
 
     def _fit_model(
         self, X: Any, y: Any, sample_weight: Any, progress: Callable[[str], None], **parameters: Any
@@ -98,7 +98,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
 
     def _fit(self, X: Any, given_y: Any, sample_weight: Any, circumstances: dict[str, Any]) -> None:
         parameters, y = self.get_params(deep=False), checked_y(self, given_y)
-        self._caller = Given.of(X, given_y, y)
+        self._caller = CallerFrame.of(X, given_y, y)
         if is_frame(X) and not is_dask(X):
             validate_data(self, X, skip_check_array=True)
             columns, terms = columns_of(X), parameters.get("terms")

@@ -5,7 +5,7 @@ from typing import Any
 
 from steadfit.estimators.svr_base import BaseSVR
 from steadfit.settings import check_number
-from steadfit.svr.model import SupportVectors, Training
+from steadfit.svr.model import SupportVectors, SVRProblem
 
 
 class SVR(BaseSVR):
@@ -37,15 +37,15 @@ class SVR(BaseSVR):
         self.epsilon = epsilon
         self.sigma = sigma
 
-    def _solve(self, training: Training, C: float) -> SupportVectors:
+    def _solve(self, problem: SVRProblem, C: float) -> SupportVectors:
         check_number(
             "epsilon", self.epsilon, closed=True, words=("cherkassky_ma", "smola", "kwok_tsang", "cv")
         )
         if self.sigma is not None:
             check_number("sigma", self.sigma)
         if self.kernel != "linear" or math.isinf(C):
-            return training.fit_epsilon_svr(C, self.epsilon, self.sigma)
-        return training.fit_linear_svr(C, self.epsilon, self.sigma)
+            return problem.fit_epsilon_svr(C, self.epsilon, self.sigma)
+        return problem.fit_linear_svr(C, self.epsilon, self.sigma)
 
 
 class NuSVR(BaseSVR):
@@ -73,8 +73,8 @@ class NuSVR(BaseSVR):
         super().__init__(kernel, degree, gamma, coef0, tol, C, shrinking, cache_size, verbose, max_iter)
         self.nu = nu
 
-    def _solve(self, training: Training, C: float) -> SupportVectors:
+    def _solve(self, problem: SVRProblem, C: float) -> SupportVectors:
         check_number("nu", self.nu)
         check_number("nu", self.nu, 0, 1, closed=True)
         check_number("C", C)
-        return training.fit_nu_svr(C, self.nu)
+        return problem.fit_nu_svr(C, self.nu)

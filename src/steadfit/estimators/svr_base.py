@@ -16,7 +16,7 @@ from steadfit.estimators.checks import checked_y, unchanged_on_failure, warn_unl
 from steadfit.estimators.given_kernels import KernelFunction, matrix_lookup, row_count
 from steadfit.kernels import KERNELS, Kernel, scale_gamma
 from steadfit.settings import check_number
-from steadfit.svr.model import Expansion, Lookup, SupportVectors, Training
+from steadfit.svr.model import Expansion, Lookup, SupportVectors, SVRProblem
 from steadfit.svr.smo import Effort
 
 
@@ -45,7 +45,7 @@ class BaseSVR(RegressorMixin, BaseEstimator):
         self.verbose = verbose
         self.max_iter = max_iter
 
-    def _solve(self, training: Training, C: float) -> SupportVectors:
+    def _solve(self, problem: SVRProblem, C: float) -> SupportVectors:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -106,7 +106,7 @@ class BaseSVR(RegressorMixin, BaseEstimator):
         limit = None if self.max_iter == -1 else self.max_iter
         effort = Effort(self.tol, limit, budget, self.shrinking, self._report if self.verbose else None)
         C = (rules.cherkassky_ma_c(y, weights) or 1.0) if isinstance(self.C, str) else float(self.C)
-        found = self._solve(Training(kernel, rows, y, weights, effort), C)
+        found = self._solve(SVRProblem(kernel, rows, y, weights, effort), C)
 
         self.support_ = found.support.astype(np.int32)
         self.support_vectors_ = np.empty((0, 0)) if rows is None else rows[found.support]

@@ -49,7 +49,7 @@ class Expansion:
 
 
 @dataclass(frozen=True)
-class Training:
+class SVRProblem:
     """Checked rows and their kernel. With a `Lookup`, X serves only to estimate the noise and may be None."""
 
     kernel: Kernel | Lookup

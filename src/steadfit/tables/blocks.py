@@ -8,7 +8,7 @@ import numpy as np
 from steadfit.arrays import Indices
 from steadfit.tables.dialect import BLANKS, WIDE_BLANKS, Row, rows_of
 from steadfit.tables.formats import Format, is_gap, tidy, too_large
-from steadfit.tables.layout import Layout
+from steadfit.tables.layout import TextLayout
 from steadfit.tables.shape import is_value, is_word
 from steadfit.tables.table import Fault, Table, line_ranges
 
@@ -22,7 +22,7 @@ _COMMENT = re.compile(r" *#(?![A-Z][A-Z/0_]+[!?]?$|#+$)")
 class BlockParser:
     """Holds no data and can be pickled, so that blocks of a large file can be parsed anywhere."""
 
-    layout: Layout
+    layout: TextLayout
     formats: dict[str, Format]
     keep_empty_rows: bool = False
 
@@ -100,7 +100,7 @@ class BlockParser:
 
 
 def data_rows(
-    layout: Layout, text: str, first_line: int, keep_empty: bool = False
+    layout: TextLayout, text: str, first_line: int, keep_empty: bool = False
 ) -> tuple[list[Row], list[Fault], list[str]]:
     """Rows with a cell for each column, the faults of broken ones, and notes on what was not read."""
     width, probe = len(layout.names), min(layout.measured, default=0)
@@ -136,12 +136,12 @@ def data_rows(
     return rows, faults, [f"Not read, being {what}: {line_ranges(at)}." for what, at in unread.items() if at]
 
 
-def by_column(layout: Layout, rows: list[Row]) -> dict[str, tuple[str, ...]]:
+def by_column(layout: TextLayout, rows: list[Row]) -> dict[str, tuple[str, ...]]:
     columns = zip(*(row.cells for row in rows), strict=True) if rows else [()] * len(layout.names)
     return dict(zip(layout.names, columns, strict=True))
 
 
-def _ends_in_place(layout: Layout, cells: list[str]) -> bool:
+def _ends_in_place(layout: TextLayout, cells: list[str]) -> bool:
     """Whether anything beyond the last column is only a remark, such as Provisional, after sound numbers."""
     beyond = [cell for cell in cells[len(layout.names) :] if cell.strip()]
     if not beyond:
@@ -150,7 +150,7 @@ def _ends_in_place(layout: Layout, cells: list[str]) -> bool:
     return sound and all(map(is_word, beyond)) and not is_gap(cells[len(layout.names) - 1])
 
 
-def _is_aside(layout: Layout, row: Row) -> bool:
+def _is_aside(layout: TextLayout, row: Row) -> bool:
     """Whether a row among the data is a title, a comment or the header again."""
     cells, width = row.cells, len(layout.names)
     if 0 in layout.measured and _COMMENT.match(cells[0]):
@@ -164,7 +164,7 @@ def _is_aside(layout: Layout, row: Row) -> bool:
     return False
 
 
-def _is_other_header(layout: Layout, cells: list[str]) -> bool:
+def _is_other_header(layout: TextLayout, cells: list[str]) -> bool:
     words = {cells[at].strip().lower() for at in layout.measured if at < len(cells) and is_word(cells[at])}
     words.difference_update(layout.missing)
     return len(words) == len(layout.measured) > 1 and not any(word.startswith("#") for word in words)

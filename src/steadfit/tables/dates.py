@@ -14,14 +14,14 @@ _PLAIN = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y")
 _NAMED = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%b %Y", "%B %Y")
 
 
-class Reading(NamedTuple):
+class DateReadings(NamedTuple):
     """A cell's time if the day comes first and if the month does; None where it cannot."""
 
     dmy: datetime | None
     mdy: datetime | None
 
 
-def read_date(text: str) -> Reading | None:
+def read_date(text: str) -> DateReadings | None:
     """Times with a zone are taken in UTC."""
     if compact := _COMPACT.fullmatch(text):
         text = "{}-{}-{} {}:{}:{}{}".format(*compact.groups("00"))
@@ -34,7 +34,7 @@ def read_date(text: str) -> Reading | None:
         hour = hour % 12 + 12 * (parts["half"].lower() == "pm")
     try:
         clock = time.fromisoformat(f"{hour:02}{parts['rest'].replace(' ', '')}")
-        return Reading(*(date and _in_utc(datetime.combine(date, clock)) for date in day))
+        return DateReadings(*(date and _in_utc(datetime.combine(date, clock)) for date in day))
     except (ValueError, OverflowError):
         return None
 
@@ -44,7 +44,7 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 @lru_cache(maxsize=4096)
-def _day(text: str) -> Reading:
+def _day(text: str) -> DateReadings:
     if re.search("[A-Za-z]", text):
         date = _first_match(re.sub(r"[-., ]+", " ", text), _NAMED)
     elif re.fullmatch(r"(19|20)\d\d[-/]\d\d", text):
@@ -54,10 +54,10 @@ def _day(text: str) -> Reading:
     elif re.fullmatch(r"\d\d?[-/]\d\d?[-/](\d\d){1,2}", text):
         text = text.replace("-", "/")
         day_first = _first_match(text, ("%d/%m/%Y", "%d/%m/%y"))
-        return Reading(day_first, _first_match(text, ("%m/%d/%Y", "%m/%d/%y")))
+        return DateReadings(day_first, _first_match(text, ("%m/%d/%Y", "%m/%d/%y")))
     else:
         date = _first_match(text, _PLAIN)
-    return Reading(date, date)
+    return DateReadings(date, date)
 
 
 def _first_match(text: str, patterns: tuple[str, ...]) -> datetime | None:

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import InitVar, dataclass
 
 from steadfit.tables.blocks import BlockParser, by_column, data_rows
-from steadfit.tables.layout import Layout, find_layout
-from steadfit.tables.meanings import Sample
+from steadfit.tables.layout import TextLayout, find_layout
+from steadfit.tables.meanings import SampledCells
 from steadfit.tables.options import ReadOptions
 from steadfit.tables.table import Kinds, Table
 
@@ -16,7 +16,7 @@ WINDOWS = 50
 
 
 def block_parser(
-    layout: Layout,
+    layout: TextLayout,
     samples: Sequence[tuple[str, int]],
     names: Sequence[str],
     kinds: Kinds,
@@ -24,7 +24,9 @@ def block_parser(
 ) -> BlockParser:
     """A parser for the named columns, from stretches of whole lines of data, each with its first line."""
     rows = [row for text, first_line in samples for row in data_rows(layout, text, first_line)[0]]
-    sample = Sample(dict(by_column(layout, rows)), [row.line for row in rows], layout.separator, options)
+    sample = SampledCells(
+        dict(by_column(layout, rows)), [row.line for row in rows], layout.separator, options
+    )
     formats = {name: sample.format_of(name, kinds.get(name)) for name in names}
     return BlockParser(layout, formats, options.keep_empty_rows)
 
@@ -43,10 +45,10 @@ class DelimitedText:
     text: str
     options: ReadOptions
     notes: tuple[str, ...] = ()
-    given_layout: InitVar[Layout | None] = None
+    given_layout: InitVar[TextLayout | None] = None
     index = ()
 
-    def __post_init__(self, given_layout: Layout | None) -> None:
+    def __post_init__(self, given_layout: TextLayout | None) -> None:
         lines = HEAD_LINES + (self.options.header or 0)
         head_end = max(min(_after_lines(self.text, lines), _SAMPLE), _after_lines(self.text, lines - 990))
         self.layout = given_layout or find_layout(self.text[: self._row_end(0, head_end - 1)], self.options)

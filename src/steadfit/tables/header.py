@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from steadfit.tables.dialect import BLANKS, WIDE_BLANKS, Row, is_comment, split_blanks
-from steadfit.tables.shape import Shape, holds_units, is_value, is_word
+from steadfit.tables.shape import RowShape, holds_units, is_value, is_word
 
 # The units and whatever else describes the columns take at most this many lines below the names.
 MOST_LINES_BELOW = 4
@@ -20,7 +20,7 @@ class HeaderSearch:
     """Those that are not empty."""
     lines: list[str]
     separator: str
-    shape: Shape
+    shape: RowShape
 
     def locate(self) -> tuple[Row | None, int]:
         """The header, if there is one, and the first line of data."""
@@ -148,7 +148,7 @@ def _spans(line: str) -> list[tuple[int, int]]:
     return [word.span() for word in re.finditer(r"\S+", line.expandtabs())]
 
 
-def _upper_has_names(upper: list[str], lower: list[str], shape: Shape) -> bool:
+def _upper_has_names(upper: list[str], lower: list[str], shape: RowShape) -> bool:
     """Names may stand below a title or groups, and above units or a row of data with a stray word."""
     if any(map(str.strip, upper[len(lower) :])):
         return False
@@ -166,7 +166,7 @@ def _count_names(cells: list[str]) -> int:
     return len({cells[0].strip(), *filter(None, map(str.strip, cells[1:]))})
 
 
-def _refuse_misfit_names(row: Row, shape: Shape, separator: str) -> None:
+def _refuse_misfit_names(row: Row, shape: RowShape, separator: str) -> None:
     """Two names over four cells are most likely decimal commas that were not quoted."""
     if separator in (BLANKS, WIDE_BLANKS) or row.cells[0].startswith(("#", "sep=")):
         return

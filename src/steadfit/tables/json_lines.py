@@ -8,7 +8,7 @@ from typing import Any
 
 from steadfit.tables.delimited import DelimitedText
 from steadfit.tables.formats import tidy
-from steadfit.tables.layout import Layout, check_width, column_names
+from steadfit.tables.layout import TextLayout, check_width, column_names
 from steadfit.tables.options import ReadOptions
 
 
@@ -29,5 +29,5 @@ def open_json_lines(text: str, options: ReadOptions, notes: tuple[str, ...]) -> 
         check_width(len(keys))
         cells = map(record.get, keys if record else ())
         writer.writerow("" if cell is None else " ".join(str(cell).split()) for cell in cells)
-    layout = Layout(",", column_names([*map(tidy, keys)], len(keys)))
+    layout = TextLayout(",", column_names([*map(tidy, keys)], len(keys)))
     return DelimitedText(rows.getvalue(), replace(options, decimal=options.decimal or "point"), notes, layout)

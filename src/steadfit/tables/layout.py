@@ -18,13 +18,13 @@ from steadfit.tables.dialect import (
 from steadfit.tables.formats import tidy
 from steadfit.tables.header import HeaderSearch
 from steadfit.tables.options import ReadOptions
-from steadfit.tables.shape import Shape, filled, is_value, is_word
+from steadfit.tables.shape import RowShape, filled, is_value, is_word
 from steadfit.tables.table import line_ranges
 from steadfit.terms.layout import MAX_COLUMNS
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     separator: str
     names: tuple[str, ...]
     header: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ class Layout:
     missing: tuple[str, ...] = ()
 
 
-def find_layout(head: str, options: ReadOptions) -> Layout:
+def find_layout(head: str, options: ReadOptions) -> TextLayout:
     """`head` is the start of the text, in whole lines."""
     if not head.strip():
         raise ValueError("The file is empty.")
@@ -54,7 +54,7 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
     body = [row for row in body if row.line > comments] or body
     width = _width(body, separator)
     check_width(width)
-    search = HeaderSearch(rows, head.split("\n"), separator, Shape(_longest_run(body, width)))
+    search = HeaderSearch(rows, head.split("\n"), separator, RowShape(_longest_run(body, width)))
 
     if options.header is None:
         header, first_line = search.locate()
@@ -70,7 +70,7 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
     used = max(_reach(written), *(_reach(row.cells) for row in body if len(row.cells) == width))
     notes = _notes(search, header, first_line, guessed=options.header is None)
     names, missing = column_names(written, used), tuple(word.lower() for word in options.missing)
-    return Layout(
+    return TextLayout(
         separator, names, tuple(written), first_line, min(width, used), search.shape.measured, notes, missing
     )
 

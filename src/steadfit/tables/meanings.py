@@ -7,7 +7,7 @@ from functools import cached_property
 
 from steadfit.tables.dates import read_date
 from steadfit.tables.formats import Format, plain_numbers, tidy
-from steadfit.tables.numbers import Reading, read_duration, read_number, without_flag
+from steadfit.tables.numbers import NumberReadings, read_duration, read_number, without_flag
 from steadfit.tables.options import DateOrder, Decimal, ReadOptions
 from steadfit.tables.table import quoted
 
@@ -15,7 +15,7 @@ STRAY_SHARE = 0.05
 
 
 @dataclass
-class Sample:
+class SampledCells:
     """Cells from across a file, by column, with the line of each row."""
 
     cells: dict[str, Sequence[str]]
@@ -60,8 +60,9 @@ class Sample:
         remedies = [f"--categorical {name!r}", f"--ignore {name!r}"]
         if words == strays and len(words) <= 4 and max(map(len, words)) <= 40:
             remedies.insert(0, " ".join(f"--missing {word!r}" for word in words) + " if that means no value")
+        unit = f" in {found.unit}" if found.unit else ""
         raise ValueError(
-            f"Column {name!r} holds {found.kind}s{f' in {found.unit}' * bool(found.unit)}, but "
+            f"Column {name!r} holds {found.kind}s{unit}, but "
             f"{count / total:.0%} of its cells are not, such as {quoted(strays[0])} on line "
             f"{self._line_of(name, strays[0])}. Correct them, or use {', or '.join(remedies)}."
         )
@@ -124,11 +125,11 @@ class Sample:
         )
 
 
-def _number(text: str) -> Reading | None:
+def _number(text: str) -> NumberReadings | None:
     return read_number(text) or read_number(without_flag(text))
 
 
-def _unit_and_flag(numbers: dict[str, Reading], counts: Counter[str]) -> tuple[str, str]:
+def _unit_and_flag(numbers: dict[str, NumberReadings], counts: Counter[str]) -> tuple[str, str]:
     """The commonest unit, and a cell with a flag or else nothing."""
     bare = {text: without_flag(text) for text in numbers}
     flagged = {text: found for text in bare if bare[text] != text and (found := read_number(bare[text]))}
@@ -153,7 +154,7 @@ def _has_mark(cell: str) -> bool:
     return "." in cell or "," in cell
 
 
-def _reading(cell: str) -> Reading | None:
+def _reading(cell: str) -> NumberReadings | None:
     """The cell's two values, if they differ."""
     reading = _number(cell.strip())
     return reading if reading and reading.point != reading.comma else None

@@ -21,7 +21,7 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 _FLAG = re.compile(r"(?<=[\d%])( ?[*#†‡]{1,3}| ?[(\[][a-z]{1,2}[)\]]| b?c?d?e?f?n?p?r?s?u?z?| ?[EPR])$")
 
 
-class Reading(NamedTuple):
+class NumberReadings(NamedTuple):
     """A cell's value if the decimal mark is a point and if it is a comma; None where it cannot be."""
 
     point: float | None
@@ -29,14 +29,14 @@ class Reading(NamedTuple):
     unit: str
 
 
-def read_number(text: str) -> Reading | None:
+def read_number(text: str) -> NumberReadings | None:
     if len(text) > 80:
         return None
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     if not (parts := _WRITTEN.fullmatch(text)):
         truth = _TRUTH.get(text.lower())
-        return read_duration(text) if truth is None else Reading(truth, truth, "")
+        return read_duration(text) if truth is None else NumberReadings(truth, truth, "")
     sign = _SIGNS.get(parts["before"] + parts["between"] + parts["after"])
     if sign is None:
         return None
@@ -53,16 +53,16 @@ def read_number(text: str) -> Reading | None:
         point, comma = (None, comma) if "," in parts["digits"] else (point, comma if point == comma else None)
     if point is None and comma is None:
         return None
-    return Reading(point, comma, (parts["currency"] or "") + (parts["unit"] or "").strip())
+    return NumberReadings(point, comma, (parts["currency"] or "") + (parts["unit"] or "").strip())
 
 
-def read_duration(text: str) -> Reading | None:
+def read_duration(text: str) -> NumberReadings | None:
     """A duration, or a time since midnight. It counts days, as in a data frame."""
     if not (found := duration_in(text)):
         return None
     days, short = found
     # A unit of its own keeps 59:30 from passing beside 1:02:10, where it means minutes and seconds.
-    return Reading(days, days, "days, from h:mm" if short else "days")
+    return NumberReadings(days, days, "days, from h:mm" if short else "days")
 
 
 def without_flag(text: str) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 from steadfit.tables.blocks import BlockParser
 from steadfit.tables.decoding import decode
 from steadfit.tables.delimited import WINDOWS, DelimitedText, block_parser
-from steadfit.tables.layout import Layout
+from steadfit.tables.layout import TextLayout
 from steadfit.tables.libsvm import is_libsvm
 from steadfit.tables.options import ReadOptions
 from steadfit.tables.pieces import Piece, Stretch, TextPiece, WholeFile, parquet_pieces, stretches
@@ -50,7 +50,7 @@ class _File:
     path: Path
     names: list[str]
     row_groups: list[int] | None = None
-    layout: Layout | None = None
+    layout: TextLayout | None = None
     stretches: list[Stretch] = field(default_factory=list)
     index: Sequence[str] = ()
     notes: Sequence[str] = ()
@@ -104,7 +104,7 @@ class PartedTable:
             raise ValueError("The file has no rows of data.")
         return pieces
 
-    def _windows(self, layout: Layout) -> list[tuple[str, int]]:
+    def _windows(self, layout: TextLayout) -> list[tuple[str, int]]:
         """Short stretches from across all files that are written alike, to tell how their cells are."""
         alike = [file for file in self._files if file.layout and _style(file.layout) == _style(layout)]
         every = [(file.path, stretch) for file in alike for stretch in file.stretches]
@@ -123,7 +123,7 @@ def blaming(label: str | None) -> Iterator[None]:
         raise ValueError(f"{label}: {error}") from error
 
 
-def _style(layout: Layout) -> tuple[Any, ...]:
+def _style(layout: TextLayout) -> tuple[Any, ...]:
     return layout.separator, layout.names
 
 

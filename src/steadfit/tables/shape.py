@@ -33,7 +33,7 @@ def filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-class Shape:
+class RowShape:
     """Learned from the last of some rows of equal length, since titles come first."""
 
     def __init__(self, rows: list[list[str]]) -> None:

@@ -34,7 +34,8 @@ def _matched(saved: Saved, inputs: list[str], names: Sequence[str]) -> dict[str,
     if _unnamed(names) or (not matched and (not (encoding and encoding.columns) or _unnamed(saved.columns))):
         return _by_position(saved, inputs, names)
     if absent:
-        more = f" (nor {', '.join(map(repr, absent[1:6]))}{', …' * bool(absent[6:])})" if absent[1:] else ""
+        others = [*map(repr, absent[1:6]), *(["…"] if absent[6:] else [])]
+        more = f" (nor {', '.join(others)})" if others else ""
         used = set(matched.values())
         spare = [name for name in names if name not in used] or names
         hint = suggestion(absent[0], spare)

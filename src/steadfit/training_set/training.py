@@ -88,9 +88,8 @@ def stray_notes(table: Table, names: list[str]) -> list[str]:
     strays = [fault for fault in table.faults if fault.column in wanted and fault.line in lines]
     if not strays:
         return []
-    more = f"; so do unreadable cells on {line_ranges(sorted({f.line for f in strays[1:]}))}" * (
-        len(strays) > 1
-    )
+    others = sorted({fault.line for fault in strays[1:]})
+    more = f"; so do unreadable cells on {line_ranges(others)}" if others else ""
     return [f"Line {strays[0].line}: {strays[0].problem}, and counts as missing{more}."]
 
 
