@@ -164,3 +164,18 @@ def test_a_terminal_shows_progress_while_the_result_stays_clean(steadfit):
     assert b"Reading the table" in os.read(screen, 65536)
     os.close(screen)
     os.close(terminal)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_target_of_yes_and_no_is_fitted_as_ones_and_zeros(steadfit, suffix):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"dose": rng.normal(size=200), "smokes": rng.choice(["yes", "no"], 200)})
+    cured = frame.dose + rng.logistic(size=200) > 0
+    for name, target in (("numbers", cured.astype(int)), ("words", cured.map({True: "Yes", False: "No"}))):
+        getattr(frame.assign(cured=target), f"to_{suffix}")(f"{name}.{suffix}", index=False)
+
+    expected = steadfit(f"fit numbers.{suffix} --loss bernoulli --json").json
+    found = steadfit(f"fit words.{suffix} --loss bernoulli --save model.json --json").json
+    assert found["coefficients"] == expected["coefficients"]
+    assert found["features"] == ["dose", "smokes=no", "smokes=yes"]
+    assert steadfit(f"score model.json words.{suffix} --json").json["rows"] == 200

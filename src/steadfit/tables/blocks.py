@@ -29,6 +29,9 @@ class BlockParser:
     @property
     def notes(self) -> list[str]:
         notes = [f"Column {name!r} was read in {f.unit}." for name, f in self.formats.items() if f.unit]
+        notes += [
+            f"In column {name!r}, yes is 1 and no is 0." for name, f in self.formats.items() if f.yes_no
+        ]
         examples = [f"{f.flagged!r} in column {name!r}" for name, f in self.formats.items() if f.flagged]
         return [*notes, *(f"Flags after numbers were passed over, as in {cell}." for cell in examples[:1])]
 

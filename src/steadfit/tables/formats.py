@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -21,6 +21,7 @@ from steadfit.tables.table import quoted
 MISSING = frozenset({"", "?", "na", "n/a", "nan", "nat", "null", "<na>", "#n/a", "#na"})
 # "None" and "-" are real levels of a category, but never numbers or dates. A mark may carry a flag.
 _NO_VALUE = re.compile(r"none|missing|n\.a\.|\\n|[-–—_.…:*?/]+|: ?[a-z]{1,3}|\[[xz]\]")
+_YES_NO = {"yes": 1.0, "no": 0.0}
 SHEET_ERROR = re.compile(r"#[A-Z][A-Z/0_]+[!?]")
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\ufeff\u200b]")
 
@@ -34,6 +35,12 @@ def is_gap(cell: str) -> bool:
     """Whether the cell stands for no value among numbers or dates."""
     folded = cell.strip().lower()
     return folded in MISSING or bool(_NO_VALUE.fullmatch(folded))
+
+
+def are_yes_or_no(cells: Iterable[str]) -> bool:
+    """Whether most cells are. They count as 1 and 0 only where numbers are needed, as in a target."""
+    found = [cell.strip().lower() in _YES_NO for cell in cells if not is_gap(cell)]
+    return 2 * sum(found) > len(found)
 
 
 def too_large(values: Floats) -> Mask:
@@ -61,10 +68,11 @@ class Format:
     """The user's own spellings of a missing cell, in lower case."""
     flagged: str = ""
     """A cell whose number is followed by a flag, if there is one."""
+    yes_no: bool = False
 
     @property
     def is_bare_number(self) -> bool:
-        return self.kind == "number" and not self.unit
+        return self.kind == "number" and not (self.unit or self.yes_no)
 
     def is_missing(self, text: str) -> bool:
         folded = text.lower()
@@ -102,6 +110,8 @@ class Format:
             return None if SHEET_ERROR.fullmatch(text) else text
         if self.kind == "date":
             return (date := read_date(text)) and getattr(date, self.order)
+        if self.yes_no and text.lower() in _YES_NO:
+            return _YES_NO[text.lower()]
         for written in dict.fromkeys((text, without_flag(text))):
             number = read_number(written)
             # A zero needs no unit. Any other change of unit, 500 g among kilograms, must not pass.
@@ -112,6 +122,7 @@ class Format:
     def problem(self, cell: str, column: str) -> str:
         """What is wrong with a cell that could not be converted."""
         wanted = f"a {self.kind} in {self.unit}" if self.unit else f"a {self.kind}"
+        wanted = "yes or no" if self.yes_no else wanted
         huge = self.kind == "number" and is_number(cell) and abs(float(cell)) > LARGEST
         return f"{quoted(cell.strip())} in column {column!r} is {'too large' if huge else f'not {wanted}'}"
 

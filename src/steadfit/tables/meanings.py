@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from steadfit.tables.dates import read_date
-from steadfit.tables.formats import Format, plain_numbers, tidy
+from steadfit.tables.formats import Format, are_yes_or_no, plain_numbers, tidy
 from steadfit.tables.numbers import NumberReadings, read_duration, read_number, without_flag
 from steadfit.tables.options import DateOrder, Decimal, ReadOptions
 from steadfit.tables.table import quoted
@@ -32,6 +32,8 @@ class SampledCells:
             return replace(blank, decimal=self._decimal(name))
         written = Counter(map(tidy, self.cells[name]))
         texts = Counter({text: count for text, count in written.items() if not blank.is_missing(text)})
+        if kind == "number" and are_yes_or_no(texts.elements()):
+            return replace(blank, yes_no=True)
         if kind is None and (_are_hours_of_day(texts) or (not texts and {"*", "**"} <= written.keys())):
             return replace(blank, kind="category")
         numbers = {text: reading for text in texts if (reading := _number(text))}

@@ -14,7 +14,7 @@ from steadfit.arrays import Indices
 from steadfit.data.frames import columns_of
 from steadfit.data.kinds import Categories, label_of
 from steadfit.tables.dates import read_date
-from steadfit.tables.formats import Format, too_large
+from steadfit.tables.formats import Format, are_yes_or_no, too_large
 from steadfit.tables.numbers import read_duration
 from steadfit.tables.options import ReadOptions
 from steadfit.tables.table import MAX_CELLS, Fault, Kinds, Table
@@ -146,6 +146,8 @@ def _format_of(column: np.ndarray, kind: Any, missing: frozenset[str]) -> Format
     if column.dtype != object:
         return Format(kind or ("date" if column.dtype.kind == "M" else "number"), missing=missing)
     texts = [] if kind == "category" else list(islice(filter(None, column), 100))
+    if kind == "number" and are_yes_or_no(texts):
+        return Format(kind, missing=missing, yes_no=True)
     if texts and all(durations := [read_duration(text) for text in texts]) and durations[0]:
         return Format(kind or "number", unit=durations[0].unit, missing=missing)
     timed = texts and all(
