@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steadfit.arrays import Floats, Indices
+from steadfit.data.checks import targets_and_weights
 
 BLOCK_CELLS = 2**20
 
 
 def finite_array(argument: str, given: ArrayLike, dimensions: int = 1) -> Floats:
+    """Unlike a fit, the rules take values of any finite size."""
     if np.ma.is_masked(given):
         raise ValueError(f"{argument} has masked values; drop those rows first.")
     array = np.asarray(given, dtype=float)
@@ -21,15 +23,10 @@ def finite_array(argument: str, given: ArrayLike, dimensions: int = 1) -> Floats
     return array
 
 
-def frequencies(sample_weight: ArrayLike | None, count: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(count)
-    weights = finite_array("sample_weight", sample_weight)
-    if len(weights) != count:
-        raise ValueError(f"sample_weight has {len(weights)} values for {count} rows.")
-    if weights.min() < 0 or not weights.any():
-        raise ValueError("sample_weight must not be negative, nor all zero.")
-    return weights
+def frequencies(sample_weight: Any, count: int) -> Floats:
+    if np.ndim(sample_weight) and len(sample_weight) != count:
+        raise ValueError(f"sample_weight has {len(sample_weight)} values for {count} rows.")
+    return targets_and_weights(np.zeros(count), sample_weight, count)[1]
 
 
 def weighted_values(
