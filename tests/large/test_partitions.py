@@ -74,6 +74,17 @@ def test_self_tuned_predictions_agree(trouble):
     assert parted.model_.training.rows.passes <= 10
 
 
+@pytest.mark.parametrize(("freedom", "most"), [(1000, 8), (3, 14)])
+def test_the_whole_answer_takes_few_passes(freedom, most):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100_000, 4))
+    y = X.sum(axis=1) + rng.standard_t(freedom, len(X)) + 30 * (rng.random(len(X)) < 0.02)
+    whole, parted = RobustRegressor().fit(X, y), RobustRegressor().fit(*chunked(X, y, chunks=25_000))
+    parted.summary()
+    assert parted.model_.training.rows.passes <= most
+    assert parted.standard_errors_ == pytest.approx(whole.standard_errors_, rel=0.01)
+
+
 def test_weights_of_zero_and_other_ways_to_cut_the_rows():
     X, y = table()
     weights = np.random.default_rng(1).integers(0, 3, COUNT) / 10

@@ -14,7 +14,9 @@ from steadfit.inference.results import Reading, Unavailable, Uncertainty
 from steadfit.inference.sandwich import Sandwich, Scores, sandwich
 from steadfit.inference.separation import separation
 from steadfit.inference.stiffness import (
+    AMPLE_ROWS,
     FLAT,
+    SAMPLE_ROWS,
     Stiffness,
     as_squares,
     link_terms,
@@ -29,8 +31,8 @@ from steadfit.losses import Loss, OneSidedHuber, Power, Squared
 from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Piecewise
 from steadfit.penalties import L2
-from steadfit.solvers.problem import Problem, residuals
-from steadfit.solvers.solve import solve
+from steadfit.solvers.problem import NormalEquations, Problem, residuals
+from steadfit.solvers.solve import TOL, solve
 
 SPARE_ROWS = 2
 # A loss that was picked for suiting these rows understates its variance by about this many rows' worth.
@@ -59,7 +61,14 @@ def uncertainty(
     """
     if isinstance(problem.loss, Family):
         return _by_pearson(problem, coef, restate, offset, approach)
-    gram, rows, count, squares = total(problem.data, partial(_plain_sums, problem.link, coef))
+    if problem.normal and approach.weights == "frequency":
+        # Tuning leaves these sums only where rows are many, so that those without weight may be counted too.
+        gram, rows, count, squares = problem.normal.gram, problem.data.shape[0], problem.normal.weight, 0.0
+    else:
+        gram, pull, energy, rows, count, squares = total(
+            problem.data, partial(_plain_sums, problem.link, coef)
+        )
+        problem = replace(problem, normal=NormalEquations(problem.data, coef, gram, pull, energy, count))
     effective = count
     if approach.weights != "frequency" and rows:
         problem = replace(problem, data=changed(problem.data, partial(_rescaled, rows / count)))
@@ -83,7 +92,9 @@ def uncertainty(
     # Where too few rows bear on the fit, as when a tube holds them all, only least squares can be assessed.
     for loss in (free.loss, Squared()):
         if approach.tuned or problem.strength or problem.constrained or loss != problem.loss:
-            solution = solve(replace(free, loss=loss), centre)
+            # Among ample rows, a Newton step of under a standard error lands on the minimum.
+            near_enough = rows > AMPLE_ROWS * len(kept) and not loss.rough and free.normal
+            solution = solve(replace(free, loss=loss), centre, max(0.2 / count, TOL) if near_enough else TOL)
             if not solution.converged and not solution.gap < 1e-6:
                 return UNSETTLED
             centre = solution.coef
@@ -152,10 +163,15 @@ def _rescaled(factor: float, rows: Rows) -> Rows:
     return rows.reweighted(rows.weights * factor)
 
 
-def _plain_sums(link: Link, coef: Floats, rows: Rows) -> tuple[Floats, int, float, float]:
-    slope = link_terms(rows, link, coef)[1]
-    gram = rows.design.gram(rows.weights * slope * slope)
-    return gram, int(np.count_nonzero(rows.weights)), rows.weight, float(rows.weights @ rows.weights)
+def _plain_sums(link: Link, coef: Floats, rows: Rows) -> tuple:
+    errors, slope = link_terms(rows, link, coef)
+    design, weights = rows.design, rows.weights
+    normal = (
+        design.gram(weights * slope * slope),
+        design.rmatvec(weights * errors),
+        (weights * errors) @ errors,
+    )
+    return *normal, int(np.count_nonzero(weights)), rows.weight, float(weights @ weights)
 
 
 def _folding(gram: Floats, kept: Indices) -> Floats:
@@ -186,7 +202,7 @@ def _bearing(problem: Problem, coef: Floats, stiffness: Stiffness) -> float:
         return stiffness.count
     share = (stiffness.mean_curvature > FLAT) / stiffness.unevenness
     if isinstance(loss, Piecewise) and loss.shape.tube:
-        rows = problem.data.sample(20_000)
+        rows = problem.data.sample(SAMPLE_ROWS)
         outside = np.abs(residuals(rows, problem.link, coef)) >= loss.shape.tube
         share = min(share, weighted_mean(outside.astype(np.float64), rows.weights))
     return share * stiffness.count

@@ -10,6 +10,7 @@ from steadfit.arrays import TINY, Floats, Indices, Mask, weighted_mean
 from steadfit.data.base import Source
 from steadfit.data.rows import Rows, changed
 from steadfit.inference.stiffness import (
+    SAMPLE_ROWS,
     Stiffness,
     as_squares,
     link_terms,
@@ -29,7 +30,6 @@ from steadfit.tuning.smoothers.folds import blocks_of
 from steadfit.tuning.smoothers.ridge import LONGEST_STEP
 from steadfit.tuning.weighting import Weighting, weighted
 
-SAMPLE_ROWS = 10_000
 SAMPLE_CELLS = 4_000_000
 FOLDS = 10
 ENOUGH_HELD_OUT = 2000
@@ -86,7 +86,7 @@ class Neighbourhood:
 
     @cached_property
     def count(self) -> float:
-        return self.even.data.weight
+        return (self.even.normal or self.even.data).weight
 
     @cached_property
     def smooth(self) -> Loss:

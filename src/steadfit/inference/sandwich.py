@@ -15,7 +15,7 @@ from steadfit.inference.stiffness import (
     spreads,
 )
 from steadfit.links import Link
-from steadfit.losses import Loss
+from steadfit.losses import Loss, Squared
 from steadfit.solvers.problem import Problem
 
 # How many observations must share a direction before their own residuals count as much as the pooled ones.
@@ -43,7 +43,7 @@ class Scores:
         return products, float((rows.weights * slope) @ errors)
 
     def sandwich_sums(self, stiffness: Stiffness, pooled: Floats, rows: Rows) -> tuple:
-        """The Hessian, then the scores' products over the residuals' variance, lest they underflow."""
+        """The Hessian, unless it is XᵀWX; then the scores' products, scaled lest they underflow."""
         errors, pull, slope = self.of(rows)
         # The weight of one observation: a row with a frequency is many, and any other row is one.
         copies = 1.0 if self.reading == "frequency" else rows.weights
@@ -51,17 +51,21 @@ class Scores:
         leverage = np.minimum(leverage, 1 - 1e-9)
         own = (1 - leverage) / (1 + (POOLING * stiffness.unevenness * leverage) ** 2)
         weights = rows.weights * slope**2
-        curvature = own * self.bending.terms(errors)[2] / stiffness.mean_curvature + 1 - own
-        products = np.stack((pull * pull, pull * errors, errors * errors)) * (own / (1 - leverage) * copies)
+        hessian: Floats | float = 0.0
+        if not isinstance(self.bending, Squared):
+            curvature = own * self.bending.terms(errors)[2] / stiffness.mean_curvature + 1 - own
+            hessian = rows.design.gram(weights * curvature)
+        counted = own / (1 - leverage) * copies
         # A row's variance is the pooled one over its precision, which cancels one of its two weights.
         borrowed = (1 - own) * (1.0 if self.reading == "precision" else copies)
-        products = (products + pooled[:, None] * borrowed) / (pooled[2] or 1.0) * weights
-        return (
-            rows.design.gram(weights * curvature * stiffness.factor),
-            rows.design.gram(products[0]),
-            rows.design.rmatvec(products[1]),
-            products[2].sum(),
-        )
+
+        def mixed(products: Floats, usual: float) -> Floats:
+            return (products * counted + usual * borrowed) / (pooled[2] or 1.0) * weights
+
+        level = meat = cross = mixed(errors * errors, pooled[2])
+        if self.pulling != Squared():
+            meat, cross = mixed(pull * pull, pooled[0]), mixed(pull * errors, pooled[1])
+        return hessian, rows.design.gram(meat), rows.design.rmatvec(cross), level.sum()
 
 
 @dataclass(frozen=True)
@@ -89,12 +93,16 @@ def sandwich(
     So the estimate is right for unequal variances in large samples, and steady in small ones and for rare
     categories.
     """
-    products, excess = total(problem.data, scores.pooled_sums)
+    if problem.normal and scores.pulling == Squared() and (normal := problem.normal.at(scores.coef)):
+        products, excess = np.full(3, normal.energy), normal.pull[0]
+    else:
+        products, excess = total(problem.data, scores.pooled_sums)
     pooled = products / max(stiffness.count - len(scores.coef), 1.0)
     root, first = stiffness.root, stiffness.gram[0]
     if textbook:
         return Sandwich(scores, stiffness, root.T @ root * pooled[0], root.T, pooled[0])
     hessian, meat, cross, level = total(problem.data, partial(scores.sandwich_sums, stiffness, pooled))
+    hessian = stiffness.factor * (stiffness.gram if isinstance(scores.bending, Squared) else hessian)
     # Whitened first, because the product of three ill-conditioned matrices would lose too many digits.
     sizes, axes = np.linalg.eigh(root @ hessian @ root.T)
     influence = root.T @ (axes / np.maximum(sizes, 0.01)) @ axes.T

@@ -1,8 +1,10 @@
 """How firmly the data hold a fit, which is what covariances, leverage and left-out residuals rest on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,9 @@ from steadfit.solvers.solve import solve
 MOST_COLUMNS = 2000
 # With more rows than this for each coefficient, no single row moves the fit enough to matter.
 AMPLE_ROWS = 500
+SAMPLE_ROWS = 10_000
+# A sample stands for the curvature of all rows if about this many of its own share in that.
+BENDING_ROWS = 1000
 FLAT = 1e-150
 
 
@@ -43,6 +48,8 @@ def spreads(design: Design, root: Floats) -> Floats:
 def link_terms(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -> tuple[Floats, Floats]:
     """Residuals and the slope of the inverse link, as `link_residuals`, but zero in rows without weight."""
     used = rows.weights > 0
+    if used.all():
+        return link_residuals(rows.y, rows.linear(coef), link, loss)
     errors, slope = link_residuals(rows.y, np.where(used, rows.linear(coef), 0.0), link, loss)
     return np.where(used, errors, 0.0), slope * used
 
@@ -73,7 +80,7 @@ def rounded(problem: Problem, coef: Floats, count: float, rank: float) -> Loss:
     loss = problem.loss
     if isinstance(loss, Squared):
         return loss
-    rows = problem.data.sample(20_000)
+    rows = problem.data.sample(SAMPLE_ROWS)
     sizes = np.abs(residuals(rows, problem.link, coef))
     distances = np.abs(sizes - loss.shape.tube) if isinstance(loss, Piecewise) else sizes
     score = NormalDist().inv_cdf(loss.level_of_y or 0.5)
@@ -111,9 +118,7 @@ class Stiffness:
 
     @classmethod
     def of(cls, problem: Problem, coef: Floats) -> "Stiffness":
-        gram, hessian, squared, count, bend, bend_squared = total(
-            problem.data, partial(_curvature_sums, problem.loss, problem.link, coef)
-        )
+        gram, hessian, squared, count, bend, bend_squared = _curvature(problem, coef)
         mean = max(bend / count, FLAT)
         ridge = np.diag(problem.penalty_terms(coef)[2])
         free = np.flatnonzero((coef != 0) | (problem.l1_bounds == 0))
@@ -128,6 +133,22 @@ class Stiffness:
         root[:, free] = damped_inverse_root((factor * gram + ridge)[part])
         freedom = factor * float(((root @ gram) * root).sum())
         return cls(factor, root, gram, freedom, count, mean, max(bend_squared / count / mean**2, 1.0))
+
+
+def _curvature(problem: Problem, coef: Floats) -> Sequence[Any]:
+    """`_curvature_sums` of all rows. Given XᵀWX and ample rows, a sample tells the rest well enough."""
+    normal, loss = problem.normal, problem.loss
+    if normal and isinstance(loss, Squared):
+        return normal.gram, 0.0, 0.0, *[normal.weight] * 3
+    if normal and problem.data.shape[0] > max(AMPLE_ROWS * len(coef), SAMPLE_ROWS):
+        rows = problem.data.sample(SAMPLE_ROWS)
+        bends = loss.terms(residuals(rows, problem.link, coef))[2]
+        first, second = rows.weights @ bends, rows.weights @ bends**2
+        if first > 0 and first**2 > BENDING_ROWS * np.sum((rows.weights * bends) ** 2):
+            gram, weight = normal.gram, normal.weight
+            mean, square = float(first / rows.weight), float(second / rows.weight)
+            return gram, mean * gram, square * gram, weight, mean * weight, square * weight
+    return total(problem.data, partial(_curvature_sums, loss, problem.link, coef))
 
 
 def _curvature_sums(loss: Loss, link: Link, coef: Floats, rows: Rows) -> tuple:

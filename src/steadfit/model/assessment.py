@@ -13,10 +13,10 @@ from steadfit.data.rows import Rows, sample_indices
 from steadfit.inference import lacks
 from steadfit.inference.columns import beyond_range
 from steadfit.inference.lacks import Lacks, Misfit
-from steadfit.inference.left_out import SAMPLE_CELLS, SAMPLE_ROWS
+from steadfit.inference.left_out import SAMPLE_CELLS
 from steadfit.inference.quality import MOST_COLUMNS, Quality, least_squares_error, quality
 from steadfit.inference.results import Unavailable
-from steadfit.inference.stiffness import too_wide
+from steadfit.inference.stiffness import SAMPLE_ROWS, too_wide
 from steadfit.links import Identity, Link
 from steadfit.losses.piecewise import Levelled
 from steadfit.model import effects

@@ -177,6 +177,10 @@ class Diagnosis:
         if training.settings.loss is not None:
             return problem
         cells = training.tuned.sound.rule.cells
+        if problem.normal:  # Which only the sound rows have, on their input columns.
+            sound = self.sound_profile
+            if (sound.low >= cells.low).all() and (sound.high <= cells.high).all():
+                return problem
         rows = problem.data.sample(2000)
         if rows.design.outside(cells.low, cells.high).mean() > 0.25:
             return problem  # So many are a feature of the data.

@@ -16,10 +16,11 @@ from steadfit.losses import Loss, Squared
 from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.settings import Settings
-from steadfit.solvers.problem import SCALE_SAMPLE, Problem
+from steadfit.solvers.problem import SCALE_SAMPLE, NormalEquations, Problem
 from steadfit.solvers.solution import Solution, Status
 from steadfit.solvers.solve import solve
 from steadfit.tuning.selection import share_to_move
+from steadfit.tuning.smoothers.base import unchanged
 from steadfit.tuning.tune import Choice, Sampled, Tuned, tune
 from steadfit.tuning.weighting import weighted
 
@@ -80,6 +81,9 @@ def _solved(data: Source, settings: Settings, choice: Choice, tuned: Tuned | Non
     strength = (choice.strength or 0.0) if alpha is None else alpha * weight
     problem = Problem(data, choice.loss, strength, units, settings.penalty, settings.link)
     problem = replace(problem, signs=settings.signs, inequalities=settings.inequalities)
+    if tuned and settings.reject and (sums := tuned.sound.sums) and tuned.sound.rule.fit.expand is unchanged:
+        normal = NormalEquations(data, np.zeros(len(units)), sums.gram, sums.pull, sums.energy, sums.count)
+        problem = replace(problem, normal=normal if tuned.sound.rule.fit.linear else None)
     plain = choice.loss == Squared() and problem.linear and not choice.weighting
     if tuned and tuned.sound.sums and settings.reject and settings.tunes_ridge and plain:
         start = _ridge_of_all(tuned, strength * units**2)
@@ -133,7 +137,10 @@ def _aimed_at_mean(estimate: Estimate, data: Source, settings: Settings, tuned: 
 
 def _mean_residual(problem: Problem, coef: Floats, variance: float) -> tuple[float, float]:
     """How far the intercept lies from the sound rows' mean, and the square of that distance's t statistic."""
-    pull, stiffness = total(problem.data, partial(_mean_sums, problem.link, coef))
+    if normal := problem.normal and problem.normal.at(coef):
+        pull, stiffness = float(normal.pull[0]), normal.weight
+    else:
+        pull, stiffness = total(problem.data, partial(_mean_sums, problem.link, coef))
     return (pull / stiffness, pull / stiffness * (pull / variance)) if stiffness else (0.0, 0.0)
 
 

@@ -25,7 +25,7 @@ def on_independent_columns(problem: Problem, start: Floats | None, solver: Solve
     sample = problem.data.sample(200 + 4 * width)
     if inverse_root(sample.design.gram(sample.weights), -CLEAR) is not None:
         return solver(problem, start)
-    (gram,) = total(problem.data, _gram)
+    gram = problem.normal.gram if problem.normal else total(problem.data, _gram)[0]
     if not is_wide(problem.data):
         lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
         sizes, axes = _principal_axes(problem.data, gram, lengths)

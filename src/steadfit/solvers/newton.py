@@ -15,6 +15,7 @@ from steadfit.links import Identity, Link
 from steadfit.losses import Squared
 from steadfit.losses.base import Loss, secant
 from steadfit.losses.families import Bernoulli, Family
+from steadfit.penalties import L2
 from steadfit.solvers.conjugate import Normal, conjugate_step, shrinking_target
 from steadfit.solvers.constraints import constrained_target, feasible_start
 from steadfit.solvers.problem import Problem, family_inputs
@@ -41,9 +42,12 @@ def newton(problem: Problem, start: Floats, tol: float, max_iter: int, caution: 
     start and 0 converges fastest. It adapts as steps succeed or fail.
     """
     l1_bounds = problem.l1_bounds if problem.penalty.l1_share and problem.strength else None
-    point = evaluate(problem, feasible_start(problem, start), caution)
     gap, least_caution, root, kept = np.inf, 0.0, None, None
     parabolic = isinstance(problem.loss, Squared) and problem.linear and problem.penalty.quadratic
+    known = None
+    if parabolic and problem.normal and problem.penalty == L2():
+        known = problem.normal.gram + np.diag(problem.penalty_terms(start)[2])
+    point = evaluate(problem, feasible_start(problem, start), caution, known)
     constant = point.hessian if parabolic else None
     for iteration in range(1, max_iter + 1):
         if isinstance(point.hessian, Normal):

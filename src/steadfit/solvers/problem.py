@@ -17,6 +17,29 @@ SCALE_SAMPLE = 2000
 
 
 @dataclass(frozen=True)
+class NormalEquations:
+    """Sums over `data` that settle any least squares on it without a pass. e is the residual at `coef`."""
+
+    data: Source
+    coef: Floats
+    gram: Floats
+    """XᵀWX."""
+    pull: Floats
+    """XᵀWe."""
+    energy: float
+    """eᵀWe."""
+    weight: float
+
+    def at(self, coef: Floats) -> "NormalEquations | None":
+        """The same sums at other coefficients, unless cancellation leaves them too few digits."""
+        step = coef - self.coef
+        pull = self.pull - self.gram @ step
+        energy = self.energy - float(step @ (self.pull + pull))
+        cancelled = self.energy + float(self.gram.diagonal() @ step**2)
+        return replace(self, coef=coef, pull=pull, energy=energy) if energy > 1e-8 * cancelled else None
+
+
+@dataclass(frozen=True)
 class Problem:
     """Minimise Σ weight·L(y − h(X·coef + offset)) + strength·g(units·coef).
 
@@ -36,6 +59,8 @@ class Problem:
     """1 for a coefficient that may not be negative, −1 for one that may not be positive, otherwise 0."""
     inequalities: Floats | None = None
     """A matrix A such that A·coef ≥ 0 must hold."""
+    normal: NormalEquations | None = None
+    """Dropped as soon as the problem is given other data."""
 
     def __post_init__(self) -> None:
         if isinstance(self.loss, Family):
@@ -47,6 +72,8 @@ class Problem:
         for name in ("signs", "inequalities"):
             if (given := getattr(self, name)) is not None and not given.any():
                 object.__setattr__(self, name, None)
+        if self.normal and not (self.normal.data is self.data and self.linear):
+            object.__setattr__(self, "normal", None)
 
     @property
     def constrained(self) -> bool:
@@ -102,9 +129,19 @@ class Problem:
 
     def on_columns(self, columns: Indices) -> "Problem":
         penalised = (np.cumsum(self.units > 0) - 1)[columns[self.units[columns] > 0]]
+        data = self.data.transformed(partial(Rows.take_columns, columns=columns))
+        normal = self.normal
+        if normal := normal and normal.at(normal.coef * np.isin(np.arange(len(normal.coef)), columns)):
+            coef, gram, pull = (
+                normal.coef[columns],
+                normal.gram[np.ix_(columns, columns)],
+                normal.pull[columns],
+            )
+            normal = replace(normal, data=data, coef=coef, gram=gram, pull=pull)
         return replace(
             self,
-            data=self.data.transformed(partial(Rows.take_columns, columns=columns)),
+            data=data,
+            normal=normal,
             units=self.units[columns],
             penalty=self.penalty.for_columns(penalised),
             signs=None if self.signs is None else self.signs[columns],

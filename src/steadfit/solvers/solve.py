@@ -8,6 +8,7 @@ import numpy as np
 from steadfit.arrays import Floats
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, changed
+from steadfit.linalg import damped_inverse_root, inverse_root
 from steadfit.losses import Power, Squared
 from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Piecewise, Shape
@@ -28,6 +29,8 @@ MAX_ITER = 500
 NEWTON_PATIENCE = 25
 # From a fair start, a deviance needs fewer steps than this.
 FAMILY_PATIENCE = 10
+# The least eigenvalue of XᵀX on unit columns at which solving it once loses no digit that `TOL` would keep.
+WELL_CONDITIONED = 1e-4
 
 
 def solve(
@@ -39,6 +42,8 @@ def solve(
         return Solution(np.zeros(0), Status.CONVERGED, 1, 0.0)
     if not problem.strength:
         problem = replace(problem, penalty=L2())
+    if (coef := _from_normal_equations(problem)) is not None:
+        return Solution(coef, Status.CONVERGED, 1, 0.0)
     if problem.linear and problem.data.sample(1).offset is not None:
         problem = replace(problem, data=changed(problem.data, without_offset))
     unfactorisable = width > FACTORISABLE and is_wide(problem.data)
@@ -72,6 +77,20 @@ def solve(
     if in_memory and problem.penalty.l1_share and width > 200 and has_slopes:
         return on_working_set(problem, start, solver)
     return solver(problem, start)
+
+
+def _from_normal_equations(problem: Problem) -> Floats | None:
+    """Ridge regression without a pass, if its sums are known and too well conditioned to need refining."""
+    normal = problem.normal
+    if not (normal and problem.loss == Squared() and problem.penalty == L2()) or problem.constrained:
+        return None
+    _, gradient, ridge = problem.penalty_terms(normal.coef)
+    hessian = normal.gram + np.diag(ridge)
+    if inverse_root(hessian, -WELL_CONDITIONED) is None:
+        return None
+    root = damped_inverse_root(hessian, (0.0,))
+    coef = normal.coef + (root @ (normal.pull - gradient)) @ root
+    return coef if normal.at(coef) else None
 
 
 def _from_sample(problem: Problem, start: Floats | None) -> Floats | None:
