@@ -1,12 +1,15 @@
 """The short cuts that many rows allow change no answer."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from steadfit import RobustRegressor
+from steadfit.data.threads import by_blocks, threads_for
 
 
 def table(count, noise=1.0):
@@ -30,3 +33,28 @@ def test_the_sums_do_not_outlive_their_rows():
     problem = RobustRegressor().fit(*table(30_000)).model_.training.estimates[0].problem
     assert replace(problem, strength=0.0).normal
     assert replace(problem, data=problem.data.sample(100)).normal is None
+
+
+def test_the_number_of_threads_changes_no_digit():
+    X, y = table(150_000)
+    found = []
+    for count in (1, 2):
+        with threadpool_limits(count):
+            before, model = threadpool_info(), RobustRegressor().fit(X, y)
+            found.append((model.summary(), model.coef_.tolist(), model.standard_errors_.tolist()))
+            assert threadpool_info() == before
+    assert found[0] == found[1]
+
+
+def test_a_limit_on_threads_holds():
+    with threadpool_limits(1):
+        assert set(by_blocks(lambda _: threading.get_ident(), (10**6, 3), 1000)) == {threading.get_ident()}
+
+
+def test_threads_raise_overflow_as_the_caller_does_and_carry_on():
+    shape = 10**6, 3
+    with threadpool_limits(2), np.errstate(over="raise"), threads_for(shape):
+        with pytest.raises(FloatingPointError):
+            list(by_blocks(lambda _: np.full(10**5, 1e300) ** 2, shape, 1000))
+        modes = by_blocks(lambda rows: (np.ones(10**5).sum(), np.geterr()["over"]), shape, 10**4)
+        assert list(modes) == [(10**5, "raise")] * 100

@@ -51,7 +51,7 @@ class Runner:
         return self.compute(tasks)
 
     def compute(self, tasks: Sequence[Any]) -> list[Any]:
-        from steadfit.data.workers import Workers  # It imports SciPy, which few other fits need.
+        from steadfit.data.workers import Workers  # Small fits start sooner without it.
 
         self.passes += 1
         with Workers():  # Holds BLAS to one thread, since Dask gives each core a partition.

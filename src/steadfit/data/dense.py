@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
+from steadfit.data.threads import by_blocks
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,15 @@ class DenseDesign:
         """The one copy of X that a fit makes: float64, centred, after a column of ones if wanted."""
         count, width = X.shape
         columns = np.empty((width + intercept, count))
-        columns[:intercept] = 1.0
         step = max(256, 32768 // max(width, 1))  # Transposing is fast only within the cache.
-        for first in range(0, count, step):
-            block = slice(first, first + step)
-            np.subtract(X[block].T, centre[:, None], out=columns[int(intercept) :, block])
+
+        def fill(rows: slice) -> None:
+            columns[:intercept, rows] = 1.0
+            for first in range(rows.start, min(rows.stop, count), step):
+                block = slice(first, first + step)
+                np.subtract(X[block].T, centre[:, None], out=columns[int(intercept) :, block])
+
+        list(by_blocks(fill, (count, width), 8 * step))
         return cls(columns)
 
     @property

@@ -9,6 +9,7 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices
 from steadfit.data.base import Design, Merge, Result, Source
+from steadfit.data.threads import by_blocks
 
 
 def sample_indices(count: int, size: int, seed: int = 0) -> Indices:
@@ -67,7 +68,7 @@ class Rows:
         count, step = len(self.y), self.design.block_rows
         if count <= step * 3 // 2:
             return (function(self),)
-        return (function(self.take(slice(first, first + step))) for first in range(0, count, step))
+        return by_blocks(lambda block: function(self.take(block)), self.shape, step)
 
     def transformed(self, function: Callable[["Rows"], "Rows"]) -> Source:
         return function(self) if len(self.y) <= self.design.block_rows else Transformed(self, function)

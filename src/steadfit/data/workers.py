@@ -1,22 +1,28 @@
 """Threads for work that comes in many small tiles."""
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from contextvars import copy_context
 from functools import cache
 from typing import Any, Self
 
-import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that it is limited too)
 from threadpoolctl import ThreadpoolController
 
 _TAKING_OVER = threading.Lock()
 _UNSEEN_IN_USE = threading.Lock()
 
 
-@cache
 def _blas() -> ThreadpoolController:
+    return _loaded_blas("scipy.linalg" in sys.modules)
+
+
+@cache
+def _loaded_blas(with_scipy: bool) -> ThreadpoolController:
+    """SciPy brings a BLAS of its own, so the search is repeated once that is loaded."""
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -26,8 +32,8 @@ class Workers:
     A whole tile on one thread stays in that core's cache, and its exponentials run in parallel too.
     """
 
-    def __init__(self, parallel: bool = True) -> None:
-        self.parallel = parallel
+    def __init__(self, parallel: bool = True, most: int = sys.maxsize) -> None:
+        self.parallel, self.most = parallel, most
         self.count = 1
         self._stopped = False
         self._held = ExitStack()
@@ -69,11 +75,12 @@ class Workers:
                     if not self._stopped:
                         results[k] = work(results[k])
             except BaseException:
-                self._stopped = True
+                list(waiting)  # Leaves nothing for the others.
                 raise
 
-        spare = range(min(self.count, len(results)) - 1)
-        helpers = [self._pool.submit(drain) for _ in spare]
+        spare = range(min(self.count, self.most, len(results)) - 1)
+        # The context holds NumPy's treatment of overflow.
+        helpers = [self._pool.submit(copy_context().run, drain) for _ in spare]
         drain()
         for helper in helpers:
             if not helper.cancel():

@@ -1,5 +1,6 @@
 """The linear model, and fitting it."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from steadfit.arrays import Floats
 from steadfit.data.checks import matrix
 from steadfit.data.rows import Rows
+from steadfit.data.threads import threads_for
 from steadfit.inference.results import Unavailable, Uncertainty
 from steadfit.model import fills
 from steadfit.model.fitted import FittedModel, shared_fields
@@ -93,4 +95,5 @@ def trained(data: Prepared, settings: Settings) -> Training:
             f"X has {count:,} rows and {slopes:,} columns, counting each level. "
             f"The limit is {LARGEST_SYSTEM:,} columns, or that many rows in memory; a sparse matrix has none."
         )
-    return Training.of(data, rows, replace(settings, blocks=data.blocks, origin=data.origin.y))
+    with threads_for(rows.shape) if isinstance(rows, Rows) else nullcontext():
+        return Training.of(data, rows, replace(settings, blocks=data.blocks, origin=data.origin.y))

@@ -10,6 +10,7 @@ from steadfit.arrays import Mask
 from steadfit.data.base import Result, Source
 from steadfit.data.kinds import Columns
 from steadfit.data.rows import Rows
+from steadfit.data.threads import by_blocks
 from steadfit.links import Identity
 from steadfit.losses import Bisquare
 from steadfit.losses.piecewise import Levelled
@@ -121,9 +122,8 @@ class Training:
         rows = self.rows
         if not isinstance(rows, Rows):
             return rows.map(partial(with_mask, function, self.is_sound))
-        step = rows.design.block_rows
-        blocks = (slice(first, first + step) for first in range(0, len(rows.y), step))
-        return (function(rows.take(block), self.sound_mask[block]) for block in blocks)
+        sound, step = self.sound_mask, rows.design.block_rows
+        return by_blocks(lambda block: function(rows.take(block), sound[block]), rows.shape, step)
 
 
 def nearest_middle(levels: list[float]) -> int:

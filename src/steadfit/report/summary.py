@@ -3,7 +3,9 @@
 import html
 import textwrap
 import unicodedata
+from contextlib import nullcontext
 
+from steadfit.data.threads import threads_for
 from steadfit.model.fitted import FittedModel
 from steadfit.report.account import Account
 from steadfit.report.printable import printable
@@ -29,7 +31,9 @@ def summary(
 ) -> Summary:
     """The coefficients' intervals are at `level`."""
     account = account or Account(target)
-    return as_text(headline(model, account), sections(model, account, level, most=10), width)
+    training = model.training if model.is_linear else None
+    with threads_for(training.rows.shape) if training and training.in_memory else nullcontext():
+        return as_text(headline(model, account), sections(model, account, level, most=10), width)
 
 
 def as_text(title: str, parts: list[Section], width: int) -> Summary:

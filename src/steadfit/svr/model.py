@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that `Workers` limits it too)
 
 from steadfit import rules
 from steadfit.arrays import Floats, Indices, weighted_quantile
