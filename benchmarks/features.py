@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-from scipy.optimize import least_squares
+import statsmodels.formula.api as smf
+from scipy.optimize import least_squares, lsq_linear
 from scipy.special import expit
 from sklearn import linear_model, svm
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -75,6 +77,46 @@ def curve_fit(inverse, loss):
         return lambda: inverse(new @ found(loss=loss, f_scale=data.noise).x)
 
     return prepare
+
+
+def with_gaps(model):
+    def prepare(_, data, __):
+        X = np.where(np.random.default_rng(0).random(data.X.shape) < 0.03, np.nan, data.X)
+        return lambda: model.fit(X, data.y).predict(data.new)
+
+    return prepare
+
+
+def by_formula(shape, data, _):
+    table, new = as_frame(shape, data.X).assign(y=data.y), as_frame(shape, data.new)
+    formula = f"y ~ {' + '.join(new)} + x0:x1 + cr(x2, df=6)"
+    return lambda: smf.rlm(formula, table).fit().predict(new).to_numpy()
+
+
+def of_counts(fit):
+    """Poisson counts whose mean is y, which leaves the truth as it is."""
+
+    def prepare(_, data, __):
+        counts = np.random.default_rng(0).poisson(data.y.clip(0))
+        return lambda: fit(data.X, counts).predict(data.new)
+
+    return prepare
+
+
+def by_groups(errors):
+    """Standard errors for groups of ten rows."""
+    return lambda _, data, __: lambda: errors(data.X, data.y, np.arange(len(data.y)) // 10) is None
+
+
+def last_column_falls(_, data, __):
+    """Against the truth, so that the constraint binds."""
+    model = RobustRegressor(monotonic_cst={data.X.shape[1] - 1: -1})
+    return lambda: model.fit(data.X, data.y).predict(data.new)
+
+
+def bounded_least_squares(_, data, __):
+    bounds = -np.inf, np.append(np.full(data.X.shape[1], np.inf), 0.0)
+    return lambda: ones(data.new) @ lsq_linear(ones(data.X), data.y, bounds).x
 
 
 def uses(action, model):
@@ -184,6 +226,38 @@ SECTIONS = {
             ("auto", "tall wide", ()),
             ("quantile", "tall wide tied", ()),
         )
+    },
+    "designs": {
+        "missing cells": Feature(
+            with_gaps(RobustRegressor()),
+            "tiny tall",
+            "SimpleImputer, RidgeCV",
+            with_gaps(make_pipeline(SimpleImputer(), linear_model.RidgeCV())),
+        ),
+        "terms": Feature(
+            fits(RobustRegressor(terms=". + x0:x1 + curve(x2)"), frame=True), "tiny tall", "RLM", by_formula
+        ),
+        "poisson": Feature(
+            of_counts(RobustRegressor("poisson").fit),
+            "tiny tall",
+            "PoissonRegressor",
+            of_counts(linear_model.PoissonRegressor(alpha=0).fit),
+            link="log",
+        ),
+        "groups": Feature(
+            by_groups(lambda X, y, groups: RobustRegressor().fit(X, y, groups=groups).standard_errors_),
+            "tiny tall",
+            "statsmodels OLS",
+            by_groups(lambda X, y, groups: sm.OLS(y, ones(X)).fit("pinv", "cluster", {"groups": groups}).bse),
+        ),
+        "monotonic": Feature(last_column_falls, "tiny tall", "lsq_linear", bounded_least_squares, aims=False),
+        "invert": Feature(
+            uses(
+                lambda model, data, _: model.invert(data.truth, 0, data.new),
+                lambda data: RobustRegressor().fit(data.X, data.y),
+            ),
+            "tiny tall",
+        ),
     },
     "kernels": {
         "LinearSVR": versus(LinearSVR(epsilon=0.5), EVERY, svm.LinearSVR(epsilon=0.5)),
