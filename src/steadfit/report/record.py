@@ -129,6 +129,7 @@ def _coefficients(model: LinearModel, level: float) -> dict[str, Any]:
     if not isinstance(known := model.uncertainty, Uncertainty):
         return found | {"intervals": None, "why_no_intervals": known.reason}
     found["confidence"] = level
+    found["intercept_unpenalised"], found["unpenalised"] = by_name(known.centre)
     found["intercept_standard_error"], found["standard_errors"] = by_name(known.standard_errors)
     found["intercept_interval"], found["intervals"] = by_name(known.interval(level), -2)
     found["intercept_p_value"], found["p_values"] = by_name(known.p_values)
