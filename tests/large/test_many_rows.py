@@ -9,7 +9,9 @@ import statsmodels.api as sm
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from steadfit import RobustRegressor
+from steadfit.data.dense import DenseDesign
 from steadfit.data.threads import by_blocks, threads_for
+from steadfit.inference import band
 
 
 def table(count, noise=1.0):
@@ -58,3 +60,22 @@ def test_threads_raise_overflow_as_the_caller_does_and_carry_on():
             list(by_blocks(lambda _: np.full(10**5, 1e300) ** 2, shape, 1000))
         modes = by_blocks(lambda rows: (np.ones(10**5).sum(), np.geterr()["over"]), shape, 10**4)
         assert list(modes) == [(10**5, "raise")] * 100
+
+
+@pytest.mark.parametrize("shape", [np.zeros_like, np.tanh, np.abs, lambda x: np.sin(3 * x)])
+def test_screening_the_columns_leaves_the_band_as_it_is(shape, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 8))
+    y = X.sum(axis=1) + np.exp(0.15 * shape(X[:, 5])) * rng.normal(size=len(X))
+    screened = RobustRegressor("squared").fit(X, y).predict_interval(X)
+    monkeypatch.setattr(band, "MANY_ROWS", np.inf)
+    assert screened == pytest.approx(RobustRegressor("squared").fit(X, y).predict_interval(X))
+
+
+@pytest.mark.parametrize("share", [0.0, 0.5, 0.99, 1.0])
+def test_extremes_of_some_rows(share):
+    rng = np.random.default_rng(0)
+    columns, among = rng.normal(size=(40, 600)), rng.random(500) < share
+    low, high = DenseDesign(columns).take(slice(500)).extremes(among)
+    assert (low == columns[:, :500].min(axis=1, where=among, initial=np.inf)).all()
+    assert (high == columns[:, :500].max(axis=1, where=among, initial=-np.inf)).all()

@@ -81,19 +81,27 @@ class DenseDesign:
     def outside(self, low: Floats, high: Floats) -> Mask:
         columns = self.columns
         found = np.zeros(columns.shape[1], dtype=bool)
-        lowest, highest = columns.min(axis=1, initial=np.inf), columns.max(axis=1, initial=-np.inf)
+        lowest, highest = _ends(columns)
         for column in np.flatnonzero((lowest < low) | (highest > high)):
             found |= (columns[column] < low[column]) | (columns[column] > high[column])
         return found
 
     def extremes(self, rows: Mask) -> tuple[Floats, Floats]:
-        columns = self.columns if rows.all() else self.columns.compress(rows, axis=1)
-        return columns.min(axis=1, initial=np.inf), columns.max(axis=1, initial=-np.inf)
+        low, high = _ends(self.columns)
+        if not rows.all():
+            # Only a column whose end lies in one of the other rows needs a second look.
+            least, most = _ends(self.take(np.flatnonzero(~rows)).columns)
+            again = (least == low) | (most == high)
+            low[again], high[again] = _ends(self.columns[again].compress(rows, axis=1))
+        return low, high
 
     def take(self, rows: Indices | slice) -> "DenseDesign":
-        return DenseDesign(
-            self.columns[:, rows] if isinstance(rows, slice) else self.columns.take(rows, axis=1)
-        )
+        columns = self.columns
+        if isinstance(rows, slice):
+            return DenseDesign(columns[:, rows])
+        if columns.flags.c_contiguous or 8 * len(rows) > columns.shape[1]:
+            return DenseDesign(columns.take(rows, axis=1))
+        return DenseDesign(np.ascontiguousarray(columns[:, rows]))  # `take` would first copy all of a block.
 
     def take_columns(self, columns: Indices) -> "DenseDesign":
         return DenseDesign(self.columns[columns])
@@ -107,6 +115,10 @@ class DenseDesign:
 
     def to_array(self) -> Floats:
         return self.columns.T
+
+
+def _ends(columns: Floats) -> tuple[Floats, Floats]:
+    return columns.min(axis=1, initial=np.inf), columns.max(axis=1, initial=-np.inf)
 
 
 def if_mostly_zero(columns: Floats) -> Any:

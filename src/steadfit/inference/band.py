@@ -1,8 +1,10 @@
 """Prediction intervals, calibrated on left-out residuals, and the shape of the noise that these show."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+from numpy.polynomial.legendre import legvander
 
 from steadfit.arrays import Floats, typical_size, weighted_mean
 from steadfit.data.rows import Rows
@@ -13,12 +15,14 @@ from steadfit.links import Link, Log, Logit
 from steadfit.losses import Loss
 from steadfit.losses.families import Family, families_under
 from steadfit.losses.laws import Law, best_law
-from steadfit.tuning.scale import Scale, fit_scale
+from steadfit.tuning.scale import DEGREE, LARGEST_RATIO, Scale, fit_scale
 from steadfit.tuning.weighting import best_scale
 
 FEWEST_ROWS = 4
 FEWEST_FOR_SHAPE = 20
 QUANTILES = 129
+# From here on it pays to screen the columns along which the spread is fitted.
+MANY_ROWS = 3000
 
 
 @dataclass(frozen=True)
@@ -81,9 +85,13 @@ def calibrated(
     columns = {} if left_out.columns is None else dict(enumerate(left_out.columns))
     sizes = np.abs(left_out.errors) * (not exact)
     uneven = left_out.sizes is not None
-    spread, factors = (best_scale if uneven else fit_scale)(
-        sizes, counts / left_out.design_effect, left_out.fitted, columns, len(columns)
+    fit = partial(
+        best_scale if uneven else fit_scale, sizes, counts / left_out.design_effect, left_out.fitted
     )
+    tried = columns if uneven or np.ptp(counts) or len(sizes) < MANY_ROWS else _promising(sizes, columns)
+    spread, factors = fit(tried, len(columns))
+    if spread.trends and len(tried) < len(columns):  # Beside one trend, a fainter one may show.
+        spread, factors = fit(columns, len(columns))
     errors = left_out.errors / factors
     band = Band(
         coef, *_quantiles(errors, counts), count, spread, left_out.root, *_bounds(link, left_out.targets)
@@ -103,6 +111,21 @@ def calibrated(
     follows = tuple(None if trend.column is None else trend.column - free for trend in spread.trends)
     quiet, noisy = np.quantile(factors, (0.05, 0.95), weights=counts, method="inverted_cdf")
     return band, Noise(shape, skewness, kurtosis, follows, float(noisy / quiet))
+
+
+def _promising(sizes: Floats, columns: dict[int, Floats]) -> dict[int, Floats]:
+    """Those with ties, or with about half the score that `fit_scale` asks for. One sort of each tells."""
+    excess = np.minimum(sizes, LARGEST_RATIO * sizes.mean())
+    excess = (excess - excess.mean()) / (excess.std() or 1.0)
+    shapes = legvander(np.linspace(-1, 1, len(sizes)), DEGREE).T[1:]
+    shapes /= np.linalg.norm(shapes, axis=1, keepdims=True)
+
+    def promises(cells: Floats) -> bool:
+        order = cells.argsort()
+        tied = not np.diff(cells[order[:: len(order) // 64]]).all()
+        return tied or ((shapes @ excess[order]) ** 2).max() > 5
+
+    return {at: cells for at, cells in columns.items() if promises(cells)}
 
 
 def _with_law(band: Band, left_out: LeftOut, link: Link) -> Band:
