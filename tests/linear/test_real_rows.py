@@ -100,6 +100,15 @@ def test_a_price_of_999_for_one_plan_is_real():
     assert RobustRegressor().fit(X, y).predict(X[X["plan"] == "top"]).mean() == pytest.approx(999, rel=0.01)
 
 
+def test_levels_that_the_start_left_out_return_when_the_fit_is_exact():
+    rng = np.random.default_rng(0)
+    level, codes = rng.integers(160, size=9000), rng.uniform(0, 900, 160).round()
+    X = pd.DataFrame({"country": [f"c{each}" for each in level], "year": rng.integers(1970, 2020, 9000)})
+    model = RobustRegressor().fit(X, codes[level])
+    assert model.inlier_mask_.all()
+    assert model.predict(X) == pytest.approx(codes[level], abs=1e-3)
+
+
 def test_the_largest_states_are_fitted():
     table = published("plm", "Produc")
     model = RobustRegressor().fit(X := table[["state", "year"]], table["gsp"])

@@ -161,9 +161,9 @@ class Noise:
             if self.logarithm
             else np.abs(self.standardised(residuals)) / (5 * self._beyond(residuals) + TINY)
         )
-        sd = np.sqrt(
-            (np.maximum(tail, self.sd) ** 2 + self.sd**2 * residuals.spreads) / (1 + residuals.spreads)
-        )
+        # A ridge is never weaker than rounding allows, so an exact fit would claim to know unseen levels.
+        of_fit = max(self.sd, 1e-4 * self.spread_of_y) ** 2 * residuals.spreads
+        sd = np.sqrt((np.maximum(tail, self.sd) ** 2 + of_fit) / (1 + residuals.spreads))
         # Where the fit is a guess any y is within the cutoff, but a y like the errors' is one of them.
         likelihood = np.maximum(
             likelihood + np.log(self._slope(residuals)),
@@ -171,7 +171,7 @@ class Noise:
         )
         # A fit that is less sure than the spread of y has nothing against an ordinary y.
         targets = residuals.fitted + residuals.errors
-        blind = (self.sd**2 * residuals.spreads > self.spread_of_y**2) & (targets == targets.clip(*self.span))
+        blind = (of_fit > self.spread_of_y**2) & (targets == targets.clip(*self.span))
         return sound & (
             blind | ~self.doubted(residuals) | (np.log(self.errors.at(residuals.y) + TINY) < likelihood)
         )

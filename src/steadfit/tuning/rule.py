@@ -89,6 +89,7 @@ def is_mistyped(
     """
     evidence = cell_evidence(cells, fit, rows, errors, spreads)
     wrong = evidence > np.where(local & (spreads > 1), -CELL_MARGIN, CELL_MARGIN)
+    wrong &= np.abs(errors) > 1e-6 * np.abs(rows.y)  # A row that is met exactly contradicts nothing.
     if pilot.expand == fit.expand:
         return wrong
     errors = pilot.expand(rows).y - pilot.predict(rows)
