@@ -70,10 +70,15 @@ class Margins:
 
     @cached_property
     def step(self) -> float:
-        """The least difference between two values of y, if they repeat as rounded ones do. Otherwise 0."""
+        """The least difference between values of y that repeat, or else the last of many decimal digits."""
         gaps = np.diff(self.sample.rows.y)
         gaps = gaps[gaps > 0]
-        return float(gaps.min()) if 0 < 3 * len(gaps) < self.sample.count else 0.0
+        if not len(gaps) or 3 * len(gaps) < self.sample.count:
+            return float(gaps.min()) if len(gaps) else 0.0
+        digits = 10.0 ** (np.floor(np.log10(self.sample.spread)) - np.arange(2, 7))
+        multiples = gaps[:20] / digits[:, None]
+        # Several values that were rounded add up to a few units of that digit.
+        return 2 * float(digits.max(where=(np.abs(multiples - multiples.round()) < 1e-4).all(axis=1), initial=0.0)) * (len(gaps) >= 20)
 
     @cached_property
     def rounding(self) -> float:

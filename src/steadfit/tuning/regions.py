@@ -255,5 +255,7 @@ def lies_apart(region: Region, table: Floats, sizes: Floats) -> bool:
     bend = side * np.median(sizes[~inside][neighbours]) > nearer / 4
     at_end = min(int(np.sum(offsets < 0)), int(np.sum(offsets > 0))) < len(far) / 4
     # Beside a step, an eighth as many other rows lie within 1.25 interquartile ranges of its middle.
-    step = at_end and len(far) >= STEP_ROWS and abs(offsets[neighbours[-1]]) < 2.2 * (upper - lower)
+    # Rows that share one cell, such as time 0, have no range, so a tenth of the others' stands in.
+    width = upper - lower or float(np.ptp(np.quantile(offsets, (0.25, 0.75)))) / 10
+    step = at_end and len(far) >= STEP_ROWS and abs(offsets[neighbours[-1]]) < 2.2 * width
     return not (bend or step)
