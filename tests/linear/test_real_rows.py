@@ -109,6 +109,27 @@ def test_levels_that_the_start_left_out_return_when_the_fit_is_exact():
     assert model.predict(X) == pytest.approx(codes[level], abs=1e-3)
 
 
+def test_filled_cells_do_not_make_the_real_ones_of_a_column_of_zeros_look_far():
+    rng = np.random.default_rng(0)
+    x, drinks = rng.normal(size=1500), (rng.random(1500) < 0.015) * rng.integers(1, 6, 1500)
+    y = x + 0.3 * drinks + rng.normal(size=1500)
+    model = RobustRegressor().fit(np.column_stack([x, np.where(rng.random(1500) < 0.1, np.nan, drinks)]), y)
+    assert model.inlier_mask_.all()
+    assert model.coef_ == pytest.approx([1, 0.3], abs=0.2)
+
+
+def test_a_first_dose_that_is_larger_is_real():
+    rng = np.random.default_rng(0)
+    hours = np.tile(np.arange(8) * 12.0, 60) * rng.uniform(0.5, 1.5, 480)
+    dose = np.where(hours == 0, 25, 3) * rng.lognormal(0, 0.2, 480)
+    assert RobustRegressor().fit(hours[:, None], dose).inlier_mask_.mean() > 0.98
+
+
+def test_the_last_digit_of_an_identity_is_no_error():
+    X = np.random.default_rng(0).uniform(0, 0.5, (150, 2))
+    assert RobustRegressor().fit(X.round(4), (1 - X.sum(axis=1)).round(4)).inlier_mask_.all()
+
+
 def test_the_largest_states_are_fitted():
     table = published("plm", "Produc")
     model = RobustRegressor().fit(X := table[["state", "year"]], table["gsp"])

@@ -94,6 +94,11 @@ class Filling:
         marked, count = self.marked(cells), len(y)
         holed = np.unique([gap.column for gap in self.gaps])
         columns = _joint_columns(few := marked[sample_indices(count, FEW_ROWS)], holed)
+        ordered = np.sort(dense_columns(few, columns), axis=0)
+        # Where nearly all cells are the same, fills a hair off that value would make the real ones look far.
+        even = np.equal(*quantiles(ordered, 0.05, 0.95)) | np.equal(*quantiles(ordered, 0.0, 0.9))
+        even &= np.isin(columns, holed)
+        columns = columns if even.all() else columns[~even]
         holes = np.isnan(dense_columns(few, columns)).sum(axis=1)
         # A row costs its cells, and the square of its holes.
         size = min(MOST_ROWS, MOST_CELLS // int(len(columns) + np.mean(holes**2) / 4))

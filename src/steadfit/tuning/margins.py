@@ -78,7 +78,11 @@ class Margins:
         digits = 10.0 ** (np.floor(np.log10(self.sample.spread)) - np.arange(2, 7))
         multiples = gaps[:20] / digits[:, None]
         # Several values that were rounded add up to a few units of that digit.
-        return 2 * float(digits.max(where=(np.abs(multiples - multiples.round()) < 1e-4).all(axis=1), initial=0.0)) * (len(gaps) >= 20)
+        return (
+            2
+            * float(digits.max(where=(np.abs(multiples - multiples.round()) < 1e-4).all(axis=1), initial=0.0))
+            * (len(gaps) >= 20)
+        )
 
     @cached_property
     def rounding(self) -> float:
