@@ -81,7 +81,8 @@ class LinearModel(FittedModel):
 
 
 def fit(X: Any, y: Any, sample_weight: Any, settings: Settings) -> LinearModel:
-    data = prepare(X, y, sample_weight, settings)
+    with threads_for(X.shape) if isinstance(X, np.ndarray) and X.ndim == 2 else nullcontext():
+        data = prepare(X, y, sample_weight, settings)
     model = LinearModel.of(trained(data, settings))
     model.adopt(data)
     return model
