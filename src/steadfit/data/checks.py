@@ -69,7 +69,7 @@ def _check_finite(
     argument: str, array: np.ndarray, first_row: int, gaps: bool, row_starts: np.ndarray | None = None
 ) -> None:
     with np.errstate(all="ignore"):
-        if array.flags.forc and np.vdot(flat := array.ravel("K"), flat) < min(
+        if array.flags.forc and np.einsum("i,i", flat := array.ravel("K"), flat) < min(
             1e300, float(np.finfo(array.dtype).max)
         ):
             return

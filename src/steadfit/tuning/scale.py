@@ -59,20 +59,24 @@ def fit_scale(
     count, mean = float(counts.sum()), weighted_mean(sizes, counts)
     if count < ROWS_PER_TERM or not mean > 0:
         return Scale(), np.ones(len(sizes))
-    bases = [_polynomials(values, counts) for values in variables]
-    terms = np.concatenate([at_rows for _, _, at_rows in bases])
+    terms = np.empty((DEGREE * len(variables), len(sizes)))
+    bases = [
+        _polynomials(v, counts, out)
+        for v, out in zip(variables, np.split(terms, len(variables)), strict=True)
+    ]
     hurdle = _hurdle(searched) + 1.5 * (np.arange(len(terms)) % DEGREE)
     rooted = np.sqrt(counts)
-    unexplained, axis = terms * rooted, rooted / count**0.5
+    lengths, axes = np.einsum("ij,ij,j->i", terms, terms, counts), rooted[None] / count**0.5
     chosen: list[int] = []
     coef, leverage = np.zeros(0), np.zeros(len(sizes))
     while True:
-        unexplained -= np.outer(unexplained @ axis, axis)
+        # `axes` span the chosen terms. `lengths` are the squared lengths of what they leave of each term.
+        axis = axes[-1]
+        lengths = np.maximum(lengths - (terms @ (axis * rooted)) ** 2, 0.0)
         leverage += axis**2 / np.maximum(counts, 1.0)
         design = np.vstack([np.ones(len(sizes)), terms[chosen]])
         coef, excess = _gamma_fit(design, sizes / mean, counts, np.append(coef, 0.0))
-        lengths = np.einsum("ij,ij->i", unexplained, unexplained)
-        scores = (unexplained @ (excess * rooted)) ** 2 / (lengths + 1e-6 * count)
+        scores = (terms @ (_beside(axes, excess * rooted) * rooted)) ** 2 / (lengths + 1e-6 * count)
         # A variable that is already known to matter has no search to pay for.
         familiar = np.isin(np.arange(len(terms)) // DEGREE, np.array(chosen) // DEGREE)
         margins = scores / (weighted_mean(excess**2, counts) + 1e-6) - np.where(familiar, 4.0, hurdle)
@@ -80,7 +84,8 @@ def fit_scale(
         if margins[best] <= 0 or len(chosen) >= min(MOST_TERMS, count // ROWS_PER_TERM):
             break
         chosen.append(best)
-        axis = unexplained[best] / lengths[best] ** 0.5
+        axis = _beside(axes, terms[best] * rooted)
+        axes = np.vstack([axes, axis / np.linalg.norm(axis)])
 
     logs: dict[int, Floats] = {}
     for term, weight in zip(chosen, coef[1:], strict=True):
@@ -121,14 +126,21 @@ def _hurdle(searched: int) -> float:
     return 2 * np.log(searched + 1) + 5
 
 
-def _polynomials(values: Floats, counts: Floats) -> tuple[Floats, np.ndarray, Floats]:
-    """Knots at quantiles, Legendre polynomials of each knot's rank, and those interpolated at the values."""
+def _beside(axes: Floats, vector: Floats) -> Floats:
+    """The part of the vector at right angles to these orthonormal axes."""
+    return vector - (axes @ vector) @ axes
+
+
+def _polynomials(values: Floats, counts: Floats, out: Floats) -> tuple[Floats, np.ndarray]:
+    """Knots at quantiles and Legendre polynomials of their ranks. `out` gets those at the values."""
     distinct, places = np.unique(values, return_inverse=True)
     masses = np.bincount(places, counts) / counts.sum()
     reached = masses.cumsum()
     picked = np.unique(reached.searchsorted(np.linspace(0, 1, KNOTS) - 1e-9))
     knots, basis = distinct[picked], legvander((2 * reached - masses - 1)[picked], DEGREE).T[1:]
-    return knots, basis, np.array([np.interp(distinct, knots, heights)[places] for heights in basis])
+    for heights, at_rows in zip(basis, out, strict=True):
+        np.interp(distinct, knots, heights).take(places, out=at_rows, mode="clip")
+    return knots, basis
 
 
 def _gamma_fit(design: Floats, sizes: Floats, counts: Floats, coef: Floats) -> tuple[Floats, Floats]:

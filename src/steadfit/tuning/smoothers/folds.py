@@ -36,6 +36,17 @@ def blocks_of(rows: Rows, count: int) -> Callable[[Rows], Indices] | None:
     return None
 
 
+def _groups_have_columns(rows: Rows) -> bool:
+    """Whether most groups have an effect of their own. Leaving them out whole would shrink that away."""
+    if rows.group is None:
+        return False
+    labels, places = np.unique(rows.group, return_inverse=True)
+    # A column is one group's own if the group's number does not vary over its non-zero cells.
+    total, first, second = (rows.design.squares(places.astype(float) ** power) for power in range(3))
+    own = (total > 0) & (total * second - first**2 <= 1e-12 * total * second)
+    return 2 * len(np.unique(np.round(first[own] / total[own]))) > len(labels)
+
+
 def _by_group(labels: Indices, count: int, rows: Rows) -> Indices:
     assert rows.group is not None
     return labels.searchsorted(rows.group) % min(count, len(labels))
@@ -139,7 +150,7 @@ class HeldOut:
     def by_blocks(cls, trials: Trials) -> Trials:
         """The same trials with whole groups or stretches left out, where the rows have any."""
         rows, counts, plain = trials.rows, trials.counts, trials.plain
-        if isinstance(trials, cls) or not blocks_of(rows, 2):
+        if isinstance(trials, cls) or not blocks_of(rows, 2) or _groups_have_columns(rows):
             return trials
         folds = Folds(Sample(rows, counts, 1.0), np.ones(len(counts), bool), trials.units, Identity())
         starts = np.tile(trials.to_design(plain), (len(folds.held), 1))
