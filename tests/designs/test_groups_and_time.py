@@ -71,6 +71,15 @@ def test_tuning_and_bands_leave_out_whole_groups():
     assert np.mean((low <= y[~seen]) & (y[~seen] <= high)) > 0.8
 
 
+def test_groups_with_their_own_columns_keep_their_effects():
+    rng, state = np.random.default_rng(0), np.repeat(np.arange(40), 20)
+    level = 3 * rng.normal(size=40)[state]
+    law = level + rng.normal(size=800)
+    X = pd.DataFrame({"law": law, "state": pd.Categorical(state)})
+    model = RobustRegressor().fit(X, 0.5 * law - level + 0.3 * rng.normal(size=800), groups=state)
+    assert model.coef_[0] == pytest.approx(0.5, abs=0.05)
+
+
 def test_a_date_along_which_residuals_are_correlated_is_the_time():
     X, y = series()
     shuffled = np.random.default_rng(0).permutation(300)

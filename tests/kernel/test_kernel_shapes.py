@@ -54,7 +54,11 @@ def test_a_step_stays_sharp(seed):
 
 def test_the_week_and_the_year_go_on_after_the_last_date():
     days = pd.date_range("2020-01-01", periods=1160)
-    f = 3.0 * (days.dayofweek >= 5) + 2 * np.sin(2 * np.pi * days.dayofyear / 365.25) + np.arange(1160) / 500
+    f = (
+        3.0 * (days.day_of_week >= 5)
+        + 2 * np.sin(2 * np.pi * days.day_of_year / 365.25)
+        + np.arange(1160) / 500
+    )
     X, f = pd.DataFrame({"day": days}), np.asarray(f)
     model = RobustKernelRegressor().fit(X[:1100], f[:1100] + 0.3 * np.random.default_rng(0).normal(size=1100))
     assert miss(model, X[1100:], f[1100:]) < 0.2

@@ -100,7 +100,12 @@ class Margins:
 
     def usual(self, y: Floats) -> Mask:
         """The rows with no far cell whose y, on whichever scale, is ordinary."""
-        return usual(y, self.noise_counts, 5.0) | (self.tied & ~self.far)
+        ordinary = usual(y, self.noise_counts, 5.0)
+        if (
+            0 < self.tied.mean() < 0.7
+        ):  # Errors are a larger share of the untied rows, and may widen their limit.
+            ordinary &= usual(y, self.counts * ~(self.filled | self.far), 4.0)
+        return ordinary | (self.tied & ~self.far)
 
     def within(self, sizes: Floats) -> Mask:
         return ((sizes <= 1) & ~self.filled) | self.tied

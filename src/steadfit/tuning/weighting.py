@@ -158,9 +158,11 @@ def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | Non
     chance = weighted_mean(sizes**2, leverages) * weighted_mean(
         latest.errors**2 / (1 + latest.spreads), counts
     )
-    # The weighted fit's own bias must not pass for noise.
-    chance = min(chance, weighted_mean(plain.errors**2, leverages))
     harm = counts @ ((latest.errors * sizes) ** 2 - plain.errors**2)
+    # The penalty can shrink a noisy group's effect away, and that bias would then pass for its noise.
+    explained = counts @ ((rows.y - weighted_mean(rows.y, counts)) ** 2 - plain.errors**2)
+    if harm > max(explained / 4, SLACK * weighted_mean(plain.errors**2, leverages)):
+        return None
     if gain > DECADES_GAIN * count and count > 4 * leverages.sum():
         return found if harm <= DECADES_SLACK * chance else None
     # Under skewed noise a few large rows decide the mean, and they are the ones that would lose weight.
