@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from steadfit.data.frames import columns_of, is_frame
-from steadfit.terms.columns import MAX_LEVELS
+from steadfit.terms.columns import MOST_DENSE_LEVELS
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.layout import MAX_COLUMNS
 
@@ -122,8 +122,8 @@ def test_a_missing_or_changed_column_is_named():
 
 
 def test_limits():
-    levels = text(*(f"l{at % (MAX_LEVELS + 1)}" for at in range(5 * MAX_LEVELS)))
+    table = {"c": text(*(f"l{at % (MOST_DENSE_LEVELS + 1)}" for at in range(5 * MOST_DENSE_LEVELS)))}
     with pytest.raises(ValueError, match="over 1,000 levels"):
-        Encoding.learn({"c": levels, "x": np.arange(len(levels), dtype=float)})
+        Encoding.learn(table).matrix(table)
     with pytest.raises(ValueError, match="the limit is 50,000"):
         Encoding.learn(dict.fromkeys(map(str, range(MAX_COLUMNS + 1)), np.zeros(2)))

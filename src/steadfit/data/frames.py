@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.data.kinds import TIME, categories, in_utc, label_of
+from steadfit.data.kinds import TIME, Categories, categories, in_utc, label_of
 
 
 def is_frame(data: Any) -> bool:
@@ -56,6 +56,12 @@ def _array_of(series: Any) -> np.ndarray:
         return series.to_numpy() / np.timedelta64(1, "D")
     if dtype.is_nested():
         raise ValueError(f"Column {series.name!r} of X holds {dtype}, not numbers, dates or text.")
+    if dtype == nw.Categorical and series.implementation.is_pandas():
+        places, distinct = series.to_native().factorize(use_na_sentinel=False)
+        labels = categories(map(label_of, distinct.to_numpy(object, na_value=None).tolist()))
+        column = labels[places].view(Categories)
+        column.factors = labels.tolist(), places
+        return column
     absent = series.is_null().to_numpy()
     values = [None if gone else value for value, gone in zip(series.to_list(), absent, strict=True)]
     if dtype in (nw.Categorical, nw.Enum):

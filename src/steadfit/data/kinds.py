@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Floats, Mask
+from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.durations import duration_in
 
 Columns = Mapping[str, np.ndarray]
@@ -21,9 +21,21 @@ TIME = np.dtype("datetime64[us]")
 class Categories(np.ndarray):
     """Text that is known to be labels, even where it looks like numbers or dates."""
 
+    factors: tuple[list[str | None], Indices] | None = None
+    """What `factorised` gives, where the source had it at hand. Slices and copies are without it."""
+
 
 def categories(labels: Iterable[str | None]) -> Categories:
     return np.fromiter(labels, object).view(Categories)
+
+
+def factorised(column: np.ndarray) -> tuple[list[str | None], Indices]:
+    """The labels that occur, and each cell's place among them."""
+    if isinstance(column, Categories) and column.factors:
+        return column.factors
+    cells = column.tolist() if column.dtype == object else list(map(label_of, column.tolist()))
+    places = {label: place for place, label in enumerate(dict.fromkeys(cells))}
+    return list(places), np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
 
 
 def is_missing(column: np.ndarray) -> Mask:

@@ -27,13 +27,35 @@ class ShownColumns:
                     self.left_out[at] = name
                 at += encoding.places[name][0].width if name in encoding.places else 1
             self.places = np.delete(np.arange(len(self.places) + len(self.left_out)), list(self.left_out))
+        coded = zip(
+            self.places[list(model.origin.offsets)].tolist(), encoding.coded if encoding else (), strict=True
+        )
+        self.coded = dict(coded)
+        """The categories that are held as codes, by their place before `by_level`."""
+        self.widths = np.ones(len(self.places) + len(self.left_out), np.intp)
+        self.widths[list(self.coded)] = [len(column.levels) for column in self.coded.values()]
+        self.starts = self.widths.cumsum() - self.widths
 
     @property
     def names(self) -> list[str]:
         names = self.model.names[: len(self.places)]
         for at, name in self.left_out.items():
             names.insert(at, name)
+        for at in sorted(self.coded, reverse=True):
+            names[at : at + 1] = self.coded[at].level_names
         return names
+
+    def by_level(self, shown: Floats, axis: int = -1) -> Floats:
+        """With the entry of each coded category repeated for its levels. An intercept may come first."""
+        return shown.repeat(
+            np.append(np.ones(shown.shape[axis] - len(self.widths), np.intp), self.widths), axis
+        )
+
+    def coefficients(self, fitted: Floats) -> Floats:
+        shown = self.by_level(self.values(fitted))
+        for at, column in self.coded.items():
+            shown[..., self.starts[at] : self.starts[at] + self.widths[at]] = column.effects[:-1]
+        return shown
 
     def values(self, fitted: Floats, first: int = 0, axis: int = -1, otherwise: float = 0.0) -> Floats:
         """The columns lie along `axis`, from position `first`."""
@@ -61,7 +83,7 @@ class ShownColumns:
     def _position(self, column: int | None) -> int | None:
         if column is not None and column >= len(self.places):
             return self._cell_position(self.gaps[column - len(self.places)].column)
-        return None if column is None else int(self.places[column])
+        return None if column is None else int(self.starts[self.places[column]])
 
     def _cell_position(self, column: int | None) -> int | None:
         """Under `terms`, a cell belongs to no one term: it is numbered among the columns of X."""

@@ -13,7 +13,7 @@ from steadfit.inference.results import Uncertainty
 from steadfit.links import Link
 from steadfit.losses import Loss
 from steadfit.model.findings import available
-from steadfit.model.linear import LinearModel, fit
+from steadfit.model.linear import LARGEST_SYSTEM, LinearModel, fit
 from steadfit.model.settings import Settings
 from steadfit.penalties import Penalty
 from steadfit.settings import check_number
@@ -107,7 +107,7 @@ class RobustRegressor(SelfTuningRegressor):
         if model.encoding and (model.encoding.blocks or model.encoding.formula) and model.origin.intercept:
             stated = model.stated
             coef, self.intercept_ = stated[..., 1:], stated.T[0]
-        self.coef_ = self._shown.values(coef)
+        self.coef_ = self._shown.coefficients(coef)
         self.missing_effects_ = {
             model.names[at]: coef.T[at].tolist() for at in range(-len(self._shown.gaps), 0)
         }
@@ -117,7 +117,7 @@ class RobustRegressor(SelfTuningRegressor):
 
         The intervals are centred on the fit without its penalty. Collinear columns have NaN.
         """
-        return self._uncertainty.interval(_checked_level(level))
+        return self._shown.by_level(self._uncertainty.interval(_checked_level(level)), -2)
 
     def coef_table(self, level: float = 0.95) -> Any:
         """A frame with `term`, `estimate`, `std_error`, `low`, `high` and `p_value`, the intercept first.
@@ -133,12 +133,8 @@ class RobustRegressor(SelfTuningRegressor):
             estimates = np.column_stack([np.atleast_1d(self.intercept_), estimates])
         rest = [np.full(estimates.size, np.nan)] * 4
         if isinstance(model.uncertainty, Uncertainty):
-            known = self._uncertainty
-            rest = [
-                known.standard_errors.ravel(),
-                *known.interval(level).reshape(-1, 2).T,
-                known.p_values.ravel(),
-            ]
+            bounds = self._shown.by_level(self._uncertainty.interval(level), -2).reshape(-1, 2).T
+            rest = [self.standard_errors_.ravel(), *bounds, self.p_values_.ravel()]
         columns = {"term": np.array(terms * len(estimates), object), "estimate": estimates.ravel()}
         columns |= dict(zip(("std_error", "low", "high", "p_value"), rest, strict=True))
         levels = {"level": np.repeat(model.loss.levels, len(terms))} if self.coef_.ndim == 2 else {}
@@ -147,17 +143,20 @@ class RobustRegressor(SelfTuningRegressor):
     @property
     def covariance_(self) -> Floats:
         """In the order of `conf_int`."""
-        return self._uncertainty.covariance
+        covariance, shown = self._uncertainty.covariance, self._shown
+        if shown.coded and shown.widths.sum() > LARGEST_SYSTEM:
+            raise AttributeError("covariance_ is too large with so many levels; see standard_errors_.")
+        return shown.by_level(shown.by_level(covariance), -2)
 
     @property
     def standard_errors_(self) -> Floats:
         """In the order of `conf_int`."""
-        return self._uncertainty.standard_errors
+        return self._shown.by_level(self._uncertainty.standard_errors)
 
     @property
     def p_values_(self) -> Floats:
         """Two-sided, against zero, in the order of `conf_int`."""
-        return self._uncertainty.p_values
+        return self._shown.by_level(self._uncertainty.p_values)
 
     @property
     def _uncertainty(self) -> Uncertainty:

@@ -62,7 +62,8 @@ class Assessment:
                 else training.is_sound(rows)
             )
             plain = least_squares_error(rows, sound, len(sound) / count) if rows.offset is None else None
-        return quality(left_out, plain)
+        # The effects of coded levels are an offset too, but no exposure.
+        return quality(replace(left_out, rows=None) if training.within else left_out, plain)
 
     @cached_property
     def lacks(self) -> Lacks:
@@ -96,6 +97,11 @@ class Assessment:
         encoding = self.encoding
         layout = (encoding if encoding and encoding.columns else Encoding.of_numbers(self._places)).layout
         spans = {term[0]: span for term, span in layout.spans.items() if len(term) == 1 and not term[0].bent}
+        spans = {
+            factor: span
+            for factor, span in spans.items()
+            if span.start not in self.diagnosis.training.origin.offsets
+        }
         if self.diagnosis.structure.groups:  # A level's own slope may be of no use to other groups.
             spans = {factor: span for factor, span in spans.items() if span.stop == span.start + 1}
         return Lacks(*lacks.lacking_terms(misfit, spans, layout.terms)) if spans else Lacks()
@@ -109,7 +115,7 @@ class Assessment:
         training, encoding = self.diagnosis.training, self.encoding
         terms = encoding.formula if encoding else ()
         straight = isinstance(training.settings.link, Identity) or training.rows.shape[1] > MOST_SHUFFLED
-        if self.linear and straight and not terms:
+        if self.linear and (straight or training.within) and not terms:
             return self._straight_effects()
         if too_wide(training.rows) and not terms:
             return Unavailable("The columns of a kernel fit are not ranked when there are so many.")

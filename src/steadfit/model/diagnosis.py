@@ -152,16 +152,17 @@ class Diagnosis:
             textbook=settings.loss == Squared() and settings.alpha == 0,
             weights="frequency" if weighting else self.structure.weights or "frequency",
         )
-        found = [
-            uncertainty(
-                weighted(self._undoubted(self._problem(each)), weighting),
-                each.solution.coef,
-                matrix,
-                offset,
-                approach,
+        found, within = [], self.training.within
+        for each in estimates:
+            problem, rest = (
+                self._undoubted(self._problem(each)),
+                (each.solution.coef, matrix, offset, approach),
             )
-            for each in estimates
-        ]
+            found.append(
+                within.uncertainty(problem, weighting, *rest)
+                if within
+                else uncertainty(weighted(problem, weighting), *rest)
+            )
         levels = [each for each in found if isinstance(each, Uncertainty)]
         if len(levels) < len(found):
             return next(each for each in found if isinstance(each, Unavailable))

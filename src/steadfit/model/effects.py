@@ -72,7 +72,8 @@ def with_values(cells: Floats, place: tuple[Column, slice], values: Floats) -> F
     """All the rows with the first value in the column, then all with the second, and so on."""
     column, span = place
     changed = np.tile(cells, (len(values), 1))
-    own = values[:, None] == np.arange(column.width) if column.levels else values[:, None]
+    own = values[:, None] == np.arange(column.width) if column.dummies else values[:, None]
+    own = column.effects[own.astype(np.intp)] if column.coded else own
     changed[:, span] = own.repeat(len(cells), axis=0)
     return changed
 
@@ -121,7 +122,9 @@ def straight_shares(encoding: Encoding | None, coef: Floats, means: Floats, devi
         return _shares(variances[: len(encoding.inputs) if encoding else None])
     found = []
     for column, span in encoding.places.values():
-        levels = (coef[span] - coef[span] @ means[span]) / unit if column.levels else None
+        if column.coded:
+            variances[span] = ((column.effects[:-1] - column.effects[-1]) / unit) ** 2 @ column.shares
+        levels = (coef[span] - coef[span] @ means[span]) / unit if column.dummies else None
         found.append(variances[span.start] if levels is None else levels**2 @ np.abs(means[span]))
     return _shares(np.array(found))
 

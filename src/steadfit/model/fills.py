@@ -48,7 +48,7 @@ def usual_variances(encoding: Encoding, predict: Predict) -> Floats:
     return np.array(found)
 
 
-def widened(limits: Floats, variances: Floats, usual: float, level: float) -> Floats:
+def widened(limits: Floats, variances: Floats, usual: Floats | float, level: float) -> Floats:
     """Bands with the variance that their fills add, less the `usual` part that they hold already."""
     half, z = (limits[:, 1] - limits[:, 0]) / 2, NormalDist().inv_cdf((1 + level) / 2)
     extra = np.maximum(z**2 * variances - np.minimum(z**2 * usual, half**2), 0.0)

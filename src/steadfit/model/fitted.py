@@ -84,10 +84,14 @@ class FittedModel:
     def interval_for(self, given: Any, level: float, exposure: Any = None) -> Floats:
         """`predict_interval` from what the user gave, wider where more is filled than in the fitted rows."""
         encoding = self.encoding
-        if not (encoding and encoding.filling):
+        if not (encoding and (encoding.filling or encoding.coded)):
             return self.predict_interval(self.matrix(given), level, exposure)
-        cells = encoding.cells(given)
-        limits = self.predict_interval(encoding.expanded(encoding.filled(cells)), level, exposure)
+        cells = encoding.cells(given, gaps=encoding.filling is not None)
+        limits = self.predict_interval(X := encoding.expanded(encoding.filled(cells)), level, exposure)
+        if encoding.coded:  # A rare or unseen level is less sure than that of the average fitted row.
+            band, (own, average) = available(self.band), encoding.level_variances(given)
+            squares = self.link.terms(self._centred(X, exposure).linear(band.coef))[1] ** 2
+            limits = band.admissible(fills.widened(limits, own * squares, average * squares, level))
         if (variances := fills.fill_variances(encoding, self.central, cells)).any():
             band, usual = available(self.band), float(self._usual_variances.sum())
             squares = self.exposed(np.ones(len(limits)), exposure) ** 2

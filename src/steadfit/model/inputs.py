@@ -26,6 +26,8 @@ class Origin:
     x: Floats
     y: float
     intercept: bool
+    offsets: tuple[int, ...] = ()
+    """The columns that hold the effects of a coded category. They go to the offset, and are not fitted."""
 
     @classmethod
     def of(cls, X: Any, y: Floats, weights: Floats, intercept: bool, shift_y: bool) -> "Origin":
@@ -42,6 +44,9 @@ class Origin:
         if is_sparse(X):
             return Rows(self._sparse_design(X), y - self.y, weights, **fields)
         design = DenseDesign.of(X, self.x, self.intercept)
+        for at in self.offsets:
+            fields["offset"] = X[:, at] + fields.get("offset", 0.0)
+            design.columns[self.intercept + at] = 0.0
         # A column that varies only in its last digit is constant, not a feature to be scaled up.
         columns, residue = design.columns[int(self.intercept) :], 4 * ROUNDING * np.abs(self.x)
         for column in np.flatnonzero(
@@ -64,9 +69,10 @@ class Origin:
 
     def restored(self, coef: Floats) -> tuple[Floats, float]:
         """Slopes and intercept in the caller's units."""
-        if not self.intercept:
-            return coef, 0.0
-        return coef[1:], float(self.y + coef[0] - coef[1:] @ self.x)
+        slopes = coef[int(self.intercept) :].copy()
+        intercept = float(self.y + coef[0] - slopes @ self.x) if self.intercept else 0.0
+        slopes[list(self.offsets)] = 1.0
+        return slopes, intercept
 
 
 @dataclass(frozen=True)

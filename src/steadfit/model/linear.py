@@ -12,13 +12,14 @@ from steadfit.data.checks import matrix
 from steadfit.data.rows import Rows
 from steadfit.data.threads import threads_for
 from steadfit.inference.results import Unavailable, Uncertainty
-from steadfit.model import fills
+from steadfit.model import fills, levels
 from steadfit.model.fitted import FittedModel, shared_fields
-from steadfit.model.inputs import Prepared
+from steadfit.model.inputs import Labelled, Prepared
 from steadfit.model.prepared import prepare
 from steadfit.model.settings import Settings
 from steadfit.model.training import Training
 from steadfit.penalties import Penalty
+from steadfit.solvers.solution import Status
 from steadfit.tuning.tune import is_too_wide
 
 # A dense system of this size takes 0.8 GB, and minutes to factorise.
@@ -81,10 +82,23 @@ class LinearModel(FittedModel):
 
 
 def fit(X: Any, y: Any, sample_weight: Any, settings: Settings) -> LinearModel:
+    X = levels.with_codes(X, settings) if isinstance(X, Labelled) else X
     with threads_for(X.shape) if isinstance(X, np.ndarray) and X.ndim == 2 else nullcontext():
         data = prepare(X, y, sample_weight, settings)
+    if data.encoding and data.encoding.coded:
+        return _beside_levels(data, X, settings)
     model = LinearModel.of(trained(data, settings))
     model.adopt(data)
+    return model
+
+
+def _beside_levels(data: Prepared, X: Labelled, settings: Settings) -> LinearModel:
+    found = levels.with_effects(data, X.columns, settings)
+    training = replace(trained(found.data, settings), within=found.within, optimism=found.optimism)
+    model = replace(LinearModel.of(training), exposure=None if data.rows.sample(1).offset is None else "")
+    if not found.converged:
+        model.solution = replace(model.solution, status=Status.ITERATION_LIMIT)
+    model.adopt(found.data)
     return model
 
 

@@ -23,7 +23,7 @@ from steadfit.model.inputs import CENTRE_SAMPLE, Origin, Prepared
 from steadfit.model.settings import Settings
 from steadfit.solvers.problem import SCALE_SAMPLE
 from steadfit.solvers.solve import rehearsal_size
-from steadfit.terms.columns import MAX_LEVELS, Column, level_weights
+from steadfit.terms.columns import MOST_DENSE_LEVELS, Column, level_weights
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.parser import Formula
 from steadfit.tuning.sample import sample_size
@@ -86,11 +86,17 @@ class Tally:
     @property
     def width(self) -> int:
         """About how many columns the design will have, without an intercept."""
-        return self.columns + sum(len(seen) - 1 for seen in self.levels.values() if len(seen) <= MAX_LEVELS)
+        return self.columns + sum(
+            len(seen) - 1 for seen in self.levels.values() if len(seen) <= MOST_DENSE_LEVELS
+        )
 
 
 def _capped(levels: Counter[str]) -> Counter[str]:
-    return levels if len(levels) <= MAX_LEVELS + 1 else Counter(dict(levels.most_common(MAX_LEVELS + 1)))
+    return (
+        levels
+        if len(levels) <= MOST_DENSE_LEVELS + 1
+        else Counter(dict(levels.most_common(MOST_DENSE_LEVELS + 1)))
+    )
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,8 @@ NUMBER = Array()
 def _column_sizes(column: Column) -> Sizes:
     if (column.kind == "category") != bool(column.levels) or len(column.levels) != len(column.shares):
         raise ValueError(f"the levels of {column.name!r} do not fit its kind or shares")
+    if {len(column.effects), len(column.variances)} not in ({0}, {len(column.levels) + 1}):
+        raise ValueError(f"the effects of {column.name!r} do not fit its levels")
     return {}
 
 
@@ -86,7 +88,14 @@ def _levels(loss: Loss) -> Sizes:
 
 
 COLUMN = Record(
-    Column, _column_sizes, name=TEXT, kind=Plain(Kind), levels=TEXTS, shares=Plain(tuple[float, ...])
+    Column,
+    _column_sizes,
+    name=TEXT,
+    kind=Plain(Kind),
+    levels=TEXTS,
+    shares=Plain(tuple[float, ...]),
+    effects=Maybe(Array("_"), np.zeros(0)),
+    variances=Maybe(Array("_"), np.zeros(0)),
 )
 SPLINE = Record(
     Spline,
@@ -212,6 +221,7 @@ ORIGIN = Record(
     x=Array("columns"),
     y=NUMBER,
     intercept=FLAG,
+    offsets=Maybe(Many(Array(below="columns")), ()),
 )
 SHARED: dict[str, Any] = {
     "loss": Named(LOSSES, _levels),

@@ -11,6 +11,7 @@ from steadfit.data.base import Result, Source
 from steadfit.data.kinds import Columns
 from steadfit.data.rows import Rows
 from steadfit.data.threads import by_blocks
+from steadfit.inference.levels import Within
 from steadfit.links import Identity
 from steadfit.losses import Bisquare
 from steadfit.losses.piecewise import Levelled
@@ -37,6 +38,8 @@ class Training:
     """How many rows' worth of variance was hidden from left-out residuals by tuning a kernel on them."""
     optimism: float = 1.0
     """The factor by which left-out residuals are too small, because the offset was fitted to their rows."""
+    within: Within | None = None
+    """The levels of the fitted rows, where categories are held as codes."""
 
     @classmethod
     def of(

@@ -27,6 +27,7 @@ def coefficient_sections(model: LinearModel, account: Account, confidence: float
         found[-1].after.append(f"Only the highest and lowest levels are shown of {listed(abridged)}.")
     if (unlisted := len(_listed_places(model)) - len(places[:most])) > 0:
         found[-1].after.append(f"{unlisted:,} more are in {whole}.")
+    found[-1].after += [_coded_remark(model, column) for column in _coded(model)]
     found[-1].after += _remarks(model)
     return found
 
@@ -63,7 +64,28 @@ def _listed_places(model: LinearModel) -> Indices:
     shown = np.ones(len(model.stated_names), bool)
     for block in model.encoding.blocks if model.encoding else ():
         shown[int(model.origin.intercept) :][block.span] = block.kind != "curve"
+    shown[int(model.origin.intercept) :][list(model.origin.offsets)] = False
     return np.flatnonzero(shown)
+
+
+def _coded(model: LinearModel) -> list[Column]:
+    return model.encoding.coded if model.encoding else []
+
+
+def _coded_remark(model: LinearModel, column: Column) -> str:
+    effects = column.effects[:-1]
+    order, spread = effects.argsort(), ((effects - column.effects[-1]) ** 2 @ column.shares) ** 0.5
+    high, low = (
+        listed([f"{column.levels[at]} ({number(effects[at], 4)})" for at in ends])
+        for ends in (order[:-3:-1], order[:2])
+    )
+    against = (
+        f"Against the commonest, {column.levels[column.reference]}, the" if model.origin.intercept else "The"
+    )
+    return (
+        f"{column.name} has {len(effects):,} levels, whose effects have a standard deviation of "
+        f"{number(spread, 3)}. {against} highest are {high}, and the lowest {low}."
+    )
 
 
 def shown_places(model: LinearModel, most: int) -> tuple[Indices, list[str]]:
@@ -105,7 +127,11 @@ def _remarks(model: LinearModel) -> list[str]:
         remarks.append(f"For {listed(curves)} only the straight part is shown, which is the average slope.")
     if not isinstance(known, Uncertainty):
         return [*remarks, known.reason]
-    if np.isnan(known.standard_errors).any():
+    if coded := [column.name for column in _coded(model)]:
+        remarks.append(
+            f"Intervals rest on differences within the levels of {listed(coded)}, so the intercept has none."
+        )
+    if np.isnan(known.standard_errors[..., _listed_places(model)[1:] if coded else slice(None)]).any():
         remarks.append(
             "A dash marks a column that is constant or follows from others: its effect cannot be told."
         )

@@ -124,6 +124,9 @@ def _coefficients(model: LinearModel, level: float) -> dict[str, Any]:
         return entries[0] if first else None, dict(zip(model.names, entries[first:], strict=True))
 
     intercept, slopes = by_name(model.stated)
+    for column in model.encoding.coded if model.encoding else ():
+        pinned = slopes.pop(column.name)
+        slopes |= zip(column.level_names, np.multiply.outer(column.effects[:-1], pinned), strict=True)
     found = {"intercept": model.intercept if intercept is None else intercept, "coefficients": slopes}
     found["penalty"] = {"name": model.penalty.name, **model.penalty.get_params()}
     if not isinstance(known := model.uncertainty, Uncertainty):

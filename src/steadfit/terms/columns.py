@@ -2,16 +2,28 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from steadfit.arrays import Floats, Indices
-from steadfit.data.kinds import TIME, Categories, amount_in, days, is_missing, label_of, spelling_key, time_in
+from steadfit.data.kinds import (
+    TIME,
+    Categories,
+    amount_in,
+    days,
+    factorised,
+    is_missing,
+    spelling_key,
+    time_in,
+)
 from steadfit.terms import identifiers
 
-MAX_LEVELS = 1_000
+MAX_LEVELS = 1_000_000
+# With more, a category cannot have a column for each level.
+MOST_DENSE_LEVELS = 1_000
 MISSING = "(missing)"
 """The level of a category's empty cells."""
 UNSEEN = -1
@@ -30,6 +42,10 @@ class Column:
     kind: Kind
     levels: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
+    effects: Floats = field(default_factory=partial(np.zeros, 0), compare=False)
+    """Of a category that is held as codes: each level's, then an unseen level's. They are its only cell."""
+    variances: Floats = field(default_factory=partial(np.zeros, 0), compare=False)
+    """Of those effects."""
 
     @classmethod
     def category(cls, name: str, weights: Counter[str], exact: bool) -> "Column":
@@ -47,12 +63,25 @@ class Column:
         return cls(name, "category", tuple(levels), tuple(float(merged[label] / total) for label in levels))
 
     @property
+    def coded(self) -> bool:
+        return len(self.effects) > 0
+
+    @property
+    def dummies(self) -> bool:
+        """Whether it has a 0/1 column for each level."""
+        return bool(self.levels) and not self.coded
+
+    @property
     def width(self) -> int:
-        return len(self.levels) or 1
+        return len(self.levels) if self.dummies else 1
 
     @property
     def names(self) -> list[str]:
-        return [f"{self.name}={level}" for level in self.levels] or [self.name]
+        return self.level_names if self.dummies else [self.name]
+
+    @property
+    def level_names(self) -> list[str]:
+        return [f"{self.name}={level}" for level in self.levels]
 
     @property
     def reference(self) -> int:
@@ -61,13 +90,14 @@ class Column:
 
     def codes(self, cells: np.ndarray) -> Indices:
         """Each cell's level, however it is spelled, or UNSEEN."""
-        labels: list[Any] = cells.tolist() if cells.dtype == object else list(map(label_of, cells.tolist()))
+        labels: list[Any]
+        labels, places = factorised(cells)
         position: dict[Any, int] = {level: code for code, level in enumerate(self.levels)}
         position[None] = position.get(MISSING, UNSEEN)
         if unknown := set(labels) - position.keys():
             alike = {spelling_key(level): code for code, level in enumerate(self.levels)}
             position |= {label: alike.get(spelling_key(label), UNSEEN) for label in unknown}
-        return np.fromiter(map(position.__getitem__, labels), np.intp, len(cells))
+        return np.fromiter(map(position.__getitem__, labels), np.intp, len(labels))[places]
 
     def numbers(self, cells: np.ndarray) -> Floats:
         if cells.dtype == object:
@@ -89,10 +119,10 @@ class Column:
 
 
 def level_weights(cells: np.ndarray, weights: Floats | None) -> Counter[str]:
-    codes = {label: code for code, label in enumerate(dict.fromkeys(cells))}
-    sums = np.bincount(np.fromiter(map(codes.get, cells), np.intp, len(cells)), weights).tolist()
+    labels, places = factorised(cells)
+    sums = np.bincount(places, weights).tolist()
     found: Counter[str] = Counter()
-    for label, weight in zip(codes, sums, strict=True):
+    for label, weight in zip(labels, sums, strict=True):
         found[MISSING if label is None else label] += weight
     return found
 

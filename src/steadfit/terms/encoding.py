@@ -16,7 +16,7 @@ from steadfit.data.kinds import Categories, Columns, is_missing, label_of, sugge
 from steadfit.data.rows import sample_indices
 from steadfit.terms import identifiers
 from steadfit.terms.blocks import Block
-from steadfit.terms.columns import UNSEEN, Column, meaning
+from steadfit.terms.columns import MOST_DENSE_LEVELS, UNSEEN, Column, meaning
 from steadfit.terms.filling import Filling, Gap, Policy
 from steadfit.terms.formula import Factor, Term
 from steadfit.terms.layout import Layout, check_cells, check_width, consecutive
@@ -31,8 +31,9 @@ ROWS_FOR_KNOTS = 2_000
 class Encoding:
     """The meaning of each predictor, learned once and stored with the model.
 
-    Every level of a category gets a column. Dropping one would let the penalty pull the others towards it,
-    so that predictions would depend on which it was. `contrasts` gives the familiar coefficients back.
+    Unless a category is held as codes, every level gets a column. Dropping one would let the penalty pull the
+    others towards it, so that predictions would depend on which it was. `contrasts` gives the familiar
+    coefficients back.
     """
 
     columns: tuple[Column, ...]
@@ -78,7 +79,6 @@ class Encoding:
             reasons = "".join(f" {name!r} is {reason}." for name, reason in left_out.items())
             raise ValueError(f"X has no column to predict from.{reasons}")
         columns = tuple(column for column in found.values() if isinstance(column, Column))
-        check_width(sum(column.width for column in columns))
         return cls(columns, left_out, given, tuple(terms))
 
     @classmethod
@@ -143,6 +143,10 @@ class Encoding:
         return list(self.places) or self.cell_names
 
     @property
+    def coded(self) -> list[Column]:
+        return [column for column in self.columns if column.coded]
+
+    @property
     def effects(self) -> list[Gap]:
         """The gaps whose columns end the matrix."""
         return self.filling.effects if self.filling else []
@@ -189,7 +193,13 @@ class Encoding:
                 )
         rows = len(X[self.columns[0].name])
         widest = max(self.columns, key=lambda column: column.width)
-        if rows * sum(len(column.levels) for column in self.columns) > MAX_LEVEL_CELLS:
+        if widest.width > MOST_DENSE_LEVELS:
+            raise ValueError(
+                f"Column {widest.name!r} has over {MOST_DENSE_LEVELS:,} levels, which is the limit in a "
+                "product, a kernel fit and partitioned or streamed data. Leave it out or merge rare levels."
+            )
+        check_width(sum(column.width for column in self.columns))
+        if rows * sum(column.width for column in self.columns if column.dummies) > MAX_LEVEL_CELLS:
             raise ValueError(
                 f"Categories would expand to over {MAX_LEVEL_CELLS:,} cells, which is the limit. "
                 f"Leave out {widest.name!r} or merge some of its {widest.width:,} levels."
@@ -200,6 +210,9 @@ class Encoding:
                 cells[:, span.start] = column.numbers(X[column.name])
                 continue
             codes = column.codes(X[column.name])
+            if column.coded:
+                cells[:, span.start] = column.effects[codes]
+                continue
             known = np.flatnonzero(codes != UNSEEN)
             cells[known, span.start + codes[known]] = 1.0
             cells[codes == UNSEEN, span] = column.shares
@@ -234,6 +247,11 @@ class Encoding:
             if column.levels
         }
         return {name: rows for name, rows in found.items() if rows.any()}
+
+    def level_variances(self, table: Columns) -> tuple[Floats | float, float]:
+        """What doubt about the effects of coded categories adds to each row's variance, and on average."""
+        own = sum((column.variances[column.codes(table[column.name])] for column in self.coded), 0.0)
+        return own, sum(float(column.variances[:-1] @ column.shares) for column in self.coded)
 
     def contrasts(self, values: Floats) -> Floats:
         """See `Layout.contrasts`."""

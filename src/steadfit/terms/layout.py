@@ -44,7 +44,7 @@ class Layout:
         return tuple(
             Block("curve" if _bent(term) else "levels", span)
             for term, span in self.spans.items()
-            if span.stop > span.start and (_bent(term) or all(self._input(factor).levels for factor in term))
+            if span.stop > span.start and (_bent(term) or all(self._input(factor).dummies for factor in term))
         )
 
     def matrix(self, cells: Floats, carried: int, first_row: int) -> Floats:
@@ -96,7 +96,7 @@ class Layout:
                 part(_without(term, axes))[...] += factor_out * part(term).squeeze(axes)
         for term in sorted(self.terms, key=len, reverse=True):
             for axis, factor in enumerate(term):
-                if self._input(factor).levels and (lower := _without(term, (axis,))) in spans:
+                if self._input(factor).dummies and (lower := _without(term, (axis,))) in spans:
                     reference = part(term).take([self._input(factor).reference], axis)
                     part(term)[...] -= reference
                     part(lower)[...] += reference.squeeze(axis)

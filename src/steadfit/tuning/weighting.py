@@ -51,7 +51,7 @@ class Weighting:
     def sizes(self, rows: Rows) -> Floats:
         if self.scale is None or self.coef is None:
             return np.where(rows.weights > 0, rows.weights, 1.0) ** -0.5
-        return self.unit * self.scale.of(rows.linear(self.coef), inputs_of(rows).design)
+        return self.unit * self.scale.of(rows.design.matvec(self.coef), inputs_of(rows).design)
 
     def __call__(self, rows: Rows) -> Rows:
         factors, weights = 1 / self.sizes(rows), rows.weights if self.scale else np.sign(rows.weights)

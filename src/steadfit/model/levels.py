@@ -1,0 +1,168 @@
+"""Large categories, held as codes. Their effects are fitted first, and are an offset for the rest of the fit.
+
+In the matrix such a category is one column, which holds the row's effect and has a coefficient of 1.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from steadfit.arrays import TINY, Floats, Indices, Mask
+from steadfit.data.kinds import Columns
+from steadfit.data.rows import Rows
+from steadfit.inference.levels import Within
+from steadfit.links import Identity
+from steadfit.losses import Squared
+from steadfit.losses.families import Family
+from steadfit.model.inputs import Labelled, Prepared
+from steadfit.model.settings import Settings, silently
+from steadfit.penalties import L2
+from steadfit.terms.columns import MOST_DENSE_LEVELS, Column
+from steadfit.terms.encoding import MAX_LEVEL_CELLS
+from steadfit.terms.formula import Factor
+from steadfit.tuning.smoothers.levels import LevelFit, fit_levels, near_medians
+from steadfit.tuning.tune import tune
+
+# Up to so many levels, or cells of 0/1 columns, the columns are cheap, and give each level an interval.
+FEW_LEVELS, FEW_CELLS = 50, 10_000_000
+ROWS_FOR_START = 2_000
+
+
+def with_codes(X: Labelled, settings: Settings) -> Labelled:
+    """Marks the categories that are held as codes. One that is part of a product needs its columns."""
+    encoding, count = X.encoding, len(next(iter(X.columns.values())))
+    in_products = {factor.column for term in encoding.formula if len(term) > 1 for factor in term}
+    # For any other stated problem only the columns give the exact minimum, so they are kept while they fit.
+    exact = settings.penalty == L2() and (
+        settings.loss is None or isinstance(settings.loss, Squared | Family)
+    )
+    cells = count * sum(len(column.levels) for column in encoding.columns)
+    most = FEW_LEVELS if cells > (FEW_CELLS if exact else MAX_LEVEL_CELLS) else MOST_DENSE_LEVELS
+    columns = tuple(
+        replace(column, effects=np.zeros(len(column.levels) + 1))
+        if len(column.levels) > most and column.name not in in_products
+        else column
+        for column in encoding.columns
+    )
+    return replace(X, encoding=replace(encoding, columns=columns))
+
+
+@dataclass(frozen=True)
+class WithLevels:
+    data: Prepared
+    """Its `rows` have the effects as an offset. Those to fit, `weighted`, have what they are judged by."""
+    within: Within
+    optimism: float
+    converged: bool
+
+
+def with_effects(data: Prepared, table: Columns, settings: Settings) -> WithLevels:
+    encoding, everything, rows = data.encoding, data.rows, data.weighted
+    assert encoding and isinstance(everything, Rows) and isinstance(rows, Rows)
+    settings.progress("Fitting the levels")
+    coded, used = encoding.coded, slice(None) if rows is everything else everything.weights > 0
+    all_codes = [column.codes(table[column.name]) for column in coded]
+    codes, sizes = [each[used] for each in all_codes], [len(column.levels) for column in coded]
+    quiet = replace(settings, blocks=data.blocks, origin=data.origin.y, progress=silently)
+    fit, keep = _fitted(rows, codes, sizes, quiet)
+
+    learnt = [_learnt(c, fit, span, settings) for c, span in zip(coded, fit.equations.spans, strict=True)]
+    by_name = {column.name: column for column in learnt}
+    encoding = replace(encoding, columns=tuple(by_name.get(c.name, c) for c in encoding.columns))
+    effects = sum((c.effects[own] for c, own in zip(learnt, all_codes, strict=True)), np.zeros(1))
+    linear = isinstance(settings.link, Identity)
+    excess = 0.0 if _is_stated(settings) else fit.offsets(linear) - fit.effects
+
+    places, x = [encoding.layout.spans[(Factor(name),)].start for name in by_name], data.origin.x.copy()
+    x[places] = [column.effects[-1] for column in learnt]
+    cells_at = data.cells_at and partial(
+        _cells_at, data.cells_at, [encoding.places[name] for name in by_name], all_codes
+    )
+    data = replace(
+        data,
+        origin=replace(data.origin, x=x, offsets=tuple(places)),
+        rows=_with_offset(everything, effects, False),
+        weighted=_with_offset(rows, effects[used] + excess, linear),
+        encoding=encoding,
+        cells_at=cells_at,
+    )
+    return WithLevels(data, Within(codes, sizes, keep, excess), _optimism(fit), fit.converged)
+
+
+def _is_stated(settings: Settings) -> bool:
+    """Whether alpha applies to the levels too."""
+    return settings.alpha == 0 or (settings.alpha is not None and settings.penalty == L2())
+
+
+def _fitted(
+    rows: Rows, codes: Sequence[Indices], sizes: Sequence[int], settings: Settings
+) -> tuple[LevelFit, Mask]:
+    """The fit, and the rows that it used: all, or under a robust loss those that tuning finds sound."""
+    linear, keep = isinstance(settings.link, Identity), np.ones(len(rows.y), bool)
+    family = settings.loss if isinstance(settings.loss, Family) else None
+    fit = partial(fit_levels, rows, codes, sizes, link=settings.link, free=settings.free)
+    if settings.reject or not isinstance(settings.loss, Squared | Family):
+        rule = tune(rows.sample(ROWS_FOR_START, settings.seed), settings, []).sound.rule
+        family = family or rule.fit.family
+        usable = ~rule.cells.far(rows.design) & ~np.isin(rows.y, rule.fill_values)
+        usable &= family.admits(rows.y) if family else True
+        if linear:
+            keep = near_medians(rows.y - rule.fit.predict(rows), codes, sizes, usable)
+        else:
+            keep = sound = rule.sound(rows)
+            for own in codes:  # A level most of whose rows are far off is real.
+                keep = keep | (np.bincount(own, np.where(sound, -1.0, 1.0)) > 1)[own]
+            keep = keep & usable
+        judged = _with_offset(rows, fit(keep, family=family).offsets(linear), linear)
+        mask = tune(judged, settings, []).sound.mask
+        assert mask is not None
+        keep = mask & ~np.isin(rows.y, rule.fill_values) & (family.admits(rows.y) if family else True)
+    if not _is_stated(settings):
+        return fit(keep, family=family), keep
+    ridge = np.zeros(rows.shape[1] + sum(sizes))
+    if settings.alpha:
+        kept = rows.reweighted(rows.weights * keep)
+        shares = np.concatenate(
+            list(map(np.bincount, codes, [kept.weights / kept.weight] * len(codes), sizes))
+        )
+        variances = shares * (1 - shares) if settings.standardize else np.ones(len(shares))
+        ridge = settings.alpha * kept.weight * np.append(settings.units(kept) ** 2, variances)
+    return fit(keep, family=family, ridge=ridge), keep
+
+
+def _learnt(column: Column, fit: LevelFit, span: slice, settings: Settings) -> Column:
+    """With its effects against the commonest level, if an intercept can make up for that."""
+    effects, shares = (
+        fit.coef[span] - settings.free * fit.coef[span][column.reference],
+        np.array(column.shares),
+    )
+    stiffness, average = fit.equations.counts[span] + fit.ridge[span], float(effects @ shares)
+    unseen = float(np.var(effects)) if _is_stated(settings) else fit.variance / float(fit.ridge[span].max())
+    variances = np.where(stiffness > 0, fit.variance / np.where(stiffness > 0, stiffness, 1.0), unseen)
+    return replace(column, effects=np.append(effects, average), variances=np.append(variances, unseen))
+
+
+def _optimism(fit: LevelFit) -> float:
+    """How much larger the residuals are when each row has no part in its levels' effects."""
+    weights = fit.equations.weights
+    weights = weights * (weights * fit.spreads < 1e9)  # Without a penalty a lone row has no such residual.
+    inside, outside = (float((weights * errors) @ errors) for errors in (fit.errors, fit.left_out))
+    return max(outside / max(inside, TINY), 1.0) ** 0.5
+
+
+def _with_offset(rows: Rows, offset: Floats, subtract: bool) -> Rows:
+    """Tuning takes an offset only under a link."""
+    if subtract:
+        return replace(rows, y=rows.y - offset)
+    return replace(rows, offset=offset if rows.offset is None else rows.offset + offset)
+
+
+def _cells_at(
+    bare: Callable[[Indices], Floats], places: list[tuple[Column, slice]], codes: list[Indices], rows: Indices
+) -> Floats:
+    cells = bare(rows)
+    for (column, span), own in zip(places, codes, strict=True):
+        cells[:, span.start] = column.effects[own[rows]]
+    return cells
