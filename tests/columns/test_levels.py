@@ -91,7 +91,7 @@ def test_gross_errors_are_found_and_a_far_level_is_kept(spread):
     assert not model.inlier_mask_[wrong].any()
     assert model.inlier_mask_[far].all() and model.inlier_mask_[~wrong].mean() > 0.995
     assert rms((model.predict(X) - mean - 5000 * far)[far]) < 2
-    assert rms((model.predict(X) - mean)[~far & ~wrong & (members > 2)]) < 0.55
+    assert rms((model.predict(X) - mean)[~far & ~wrong & (members > 2)]) < 0.5
 
 
 def test_intervals_of_slopes_cover_with_few_rows_to_a_level(coded):

@@ -51,15 +51,15 @@ class Column:
     def category(cls, name: str, weights: Counter[str], exact: bool) -> "Column":
         """Unless the labels are `exact`, OSLO and Oslo. join the commonest spelling."""
         usual: dict[str, str] = {}
-        merged: Counter[str] = Counter()
-        for label in sorted(weights, key=lambda label: (-weights[label], label)):
-            merged[label if exact else usual.setdefault(spelling_key(label), label)] += weights[label]
+        merged: Counter[str] = weights if exact else Counter()
+        for label in () if exact else sorted(weights, key=lambda label: (-weights[label], label)):
+            merged[usual.setdefault(spelling_key(label), label)] += weights[label]
         if len(merged) > MAX_LEVELS:
             raise ValueError(
                 f"Column {name!r} has over {MAX_LEVELS:,} levels, which is the limit. "
                 "Leave it out or merge its rare levels."
             )
-        levels, total = sorted(merged, key=lambda label: (label == MISSING, label)), merged.total()
+        levels, total = sorted(merged.keys() - {MISSING}) + [MISSING] * (MISSING in merged), merged.total()
         return cls(name, "category", tuple(levels), tuple(float(merged[label] / total) for label in levels))
 
     @property

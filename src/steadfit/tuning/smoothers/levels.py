@@ -16,6 +16,9 @@ from steadfit.solvers.problem import constant_fit, family_inputs, link_residuals
 # In standard deviations: a level or a row beyond this is not drawn from the distribution of the others.
 FAR = 4.0
 MOST_STEPS = 100
+# In rows. The likelihood can have a second peak, where a column that goes with the levels stands in for them.
+# Tuning starts from almost free effects, whose slopes are unbiased.
+FIRST_RIDGE = 1e-3
 # Under a link, no step moves a linear predictor by more than this.
 LONGEST_STEP = 3.0
 # Strengths are tuned this often at most. Each time they come close to their fixed point.
@@ -89,7 +92,7 @@ def fit_levels(
             equations = LevelEquations(rows.design, codes, sizes, weights)
             pull = equations.pull(working)
         if ridge is None:
-            ridge = np.append(np.zeros(width), np.full(sum(sizes), weights.sum() / count))
+            ridge = np.append(np.zeros(width), np.full(sum(sizes), FIRST_RIDGE * weights.sum() / count))
         found, converged = equations.solved(pull, ridge, coef if step else None)
         change = rows.design.matvec(found[:width]) + equations.effects(found) - fitted
         length = 1.0 if plain else LONGEST_STEP / max(np.abs(change[keep]).max(), LONGEST_STEP)
@@ -118,17 +121,17 @@ def _tuned(
     variance = max(squares / max(spare - shares.sum(), 1.0), TINY)
     for span, codes in zip(equations.spans, equations.codes, strict=True) if moves else ():
         seen = np.flatnonzero(shares[span])
-        counts, own, strength = equations.counts[span][seen], shares[span][seen], float(ridge[span].max())
+        counts, own, strength = equations.counts[span][seen], shares[span][seen], usual
         means, others = coef[span][seen] / own, shares.sum() - own.sum()
         within = max(squares - float(counts @ (means * (1 - own)) ** 2), 0.0)
-        for _ in range(30):
-            far = means**2 > FAR**2 * variance * (1 / counts + 1 / strength)
+        for turn in range(MOST_STEPS):
+            far = (means**2 > FAR**2 * variance * (1 / counts + 1 / strength)) & (turn > 2)
             own = np.where(far, 1.0, counts / (counts + strength))
             squares = within + float(counts @ (means * (1 - own)) ** 2)
             variance = max(squares / max(spare - others - own.sum(), 1.0), 1e-18 * np.mean(means**2), TINY)
             effects, before = (means * own)[~far], strength
             strength = (own[~far].sum() + 0.5) / (effects @ effects / variance + 0.5 / usual)
-            if abs(strength - before) < 0.002 * before:
+            if turn > 2 and abs(strength - before) < 0.005 * before:
                 break
         ridge[span] = strength
         if far.any():
