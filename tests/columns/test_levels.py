@@ -180,3 +180,13 @@ def test_limits_are_named():
     for model in (RobustRegressor(terms="g*x1"), RobustKernelRegressor()):
         with pytest.raises(ValueError, match="'g' has over 1,000 levels"):
             model.fit(X, y)
+
+
+@pytest.mark.parametrize("zeros", [0.0, 0.8])
+def test_a_long_tail_and_a_point_mass_are_real(coded, zeros):
+    X, _, mean = table(6000, (200,))
+    rng, sizes = np.random.default_rng(4), np.exp((mean - 10) / 6)
+    y = sizes * rng.lognormal(0, 0.7, len(X)) * (rng.random(len(X)) > zeros)
+    model = RobustRegressor().fit(X, y)
+    assert model.inlier_mask_.mean() > 0.998
+    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.03)

@@ -12,7 +12,7 @@ from steadfit.inference.covariance import SPARE_ROWS, Approach, uncertainty
 from steadfit.inference.results import Unavailable, Uncertainty
 from steadfit.inference.stiffness import as_squares
 from steadfit.solvers.levels import ABSORBED, LevelEquations
-from steadfit.solvers.problem import Problem
+from steadfit.solvers.problem import Problem, without_offset
 from steadfit.tuning.weighting import Weighting, weighted
 
 
@@ -40,18 +40,22 @@ class Within:
         if problem.units[0]:
             return Unavailable("Standard errors beside a large category need an intercept.")
         rows = _in_memory(problem)
+        assert rows.offset is not None
+        problem = replace(problem, data=replace(rows, offset=rows.offset - self.excess))
         if problem.linear:
-            problem = weighted(replace(problem, data=replace(rows, y=rows.y + self.excess)), weighting)
+            problem = weighted(problem, weighting)
         else:
-            assert rows.offset is not None
-            problem = as_squares(replace(problem, data=replace(rows, offset=rows.offset - self.excess)), coef)
+            problem = as_squares(problem, coef)
             approach = Approach(False, False, False, approach.weights)
-        rows = _in_memory(problem)
+        rows = without_offset(_in_memory(problem))
         counts = rows.weights if approach.weights == "frequency" else np.sign(rows.weights)
         for codes in self.codes:  # A row that is alone in its level says nothing about the rest.
             counts = counts * (np.bincount(codes, counts * self.keep) > 1)[codes]
         rows = rows.reweighted(rows.weights * (counts > 0))
-        spare = counts.sum() - np.count_nonzero((rows := self._demeaned(rows)).design.squares(rows.weights))
+        rows = self._demeaned(rows)
+        if not (varying := np.count_nonzero(rows.design.squares(rows.weights))):
+            return Unavailable("There are no standard errors: no column varies within the levels.")
+        spare = counts.sum() - varying
         if (used := self._freedom(rows)) + SPARE_ROWS > spare:
             return Unavailable("There are no standard errors: too few rows share a level.")
         found = uncertainty(

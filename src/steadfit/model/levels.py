@@ -83,8 +83,8 @@ def with_effects(data: Prepared, table: Columns, settings: Settings) -> WithLeve
     data = replace(
         data,
         origin=replace(data.origin, x=x, offsets=tuple(places)),
-        rows=_with_offset(everything, effects, False),
-        weighted=_with_offset(rows, effects[used] + excess, linear),
+        rows=_with_offset(everything, effects),
+        weighted=_with_offset(rows, effects[used] + excess),
         encoding=encoding,
         cells_at=cells_at,
     )
@@ -108,14 +108,14 @@ def _fitted(
         family = family or rule.fit.family
         usable = ~rule.cells.far(rows.design) & ~np.isin(rows.y, rule.fill_values)
         usable &= family.admits(rows.y) if family else True
-        if linear:
+        if linear and np.isnan(rule.tie):  # A point mass would be every level's median.
             keep = near_medians(rows.y - rule.fit.predict(rows), codes, sizes, usable)
         else:
             keep = sound = rule.sound(rows)
             for own in codes:  # A level most of whose rows are far off is real.
                 keep = keep | (np.bincount(own, np.where(sound, -1.0, 1.0)) > 1)[own]
             keep = keep & usable
-        judged = _with_offset(rows, fit(keep, family=family).offsets(linear), linear)
+        judged = _with_offset(rows, fit(keep, family=family).offsets(linear))
         mask = tune(judged, settings, []).sound.mask
         assert mask is not None
         keep = mask & ~np.isin(rows.y, rule.fill_values) & (family.admits(rows.y) if family else True)
@@ -152,10 +152,7 @@ def _optimism(fit: LevelFit) -> float:
     return max(outside / max(inside, TINY), 1.0) ** 0.5
 
 
-def _with_offset(rows: Rows, offset: Floats, subtract: bool) -> Rows:
-    """Tuning takes an offset only under a link."""
-    if subtract:
-        return replace(rows, y=rows.y - offset)
+def _with_offset(rows: Rows, offset: Floats) -> Rows:
     return replace(rows, offset=offset if rows.offset is None else rows.offset + offset)
 
 

@@ -65,6 +65,8 @@ class OnLogScale:
     target: Logarithm | None
     columns: Indices
     logarithms: tuple[Logarithm, ...]
+    linear: bool = False
+    """Whether an offset is in the units of y. Beside the logarithm of y it is then only one more column."""
 
     def __call__(self, rows: Rows) -> Rows:
         rows = inputs_of(rows)
@@ -73,5 +75,7 @@ class OnLogScale:
             return replace(rows, y=y)
         columns = rows.design.to_array().T
         logs = [logarithm(columns[at]) for at, logarithm in zip(self.columns, self.logarithms, strict=True)]
+        if self.linear and self.target and rows.offset is not None:
+            logs, rows = [*logs, rows.offset], replace(rows, offset=None)
         clipped = columns.clip(self.cells.low[:, None], self.cells.high[:, None])
         return replace(rows, design=DenseDesign(np.vstack([clipped, *logs])), y=y)

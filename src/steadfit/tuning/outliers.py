@@ -181,7 +181,13 @@ def on_best_scale(pilot: Pilot, smoother: Smoother, margins: Margins) -> Pilot:
     # The logarithms were fitted to these rows too, which is worth a few nats.
     best = _log_likelihood(pilot, margins) + 2 + np.log(count)
     for target in targets:
-        expand = OnLogScale(margins.cells, target, np.array(list(columns), np.intp), tuple(columns.values()))
+        expand = OnLogScale(
+            margins.cells,
+            target,
+            np.array(list(columns), np.intp),
+            tuple(columns.values()),
+            pilot.left_out.fit.linear,
+        )
         logged = smoother.on_log_scale(expand, margins)
         keep = trimmed(
             logged, margins.usual(target(y) if target else y) & ~(margins.tied & bool(target)), margins

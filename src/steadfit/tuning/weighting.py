@@ -11,7 +11,7 @@ from steadfit.arrays import TINY, Floats, Mask, typical_sd, weighted_mean
 from steadfit.data.base import Source
 from steadfit.data.checks import are_whole
 from steadfit.data.rows import Rows, changed
-from steadfit.solvers.problem import Problem
+from steadfit.solvers.problem import Problem, without_offset
 from steadfit.terms.low_rank import inputs_of
 from steadfit.tuning.constants import (
     COEFFICIENT_EVIDENCE,
@@ -51,10 +51,11 @@ class Weighting:
     def sizes(self, rows: Rows) -> Floats:
         if self.scale is None or self.coef is None:
             return np.where(rows.weights > 0, rows.weights, 1.0) ** -0.5
-        return self.unit * self.scale.of(rows.design.matvec(self.coef), inputs_of(rows).design)
+        return self.unit * self.scale.of(rows.linear(self.coef), inputs_of(rows).design)
 
     def __call__(self, rows: Rows) -> Rows:
         factors, weights = 1 / self.sizes(rows), rows.weights if self.scale else np.sign(rows.weights)
+        rows = without_offset(rows)
         return replace(rows, design=rows.design.scaled(factors), y=rows.y * factors, weights=weights)
 
 
@@ -139,7 +140,9 @@ def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | Non
         seen = scale.at(fitted, columns)
         weighting = Weighting(scale, latest.fit.coef, weighted_mean(seen**-2, counts) ** 0.5)
         sizes = weighting.unit * seen
-        scaled = replace(rows, design=rows.design.scaled(1 / sizes), y=rows.y / sizes)
+        scaled = replace(
+            rows, design=rows.design.scaled(1 / sizes), y=without_offset(rows).y / sizes, offset=None
+        )
         even = smoother.on(sample.with_rows(scaled))
         latest = even.left_out(np.ones(len(counts), bool))
         costs.append(_cost(replace(latest, errors=latest.errors * sizes), unseen, counts))

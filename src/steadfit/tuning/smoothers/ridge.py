@@ -11,7 +11,7 @@ from steadfit.links import Identity, Link
 from steadfit.losses import Squared
 from steadfit.losses.families import Family
 from steadfit.solvers.newton import newton
-from steadfit.solvers.problem import Problem, constant_fit, linearised
+from steadfit.solvers.problem import Problem, constant_fit, linearised, without_offset
 from steadfit.tuning.constants import TRIMMED
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.sample import Sample
@@ -65,10 +65,10 @@ class RidgeSmoother:
         """The rows near an S-estimate. That would take a point mass for an exact fit, so one is spared it."""
         if margins.tied.any() or np.count_nonzero(usual) <= 5:
             return usual
-        rows = self.rows
+        rows = without_offset(self.rows)
         if not isinstance(self.link, Identity):
             self.left_out(usual)
-            rows = linearised(rows, self.link, self.coef, self.family)  # type: ignore[arg-type]
+            rows = linearised(self.rows, self.link, self.coef, self.family)  # type: ignore[arg-type]
             size = np.sqrt(rows.design.squares(usual / np.count_nonzero(usual)).mean()) or 1.0
             rows = replace(rows, design=rows.design.scaled(np.full(len(usual), 1 / size)))
         sample = self.sample.with_rows(rows)
