@@ -90,11 +90,10 @@ class Column:
 
     def codes(self, cells: np.ndarray) -> Indices:
         """Each cell's level, however it is spelled, or UNSEEN."""
-        labels: list[Any]
         labels, places = factorised(cells)
         position: dict[Any, int] = {level: code for code, level in enumerate(self.levels)}
         position[None] = position.get(MISSING, UNSEEN)
-        if unknown := set(labels) - position.keys():
+        if unknown := {label for label in labels if label is not None and label not in position}:
             alike = {spelling_key(level): code for code, level in enumerate(self.levels)}
             position |= {label: alike.get(spelling_key(label), UNSEEN) for label in unknown}
         return np.fromiter(map(position.__getitem__, labels), np.intp, len(labels))[places]
