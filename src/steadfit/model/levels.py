@@ -9,12 +9,13 @@ from functools import partial
 
 import numpy as np
 
-from steadfit.arrays import TINY, Floats, Indices, Mask
+from steadfit.arrays import TINY, Floats, Indices, Mask, weighted_mean
 from steadfit.data.kinds import Columns
 from steadfit.data.rows import Rows
 from steadfit.inference.levels import Within
 from steadfit.links import Identity
 from steadfit.losses import Squared
+from steadfit.losses.base import secant
 from steadfit.losses.families import Family
 from steadfit.model.inputs import Labelled, Prepared
 from steadfit.model.settings import Settings, silently
@@ -23,7 +24,7 @@ from steadfit.terms.columns import MOST_DENSE_LEVELS, Column
 from steadfit.terms.encoding import MAX_LEVEL_CELLS
 from steadfit.terms.formula import Factor
 from steadfit.tuning.smoothers.levels import LevelFit, fit_levels, near_medians
-from steadfit.tuning.tune import tune
+from steadfit.tuning.tune import Choice, tune
 
 # Up to so many levels, or cells of 0/1 columns, the columns are cheap, and give each level an interval.
 FEW_LEVELS, FEW_CELLS = 50, 10_000_000
@@ -102,7 +103,7 @@ def _fitted(
     """The fit, and the rows that it used: all, or under a robust loss those that tuning finds sound."""
     linear, keep = isinstance(settings.link, Identity), np.ones(len(rows.y), bool)
     family = settings.loss if isinstance(settings.loss, Family) else None
-    fit = partial(fit_levels, rows, codes, sizes, link=settings.link, free=settings.free)
+    fit = partial(fit_levels, codes=codes, sizes=sizes, link=settings.link, free=settings.free)
     if settings.reject or not isinstance(settings.loss, Squared | Family):
         rule = tune(rows.sample(ROWS_FOR_START, settings.seed), settings, []).sound.rule
         family = family or rule.fit.family
@@ -115,12 +116,16 @@ def _fitted(
             for own in codes:  # A level most of whose rows are far off is real.
                 keep = keep | (np.bincount(own, np.where(sound, -1.0, 1.0)) > 1)[own]
             keep = keep & usable
-        judged = _with_offset(rows, fit(keep, family=family).offsets(linear))
-        mask = tune(judged, settings, []).sound.mask
+        first, loss = fit(rows, keep=keep, family=family), settings.loss
+        follows = linear and not _is_stated(settings) and (loss is None or loss.level_of_y is None)
+        tuned = tune(_with_offset(rows, first.offsets(linear)), settings, [loss] if follows else [])
+        mask = tuned.sound.mask
         assert mask is not None
         keep = mask & ~np.isin(rows.y, rule.fill_values) & (family.admits(rows.y) if family else True)
+        if follows:
+            rows = _reweighted(rows, keep, first, tuned.choices[0])
     if not _is_stated(settings):
-        return fit(keep, family=family), keep
+        return fit(rows, keep=keep, family=family), keep
     ridge = np.zeros(rows.shape[1] + sum(sizes))
     if settings.alpha:
         kept = rows.reweighted(rows.weights * keep)
@@ -129,7 +134,22 @@ def _fitted(
         )
         variances = shares * (1 - shares) if settings.standardize else np.ones(len(shares))
         ridge = settings.alpha * kept.weight * np.append(settings.units(kept) ** 2, variances)
-    return fit(keep, family=family, ridge=ridge), keep
+    return fit(rows, keep=keep, family=family, ridge=ridge), keep
+
+
+def _reweighted(rows: Rows, keep: Mask, first: LevelFit, choice: Choice) -> Rows:
+    """One step of reweighted least squares, where the chosen loss or scale gives some rows less say."""
+    loss, weighting, weights = choice.loss, choice.weighting, np.ones(len(keep))
+    errors = first.errors
+    if weighting:
+        sizes = weighting.sizes(_with_offset(rows, first.effects))
+        errors, weights = errors / sizes, sizes**-2 if weighting.scale else weights
+    if not (loss.rough or choice.skewed or isinstance(loss, Squared)):
+        errors = np.where(keep, errors, 0.0)
+        says = secant(errors, *loss.terms(errors)[1:])
+        centre = loss.terms(np.zeros(1))[2][0]
+        weights = weights * (says / centre).clip(1e-3, 1.0) if centre > 0 else weights
+    return rows.reweighted(rows.weights * weights / weighted_mean(weights, rows.weights * keep))
 
 
 def _learnt(column: Column, fit: LevelFit, span: slice, settings: Settings) -> Column:
