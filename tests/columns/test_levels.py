@@ -11,6 +11,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 from steadfit import RobustKernelRegressor, RobustRegressor, load
+from steadfit.losses import Quantile
 from steadfit.model import levels
 
 
@@ -190,3 +191,19 @@ def test_a_long_tail_and_a_point_mass_are_real(coded, zeros):
     model = RobustRegressor().fit(X, y)
     assert model.inlier_mask_.mean() > 0.998
     assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.03)
+
+
+@pytest.mark.parametrize("noise", ["heavy", "growing"])
+def test_effects_follow_the_loss_and_the_scale(coded, noise):
+    X, _, mean = table(6000, (200,))
+    rng = np.random.default_rng(0)
+    errors = rng.standard_t(2, len(X)) if noise == "heavy" else rng.normal(0, np.exp(0.7 * X["x2"]))
+    # Least squares on the sound rows has an error of over 0.3.
+    assert rms(RobustRegressor().fit(X, mean + errors).predict(X) - mean) < 0.3
+
+
+def test_several_quantiles():
+    X, y, _ = table(12_000, (1100,))
+    model = RobustRegressor(loss=Quantile([0.1, 0.9])).fit(X[:9000], y[:9000])
+    assert_allclose((y[9000:, None] < model.predict(X[9000:])).mean(axis=0), [0.1, 0.9], atol=0.03)
+    assert len(model.coef_table()) == 2 * (1 + len(model.column_names_))

@@ -17,6 +17,7 @@ from steadfit.links import Identity
 from steadfit.losses import Squared
 from steadfit.losses.base import secant
 from steadfit.losses.families import Family
+from steadfit.losses.piecewise import Levelled
 from steadfit.model.inputs import Labelled, Prepared
 from steadfit.model.settings import Settings, silently
 from steadfit.penalties import L2
@@ -53,7 +54,7 @@ def with_codes(X: Labelled, settings: Settings) -> Labelled:
 @dataclass(frozen=True)
 class WithLevels:
     data: Prepared
-    """Its `rows` have the effects as an offset. Those to fit, `weighted`, have what they are judged by."""
+    """Its `rows` have the effects as an offset. Those to fit, `weighted`, have `LevelFit.offsets`."""
     within: Within
     optimism: float
     converged: bool
@@ -117,32 +118,31 @@ def _fitted(
                 keep = keep | (np.bincount(own, np.where(sound, -1.0, 1.0)) > 1)[own]
             keep = keep & usable
         first, loss = fit(rows, keep=keep, family=family), settings.loss
-        follows = linear and not _is_stated(settings) and (loss is None or loss.level_of_y is None)
+        follows = linear and not _is_stated(settings) and not isinstance(loss, Levelled)
         tuned = tune(_with_offset(rows, first.offsets(linear)), settings, [loss] if follows else [])
         mask = tuned.sound.mask
         assert mask is not None
         keep = mask & ~np.isin(rows.y, rule.fill_values) & (family.admits(rows.y) if family else True)
-        if follows:
-            rows = _reweighted(rows, keep, first, tuned.choices[0])
+        if follows and ((choice := tuned.choices[0]).weighting or not isinstance(choice.loss, Squared)):
+            rows = _reweighted(rows, keep, fit(rows, keep=keep, family=None), choice)
     if not _is_stated(settings):
         return fit(rows, keep=keep, family=family), keep
     ridge = np.zeros(rows.shape[1] + sum(sizes))
     if settings.alpha:
         kept = rows.reweighted(rows.weights * keep)
-        shares = np.concatenate(
-            list(map(np.bincount, codes, [kept.weights / kept.weight] * len(codes), sizes))
-        )
+        counts = [np.bincount(own, kept.weights, size) for own, size in zip(codes, sizes, strict=True)]
+        shares = np.concatenate(counts) / kept.weight
         variances = shares * (1 - shares) if settings.standardize else np.ones(len(shares))
         ridge = settings.alpha * kept.weight * np.append(settings.units(kept) ** 2, variances)
     return fit(rows, keep=keep, family=family, ridge=ridge), keep
 
 
-def _reweighted(rows: Rows, keep: Mask, first: LevelFit, choice: Choice) -> Rows:
+def _reweighted(rows: Rows, keep: Mask, plain: LevelFit, choice: Choice) -> Rows:
     """One step of reweighted least squares, where the chosen loss or scale gives some rows less say."""
     loss, weighting, weights = choice.loss, choice.weighting, np.ones(len(keep))
-    errors = first.errors
+    errors = plain.errors
     if weighting:
-        sizes = weighting.sizes(_with_offset(rows, first.effects))
+        sizes = weighting.sizes(_with_offset(rows, plain.effects))
         errors, weights = errors / sizes, sizes**-2 if weighting.scale else weights
     if not (loss.rough or choice.skewed or isinstance(loss, Squared)):
         errors = np.where(keep, errors, 0.0)

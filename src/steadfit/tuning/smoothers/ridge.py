@@ -177,7 +177,7 @@ class RidgeSmoother:
             and np.isclose(sample.weight_unit, self.sample.weight_unit)
         ):
             smoother, keep = RidgeSmoother(sample, spec, units, groups, Identity()), keep[rows]
-        errors, fitted = smoother.left_out(keep).errors[keep], smoother.rows
+        errors, fitted = smoother.left_out(keep).errors[keep], without_offset(smoother.rows)
         assert smoother._latest is not None
         fitted = fitted if keep.all() else fitted.take(rows)
         return LeaveOneOut(
