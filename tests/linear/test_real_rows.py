@@ -91,6 +91,15 @@ def test_a_negative_code_in_y_is_wrong_even_where_gaps_foretell_it(estimator, sh
     assert model.predict([[2, -200], [2, 2]]) == pytest.approx([4, 4], abs=0.3)
 
 
+@each_seed
+def test_a_kernel_does_not_bend_to_errors_beside_a_point_mass(seed):
+    rng = np.random.default_rng(seed)
+    X, wrong = rng.uniform(size=(800, 4)), rng.random(800) < 0.06
+    truth = np.maximum(400 * (X[:, 0] - 0.5), 0) * (0.5 + X[:, 1] / 2)
+    y = truth * rng.lognormal(0, 0.05, 800) + wrong * rng.choice([-1, 1], 800) * rng.uniform(400, 800, 800)
+    assert np.std(RobustKernelRegressor().fit(X, y).predict(X) - truth) < 6
+
+
 def test_a_price_of_999_for_one_plan_is_real():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(

@@ -175,7 +175,7 @@ def reconsidered(
     )
     before = rule.sound(merged.rows)
     apart = np.logical_or.reduce([group.holds(margins.table.values) for group in rule.groups]) & ~before
-    margins = replace(margins, apart=apart, resolution=resolution)
+    margins = replace(margins, apart=apart, local=rule.local, resolution=resolution)
 
     own = rule.pilot.sums(
         merged.rows.reweighted(merged.rows.weights * before * _fitted_by_pilot(rule, merged.rows.y))

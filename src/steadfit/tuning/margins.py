@@ -33,6 +33,8 @@ class Margins:
     """The fill values that are errors even where X predicts them."""
     cleared: Mask | bool = False
     """The rows that an earlier, closer fit found to be real."""
+    local: bool = False
+    """Whether the fit can bend to a single row, as a kernel's can."""
     resolution: float = 1e-9
     """The share of y's size under which residuals are rounding."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Mask, typical_sd, typical_size, weighted_mean, weighted_quantile
-from steadfit.tuning.constants import AMOUNTS_TAIL, NEAREST_OUTLIER, REGION_REACH, STRAY_ROWS
+from steadfit.tuning.constants import AMOUNTS_TAIL, NEAREST_OUTLIER, REGION_REACH, STRAY_ROWS, WIDEST_MISS
 from steadfit.tuning.logarithms import Logarithm
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.regions import Region, find_regions
@@ -81,6 +81,8 @@ class Noise:
     low: float = -np.inf
     high: float = np.inf
     """The cutoffs for `relative` residuals."""
+    widest: float = np.inf
+    """Neither leverage nor s(x) excuses a larger miss."""
     regions: tuple[Region, ...] = ()
     errors: ErrorDensity | None = None
 
@@ -112,7 +114,13 @@ class Noise:
 
     def sizes(self, residuals: Residuals) -> Floats:
         """How far out each row lies. The cutoff is at 1."""
-        return np.minimum(self._beyond(residuals), np.abs(self.misses(residuals)) / self.floor)
+        sizes = np.minimum(self._beyond(residuals), np.abs(self.misses(residuals)) / self.floor)
+        if (wide := np.abs(residuals.errors) > self.widest).any():
+            plain = replace(residuals, spreads=np.zeros(len(wide)))
+            sizes = np.where(
+                wide, replace(self, scale=Scale(), typical_scale=1.0, widest=np.inf).sizes(plain), sizes
+            )
+        return sizes
 
     def _beyond(self, residuals: Residuals) -> Floats:
         relative = self.relative(residuals)
@@ -203,6 +211,10 @@ def fit_noise(
         margins.codes,
         Scale(),
     )
+    if margins.local:
+        # Such a fit meets an error that it admits, and the error's neighbours then miss by enough to excuse it.
+        ordinary = targets[margins.usual(targets) & keep]
+        noise = replace(noise, widest=WIDEST_MISS * float(np.ptp(ordinary)) if len(ordinary) else np.inf)
     noise = with_scale(noise, residuals, kept, margins)
     sd = max(_median_sd(noise.standardised(residuals), counts), least)
     # Beside a point mass, each of the other rows carries more of the mean, and so is dearer to lose.

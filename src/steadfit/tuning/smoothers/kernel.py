@@ -42,7 +42,9 @@ class KernelSearch:
     @cached_property
     def margins(self) -> Margins:
         margins = replace(
-            Margins.of(self.sample, Cells.of(self.sample, self.spec), self.spec.origin), resolution=RESOLUTION
+            Margins.of(self.sample, Cells.of(self.sample, self.spec), self.spec.origin),
+            local=True,
+            resolution=RESOLUTION,
         )
         if not (self.spec.loss and self.spec.loss.redescending and margins.cells.priorities is None):
             return margins
