@@ -92,6 +92,14 @@ def test_effects_that_multiply_lead_to_the_log_link(law):
     assert RobustRegressor(link="log").fit(X, y).quality_.rmse < 0.9 * model.quality_.rmse
 
 
+def test_outcomes_lead_to_the_logit_link():
+    X, _, rng = frame(2000)
+    y = (rng.random(2000) < 1 / (1 + np.exp(4 - 4 * X["a"]))) * 1.0
+    model = RobustRegressor().fit(X, y)
+    assert {"link": "logit"} in settings(model)
+    assert RobustRegressor(link="logit").fit(X, y).quality_.rmse < 0.9 * model.quality_.rmse
+
+
 def test_linear_data_seldom_get_advice():
     advised = 0
     for seed in range(120):

@@ -65,18 +65,6 @@ def lone_spreads(
 
 
 @compiled()
-def largest_ratios(starts: np.ndarray, columns: np.ndarray, values: Floats, factors: Floats) -> Floats:
-    """Each row's largest magnitude, after each column is multiplied by its factor."""
-    largest = np.zeros(len(starts) - 1)
-    for row in range(len(largest)):
-        ratio = 0.0
-        for cell in range(starts[row], starts[row + 1]):
-            ratio = max(ratio, abs(values[cell]) * factors[columns[cell]])
-        largest[row] = ratio
-    return largest
-
-
-@compiled()
 def put_ones_first(
     starts: np.ndarray, columns: np.ndarray, values: Floats, new_columns: np.ndarray, new_values: Floats
 ) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from steadfit.arrays import TINY, Floats
 from steadfit.linalg import damped_inverse_root
+from steadfit.links import Log, Logit
 from steadfit.terms.formula import Factor, Term
 from steadfit.terms.spline import Spline
 
@@ -37,7 +38,7 @@ class Lacks:
     terms_gain: float = 0.0
     """The share of the left-out RMSE that they remove together."""
     log_gain: float = 0.0
-    """The same for a log link instead, or 0."""
+    """The same for a log link instead (a logit link for shares), or 0."""
 
     def __bool__(self) -> bool:
         return bool(self.terms or self.log_gain)
@@ -112,33 +113,41 @@ def lacking_terms(
     return tuple(found), 1 - misfit.error / first if found else 0.0
 
 
+def are_shares(lowest: float, highest: float) -> bool:
+    return lowest == 0 and highest == 1
+
+
 def log_link_gain(misfit: Misfit, y: Floats, residuals: Floats) -> float:
-    """For y that is never negative: the share of the error that a Poisson fit removes, if it clearly does."""
+    """The share of the error that a Poisson fit clearly removes, or a logistic one if y runs from 0 to 1."""
     weights, mean = misfit.weights, float(y @ misfit.weights)
     if y.min() < 0 or not mean or len(misfit.columns) > min(MOST_COLUMNS, len(y) / 3):
         return 0.0
-    y, residuals = y / mean, residuals / mean
-    line = y - residuals
+    shares = are_shares(y.min(), y.max())
+    y, residuals = (y, residuals) if shares else (y / mean, residuals / mean)
+    line, link = y - residuals, Logit() if shares else Log()
+    level = float(y @ weights)
     # Effects that multiply leave the residuals of a line high at both of its ends.
-    bend = _standardised(((line - 1) ** 2)[None], weights)[0]
-    if (bend * residuals) @ weights <= np.linalg.norm(bend * residuals * weights):
+    bend = _standardised(((line - level) ** 2)[None], weights)[0]
+    if not shares and (bend * residuals) @ weights <= np.linalg.norm(bend * residuals * weights):
         return 0.0
     columns = np.vstack([np.ones(len(y)), misfit.columns])
     # The ridge that suits slopes which share the explained variance equally, were the line's error all noise.
-    noise, signal = residuals**2 @ weights, (line - 1) ** 2 @ weights + TINY
-    ridge = np.diag(np.arange(len(columns)) > 0) * (noise / signal * len(columns) / len(y) + 1e-9)
-    linear = np.log((y + 1) / 2)
+    noise, signal = residuals**2 @ weights, (line - level) ** 2 @ weights + TINY
+    strength = noise / signal * len(columns) / len(y) * (level * (1 - level) if shares else 1.0)
+    ridge = np.diag(np.arange(len(columns)) > 0) * (strength + 1e-9)
+    start = (y + level) / 2
+    linear = np.log(start / (1 - start) if shares else start)
     for _ in range(8):
-        fitted = np.exp(linear)
-        working, weighted = linear + y / fitted - 1, columns * (weights * fitted)
+        fitted, variances = link.terms(linear)[:2]
+        working, weighted = linear + (y - fitted) / variances, columns * (weights * variances)
         root = damped_inverse_root(weighted @ columns.T + ridge)
         linear = (root.T @ (root @ (weighted @ working)) @ columns).clip(-20.0, 20.0)
-    leverage = np.minimum(((root @ columns) ** 2).sum(axis=0) * weights * fitted, 0.99)
-    errors = y - np.exp(np.minimum(linear - (working - linear) * leverage / (1 - leverage), 20.0))
+    leverage = np.minimum(((root @ columns) ** 2).sum(axis=0) * weights * variances, 0.99)
+    errors = y - link.predict(np.minimum(linear - (working - linear) * leverage / (1 - leverage), 20.0))
     errors = replace(misfit, residuals=residuals).bounded(errors)
     gain = 1 - math.sqrt(errors**2 @ weights / (residuals**2 @ weights))
     # Compared as by Pearson, lest the few largest amounts drown the evidence of the others.
-    pearson = replace(misfit, residuals=residuals, weights=weights / (fitted + 0.1))
+    pearson = replace(misfit, residuals=residuals, weights=weights / (variances + 0.1))
     return gain if gain > LEAST_GAIN and clearly_smaller(errors, pearson, 3) else 0.0
 
 

@@ -7,6 +7,7 @@ import shlex
 from dataclasses import replace
 from typing import Any
 
+from steadfit.inference.lacks import are_shares
 from steadfit.inference.quality import Quality
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.fitted import FittedModel
@@ -62,7 +63,9 @@ def advice(model: FittedModel) -> list[dict[str, Any]]:
     if added := [term for term in lacks.terms if all(_quoted(factor.column) for factor in term)]:
         terms = " + ".join([model.parameters.get("terms") or ".", *map(_written, added)])
         found.append(({"terms": terms}, listed([_described(term) for term in added]), lacks.terms_gain))
-    if lacks.log_gain:
+    if lacks.log_gain and are_shares(*model.target_range):
+        found.append(({"link": "logit"}, "a logit link, which keeps the fit between 0 and 1", lacks.log_gain))
+    elif lacks.log_gain:
         found.append(({"link": "log"}, "a log link, under which effects multiply", lacks.log_gain))
     return [
         {"settings": settings, "lacks": what}
@@ -74,7 +77,7 @@ def advice(model: FittedModel) -> list[dict[str, Any]]:
 def advice_sections(model: FittedModel, account: Account) -> list[Section]:
     found: list[Section] = []
     for each in advice(model):
-        kind = f"{account.target} looks like counts or amounts. " * ("link" in each["settings"])
+        kind = f"{account.target} looks like counts or amounts. " * (each["settings"].get("link") == "log")
         text = (
             f"{kind}The model lacks {each['lacks']}. With this setting the error should fall to about "
             f"{roughly(each['rmse'])}, and R² rise to about {r2_text(each['r2'])}:"

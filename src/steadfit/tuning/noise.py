@@ -81,8 +81,9 @@ class Noise:
     low: float = -np.inf
     high: float = np.inf
     """The cutoffs for `relative` residuals."""
+    middle: float = 0.0
     widest: float = np.inf
-    """Neither leverage nor s(x) excuses a larger miss."""
+    """Neither leverage nor s(x) excuses a larger miss, if y also lies this far from its median, `middle`."""
     regions: tuple[Region, ...] = ()
     errors: ErrorDensity | None = None
 
@@ -115,7 +116,8 @@ class Noise:
     def sizes(self, residuals: Residuals) -> Floats:
         """How far out each row lies. The cutoff is at 1."""
         sizes = np.minimum(self._beyond(residuals), np.abs(self.misses(residuals)) / self.floor)
-        if (wide := np.abs(residuals.errors) > self.widest).any():
+        offsets = residuals.fitted + residuals.errors - self.middle
+        if (wide := np.minimum(np.abs(residuals.errors), np.abs(offsets)) > self.widest).any():
             plain = replace(residuals, spreads=np.zeros(len(wide)))
             sizes = np.where(
                 wide, replace(self, scale=Scale(), typical_scale=1.0, widest=np.inf).sizes(plain), sizes
@@ -212,9 +214,12 @@ def fit_noise(
         Scale(),
     )
     if margins.local:
-        # Such a fit meets an error that it admits, and the error's neighbours then miss by enough to excuse it.
+        # Such a fit meets an error that it admits, whose neighbours then miss by enough to excuse it.
         ordinary = targets[margins.usual(targets) & keep]
-        noise = replace(noise, widest=WIDEST_MISS * float(np.ptp(ordinary)) if len(ordinary) else np.inf)
+        if len(ordinary):
+            noise = replace(
+                noise, middle=float(np.median(ordinary)), widest=WIDEST_MISS * float(np.ptp(ordinary))
+            )
     noise = with_scale(noise, residuals, kept, margins)
     sd = max(_median_sd(noise.standardised(residuals), counts), least)
     # Beside a point mass, each of the other rows carries more of the mean, and so is dearer to lose.
@@ -228,6 +233,8 @@ def fit_noise(
     elif logarithm:
         noise = replace(noise, low=-NEAREST_OUTLIER * sd, high=float(np.expm1(min(NEAREST_OUTLIER * sd, 30))))
     within = margins.within(noise.sizes(residuals))
+    if margins.local and margins.far.any():  # Far from the other rows, y may be far from theirs too.
+        within |= margins.far & margins.within(replace(noise, widest=np.inf).sizes(residuals))
     noise = replace(noise, regions=_centred(regions, residuals, margins, sd))
     looked_at = margins.sample.copies * ~(margins.far | margins.apart)
     if new := find_regions(margins.table, residuals.errors, ~noise.sound(residuals, within), looked_at):

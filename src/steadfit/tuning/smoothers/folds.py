@@ -154,7 +154,13 @@ class HeldOut:
             return trials
         folds = Folds(Sample(rows, counts, 1.0), np.ones(len(counts), bool), trials.units, Identity())
         starts = np.tile(trials.to_design(plain), (len(folds.held), 1))
-        return cls(folds, folds.best_strength(Squared(), starts, plain.strength, L2()), plain.left_out)
+        first = folds.fit(Squared(), starts, plain.strength, L2())
+        best = folds.best_strength(Squared(), first.coef, plain.strength, L2())
+        # Folds are few, and one odd season among them would shrink every slope. So the gain must be clear.
+        places = np.repeat(np.arange(len(folds.held)), [len(held) for held in folds.held])
+        gains = np.bincount(places, folds.counts * (first.left_out**2 - best.left_out**2))
+        clear = gains.mean() > 2 * gains.std() / max(len(gains) - 1, 1) ** 0.5
+        return cls(folds, best if clear else first, plain.left_out)
 
     @cached_property
     def rows(self) -> Rows:
