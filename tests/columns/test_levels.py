@@ -11,6 +11,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 from steadfit import RobustKernelRegressor, RobustRegressor, load
+from steadfit.data.frames import columns_of
 from steadfit.losses import Quantile
 from steadfit.model import levels
 
@@ -207,3 +208,9 @@ def test_several_quantiles():
     model = RobustRegressor(loss=Quantile([0.1, 0.9])).fit(X[:9000], y[:9000])
     assert_allclose((y[9000:, None] < model.predict(X[9000:])).mean(axis=0), [0.1, 0.9], atol=0.03)
     assert len(model.coef_table()) == 2 * (1 + len(model.column_names_))
+
+
+def test_long_whole_labels_stay_apart_beside_a_missing_one():
+    labels = [2**60 + 1, None, 2**60 + 2, 2**60 + 1]
+    cells = columns_of(pd.DataFrame({"g": pd.Categorical(np.array(labels, object))}))["g"]
+    assert cells.tolist() == [label and str(label) for label in labels]

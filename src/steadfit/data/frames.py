@@ -58,7 +58,9 @@ def _array_of(series: Any) -> np.ndarray:
         raise ValueError(f"Column {series.name!r} of X holds {dtype}, not numbers, dates or text.")
     if dtype == nw.Categorical and series.implementation.is_pandas():
         places, distinct = series.to_native().factorize(use_na_sentinel=False)
-        labels = categories(map(label_of, distinct.to_numpy(object, na_value=None).tolist()))
+        known = distinct.notna()  # Beside a missing value, large whole numbers would be rounded.
+        labels = categories([None] * len(distinct))
+        labels[known] = categories(map(label_of, distinct[known].tolist()))
         column = labels[places].view(Categories)
         column.factors = labels.tolist(), places
         return column
