@@ -23,7 +23,6 @@ def first(value, *_):
 RULES = {
     "resistant start": ("smoothers.ridge.RidgeSmoother.start", lambda self, usual, margins: usual),
     "groups apart": ("outliers.with_groups_apart", lambda smoother, margins, keep: margins),
-    "a group that the fit can take in": ("outliers.fits_in", lambda *_: False),
     "a group within the settled noise": ("outliers.accounts_for", lambda *_: False),
     "log scale": ("outliers.on_best_scale", first),
     "scale model": ("noise.with_scale", first),

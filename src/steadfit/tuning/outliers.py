@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask, typical_sd, weighted_mean, weighted_quantile
+from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask, typical_sd, weighted_quantile
 from steadfit.tuning.constants import (
     CLEAR_GAP,
     FEWEST_WRONG_CELLS,
@@ -137,7 +137,6 @@ def with_groups_apart(smoother: Smoother, margins: Margins, keep: Mask) -> Margi
             copies @ (rows | apart) < MOST_SET_ASIDE * copies.sum()
             and 2 * copies @ (rows & unexplained) > copies @ rows
             and lies_apart(region, margins.table.values[:, unexplained], sizes[unexplained])
-            and not fits_in(smoother, margins, left_out, keep & ~rows, rows & ~margins.filled)
         ):
             groups, apart = [*groups, region.widened(margins.table.values)], apart | rows
     return replace(margins, apart=apart, groups=tuple(groups)) if groups else margins
@@ -147,17 +146,6 @@ def accounts_for(pilot: Pilot, group: Mask) -> bool:
     """Whether a group is within the settled noise. A resistant fit makes any long tail look like a gap."""
     sizes = pilot.noise.sizes(replace(pilot.residuals, spreads=np.zeros(len(group))))
     return bool(np.median(sizes[group]) <= 1)
-
-
-def fits_in(smoother: Smoother, margins: Margins, without: LeftOut, others: Mask, group: Mask) -> bool:
-    """Whether the fit can take a group in, at the cost of under a tenth of the variance of the other rows."""
-    y, copies = margins.sample.rows.y[others], margins.sample.copies
-    errors = smoother.left_out(others | group).errors
-    cost = weighted_mean(errors[others] ** 2 - without.errors[others] ** 2, copies[others])
-    variance = weighted_mean((y - weighted_mean(y, copies[others])) ** 2, copies[others])
-    return bool(
-        cost < variance / 10 and np.abs(errors[group]).sum() < np.abs(without.errors[group]).sum() / 4
-    )
 
 
 def on_best_scale(pilot: Pilot, smoother: Smoother, margins: Margins) -> Pilot:
