@@ -21,7 +21,7 @@ from sklearn.model_selection import KFold
 from benchmarks.noises import seeded
 from benchmarks.tables import DAMAGE
 from benchmarks.timing import geomean, print_header, print_row
-from steadfit import RobustRegressor
+from steadfit import RobustKernelRegressor, RobustRegressor
 
 TABLES = {
     f"{spec['package']}/{spec['item']}": spec
@@ -65,12 +65,20 @@ def mean(ratios):
     return geomean(np.maximum(ratios, 0.5))
 
 
-def main():
-    warnings.simplefilter("ignore")
-    print_header("Open tables, over RidgeCV", "tables", "training rows", "mean", "over 2", "worst", "which")
+def report(make, peer, damages):
+    columns = "tables", "training rows", "mean", "of the large", "over 2", "worst", "which"
+    print_header(f"{make.__name__} on the open tables, over {peer}", *columns)
     for aside in (False, True):
         names = [name for name, spec in TABLES.items() if spec["aside"] == aside]
-        for damage in DAMAGE:
-            ratios = pd.Series({name: ratio(name, damage) for name in names})
+        large = [name for name in names if TABLES[name]["large"]]
+        for damage in damages:
+            ratios = pd.Series({name: ratio(name, damage, make, peer) for name in names})
+            means = f"{mean(ratios):.3f}", f"{mean(ratios[large]):.3f}"
             title = f"{len(names)} {'set aside' if aside else 'seen'}"
-            print_row(title, damage, mean(ratios), (ratios > 2).sum(), ratios.max(), ratios.idxmax())
+            print_row(title, damage, *means, (ratios > 2).sum(), ratios.max(), ratios.idxmax())
+
+
+def main():
+    warnings.simplefilter("ignore")
+    report(RobustRegressor, "RidgeCV", DAMAGE)
+    report(RobustKernelRegressor, "CatBoost", ("clean", "bad labels"))

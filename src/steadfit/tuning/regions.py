@@ -243,7 +243,7 @@ def lies_apart(region: Region, table: Floats, sizes: Floats) -> bool:
     """
     along, inside = [each for each in region.conditions if each.low < each.high], region.holds(table)
     far = sizes[inside & (np.abs(sizes) > 1)]
-    if len(along) < len(region.conditions) or len(far) < 3 or inside.all():
+    if len(along) < len(region.conditions) or len(far) < max(3, 0.75 * inside.sum()) or inside.all():
         return False
     side, cells = np.sign(np.median(far)), table[along[0].column]
     nearer, further = np.quantile(side * far, (0.2, 0.8))

@@ -1,5 +1,6 @@
 """Ridge regression with its strengths from the restricted likelihood (REML)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -103,18 +104,25 @@ def ridge(sums: Sums, free: int) -> Ridge:
 
 
 def grouped_ridge(
-    sums: Sums, free: int, groups: Indices, start: Floats | None, telling: Mask | bool = True
+    sums: Sums,
+    free: int,
+    groups: Indices,
+    start: Floats | None,
+    telling: Mask | bool = True,
+    curves: Sequence[int] = (),
 ) -> Ridge:
     """A strength for each group of columns, by the fixed point of Fellner and Schall.
 
     strength = σ²·(edf + ½)/(‖coef‖² + ½·σ²/(group's size)). The halves are a weak prior that the group
     explains as much as the noise, which keeps a small group from vanishing by chance. Only the
-    `telling` columns count in it.
+    `telling` columns count in it. The groups that are `curves` may well be straight, so theirs is only that
+    they explain a few times what chance would.
     """
     groups, count = groups[free:], sums.count
     # Under a link, the columns have been multiplied by its slope.
     sizes = np.maximum(np.bincount(groups), 1) * (float(np.mean(sums.gram.diagonal())) / count or 1.0)
     strengths = np.append(np.zeros(free), sizes[groups] / 2) if start is None else start
+    doubt = np.where(np.isin(np.arange(len(sizes)), curves), 1.5 / count, 0.5)
     for step in range(MOST_STEPS):
         root = damped_inverse_root(sums.gram + np.diag(strengths))
         coef = (root @ sums.pull) @ root
@@ -124,7 +132,7 @@ def grouped_ridge(
         )
         variance = unexplained / max(count - free - freedom.sum(), 1.0)
         own, squares = (np.bincount(groups, each * telling) for each in (freedom, coef[free:] ** 2))
-        found = (own + 0.5) / (squares / variance + 0.5 / sizes)
+        found = (own + 0.5) / (squares / variance + doubt / sizes)
         found = np.maximum(found, 1e-13 * count * sizes)[groups]
         if step == MOST_STEPS - 1 or np.abs(np.log(found / strengths[free:])).max() < 0.15:
             break

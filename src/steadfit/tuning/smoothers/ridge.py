@@ -116,13 +116,14 @@ class RidgeSmoother:
         if self.coef is None:
             self.coef = constant_fit(rows, free, self.link, self.family)
         strengths = self._latest[1].strengths if self._latest else None
+        curves = [number for number, block in enumerate(self.spec.blocks, 1) if block.kind == "curve"]
         for _ in range(5):
             sums = Sums.of(linearised(rows, self.link, self.coef, self.family))
             sums = replace(sums, count=float(self.sample.copies @ keep))
             sums = sums + self.others.in_units(np.where(self.units, self.units, 1.0)) if self.others else sums
             grouped = self.groups.any() and self.basis.rotation is None
             found = (
-                grouped_ridge(sums, free, self.groups, strengths, self._telling[free:])
+                grouped_ridge(sums, free, self.groups, strengths, self._telling[free:], curves)
                 if grouped
                 else ridge(sums, free)
             )
