@@ -139,6 +139,14 @@ def test_the_last_digit_of_an_identity_is_no_error():
     assert RobustRegressor().fit(X.round(4), (1 - X.sum(axis=1)).round(4)).inlier_mask_.all()
 
 
+def test_a_lone_level_does_not_absorb_an_error_in_an_exact_fit():
+    rng = np.random.default_rng(0)
+    level = np.append(rng.integers(40, size=400), [40, 41])
+    y = np.append(rng.uniform(50, 400, 40).round()[level[:-2]], [3800, -900])
+    model = RobustRegressor().fit(pd.DataFrame({"model": [f"m{each}" for each in level]}), y)
+    assert np.flatnonzero(~model.inlier_mask_).tolist() == [400, 401]
+
+
 def test_the_largest_states_are_fitted():
     table = published("plm", "Produc")
     model = RobustRegressor().fit(X := table[["state", "year"]], table["gsp"])

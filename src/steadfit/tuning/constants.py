@@ -55,7 +55,7 @@ ERROR_ONSETS, ERROR_DECAY = (2.5, 6.0, 15.0, 200.0), 0.7
 STRAY_ROWS = 0.25
 """Rows in a table whose y is ordinary but belongs to another row, as believed beforehand."""
 WIDEST_MISS = 1.2
-"""Under a kernel, only the tails excuse a miss of more than this many ranges of the ordinary y."""
+"""Leverage excuses no miss of more than this many ranges of the ordinary y."""
 MOST_EVIDENCE = 2000.0
 """Residuals count as at most this many, since no family of tails is right to the precision of more."""
 MOST_SET_ASIDE = 0.4

@@ -81,9 +81,10 @@ class Noise:
     low: float = -np.inf
     high: float = np.inf
     """The cutoffs for `relative` residuals."""
+    local: bool = False
     middle: float = 0.0
     widest: float = np.inf
-    """Neither leverage nor s(x) excuses a larger miss, if y also lies this far from its median, `middle`."""
+    """Where both the miss and y − `middle` are larger, leverage excuses little, and a `local` s(x) nothing."""
     regions: tuple[Region, ...] = ()
     errors: ErrorDensity | None = None
 
@@ -118,10 +119,9 @@ class Noise:
         sizes = np.minimum(self._beyond(residuals), np.abs(self.misses(residuals)) / self.floor)
         offsets = residuals.fitted + residuals.errors - self.middle
         if (wide := np.minimum(np.abs(residuals.errors), np.abs(offsets)) > self.widest).any():
-            plain = replace(residuals, spreads=np.zeros(len(wide)))
-            sizes = np.where(
-                wide, replace(self, scale=Scale(), typical_scale=1.0, widest=np.inf).sizes(plain), sizes
-            )
+            plain = replace(residuals, spreads=np.minimum(residuals.spreads, 0.0 if self.local else 3.0))
+            strict = replace(self, scale=Scale(), typical_scale=1.0) if self.local else self
+            sizes = np.where(wide, replace(strict, widest=np.inf).sizes(plain), sizes)
         return sizes
 
     def _beyond(self, residuals: Residuals) -> Floats:
@@ -213,12 +213,15 @@ def fit_noise(
         margins.codes,
         Scale(),
     )
-    if margins.local:
-        # Such a fit meets an error that it admits, whose neighbours then miss by enough to excuse it.
+    if np.abs(residuals.errors[~margins.filled]).max(initial=0.0) > 2 * margins.sample.spread or logarithm:
+        # A lone level or a kernel meets any error that it admits, which would then excuse itself.
         ordinary = targets[margins.usual(targets) & keep]
         if len(ordinary):
             noise = replace(
-                noise, middle=float(np.median(ordinary)), widest=WIDEST_MISS * float(np.ptp(ordinary))
+                noise,
+                local=margins.local,
+                middle=float(np.median(ordinary)),
+                widest=WIDEST_MISS * float(np.ptp(ordinary)),
             )
     noise = with_scale(noise, residuals, kept, margins)
     sd = max(_median_sd(noise.standardised(residuals), counts), least)
@@ -233,7 +236,7 @@ def fit_noise(
     elif logarithm:
         noise = replace(noise, low=-NEAREST_OUTLIER * sd, high=float(np.expm1(min(NEAREST_OUTLIER * sd, 30))))
     within = margins.within(noise.sizes(residuals))
-    if margins.local and margins.far.any():  # Far from the other rows, y may be far from theirs too.
+    if noise.widest < np.inf and margins.far.any():  # Far from the other rows, y may be far from theirs too.
         within |= margins.far & margins.within(replace(noise, widest=np.inf).sizes(residuals))
     noise = replace(noise, regions=_centred(regions, residuals, margins, sd))
     looked_at = margins.sample.copies * ~(margins.far | margins.apart)

@@ -237,7 +237,9 @@ def trusted_cells(outliers: Outliers, margins: Margins) -> Floats:
         columns, cells, limits = margins.sample.columns, margins.cells, limits.copy()
         for limit, sign, usual in zip(limits, (-1, 1), (cells.low, cells.high), strict=True):
             wrong = sign * columns[:, outliers.wrong_cells]
-            furthest = np.maximum(sign * usual, (sign * columns[:, outliers.keep]).max(axis=1))
+            # The tail of new rows may reach a few times as far as that of the sample.
+            reached = 3 * (sign * columns[:, outliers.keep]).max(axis=1) - 2 * sign * cells.means
+            furthest = np.maximum(sign * usual, reached)
             beyond = wrong > furthest[:, None]
             shown = beyond.sum(axis=1) >= FEWEST_WRONG_CELLS
             nearest = wrong.min(axis=1, where=beyond, initial=np.inf)
