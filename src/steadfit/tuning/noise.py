@@ -84,7 +84,7 @@ class Noise:
     local: bool = False
     middle: float = 0.0
     widest: float = np.inf
-    """Where both the miss and y − `middle` are larger, leverage excuses little, and a `local` s(x) nothing."""
+    """Where the miss and y − `middle` are larger, leverage excuses little, and a `local` s(x) nothing."""
     regions: tuple[Region, ...] = ()
     errors: ErrorDensity | None = None
 
