@@ -28,6 +28,8 @@ MODELS = {
     "sparse": (Linear("epsilon_insensitive"), "sparse"),
     "flat": (Linear("squared_epsilon_insensitive"), "flat"),
     "tiny": (Linear("absolute"), "tiny"),
+    "terms": (Linear(terms="curve(a) + b*city + log(c)"), "frame"),
+    "gamma": (Linear("gamma"), "array"),
     "kernel-frame": (Kernel(rank=8), "frame"),
     "kernel-quantiles": (Kernel(losses.Quantile([0.25, 0.75]), rank=6), "array"),
     "kernel-laplacian": (Kernel("one_sided_huber", kernel="laplacian", rank=6), "array"),
