@@ -237,9 +237,14 @@ def trusted_cells(outliers: Outliers, margins: Margins) -> Floats:
         columns, cells, limits = margins.sample.columns, margins.cells, limits.copy()
         for limit, sign, usual in zip(limits, (-1, 1), (cells.low, cells.high), strict=True):
             wrong = sign * columns[:, outliers.wrong_cells]
-            # The tail of new rows may reach a few times as far as that of the sample.
-            reached = 3 * (sign * columns[:, outliers.keep]).max(axis=1) - 2 * sign * cells.means
-            furthest = np.maximum(sign * usual, reached)
+            sound = (sign * columns[:, outliers.keep]).max(axis=1)
+            furthest = np.maximum(sign * usual, sound)
+            # New rows may reach a few times as far as these. Allow that if most wrong cells lie beyond.
+            reached = np.maximum(3 * sound - 2 * sign * cells.means, furthest)
+            further, all_beyond = ((wrong > each[:, None]).sum(axis=1) for each in (reached, furthest))
+            furthest = np.where(
+                (2 * further > all_beyond) & (further >= FEWEST_WRONG_CELLS), reached, furthest
+            )
             beyond = wrong > furthest[:, None]
             shown = beyond.sum(axis=1) >= FEWEST_WRONG_CELLS
             nearest = wrong.min(axis=1, where=beyond, initial=np.inf)
