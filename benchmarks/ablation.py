@@ -24,6 +24,7 @@ RULES = {
     "resistant start": ("smoothers.ridge.RidgeSmoother.start", lambda self, usual, margins: usual),
     "groups apart": ("outliers.with_groups_apart", lambda smoother, margins, keep: margins),
     "a group within the settled noise": ("outliers.accounts_for", lambda *_: False),
+    "a group that growth leads to": ("outliers.grows_into", lambda *_: False),
     "log scale": ("outliers.on_best_scale", first),
     "scale model": ("noise.with_scale", first),
     "long tails": ("tails.Tails.cutoffs", lambda self: (-4 * self.sd, 4 * self.sd)),

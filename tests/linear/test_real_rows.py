@@ -167,6 +167,13 @@ def test_a_price_list_has_no_errors():
     assert np.count_nonzero(~model.inlier_mask_) < 10
 
 
+def test_the_large_fish_beyond_a_gap_are_real():
+    rng = np.random.default_rng(0)
+    length = np.append(rng.uniform(15, 30, 30), rng.uniform(36, 45, 15))
+    X = np.column_stack([length, 0.16 * length * rng.lognormal(0, 0.05, 45)])
+    assert RobustRegressor().fit(X, 0.012 * length**3 * rng.lognormal(0, 0.08, 45)).inlier_mask_.all()
+
+
 def test_the_top_of_a_bend_is_real():
     table = published("datasets", "DNase")
     assert RobustRegressor().fit(table[["conc"]], table["density"]).inlier_mask_.all()

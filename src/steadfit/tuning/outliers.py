@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask, typical_sd, weighted_quantile
+from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask, typical_sd, weighted_mean, weighted_quantile
 from steadfit.tuning.constants import (
     CLEAR_GAP,
     FEWEST_WRONG_CELLS,
@@ -49,9 +49,9 @@ def find_outliers(smoother: Smoother, margins: Margins) -> Outliers:
     if not smoother.follows_steps:
         margins = with_groups_apart(smoother, margins, keep)
     pilot = settle(smoother, margins, keep & ~margins.apart)
-    if margins.apart.any() and accounts_for(pilot, margins.apart):
-        margins = replace(margins, apart=np.zeros_like(keep), groups=())
-        pilot = settle(smoother, margins, pilot.sound)
+    if margins.apart.any() and (accounts_for(pilot, margins.apart) or grows_into(smoother, margins, pilot)):
+        keep, margins = pilot.sound | margins.apart, replace(margins, apart=np.zeros_like(keep), groups=())
+        pilot = settle(smoother, margins, keep & ~margins.filled)
     pilot = on_best_scale(pilot, smoother, margins)
     keep, wrong_cells = with_far_rows(smoother, margins, pilot)
 
@@ -146,6 +146,25 @@ def accounts_for(pilot: Pilot, group: Mask) -> bool:
     """Whether a group is within the settled noise. A resistant fit makes any long tail look like a gap."""
     sizes = pilot.noise.sizes(replace(pilot.residuals, spreads=np.zeros(len(group))))
     return bool(np.median(sizes[group]) <= 1)
+
+
+def grows_into(smoother: Smoother, margins: Margins, pilot: Pilot) -> bool:
+    """Whether the line points towards the group apart, and one on a log scale fits it with the others."""
+    y, group = margins.sample.rows.y, margins.apart & ~margins.filled
+    counts, others = margins.counts * (pilot.sound | group), margins.noise_counts * pilot.sound
+    # Growth spreads its far end out, where errors that share a cause lie close together.
+    if not (others.any() and group.any()) or y[group].std() < 2 * pilot.noise.sd:
+        return False
+    distance = np.abs(y[group] - weighted_mean(y, others)).sum()
+    target = Logarithm.of(deciles(y[None], counts)[0], counts.sum())
+    if not target or np.abs(pilot.left_out.errors[group]).sum() > 0.7 * distance:
+        return False
+    expand = OnLogScale(margins.cells, target, np.zeros(0, np.intp), ())
+    errors = smoother.on_log_scale(expand, margins).left_out((counts > 0) & ~margins.far).errors
+    return bool(
+        typical_sd(errors / target.slope(y), others) < 2.5 * typical_sd(pilot.left_out.errors, others)
+        and typical_sd(errors, counts * group) < 3 * typical_sd(errors, others)
+    )
 
 
 def on_best_scale(pilot: Pilot, smoother: Smoother, margins: Margins) -> Pilot:
