@@ -53,7 +53,7 @@ def measure(rows, columns, correlation, noise, repeats):
     return {"largest bias": np.abs(np.mean(errors, axis=0)).max(), **pd.DataFrame(runs).mean()}
 
 
-if __name__ == "__main__":
+def main():
     warnings.simplefilter("ignore")
     RobustRegressor().fit(*table(np.random.default_rng(0), 200, np.ones(3), 0.5, 1.0))  # Loads the modules.
     print(pd.DataFrame({case[:4]: measure(*case) for case in CASES}).T.round(3).to_string())
