@@ -100,6 +100,18 @@ def test_a_kernel_does_not_bend_to_errors_beside_a_point_mass(seed):
     assert np.std(RobustKernelRegressor().fit(X, y).predict(X) - truth) < 6
 
 
+def test_a_fixed_refund_for_one_kind_of_row_is_real():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"seats": rng.uniform(1, 9, 400), "kind": rng.choice(["sale", "refund"], 400, p=[0.9, 0.1])}
+    )
+    model = RobustRegressor().fit(
+        X, np.where(X["kind"] == "refund", -50, 30 + 2 * X["seats"] + rng.normal(size=400))
+    )
+    assert model.inlier_mask_.all()
+    assert model.predict(X[X["kind"] == "refund"]).mean() == pytest.approx(-50, abs=1)
+
+
 def test_a_price_of_999_for_one_plan_is_real():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(

@@ -111,3 +111,7 @@ class Prepared:
     def passes(self) -> int | None:
         """How often partitions have been read so far; None for data in memory."""
         return getattr(self.rows, "passes", None)
+
+    @property
+    def gaps(self) -> bool:
+        return bool(self.encoding and self.encoding.filling and self.encoding.filling.gaps)

@@ -112,7 +112,7 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: KernelSettings) -> KernelM
         raise ValueError(
             f"gamma has {np.size(settings.kernel.gamma)} values but X has {len(data.origin.x)} columns."
         )
-    shared = replace(shared, blocks=data.blocks, origin=data.origin.y)
+    shared = replace(shared, blocks=data.blocks, origin=data.origin.y, gaps=data.gaps)
     blended = settings.tuned and settings.kernel.name == "rbf"
     freedom = _freedom(data, shared)
     search = KernelSearch(data.weighted, shared, freedom if blended else None)

@@ -111,4 +111,6 @@ def trained(data: Prepared, settings: Settings) -> Training:
             f"The limit is {LARGEST_SYSTEM:,} columns, or that many rows in memory; a sparse matrix has none."
         )
     with threads_for(rows.shape) if isinstance(rows, Rows) else nullcontext():
-        return Training.of(data, rows, replace(settings, blocks=data.blocks, origin=data.origin.y))
+        return Training.of(
+            data, rows, replace(settings, blocks=data.blocks, origin=data.origin.y, gaps=data.gaps)
+        )

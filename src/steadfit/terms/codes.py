@@ -52,7 +52,7 @@ def codes_among(cells: Floats, any_code: bool = True) -> list[float]:
     values, counts = np.unique(cells[cells == cells], return_counts=True)
     repeated = (counts >= FEWEST_ROWS) & (values != 0)
     nines = repeated & (np.abs(values) >= 9)
-    nines[nines] = [bool(_NINES.fullmatch(f"{value:.7g}")) for value in values[nines].tolist()]
+    nines[nines] = [is_nines(value) for value in values[nines].tolist()]
     rest = values[~nines]
     if len(rest) < 2:
         return []
@@ -68,6 +68,10 @@ def codes_among(cells: Floats, any_code: bool = True) -> list[float]:
             ):
                 found.append(value)
     return sorted(found)
+
+
+def is_nines(value: float) -> bool:
+    return bool(_NINES.fullmatch(f"{value:.7g}"))
 
 
 def _gap(value: float, others: Floats) -> float:

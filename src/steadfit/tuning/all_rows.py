@@ -170,7 +170,7 @@ def reconsidered(
     represents = np.append(np.full(len(plain), remaining / (others.weight or 1.0)), gathered.represents)
     counts = merged.copies * np.bincount(places, represents) / np.bincount(places)
     margins, resolution = (
-        Margins.of(merged, rule.cells, smoother.spec.origin, counts),
+        Margins.of(merged, rule.cells, smoother.spec, counts),
         margins.resolution,
     )
     before = rule.sound(merged.rows)

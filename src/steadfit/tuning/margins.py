@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from steadfit.arrays import Floats, Mask, typical_size
-from steadfit.terms.codes import codes_among
+from steadfit.terms.codes import codes_among, is_nines
 from steadfit.tuning.cells import Cells
 from steadfit.tuning.regions import Region, Table, find_regions
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.scale import rank_terms
+from steadfit.tuning.spec import Spec
 from steadfit.tuning.tails import is_remote, repeated_values, usual
 
 
@@ -39,7 +40,7 @@ class Margins:
     """The share of y's size under which residuals are rounding."""
 
     @classmethod
-    def of(cls, sample: Sample, cells: Cells, origin: float, counts: Floats | None = None) -> "Margins":
+    def of(cls, sample: Sample, cells: Cells, spec: Spec, counts: Floats | None = None) -> "Margins":
         counts = sample.copies if counts is None else counts
         far = cells.far(sample.rows.design)
         if counts @ far > counts.sum() / 2:
@@ -47,7 +48,7 @@ class Margins:
         table = Table(cells.table(sample.rows.design), len(cells.numbers))
         y = sample.rows.y
         tie, fill_values = repeated_values(y, counts)
-        codes = negative_codes(y, origin)
+        codes = negative_codes(y, spec)
         tie, fill_values = np.nan if tie in codes else tie, np.union1d(fill_values, codes)
         if is_remote(tie, y, counts * ~np.isin(y, fill_values)) and not find_regions(
             table, y, y == tie, sample.copies
@@ -113,12 +114,15 @@ class Margins:
         return ((sizes <= 1) & ~self.filled) | self.tied
 
 
-def negative_codes(y: Floats, origin: float) -> tuple[float, ...]:
-    """−999, or the one negative value among amounts, means "not measured", and gaps in X may foretell it.
+def negative_codes(y: Floats, spec: Spec) -> tuple[float, ...]:
+    """Values of the sorted y that mean "not measured", even where X predicts them.
 
-    A positive 999 may be a price, so that is left to X. y is sorted, and `origin` was subtracted from it.
+    −999 is one. The one negative value among amounts may be a refund, so it is one only if X has gaps,
+    which would foretell it. A positive 999 may be a price, so that is left to X.
     """
-    if y[0] + origin >= 0 or not (y[1:] == y[:-1]).any():
+    given = y + spec.origin
+    if given[0] >= 0 or not (y[1:] == y[:-1]).any():
         return ()
-    found = codes_among((y + origin).round(9), any_code=False)
-    return tuple(float(y[np.abs(y + origin - code).argmin()]) for code in found if code < 0)
+    found = codes_among(given.round(9), any_code=False)
+    found = [code for code in found if code < 0 and (spec.gaps or is_nines(code))]
+    return tuple(float(y[np.abs(given - code).argmin()]) for code in found)

@@ -32,6 +32,8 @@ class Spec:
     blocks: tuple[Block, ...] = ()
     origin: float = 0.0
     """What has been subtracted from y."""
+    gaps: bool = False
+    """Whether X has missing cells or codes."""
     weights: str = "auto"
     """How the weights are to be read."""
 

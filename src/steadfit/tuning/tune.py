@@ -130,14 +130,14 @@ def smoother_for(data: Source, spec: Spec) -> Sampled:
         from steadfit.tuning.smoothers.sparse import SparseSmoother  # Imports Numba.
 
         sample, places = draw_sample(data, count, spec.seed, dense=False)
-        margins = with_steps(Margins.of(sample, Cells.of(sample, spec), spec.origin), spec.link)
+        margins = with_steps(Margins.of(sample, Cells.of(sample, spec), spec), spec.link)
         family = pilot_family(spec.link, margins)
         return Sampled(SparseSmoother(sample, spec, spec.link, family=family), margins, places)
     size = sample_size(width)
     if count > 4 * size:
         size = min(size, max(20 * width, 50_000 // width))  # Keeps tuning cheap beside a pass over all rows.
     sample, places = draw_sample(data, size, spec.seed)
-    margins = with_steps(Margins.of(sample, Cells.of(sample, spec), spec.origin), spec.link)
+    margins = with_steps(Margins.of(sample, Cells.of(sample, spec), spec), spec.link)
     smoother = RidgeSmoother.of(margins, spec, spec.link).under(spec.link, pilot_family(spec.link, margins))
     return Sampled(smoother, margins, places)
 

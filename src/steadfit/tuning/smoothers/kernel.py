@@ -42,7 +42,7 @@ class KernelSearch:
     @cached_property
     def margins(self) -> Margins:
         margins = replace(
-            Margins.of(self.sample, Cells.of(self.sample, self.spec), self.spec.origin),
+            Margins.of(self.sample, Cells.of(self.sample, self.spec), self.spec),
             local=True,
             resolution=RESOLUTION,
         )
