@@ -118,7 +118,7 @@ def settle(
 def with_groups_apart(smoother: Smoother, margins: Margins, keep: Mask) -> Margins:
     """Marks the minorities that a clear gap parts from a resistant fit, along a measured column."""
     left_out, copies = smoother.left_out(keep), margins.sample.copies
-    deviations = left_out.errors / np.sqrt(1 + left_out.spreads)
+    deviations = left_out.studentised
     cutoff = max(NEAREST_OUTLIER * typical_sd(deviations, copies * keep), margins.least)
     sizes = np.where(np.abs(deviations) > cutoff, np.abs(left_out.errors), np.abs(deviations)) / cutoff
     groups: list[Region] = []
@@ -210,7 +210,7 @@ def trimmed(smoother: Smoother, keep: Mask, margins: Margins) -> Mask:
     counts = margins.noise_counts
     for _ in range(2):
         left_out = smoother.left_out(keep)
-        deviations = left_out.errors / np.sqrt(1 + left_out.spreads)
+        deviations = left_out.studentised
         deviations -= weighted_quantile(deviations, counts, 0.5)
         before, keep = keep, (np.abs(deviations) <= TRIMMED * typical_sd(deviations, counts)) & (counts > 0)
         keep |= before & margins.tied
@@ -274,7 +274,7 @@ def trusted_cells(outliers: Outliers, margins: Margins) -> Floats:
 def _left_out(smoother: Smoother, margins: Margins, keep: Mask) -> tuple[LeftOut, Floats, float]:
     """The model's own fit, with `Outliers.deviations` and `Outliers.scale`."""
     left_out, weights = smoother.left_out(keep), margins.sample.rows.weights * keep
-    deviations = left_out.errors / np.sqrt(1 + left_out.spreads)
+    deviations = left_out.studentised
     sizes = np.abs(deviations - weighted_quantile(deviations, weights, 0.5))
     return (
         left_out,

@@ -68,6 +68,10 @@ class LeftOut:
     settled: bool = True
     """False while the smoother's own parameters are still moving."""
 
+    @property
+    def studentised(self) -> Floats:
+        return self.errors / np.sqrt(1 + self.spreads)
+
 
 class LeavesOut(Protocol):
     def left_out(self, keep: Mask) -> LeftOut: ...
