@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Indices
-from steadfit.terms.ranges import quantiles
+from steadfit.terms.resistant import quantiles
 
 FEWEST_ROWS = 3
 # Among fewer different values, the steps of a design (1, 10, 100, 1000) are as far apart as any code.

@@ -1,9 +1,9 @@
 """What one column of the user's table means: numbers, dates or the levels of a category."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from steadfit.arrays import Floats, Indices
 from steadfit.data.kinds import (
     TIME,
     Categories,
+    Columns,
     amount_in,
     days,
     factorised,
@@ -19,6 +20,7 @@ from steadfit.data.kinds import (
     spelling_key,
     time_in,
 )
+from steadfit.data.rows import sample_indices
 from steadfit.terms import identifiers
 
 MAX_LEVELS = 1_000_000
@@ -29,6 +31,8 @@ MISSING = "(missing)"
 UNSEEN = -1
 # With no more different numbers than this, a word among them is one more label, as in 1, 2, ">3".
 MOST_CODES = 10
+# An identifier is tested beside so many of the commonest levels of each category.
+LEVELS_BESIDE = 50
 _NO_VALUE = frozenset(("", "na", "n/a", "#n/a", "null", "none", "?", "-", "."))
 
 Kind = Literal["number", "date", "category"]
@@ -126,17 +130,51 @@ def level_weights(cells: np.ndarray, weights: Floats | None) -> Counter[str]:
     return found
 
 
-def meaning(
+def meanings(
+    table: Columns, target: Floats | None, weights: Floats | None, kept: Collection[str]
+) -> dict[str, Column | str]:
+    """For each name, the column or the reason to leave it out. Those `kept` are never identifiers."""
+    beside = [] if target is None else [np.asarray(target, np.float64)]
+    rows = cache(lambda: identifiers.count_distinct([*table.values(), *beside]))
+    found = {name: _meaning(name, table[name], weights, None if name in kept else rows) for name in table}
+    for name in table:
+        if found[name] == identifiers.NUMBERS_THE_ROWS and beside:
+            used = [column for column in found.values() if isinstance(column, Column)]
+            found[name] = _if_it_predicts(Column(name, "number"), used, table, beside[0])
+    return found
+
+
+def _if_it_predicts(column: Column, others: list[Column], table: Columns, y: Floats) -> Column | str:
+    """An identifier is kept if y drifts along it, as along the order of runs, and it is no leak."""
+    values = column.numbers(table[column.name])
+    if identifiers.number_identifies(column.name, values, len(np.unique(values[values == values]))):
+        return identifiers.NUMBERS_THE_ROWS
+    distinct, order = np.unique(values, return_index=True)
+    order = order[distinct == distinct]
+    rows = order[sample_indices(len(order), identifiers.MOST_ROWS)]
+    cells = [np.zeros((len(rows), 0))]
+    for other in others:
+        if other.levels:
+            commonest = np.argsort(other.shares)[-LEVELS_BESIDE:]
+            cells.append(other.codes(table[other.name][rows])[:, None] == commonest)
+        else:
+            cells.append(other.numbers(table[other.name])[rows])
+    if not identifiers.has_trend(values[rows], np.column_stack(cells), y[rows]):
+        return identifiers.NUMBERS_THE_ROWS
+    return identifiers.GIVES_Y_AWAY if identifiers.is_sorted(y[order]) else column
+
+
+def _meaning(
     name: str, cells: np.ndarray, weights: Floats | None, rows: Callable[[], int] | None
 ) -> Column | str:
-    """The column, or the reason to leave it out. Without `rows` it is never taken for an identifier."""
+    """`rows` counts the distinct rows. Without it the column is never taken for an identifier."""
     if is_missing(cells[:1]).all() and is_missing(cells).all():
         return "empty"
     if cells.dtype.kind == "M":
         return Column(name, "date")
     if cells.dtype != object:
         suspect = identifiers.named_like_identifier(name)
-        if suspect and rows and identifiers.number_identifies(name, cells, rows()):
+        if suspect and rows and identifiers.looks_like_identifier(name, cells, rows()):
             return identifiers.NUMBERS_THE_ROWS
         return Column(name, "number")
     totals, declared = level_weights(cells, weights), isinstance(cells, Categories)
@@ -144,7 +182,7 @@ def meaning(
     identifies = rows is not None and identifiers.text_identifies(count, rows())
     if not declared and (kind := _hidden_kind(totals, identifies)):
         column = Column(name, kind)
-        return meaning(name, column.numbers(cells), weights, rows) if kind == "number" else column
+        return _meaning(name, column.numbers(cells), weights, rows) if kind == "number" else column
     if identifies:
         return f"an identifier: it has {count:,} different values"
     return Column.category(name, totals, exact=declared)

@@ -5,7 +5,7 @@ table → cells (a column for each number and each level) → filled cells → m
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,12 +14,11 @@ from steadfit.arrays import Floats, Mask
 from steadfit.data import checks
 from steadfit.data.kinds import Categories, Columns, is_missing, label_of, suggestion
 from steadfit.data.rows import sample_indices
-from steadfit.terms import identifiers
 from steadfit.terms.blocks import Block
-from steadfit.terms.columns import MOST_DENSE_LEVELS, UNSEEN, Column, meaning
+from steadfit.terms.columns import MOST_DENSE_LEVELS, UNSEEN, Column, meanings
 from steadfit.terms.filling import Filling, Gap, Policy
 from steadfit.terms.formula import Factor, Term
-from steadfit.terms.layout import Layout, check_cells, check_width, consecutive
+from steadfit.terms.layout import TermLayout, check_cells, check_width, consecutive
 from steadfit.terms.parser import Formula
 from steadfit.terms.spline import Spline
 
@@ -58,7 +57,7 @@ class Encoding:
         """What the columns mean. Rows of zero weight do not count.
 
         The columns in `keep`, by default those of a categorical type, are never taken for identifiers.
-        `target` only serves to tell a repeated row from another observation at the same predictors.
+        Nor are numbers along which the `target` drifts. It also tells repeated rows from new observations.
         """
         given, terms = tuple(table), formula.terms(list(table)) if formula else []
         if keep is None:
@@ -70,9 +69,7 @@ class Encoding:
         if weights is not None and not (counted := weights > 0).all():
             table = {name: cells[counted] for name, cells in table.items()}
             target, weights = None if target is None else target[counted], weights[counted]
-        beside = [] if target is None else [np.asarray(target, np.float64)]
-        rows = cache(lambda: identifiers.count_distinct([*table.values(), *beside]))
-        found = {name: meaning(name, table[name], weights, None if name in kept else rows) for name in table}
+        found = meanings(table, target, weights, kept)
         left_out = {name: reason for name, reason in found.items() if isinstance(reason, str)}
         terms = [term for term in terms if not any(factor.column in left_out for factor in term)]
         if len(left_out) == len(found) or (formula and not terms):
@@ -127,9 +124,9 @@ class Encoding:
         return {column.name: (column, span) for column, span in zip(self.columns, spans, strict=True)}
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> TermLayout:
         terms = self.formula or tuple((Factor(column.name),) for column in self.columns)
-        return Layout(terms, self.places)
+        return TermLayout(terms, self.places)
 
     @cached_property
     def cell_names(self) -> list[str]:
@@ -163,9 +160,9 @@ class Encoding:
         """Whether the fitted matrix differs from the fitted cells."""
         return bool(self.formula or (self.filling and self.filling.gaps))
 
-    @property
+    @cached_property
     def blocks(self) -> tuple[Block, ...]:
-        return self.layout.blocks
+        return self.layout.blocks if self.formula or any(column.dummies for column in self.columns) else ()
 
     def matrix(self, X: Any, first_row: int = 0) -> Any:
         """From named columns or an array. `first_row` numbers the rows in messages."""
@@ -254,8 +251,8 @@ class Encoding:
         return own, sum(float(column.variances[:-1] @ column.shares) for column in self.coded)
 
     def contrasts(self, values: Floats) -> Floats:
-        """See `Layout.contrasts`."""
-        return self.layout.contrasts(values)
+        """See `TermLayout.contrasts`."""
+        return self.layout.contrasts(values) if self.formula or self.blocks else np.array(values, np.float64)
 
 
 def numbered(count: int) -> list[str]:

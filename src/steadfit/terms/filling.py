@@ -15,7 +15,7 @@ from steadfit.data.rows import sample_indices
 from steadfit.terms.codes import find_codes
 from steadfit.terms.gap_effects import telling
 from steadfit.terms.joint import Joint
-from steadfit.terms.ranges import quantiles
+from steadfit.terms.resistant import quantiles
 
 # Columns beyond this many are filled with their medians, and fill no others.
 MOST_JOINT = 200

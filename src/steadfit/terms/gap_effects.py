@@ -2,14 +2,11 @@
 
 import numpy as np
 
-from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask
-from steadfit.terms.ranges import sound_range
+from steadfit.arrays import Floats, Mask
+from steadfit.terms.resistant import rough_fit
 
 FEWEST_ROWS = 3
 MOST_EFFECTS = 50
-# Residuals are cut off at this many of their scales while the rough fit is made.
-CUT = 2.5
-ROUNDS = 5
 
 
 def telling(predictors: Floats, gaps: Mask, y: Floats) -> list[int]:
@@ -19,12 +16,7 @@ def telling(predictors: Floats, gaps: Mask, y: Floats) -> list[int]:
     """
     design = np.column_stack([np.ones(len(y)), predictors])
     solver = np.linalg.solve(design.T @ design + 0.1 * np.eye(design.shape[1]), design.T)
-    y = y - np.median(y)
-    tamed = y.clip(*sound_range(np.sort(y)[:, None]))
-    for _ in range(ROUNDS):
-        residuals = y - (fitted := design @ (solver @ tamed))
-        cut = CUT * SD_PER_MEDIAN * np.median(np.abs(residuals))
-        tamed = fitted + residuals.clip(-cut, cut)
+    residuals = rough_fit(design, solver, y)[0]
     # Among three rows the test's statistic is at most 9, so the hurdle stays under that.
     hurdle = min(4 + 2 * np.log(len(gaps)), 8.0)
     scores = np.sort(residuals).searchsorted(residuals) / len(y)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
-from steadfit.terms.ranges import sound_range
+from steadfit.terms.resistant import sound_range
 
 MOST_ROUNDS = 30
 # A cell this many standard deviations from what its row leads one to expect lowers the row's weight.

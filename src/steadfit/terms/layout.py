@@ -18,7 +18,7 @@ MAX_CELLS = 500_000_000
 
 
 @dataclass(frozen=True)
-class Layout:
+class TermLayout:
     """A term has a column for each choice of one from every factor, the last factor changing fastest.
 
     Products are made of centred numbers. Otherwise one with a year would be all but a multiple of its other

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import Floats
-from steadfit.terms.ranges import sound_range
+from steadfit.terms.resistant import sound_range
 
 MOST_KNOTS = 20
 VALUES_PER_KNOT = 4

@@ -1,11 +1,14 @@
-"""Where a column's cells lie, whatever a few far ones do."""
+"""Quick statistics of columns that a few far cells do not move."""
 
 import numpy as np
 
-from steadfit.arrays import Floats
+from steadfit.arrays import SD_PER_MEDIAN, Floats
 
 # In widths of the central 80% of a column, beyond its ends: nine standard deviations of a Gaussian.
 REACH = 3.0
+# Residuals are cut off at this many of their scales while a rough fit is made.
+CUT = 2.5
+ROUNDS = 5
 
 
 def quantiles(ordered: Floats, *shares: float) -> Floats:
@@ -20,3 +23,14 @@ def sound_range(ordered: Floats) -> tuple[Floats, Floats]:
     reach = np.where(high > low, REACH * (high - low), np.inf)
     within = np.where((ordered >= low - reach) & (ordered <= high + reach), ordered, np.nan)
     return np.fmin.reduce(within), np.fmax.reduce(within)
+
+
+def rough_fit(design: Floats, solver: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Residuals of a few steps towards Huber's fit, and y without their excess. `solver` is (XᵀX)⁻¹Xᵀ."""
+    y = y - np.median(y)
+    tamed = y.clip(*sound_range(np.sort(y)[:, None]))
+    for _ in range(ROUNDS):
+        residuals = y - (fitted := design @ (solver @ tamed))
+        cut = CUT * SD_PER_MEDIAN * np.median(np.abs(residuals))
+        tamed = fitted + residuals.clip(-cut, cut)
+    return residuals, tamed
