@@ -1,6 +1,5 @@
 import pytest
-
-from steadfit.tables import ReadOptions, read_table
+from reading import read_table
 
 
 @pytest.fixture
@@ -8,6 +7,6 @@ def read(tmp_path):
     def read(content, name="table.csv", **options):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, ReadOptions(**options))
+        return read_table(path, **options)
 
     return read

@@ -8,9 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
+from reading import read_table
 
-from steadfit.tables import ReadOptions, open_table, read_table
-from steadfit.tables.parted import PartedTable, matching_files
+from steadfit.tables.pieces import TableFiles, matching_files
+from steadfit.tables.table import ReadOptions
 
 
 def test_workbook_keeps_the_sheets_row_numbers(tmp_path):
@@ -28,7 +29,7 @@ def test_workbook_keeps_the_sheets_row_numbers(tmp_path):
     assert table.columns["net price"][0] == 25.461
     assert table.columns["day"][1] == np.datetime64("2024-02-02")
     with pytest.raises(ValueError, match="Did you mean 'Data'"):
-        read_table(tmp_path / "book.xlsx", ReadOptions(sheet="dta"))
+        read_table(tmp_path / "book.xlsx", sheet="dta")
 
 
 def test_parquet(tmp_path):
@@ -43,14 +44,13 @@ def test_parquet(tmp_path):
 def test_parquet_dates_are_no_target(tmp_path):
     pd.DataFrame({"day": pd.date_range("2020", periods=3)}).to_parquet(tmp_path / "table")
     with pytest.raises(ValueError, match="holds dates"):
-        open_table(tmp_path / "table").read(["day"], {"day": "number"})
+        read_table(tmp_path / "table", ["day"], {"day": "number"})
 
 
 def test_libsvm_fills_in_zeros_and_puts_the_target_first(tmp_path):
     (tmp_path / "data").write_text("24 1:-1 3:0.5 # first\n\n-2.5 qid:7 2:1e2\n7\n")
-    source = open_table(tmp_path / "data")
-    table = source.read(source.names, {})
-    assert source.default_target == "y"
+    table = read_table(tmp_path / "data")
+    assert TableFiles(str(tmp_path / "data"), ReadOptions()).default_target == "y"
     assert table.lines.tolist() == [1, 3, 4]
     assert np.transpose([*table.columns.values()]).tolist() == [
         [24, -1, 0, 0.5],
@@ -95,8 +95,8 @@ WRITERS = {
 def test_formats_agree_whole_and_in_parts(tmp_path, name):
     WRITERS[name](tmp_path / name)
     options = ReadOptions(missing=("-999", "lost"))
-    (piece,) = PartedTable(str(tmp_path), options).pieces(list(FRAME), {})
-    for table in (read_table(tmp_path / name, options), piece.read()):
+    (piece,) = TableFiles(str(tmp_path), options, streamed=True).pieces(list(FRAME), {})
+    for table in (read_table(tmp_path / name, missing=options.missing), piece.read()):
         assert list(table.columns) == list(FRAME)
         np.testing.assert_equal(table.columns["x"], [1.5, np.nan, 3.5, 4])
         assert table.columns["city"].tolist() == ["a", "b", None, "a"]
@@ -119,11 +119,11 @@ def test_json_lines_as_programs_write_them(read):
 def test_times_and_lists_in_parquet(tmp_path):
     cells = {"at": ["2024-03-01T06:00:00Z"], "clock": [datetime.time(6)], "tags": [[1, 2]]}
     parquet.write_table(pa.table(cells), tmp_path / "t")
-    source = open_table(tmp_path / "t")
-    columns = source.read(["at", "clock"], {}).columns
+    read = partial(read_table, tmp_path / "t")
+    columns = read(["at", "clock"], {}).columns
     assert (columns["at"][0], columns["clock"][0]) == (np.datetime64("2024-03-01T06"), 0.25)
     with pytest.raises(ValueError, match="--ignore 'tags'"):
-        source.read(["tags"], {})
+        read(["tags"], {})
 
 
 def test_a_zip_needs_one_table(tmp_path):
@@ -156,10 +156,10 @@ def test_other_formats_are_refused_by_name(tmp_path, write, name):
 def test_parquet_with_long_integers_and_far_dates(tmp_path):
     cells = pa.table({"id": [2**53 + 1, 2**62], "until": [datetime.datetime(9999, 12, 31)] * 2})
     parquet.write_table(cells, tmp_path / "t", use_deprecated_int96_timestamps=True, store_schema=False)
-    source = open_table(tmp_path / "t")
-    assert source.read(["id"], {}).columns["id"][1] == 2.0**62
-    assert source.read(["id"], {"id": "category"}).columns["id"][0] == str(2**53 + 1)
-    assert source.read(["until"], {}).columns["until"][0] == np.datetime64("9999-12-31")
+    read = partial(read_table, tmp_path / "t")
+    assert read(["id"], {}).columns["id"][1] == 2.0**62
+    assert read(["id"], {"id": "category"}).columns["id"][0] == str(2**53 + 1)
+    assert read(["until"], {}).columns["until"][0] == np.datetime64("9999-12-31")
 
 
 @pytest.mark.parametrize("pattern", ["_out", "_out/**/*.parquet"])
@@ -173,10 +173,10 @@ def test_sparks_unfinished_parts_are_passed_over(tmp_path, pattern):
 def test_libsvm_below_comments_and_numbered_otherwise_than_the_model(tmp_path):
     for first, other in ((0, 1), (1, 0)):
         (tmp_path / "t").write_text("# A comment\n" * 20 + f"5 {first}:2 {first + 1}:3\n" * 3)
-        source = open_table(tmp_path / "t")
-        assert source.read([f"x{first + 1}"], {}).columns[f"x{first + 1}"].tolist() == [3, 3, 3]
+        read = partial(read_table, tmp_path / "t")
+        assert read([f"x{first + 1}"], {}).columns[f"x{first + 1}"].tolist() == [3, 3, 3]
         with pytest.raises(ValueError, match=f"from {first}, .*zero_based={other == 0}"):
-            source.read([f"x{other}", f"x{other + 1}"], {})
+            read([f"x{other}", f"x{other + 1}"], {})
 
 
 def test_hidden_sheets_merged_cells_and_errors(tmp_path):
@@ -204,4 +204,4 @@ def test_hidden_sheets_merged_cells_and_errors(tmp_path):
         (7, "'#REF!'"),
         (5, "'#DIV/0!'"),
     ]
-    assert list(read_table(tmp_path / "book.xlsx", ReadOptions(sheet="1")).columns) == ["lookup", "rate"]
+    assert list(read_table(tmp_path / "book.xlsx", sheet="1").columns) == ["lookup", "rate"]

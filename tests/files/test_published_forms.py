@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from steadfit.tables import decoding
+from steadfit.tables.text import MAX_LINE_BYTES
 
 ROWS = [[10.5 + at, round(0.3 * at * at, 1), 7.25 * at] for at in range(8)]
 NAMES, POSITIONS = ["depth", "flow", "load"], ["column1", "column2", "column3"]
@@ -147,4 +147,4 @@ def test_a_code_page_that_was_assumed_is_named(read):
 
 def test_an_endless_line_is_refused(read):
     with pytest.raises(ValueError, match="A line is over 8,000,000 bytes"):
-        read("a,b\n1,2\n" + "1," * (decoding.MAX_LINE_BYTES // 2 + 1))
+        read("a,b\n1,2\n" + "1," * (MAX_LINE_BYTES // 2 + 1))

@@ -9,7 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from steadfit.tables import ReadOptions, blocks, delimited
+from steadfit.tables import blocks
+from steadfit.tables.table import ReadOptions
+from steadfit.tables.text import TextTable
 
 NAMES = ["Größe", "city", "price"]
 ROWS = [[round(1.37 * at - 4, 2), ["Oslo", "Tromsø"][at % 2], 1000.5 + 211 * at] for at in range(12)]
@@ -165,7 +167,7 @@ def test_other_code_pages_and_packed_files(read):
 )
 def test_what_pandas_writes_reads_back_exactly(rows, style):
     frame = pd.DataFrame([*rows, (0.5, 1, 0.25)], columns=["a", "b", "c"])
-    source = delimited.DelimitedText(frame.to_csv(sep=style[0], decimal=style[1], index=False), ReadOptions())
+    source = TextTable(frame.to_csv(sep=style[0], decimal=style[1], index=False), ReadOptions())
     assert pd.DataFrame(source.read(source.names, {}).columns).equals(frame.astype(float))
 
 
@@ -180,7 +182,7 @@ def test_large_files_read_the_same_by_the_quick_path(read, monkeypatch, separato
     lines[200:200], lines[700:700] = ["", separator * 2], [separator.join(["oops", "2020-01-01", "Oslo"])]
     slow = read("\n".join(lines))
     monkeypatch.setattr(blocks, "_WORTH_ARROW", 0)
-    monkeypatch.setattr(delimited, "BLOCK", 1500)
+    monkeypatch.setattr("steadfit.tables.text.PIECE_BYTES", 3000)
     quick = read("\n".join(lines))
     assert pd.DataFrame(quick.columns).equals(pd.DataFrame(slow.columns))
     assert (quick.lines.tolist(), quick.faults) == (slow.lines.tolist(), slow.faults)

@@ -1,16 +1,21 @@
+import numpy as np
 import pytest
 
 from steadfit.atomic import replacing
-from steadfit.tables import ReadOptions
-from steadfit.tables.delimited import DelimitedText
+from steadfit.tables.pieces import TableFiles
+from steadfit.tables.table import ReadOptions
 from steadfit.training_set.roles import assign_roles
-from steadfit.training_set.training import training_data
+from steadfit.training_set.training import held_in_memory
 
 
-def prepared(text, fill=False, **roles):
-    source = DelimitedText(text, ReadOptions())
-    chosen = assign_roles(source.names, source.default_target, **roles).under(fill, None)
-    return training_data(source.read(chosen.names, chosen.kinds), chosen)
+@pytest.fixture
+def prepared(tmp_path):
+    def prepared(text, fill=False, **roles):
+        (tmp_path / "table.csv").write_text(text)
+        files = TableFiles(str(tmp_path / "table.csv"), ReadOptions())
+        return held_in_memory(files, assign_roles(files, fill=fill, **roles))
+
+    return prepared
 
 
 def table(**changed):
@@ -19,36 +24,36 @@ def table(**changed):
     return "name,city,x,note,w,y\n" + "\n".join(rows.values())
 
 
-def test_every_row_and_column_is_used_or_accounted_for():
+def test_every_row_and_column_is_used_or_accounted_for(prepared):
     data = prepared(table(line3="n1,Oslo,two,,1,2", line4="n2,Oslo,1,,1,", line5=",OSLO,1,checked,1,2"))
-    assert data.encoding.names == ["city=Bergen", "city=Oslo", "x", "w"]
-    assert set(data.encoding.left_out) == {"name", "note"}
-    assert data.skipped == {3: "'two' in column 'x' is not a number", 4: "'y' is missing"}
-    assert data.table.lines.tolist() == [2, *range(5, 22)]
-    assert data.encoding.matrix(data.table.columns)[1].tolist() == [0, 1, 1, 1]
+    assert data.X.encoding.names == ["city=Bergen", "city=Oslo", "x", "w"]
+    assert set(data.X.encoding.left_out) == {"name", "note"}
+    assert data.accounts[0].skipped == {3: "'two' in column 'x' is not a number", 4: "'y' is missing"}
+    assert data.accounts[0].lines_of(np.arange(len(data.y.y))).tolist() == [2, *range(5, 22)]
+    assert data.X.encoding.matrix(data.X.columns)[1].tolist() == [0, 1, 1, 1]
 
 
-def test_filling_costs_only_the_rows_without_a_target():
+def test_filling_costs_only_the_rows_without_a_target(prepared):
     data = prepared(table(line3="n1,Oslo,two,,1,2", line4="n2,Oslo,1,,1,"), fill=True)
-    assert (data.skipped, data.encoding.left_out["note"]) == ({4: "'y' is missing"}, "empty")
-    assert data.table.notes[-1] == "Line 3: 'two' in column 'x' is not a number, and counts as missing."
+    assert (data.accounts[0].skipped, data.X.encoding.left_out["note"]) == ({4: "'y' is missing"}, "empty")
+    assert data.accounts[0].notes[-1] == "Line 3: 'two' in column 'x' is not a number, and counts as missing."
 
 
-def test_roles_by_name_number_and_list():
+def test_roles_by_name_number_and_list(prepared):
     data = prepared(table(), target="3", features=["CITY,y"], weights="w", categorical=[])
-    assert data.encoding.inputs == ["city", "y"]
-    assert (data.target[1], data.weights[2]) == (1.5, 2)
-    assert prepared(table(), features=["w"], categorical=["w"]).encoding.names == ["w=0", "w=1", "w=2"]
+    assert data.X.encoding.inputs == ["city", "y"]
+    assert (data.y.y[1], data.weights[2]) == (1.5, 2)
+    assert prepared(table(), features=["w"], categorical=["w"]).X.encoding.names == ["w=0", "w=1", "w=2"]
 
 
-def test_a_column_that_is_ignored_cannot_fail():
+def test_a_column_that_is_ignored_cannot_fail(prepared):
     text = "day,x,y\n" + "".join(f"01/0{at}/2024,{at},1\n" for at in range(1, 9))
-    assert prepared(text, ignore=["day"]).encoding.names == ["x"]
+    assert prepared(text, ignore=["day"]).X.encoding.names == ["x"]
 
 
 @pytest.mark.parametrize("last", ["Total,Oslo,1,,1,1", ",Oslo,200,,19,380"])
-def test_a_row_of_totals_is_not_data(last):
-    assert len(prepared(table(line22=last)).target) == 20
+def test_a_row_of_totals_is_not_data(prepared, last):
+    assert len(prepared(table(line22=last)).y.y) == 20
 
 
 @pytest.mark.parametrize(
@@ -63,7 +68,7 @@ def test_a_row_of_totals_is_not_data(last):
         ({"weights": "x"}, "Line 3: the weight"),
     ],
 )
-def test_refusals(roles, message):
+def test_refusals(prepared, roles, message):
     with pytest.raises(ValueError, match=message):
         prepared(table(line3="n1,Oslo,-1,,1,2"), **roles)
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from steadfit.cli import main, options
+from steadfit.cli import main
 from steadfit.tables import pieces
 
 COUNT = 6000
@@ -21,8 +21,8 @@ COUNT = 6000
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pieces, "TEXT_BYTES", 30_000)
-    monkeypatch.setattr(pieces, "PARQUET_CELLS", 3000)
+    monkeypatch.setattr("steadfit.tables.text.PIECE_BYTES", 30_000)
+    monkeypatch.setattr("steadfit.tables.typed.PIECE_CELLS", 3000)
     Path("parts").mkdir()
 
     def steadfit(command, code=0):
@@ -96,7 +96,7 @@ def test_a_large_csv_as_people_save_it(run, frame, monkeypatch, tmp_path):
     whole = run("fit sales.csv --json --save model.json")
     expected = run("predict model.json sales.csv")
 
-    monkeypatch.setattr(options, "STREAM_ABOVE_BYTES", 1000)
+    monkeypatch.setattr(pieces, "STREAM_ABOVE_BYTES", 1000)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "parts"))
     parted = run("fit sales.csv --json")
     assert_same(parted, whole)
@@ -127,3 +127,26 @@ def test_faults_name_their_file(run, frame, monkeypatch):
     assert not Path("model.json").exists()
     monkeypatch.setitem(sys.modules, "dask", None)
     assert "'.[dask]'" in run("fit parts", 1)
+
+
+def test_predict_and_score_read_pieces_as_they_read_a_whole_file(run, frame, capsys):
+    frame.to_csv("whole.csv", index=False)
+    run("fit whole.csv --json --save model.json")
+    text = "Sales report\n" + frame.to_csv(index=False) + "80,Total,2021-01-01,1500000\n"
+    Path("parts/sales.csv").write_text(text, "utf-8")
+    whole, parted = (run(f"score model.json {name} --json") for name in ("parts/sales.csv", "parts"))
+    assert (parted["rows"], parted["rmse"]) == (COUNT, pytest.approx(whole["rmse"]))
+    assert parted["notes"] == whole["notes"] != []
+    with pytest.raises(SystemExit):
+        main(["predict", "model.json", "parts"])
+    assert "above the data: line 1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_table_of_rows_lines_up_with_the_pieces_that_were_fitted(run, frame, suffix):
+    frame.loc[[9, 4000], "price"] = np.nan
+    options = {"row_group_size": 250} if suffix == "parquet" else {}
+    getattr(frame.assign(a=1, b=2, c=3), f"to_{suffix}")(f"parts/sales.{suffix}", index=False, **options)
+    for name, file in (("whole", f"parts/sales.{suffix}"), ("parted", "parts")):
+        run(f"fit {file} --ignore a,b,c --missing-cells skip --json --rows {name}.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("parted.csv"), pd.read_csv("whole.csv"), rtol=1e-4)

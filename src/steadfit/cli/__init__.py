@@ -1,17 +1,16 @@
-"""The command line. Commands import what they need as they run, so that `--help` answers at once."""
+"""The command line. A command's module is loaded when it runs, so that `--help` answers at once."""
 
+import inspect
 import io
 import os
 import sys
-from typing import Annotated
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
 
 from steadfit import __version__
-from steadfit.cli.fit import fit
-from steadfit.cli.predict import predict
-from steadfit.cli.reproduce import reproduce
-from steadfit.cli.score import score
+from steadfit.cli import options
 from steadfit.cli.terminal import tell
 
 app = typer.Typer(
@@ -21,8 +20,21 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (fit, predict, score, reproduce):
-    app.command()(command)
+
+
+def _add_command(kind: type) -> None:
+    """The fields of `kind` are the options, and `run` in the module of the same name does the work."""
+    name = kind.__name__.lower()
+
+    def command(**given: Any) -> None:
+        import_module(f"steadfit.cli.{name}").run(kind(**given))
+
+    command.__signature__ = inspect.signature(kind)  # type: ignore[attr-defined]
+    app.command(name, help=kind.__doc__)(command)
+
+
+for _kind in (options.Fit, options.Predict, options.Score, options.Reproduce):
+    _add_command(_kind)
 
 
 def _show_version(wanted: bool) -> None:

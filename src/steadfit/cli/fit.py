@@ -1,146 +1,158 @@
-"""`steadfit fit`: its options. The work is in `fitting`."""
+"""`steadfit fit`: read, fit, then write what was asked for."""
 
+import json
+import os
+from bisect import bisect_right
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, islice
 from pathlib import Path
-from typing import Annotated
+from tempfile import TemporaryDirectory
+from typing import Any
 
-import typer
+import numpy as np
 
-from steadfit.cli import options as shared
-from steadfit.cli.options import option
+from steadfit.atomic import replacing
+from steadfit.cli import terminal
+from steadfit.cli.files import check_outputs, opened
+from steadfit.cli.options import Fit
+from steadfit.cli.parameters import fitter, parameters_of, signs_of
+from steadfit.model.fitted import FittedModel
+from steadfit.report.account import Account, Place
+from steadfit.report.record import record
+from steadfit.report.rows import Verdicts, header
+from steadfit.report.summary import summary
+from steadfit.settings import DomainError, check_number
+from steadfit.tables.pieces import TableFiles
+from steadfit.terms.parser import Formula
+from steadfit.training_set.roles import Roles, assign_roles
+from steadfit.training_set.streaming import streamed
+from steadfit.training_set.training import MOST_LISTED, RowAccount, held_in_memory
 
-Names = list[str] | None
+
+@dataclass(frozen=True)
+class Outcome:
+    """A fitted model, and a method for each thing that can be made of it."""
+
+    model: FittedModel
+    account: Account
+    files: TableFiles
+    row_accounts: list[RowAccount]
+    options: Fit
+
+    def summary(self) -> str:
+        model, account, level = self.model, self.account, self.options.confidence
+        if self.options.as_json:
+            return json.dumps(record(model, account, level), indent=2, allow_nan=False)
+        return summary(model, level=level, account=account, width=terminal.width())
+
+    def save(self, path: Path) -> None:
+        from steadfit.model.model_file import save_model
+
+        save_model(self.model, path, self.account.target, self.account.columns)
+
+    def report(self, path: Path) -> None:
+        # Matplotlib refuses to load if this names a backend that is not installed. The report needs none.
+        os.environ.pop("MPLBACKEND", None)
+        from steadfit.report.page import page
+
+        html = page(self.model, self.account, self.options.confidence)
+        with replacing(path) as file:
+            file.write(html)
+
+    def rows(self, path: Path) -> None:
+        """The same pieces as were fitted, one at a time, with every column as text."""
+        files, verdicts, first = self.files, Verdicts(self.model, self.account.target), 0
+        results = self.model.row_results(lazily=files.streamed)
+        pieces = files.pieces(files.names, dict.fromkeys(files.names, "category"))
+        with replacing(path) as file:
+            file.write(header(files.names, files.several))
+            for at, (piece, account) in enumerate(zip(pieces, self.row_accounts, strict=True)):
+                found = verdicts.of(first, results.blocks[at].compute() if files.streamed else results)
+                lines = account.lines_of(np.arange(account.used))
+                with piece.table() as table:
+                    file.write(verdicts.csv(table, piece.label, lines, found, account.skipped))
+                first += account.used
 
 
-def fit(
-    file: shared.File,
-    target: Annotated[
-        str | None, option("NAME|NUMBER", "The column to predict; by default the last.", "--target", "-t")
-    ] = None,
-    features: Annotated[Names, option("A,B", "Predict from these columns only.")] = None,
-    ignore: Annotated[Names, option("A,B", "Leave these columns out.")] = None,
-    categorical: Annotated[Names, option("A,B", "These columns hold codes, not amounts.")] = None,
-    terms: Annotated[
-        str | None,
-        option("TEXT", 'What to fit, such as "log(area) + rooms*district + curve(age)"; . is the rest.'),
-    ] = None,
-    weights: Annotated[str | None, option("NAME", "The column that says how much each row counts.")] = None,
-    weights_are: Annotated[
-        shared.Readings | None,
-        option(
-            "frequency|precision|sampling",
-            "Repeats, inverse variances or survey weights; by default told from the data.",
-        ),
-    ] = None,
-    exposure: Annotated[
-        str | None, option("NAME", "The column that multiplies the mean, such as years insured.")
-    ] = None,
-    group: Annotated[str | None, option("NAME", "Rows with the same label here may share noise.")] = None,
-    time: Annotated[
-        str | None, option("NAME", "Rows with near dates or numbers here may share noise.")
-    ] = None,
-    increasing: Annotated[Names, option("A,B", "Predictions may only rise along these columns.")] = None,
-    decreasing: Annotated[Names, option("A,B", "Predictions may only fall along these columns.")] = None,
-    loss: Annotated[
-        str,
-        option(
-            "NAME[:VALUE]",
-            "auto (the default), squared, absolute, huber, one_sided_huber, epsilon_insensitive, "
-            "squared_epsilon_insensitive, quantile, expectile, power, student_t, bisquare, "
-            "poisson, gamma, tweedie or bernoulli. "
-            "A value or rule may follow: huber:2.5, epsilon_insensitive:cherkassky_ma, student_t:df=4.",
-        ),
-    ] = "auto",
-    quantiles: Annotated[
-        Names, option("0.1,0.9", "Fit these quantiles; they never cross.", "--quantiles", "--quantile")
-    ] = None,
-    kernel: Annotated[str | None, option("NAME", "Fit a curved surface: rbf, laplacian or poly.")] = None,
-    gamma: Annotated[str, option("NUMBER", "The kernel's inverse squared width; by default tuned.")] = "auto",
-    degree: Annotated[int | None, option("NUMBER", "Of the poly kernel; by default 3.", min=1)] = None,
-    rank: Annotated[
-        int | None, option("NUMBER", "The most centres that the kernel fit keeps.", min=1)
-    ] = None,
-    penalty: Annotated[
-        str, option("NAME[:VALUE]", "l2 (the default), l1, elastic_net, lq or entropy.")
-    ] = "l2",
-    alpha: Annotated[str, option("NUMBER", "The penalty's strength, 0 for none; by default tuned.")] = "auto",
-    link: Annotated[str, option("NAME", "identity (the default), log or logit.")] = "identity",
-    reject: Annotated[
-        bool | None,
-        typer.Option(
-            "--reject/--no-reject", help="Leave gross errors out. By default only with --loss auto."
-        ),
-    ] = None,
-    sigma: Annotated[
-        float | None, option("NUMBER", "The noise's known standard deviation, for rules.")
-    ] = None,
-    no_intercept: Annotated[bool, typer.Option("--no-intercept", help="Fit through the origin.")] = False,
-    no_standardize: Annotated[
-        bool, typer.Option("--no-standardize", help="Penalise coefficients in their own units.")
-    ] = False,
-    tol: Annotated[float | None, option("NUMBER", "The relative error at which the solver stops.")] = None,
-    max_iter: Annotated[int | None, option("NUMBER", "The most iterations of the solver.", min=1)] = None,
-    seed: Annotated[int, option("NUMBER", "Picks the rows that tuning looks at in a long table.", min=0)] = 0,
-    confidence: Annotated[float, option("LEVEL", "Of the coefficients' intervals; by default 0.95.")] = 0.95,
-    save: Annotated[Path | None, option("MODEL.json", "Save the model, for steadfit predict.")] = None,
-    report: Annotated[Path | None, option("PAGE.html", "Write a web page with plots.")] = None,
-    rows: Annotated[
-        Path | None, option("OUT.csv", "Write every row with its expected value, status and reason.")
-    ] = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print one JSON object instead of the summary.")
-    ] = False,
-    separator: shared.Separator = None,
-    encoding: shared.TextEncoding = None,
-    header: shared.Header = None,
-    decimal: shared.Decimal = None,
-    dates: shared.Dates = None,
-    sheet: shared.Sheet = None,
-    missing: shared.Missing = None,
-    missing_cells: shared.MissingCells = shared.Gaps.fill,
-    scheduler: shared.Scheduler = None,
-) -> None:
-    """Fit a table, and say which loss suits it, what each column does and which rows look wrong."""
-    from steadfit.cli import fitting, parameters
-    from steadfit.cli.job import Job
-    from steadfit.settings import check_number
+def run(options: Fit) -> None:
+    """Print the summary and write the files. One that fails is raised once the others are done."""
+    check_number("--confidence", options.confidence, 0.0, 1.0)
+    check_outputs([options.file], save=options.save, report=options.report, rows=options.rows)
+    done: dict[str, Any] = {}
+    failures: list[Exception] = []
+    with terminal.progress() as progress, ExitStack() as resources:
+        outcome = _fit(options, progress, resources)
+        paths = {"model": options.save, "report": options.report, "table of rows": options.rows}
+        writers = zip(paths.items(), (outcome.save, outcome.report, outcome.rows), strict=True)
+        outputs: dict[str, Callable[[], Any]] = {"summary": outcome.summary}
+        outputs |= {what: partial(write, path) for (what, path), write in writers if path}
+        for what, make in outputs.items():
+            progress(f"Writing the {what}")
+            try:
+                done[what] = make()
+            except Exception as error:
+                error.add_note(f"The {what} was not written.")
+                failures.append(error)
+    if options.as_json and not outcome.model.solution.converged:
+        terminal.tell(f"Warning: {outcome.model.solution.complaint()}")
+    if "summary" in done:
+        print(done.pop("summary"))
+    if done and not options.as_json:
+        print("\n" + " ".join(f"The {what} is in {paths[what]}." for what in done))
+    if failures:
+        raise ExceptionGroup("Some outputs failed", failures)
 
-    check_number("--confidence", confidence, 0.0, 1.0)
-    shared.check_outputs([file], save=save, report=report, rows=rows)
-    given = {
-        "loss": parameters.loss_of(loss, quantiles or []),
-        "penalty": parameters.penalty_of(penalty),
-        "alpha": parameters.number_or_word(alpha),
-        "gamma": parameters.number_or_word(gamma),
-        "kernel": kernel,
-        "degree": degree,
-        "rank": rank,
-        "link": link,
-        "reject": reject,
-        "sigma": sigma,
-        "fit_intercept": not no_intercept,
-        "standardize": not no_standardize,
-        "tol": tol,
-        "max_iter": max_iter,
-        "random_state": seed,
-        "missing": "refuse" if missing_cells == "skip" else None,
-        "terms": terms,
-        "weights": weights_are and weights_are.value,
-    }
-    if weights_are and not weights:
-        raise ValueError("--weights-are needs --weights.")
-    circumstances = {"exposure": exposure, "groups": group, "time": time}
-    job = Job(
-        file,
-        shared.read_options(separator, encoding, header, decimal, dates, sheet, missing),
-        parameters.for_estimator(given),
-        target,
-        features or [],
-        ignore or [],
-        categorical or [],
-        weights,
-        scheduler,
-        {argument: name for argument, name in circumstances.items() if name is not None},
-        increasing or [],
-        decreasing or [],
-    )
-    fitting.run(job, confidence, save, report, rows, as_json)
+
+def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Outcome:
+    """The cluster and the temporary folder are left in `resources`, since the outputs need them too."""
+    parameters = parameters_of(options)
+    fitter(parameters, options, progress)  # Refuses invalid parameters before any file is read.
+    files, _ = resources.enter_context(opened(options, progress))
+    roles = _roles(files, options)
+    parameters |= signs_of(options, files.names)
+    if files.streamed:
+        folder = Path(resources.enter_context(TemporaryDirectory(prefix="steadfit-")))
+        data = streamed(files, roles, None if options.scheduler else folder)
+    else:
+        data = held_in_memory(files, roles, read_again=bool(options.rows))
+    account = _account(files, roles.target, data.accounts)
+    try:
+        model = fitter(parameters, options, progress)(data.X, data.y, data.weights)
+    except DomainError as error:
+        raise ValueError(f"Line {account.locate(error.args[1])}: {error.args[0]}.") from None
+    model.parameters, model.target = parameters, roles.target
+    model.exposure = roles.circumstances.get("exposure")
+    if files.streamed:
+        passes = f"The fit read the table {data.X.runner.passes} times, a piece at a time."
+        account = replace(account, notes=(*account.notes, passes))
+    return Outcome(model, account, files, data.accounts, options)
+
+
+def _roles(files: TableFiles, options: Fit) -> Roles:
+    asked = options.target, options.features, options.ignore, options.categorical, options.weights
+    given = {"exposure": options.exposure, "groups": options.group, "time": options.time}
+    circumstances = {argument: name for argument, name in given.items() if name is not None}
+    try:
+        formula = None if options.terms is None else Formula.of(options.terms)
+        return assign_roles(files, *asked, circumstances, options.missing_cells == "fill", formula)
+    except ValueError as error:
+        # A name may be absent because of the code page, the sheet or the header that was taken.
+        raise ValueError(" ".join([str(error), *files.notes])) from None
+
+
+def _account(files: TableFiles, target: str, pieces: list[RowAccount]) -> Account:
+    firsts = [0, *accumulate(piece.used for piece in pieces)]
+
+    def locate(row: int) -> Place:
+        at = bisect_right(firsts, row) - 1
+        return Place(int(pieces[at].lines_of(row - firsts[at])), pieces[at].label)
+
+    for piece in pieces:
+        files.add_notes(piece.label, piece.notes)
+    reasons = ((Place(line, piece.label), why) for piece in pieces for line, why in piece.skipped.items())
+    skipped = dict(islice(reasons, MOST_LISTED if files.streamed else None))
+    unlisted = sum(piece.skipped_count for piece in pieces) - len(skipped)
+    return Account(target, files.title, tuple(files.names), locate, skipped, unlisted, tuple(files.notes))

@@ -1,112 +1,148 @@
-"""Options and checks that the commands share."""
+"""Each command's options. A field is an option of that name, and a class's docstring is its help."""
 
-import codecs
-from enum import StrEnum
+# Typer takes a default as the description of an option, and never passes it on.
+# ruff: noqa: RUF009
+
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any, Literal
 
-import typer
-
-if TYPE_CHECKING:
-    from steadfit.tables import ReadOptions
-
-STREAM_ABOVE_BYTES = 500_000_000
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+from typer import Argument, Option
 
 
-class Mark(StrEnum):
-    point = "point"
-    comma = "comma"
+def option(metavar: str, help: str, *flags: str, default: Any = None, **settings: Any) -> Any:
+    return Option(default, *flags, metavar=metavar, help=help, show_default=False, **settings)
 
 
-class Order(StrEnum):
-    dmy = "dmy"
-    mdy = "mdy"
+def columns(help: str) -> Any:
+    return option("A,B", help, default=[])
 
 
-class Gaps(StrEnum):
-    fill = "fill"
-    skip = "skip"
+@dataclass(kw_only=True)
+class FileOptions:
+    """For every command that reads a table. Being keywords, they are listed after the command's own."""
 
-
-class Readings(StrEnum):
-    auto = "auto"
-    frequency = "frequency"
-    precision = "precision"
-    sampling = "sampling"
-
-
-def option(metavar: str, help: str, *flags: str, **settings: Any) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=help, show_default=False, **settings)
-
-
-File = Annotated[
-    str,
-    typer.Argument(
+    file: str = Argument(
         metavar="FILE",
         help="CSV or other text, Excel, Parquet, Feather or JSON lines; - for standard input; or 'parts/*'.",
-    ),
-]
-Separator = Annotated[str | None, option("CHAR", "What separates cells: a character, 'tab' or 'space'.")]
-TextEncoding = Annotated[str | None, option("NAME", "For text that is not UTF-8, UTF-16 or Western Windows.")]
-Header = Annotated[int | None, option("LINE", "The line that holds the names; 0 for none.", min=0)]
-Decimal = Annotated[Mark | None, option("point|comma", "The decimal mark, where 1.234 could be either.")]
-Dates = Annotated[Order | None, option("dmy|mdy", "The order of day and month, where it could be either.")]
-Sheet = Annotated[str | None, option("NAME", "The sheet of a workbook, by name or number.")]
-Missing = Annotated[list[str] | None, option("TEXT", "A cell that means no value, such as -999. Repeatable.")]
-MissingCells = Annotated[
-    Gaps, option("fill|skip", "Fill missing predictors (the default), or skip such rows.")
-]
-Exposure = Annotated[
-    str | None, option("NAME|1", "The column of exposures, if not named as in the fit; 1 for rates.")
-]
-Scheduler = Annotated[str | None, option("ADDRESS", "Work on this Dask cluster.")]
+    )
+    separator: str | None = option("CHAR", "What separates cells: a character, 'tab' or 'space'.")
+    encoding: str | None = option("NAME", "For text that is not UTF-8, UTF-16 or Western Windows.")
+    header: int | None = option("LINE", "The line that holds the names; 0 for none.", min=0)
+    decimal: Literal["point", "comma"] | None = option(
+        "point|comma", "The decimal mark, where 1.234 could be either."
+    )
+    dates: Literal["dmy", "mdy"] | None = option(
+        "dmy|mdy", "The order of day and month, where it could be either."
+    )
+    sheet: str | None = option("NAME", "The sheet of a workbook, by name or number.")
+    missing: list[str] = option("TEXT", "A cell that means no value, such as -999. Repeatable.", default=[])
+    missing_cells: Literal["fill", "skip"] = option(
+        "fill|skip", "Fill missing predictors (the default), or skip such rows.", default="fill"
+    )
+    scheduler: str | None = option("ADDRESS", "Work on this Dask cluster.")
 
 
-def read_options(
-    separator: str | None,
-    encoding: str | None,
-    header: int | None,
-    decimal: Mark | None,
-    dates: Order | None,
-    sheet: str | None,
-    missing: list[str] | None,
-) -> "ReadOptions":
-    from steadfit.tables import ReadOptions
+@dataclass
+class Fit(FileOptions):
+    """Fit a table, and say which loss suits it, what each column does and which rows look wrong."""
 
-    separator = separator and _SEPARATOR_NAMES.get(separator, separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\n\r'):
-        raise ValueError(f"--separator must be one character, 'tab' or 'space'; got {separator!r}.")
-    try:
-        encoding = encoding and codecs.lookup(encoding).name
-    except LookupError:
-        raise ValueError(
-            f"--encoding: {encoding!r} is not known. Examples: cp1251, shift_jis, gbk."
-        ) from None
-    mark: Any = decimal and decimal.value
-    order: Any = dates and dates.value
-    return ReadOptions(separator, encoding, header, mark, order, sheet, tuple(missing or ()))
+    target: str | None = option(
+        "NAME|NUMBER", "The column to predict; by default the last.", "--target", "-t"
+    )
+    features: list[str] = columns("Predict from these columns only.")
+    ignore: list[str] = columns("Leave these columns out.")
+    categorical: list[str] = columns("These columns hold codes, not amounts.")
+    terms: str | None = option(
+        "TEXT", 'What to fit, such as "log(area) + rooms*district + curve(age)"; . is the rest.'
+    )
+    weights: str | None = option("NAME", "The column that says how much each row counts.")
+    weights_are: Literal["auto", "frequency", "precision", "sampling"] | None = option(
+        "frequency|precision|sampling",
+        "Repeats, inverse variances or survey weights; by default told from the data.",
+    )
+    exposure: str | None = option("NAME", "The column that multiplies the mean, such as years insured.")
+    group: str | None = option("NAME", "Rows with the same label here may share noise.")
+    time: str | None = option("NAME", "Rows with near dates or numbers here may share noise.")
+    increasing: list[str] = columns("Predictions may only rise along these columns.")
+    decreasing: list[str] = columns("Predictions may only fall along these columns.")
+    loss: str = option(
+        "NAME[:VALUE]",
+        "auto (the default), squared, absolute, huber, one_sided_huber, epsilon_insensitive, "
+        "squared_epsilon_insensitive, quantile, expectile, power, student_t, bisquare, "
+        "poisson, gamma, tweedie or bernoulli. "
+        "A value or rule may follow: huber:2.5, epsilon_insensitive:cherkassky_ma, student_t:df=4.",
+        default="auto",
+    )
+    quantiles: list[str] = option(
+        "0.1,0.9", "Fit these quantiles; they never cross.", "--quantiles", "--quantile", default=[]
+    )
+    kernel: str | None = option("NAME", "Fit a curved surface: rbf, laplacian or poly.")
+    gamma: str = option("NUMBER", "The kernel's inverse squared width; by default tuned.", default="auto")
+    degree: int | None = option("NUMBER", "Of the poly kernel; by default 3.", min=1)
+    rank: int | None = option("NUMBER", "The most centres that the kernel fit keeps.", min=1)
+    penalty: str = option("NAME[:VALUE]", "l2 (the default), l1, elastic_net, lq or entropy.", default="l2")
+    alpha: str = option("NUMBER", "The penalty's strength, 0 for none; by default tuned.", default="auto")
+    link: str = option("NAME", "identity (the default), log or logit.", default="identity")
+    reject: bool | None = Option(
+        None, "--reject/--no-reject", help="Leave gross errors out. By default only with --loss auto."
+    )
+    sigma: float | None = option("NUMBER", "The noise's known standard deviation, for rules.")
+    no_intercept: bool = Option(False, "--no-intercept", help="Fit through the origin.")
+    no_standardize: bool = Option(False, "--no-standardize", help="Penalise coefficients in their own units.")
+    tol: float | None = option("NUMBER", "The relative error at which the solver stops.")
+    max_iter: int | None = option("NUMBER", "The most iterations of the solver.", min=1)
+    seed: int = option("NUMBER", "Picks the rows that tuning looks at in a long table.", default=0, min=0)
+    confidence: float = option("LEVEL", "Of the coefficients' intervals; by default 0.95.", default=0.95)
+    save: Path | None = option("MODEL.json", "Save the model, for steadfit predict.")
+    report: Path | None = option("PAGE.html", "Write a web page with plots.")
+    rows: Path | None = option("OUT.csv", "Write every row with its expected value, status and reason.")
+    as_json: bool = Option(False, "--json", help="Print one JSON object instead of the summary.")
 
 
-def is_streamed(file: str, scheduler: str | None) -> bool:
-    """Whether the table is read part by part instead of whole."""
-    path = Path(file)
-    if scheduler or path.is_dir():
-        return True
-    return path.stat().st_size > STREAM_ABOVE_BYTES if path.exists() else any(c in file for c in "*?[")
+@dataclass
+class ModelOptions(FileOptions):
+    """For the commands that apply a saved model."""
+
+    model: Path = Argument(metavar="MODEL", help="A file from steadfit fit --save.")
+    exposure: str | None = option(
+        "NAME|1", "The column of exposures, if not named as in the fit; 1 for rates."
+    )
 
 
-def check_outputs(inputs: list[str], **outputs: Path | None) -> None:
-    """Refuse before any work is done, and never write over an input or another output."""
-    taken = {Path(name).resolve(): "an input" for name in inputs if name != "-"}
-    for flag, path in outputs.items():
-        if path is None:
-            continue
-        if path.is_dir():
-            raise ValueError(f"--{flag}: {str(path)!r} is a folder; give a file name.")
-        if not path.parent.is_dir():
-            raise ValueError(f"--{flag}: there is no folder {str(path.parent)!r}.")
-        for other, role in taken.items():
-            if other == path.resolve() or (path.exists() and other.exists() and path.samefile(other)):
-                raise ValueError(f"--{flag} would write over {str(path)!r}, which is {role}.")
-        taken[path.resolve()] = f"also given to --{flag}"
+@dataclass
+class Predict(ModelOptions):
+    """Predict each row of a table with a saved model, as CSV, and flag the rows to doubt."""
+
+    interval: float | None = option("LEVEL", "Add bounds that hold this share of new rows, such as 0.9.")
+    output: Path | None = option("FILE.csv", "Write here instead of to standard output.", "--output", "-o")
+    keep: list[str] = columns("Copy these columns to the output.")
+    solve_for: str | None = option(
+        "NAME", "Give the value of this predictor at which the fit equals the row's target."
+    )
+
+
+@dataclass
+class Score(ModelOptions):
+    """Measure a saved model's error on a table with known targets, and say which rows look wrong."""
+
+    target: str | None = option(
+        "NAME|NUMBER", "The observed values, if not named as in the fit.", "--target", "-t"
+    )
+    interval: float = option("LEVEL", "The band that is checked; by default 0.9.", default=0.9)
+    as_json: bool = Option(False, "--json", help="Print one JSON object instead of text.")
+
+
+@dataclass
+class Reproduce:
+    """Rerun an experiment from the two papers, and write its table and figure."""
+
+    name: str | None = Argument(None, help="An experiment, or 'all'. Without one, they are listed.")
+    output: Path = Option(
+        Path("reproduced"), "--output", "-o", file_okay=False, help="The folder for NAME.csv and NAME.png."
+    )
+    runs: int | None = Option(
+        None, min=2, max=100_000, help="Data sets for each setting, in place of 20 to 400."
+    )
+    seed: int = Option(0, min=0, help="The seed of the simulated data.")
+    jobs: int | None = Option(None, min=1, help="Processes to use; by default one a core.")

@@ -1,14 +1,22 @@
-"""From options as typed to the estimators' parameters."""
+"""From the options of `steadfit fit` to the estimators' parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
+from steadfit.cli.options import Fit
+from steadfit.cli.terminal import Progress
 from steadfit.data.kinds import is_number, suggestion
 from steadfit.losses import LOSSES
+from steadfit.model import linear
+from steadfit.model.fitted import FittedModel
+from steadfit.model.settings import Settings
 from steadfit.penalties import PENALTIES
 from steadfit.settings import Setting, snake_case
+from steadfit.training_set.roles import find_columns
 
+_AS_TYPED = ("kernel", "degree", "rank", "link", "reject", "sigma", "tol", "max_iter", "terms")
 _DEFAULTS = {"penalty": "l2", "link": "identity", "fit_intercept": True, "standardize": True, "gamma": "auto"}
 _ONLY_KERNEL = {"gamma": "--gamma", "rank": "--rank", "degree": "--degree"}
 _ONLY_LINEAR = {
@@ -19,33 +27,60 @@ _ONLY_LINEAR = {
 }
 
 
-def number_or_word(text: str) -> float | str:
+def parameters_of(options: Fit) -> dict[str, Any]:
+    """The parameters that were set. One that the kind of model lacks is an error, never ignored."""
+    given = {name: getattr(options, name) for name in _AS_TYPED} | {
+        "loss": _loss(options.loss, options.quantiles),
+        "penalty": _setting("--penalty", options.penalty, PENALTIES),
+        "alpha": _number_or_word(options.alpha),
+        "gamma": _number_or_word(options.gamma),
+        "fit_intercept": not options.no_intercept,
+        "standardize": not options.no_standardize,
+        "random_state": options.seed,
+        "missing": "refuse" if options.missing_cells == "skip" else None,
+        "weights": options.weights_are,
+    }
+    if options.weights_are and not options.weights:
+        raise ValueError("--weights-are needs --weights.")
+    chosen = {name: value for name, value in given.items() if value not in (None, _DEFAULTS.get(name))}
+    if chosen.get("kernel") == "linear":
+        del chosen["kernel"]
+    curved = "kernel" in chosen
+    for name, flag in (_ONLY_LINEAR if curved else _ONLY_KERNEL).items():
+        if name in chosen:
+            raise ValueError(f"{flag} {'cannot be combined with' if curved else 'needs'} --kernel.")
+    return chosen
+
+
+def signs_of(options: Fit, names: Sequence[str]) -> dict[str, Any]:
+    """The parameter for `--increasing` and `--decreasing`, with columns as the table spells them."""
+    up = find_columns(options.increasing, names, "--increasing")
+    down = find_columns(options.decreasing, names, "--decreasing")
+    if both := [name for name in up if name in down]:
+        raise ValueError(f"{both[0]!r} cannot be in both --increasing and --decreasing.")
+    return {"monotonic_cst": dict.fromkeys(up, 1) | dict.fromkeys(down, -1)} if up or down else {}
+
+
+def fitter(parameters: dict[str, Any], options: Fit, progress: Progress) -> Callable[..., FittedModel]:
+    """A function of X, y and weights."""
+    asked = {**parameters, "exposed": options.exposure is not None, "progress": progress}
+    if "kernel" in asked:
+        from steadfit.model import kernel
+
+        return partial(kernel.fit, settings=kernel.KernelSettings.of(**asked))
+    return partial(linear.fit, settings=Settings.of(**asked))
+
+
+def _number_or_word(text: str) -> float | str:
     return float(text) if is_number(text) else text.strip().lower().replace("-", "_")
 
 
-def loss_of(text: str, quantiles: Sequence[str]) -> str | Setting:
+def _loss(text: str, quantiles: Sequence[str]) -> str | Setting:
     if quantiles:
         if text.lower() not in ("auto", "quantile", "expectile"):
             raise ValueError(f"--quantiles cannot be combined with --loss {text}.")
         text = f"{'expectile' if text.lower() == 'expectile' else 'quantile'}:{','.join(quantiles)}"
     return "auto" if text.lower() == "auto" else _setting("--loss", text, LOSSES)
-
-
-def penalty_of(text: str) -> str | Setting:
-    return _setting("--penalty", text, PENALTIES)
-
-
-def for_estimator(given: dict[str, Any]) -> dict[str, Any]:
-    """The parameters that were set. One that the kind of model lacks is an error, never ignored."""
-    chosen = {name: value for name, value in given.items() if value not in (None, _DEFAULTS.get(name))}
-    if chosen.get("kernel") == "linear":
-        del chosen["kernel"]
-    for name, flag in (_ONLY_LINEAR if "kernel" in chosen else _ONLY_KERNEL).items():
-        if name in chosen:
-            raise ValueError(
-                f"{flag} {'cannot be combined with' if 'kernel' in chosen else 'needs'} --kernel."
-            )
-    return chosen
 
 
 def _setting(flag: str, text: str, kinds: Sequence[type[Setting]]) -> str | Setting:
@@ -63,7 +98,7 @@ def _setting(flag: str, text: str, kinds: Sequence[type[Setting]]) -> str | Sett
         key, value = (side.strip() for side in part.split("=", 1)) if "=" in part else (key, part)
         if key not in keys:
             raise ValueError(f"{flag}: {name} takes {' and '.join(keys) or 'no value'}; got {details!r}.")
-        values[key] = [*values.get(key, []), number_or_word(value)]
+        values[key] = [*values.get(key, []), _number_or_word(value)]
     setting = known[name](**{key: items[0] if len(items) == 1 else items for key, items in values.items()})
     setting.check()
     return setting

@@ -1,50 +1,117 @@
-"""`steadfit predict`: its options. The work is in `predicting`."""
+"""`steadfit predict`."""
 
+import io
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-import typer
+from steadfit.atomic import replacing
+from steadfit.cli import terminal
+from steadfit.cli.files import check_outputs, for_each_piece, opened
+from steadfit.cli.options import ModelOptions, Predict
+from steadfit.inference.results import Unavailable
+from steadfit.model.inversion import solved_place
+from steadfit.model.model_file import Saved, load_saved
+from steadfit.report.predictions import Predictor
+from steadfit.report.words import counted
+from steadfit.settings import check_number
+from steadfit.tables.table import Table
+from steadfit.training_set.matching import match_columns
+from steadfit.training_set.roles import find_column, find_columns, same_name
 
-from steadfit.cli import options as shared
-from steadfit.cli.options import option
+_DOUBTS = {
+    "not predicted": "could not be predicted",
+    "filled": "with a missing cell, which was filled",
+    "extrapolation": "outside the range that was fitted",
+    "unseen category": "with an unseen category, predicted at the average level",
+    "beyond the targets": "predicted outside the range of the fitted targets",
+    "not solved": "with no single solution",
+}
 
 
-def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from steadfit fit --save.")],
-    file: shared.File,
-    interval: Annotated[
-        float | None, option("LEVEL", "Add bounds that hold this share of new rows, such as 0.9.")
-    ] = None,
-    output: Annotated[
-        Path | None, option("FILE.csv", "Write here instead of to standard output.", "--output", "-o")
-    ] = None,
-    keep: Annotated[list[str] | None, option("A,B", "Copy these columns to the output.")] = None,
-    exposure: shared.Exposure = None,
-    solve_for: Annotated[
-        str | None,
-        option("NAME", "Give the value of this predictor at which the fit equals the row's target."),
-    ] = None,
-    separator: shared.Separator = None,
-    encoding: shared.TextEncoding = None,
-    header: shared.Header = None,
-    decimal: shared.Decimal = None,
-    dates: shared.Dates = None,
-    sheet: shared.Sheet = None,
-    missing: shared.Missing = None,
-    missing_cells: shared.MissingCells = shared.Gaps.fill,
-    scheduler: shared.Scheduler = None,
-) -> None:
-    """Predict each row of a table with a saved model, as CSV, and flag the rows to doubt."""
-    from steadfit.cli import predicting
-    from steadfit.settings import check_number
+def run(options: Predict) -> None:
+    if options.interval is not None:
+        check_number("--interval", options.interval, 0.0, 1.0)
+    output = None if options.output == Path("-") else options.output
+    check_outputs([str(options.model), options.file], output=output)
+    saved = load_saved(options.model)
+    if (options.interval or options.solve_for) and isinstance(band := saved.model.band, Unavailable):
+        raise ValueError(f"{'--solve-for' if options.solve_for else '--interval'}: {band.reason}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    doubts: Counter[str] = Counter()
+    with (
+        terminal.progress(output is not None or not sys.stdout.isatty()) as progress,
+        replacing(output) if output else nullcontext(sys.stdout) as out,
+        opened(options, progress, keep_empty_rows=True) as (files, at_once),
+    ):
+        predictor = _predictor(saved, options, files.readable_names)
+        pieces = files.pieces(list(predictor.kinds), predictor.kinds)
+        header = replace(predictor, file=pieces[0].label).header
+        for text, found in for_each_piece(partial(_predicted, predictor), files, pieces, at_once, progress):
+            out.write(header + text)
+            header, doubts = "", doubts + found
+    for note in files.notes:
+        terminal.tell(note)
+    matched = (pair for pair in predictor.spelled.items() if pair[0] != predictor.solve_for)
+    if any(not same_name(wanted, [name]) for wanted, name in matched):
+        terminal.tell("Columns were matched by position, for want of names.")
+    if doubts.total():
+        terminal.tell(f"See the note column: {doubts_in_words(doubts)}.")
 
-    if interval is not None:
-        check_number("--interval", interval, 0.0, 1.0)
-    if output == Path("-"):
-        output = None
-    shared.check_outputs([str(model), file], output=output)
-    reading = shared.read_options(separator, encoding, header, decimal, dates, sheet, missing)
-    reading = replace(reading, keep_empty_rows=True)
-    request = predicting.Request(interval, keep or [], missing_cells == "fill", exposure, solve_for)
-    predicting.run(model, file, reading, request, output, scheduler)
+
+def _predicted(predictor: Predictor, table: Table, label: str | None) -> tuple[str, Counter[str]]:
+    return replace(predictor, file=label)(table)
+
+
+def _predictor(saved: Saved, options: Predict, names: Sequence[str]) -> Predictor:
+    """Unless other columns are asked for, it copies the table's identifiers."""
+    model, interval, sought = saved.model, options.interval, None
+    if options.solve_for is not None:
+        inputs = model.encoding.inputs if model.encoding else model.names
+        interval, sought = interval or 0.95, find_column(options.solve_for, inputs, "--solve-for")
+        solved_place(model, sought)
+    predictor = predictor_for(saved, options, names, interval, sought)
+    left_out = model.encoding.left_out if model.encoding else {}
+    identifiers = [same_name(name, names) for name, reason in left_out.items() if "identifier" in reason]
+    unused = [name for name in identifiers if name and name not in predictor.spelled.values()]
+    return replace(predictor, kept=tuple(find_columns(options.keep, names, "--keep") or unused))
+
+
+def predictor_for(
+    saved: Saved,
+    options: ModelOptions,
+    names: Sequence[str],
+    interval: float | None,
+    sought: str | None = None,
+) -> Predictor:
+    """For a table with these columns."""
+    spelled, fill = match_columns(saved, names, sought), options.missing_cells == "fill"
+    exposure = _exposure(saved, options.exposure, names)
+    return Predictor(saved.model, interval, spelled, fill=fill, exposure=exposure, solve_for=sought)
+
+
+def _exposure(saved: Saved, asked: str | None, names: Sequence[str]) -> str | None:
+    """The table's column of exposures, if predictions are to be multiplied by one."""
+    fitted = saved.model.exposure
+    if asked == "1" or (asked is None and fitted is None):
+        return None
+    if asked is not None:
+        return find_column(asked, names, "--exposure")
+    if name := fitted and same_name(fitted, names):
+        return name
+    absent = f", {fitted!r}, which the file lacks" if fitted else ""
+    raise ValueError(
+        f"The model was fitted with an exposure{absent}. "
+        "Name its column with --exposure, or give --exposure 1 for rates."
+    )
+
+
+def doubts_in_words(doubts: Counter[str]) -> str:
+    return "; ".join(
+        f"{counted(doubts[kind], 'row')} {words}" for kind, words in _DOUBTS.items() if doubts[kind]
+    )

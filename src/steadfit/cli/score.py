@@ -1,39 +1,38 @@
-"""`steadfit score`: its options. The work is in `scoring`."""
+"""`steadfit score`."""
 
-from pathlib import Path
-from typing import Annotated
+import json
 
-import typer
+from steadfit.cli import terminal
+from steadfit.cli.files import for_each_piece, opened
+from steadfit.cli.options import Score
+from steadfit.cli.predict import doubts_in_words, predictor_for
+from steadfit.model.model_file import load_saved
+from steadfit.report.scores import NO_SCORES, Scorer, score_record, score_sections
+from steadfit.report.summary import as_text
+from steadfit.settings import check_number
+from steadfit.training_set.matching import match_target
+from steadfit.training_set.roles import find_column
 
-from steadfit.cli import options as shared
-from steadfit.cli.options import option
 
-
-def score(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A file from steadfit fit --save.")],
-    file: shared.File,
-    target: Annotated[
-        str | None,
-        option("NAME|NUMBER", "The observed values, if not named as in the fit.", "--target", "-t"),
-    ] = None,
-    interval: Annotated[float, option("LEVEL", "The band that is checked; by default 0.9.")] = 0.9,
-    exposure: shared.Exposure = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")] = False,
-    separator: shared.Separator = None,
-    encoding: shared.TextEncoding = None,
-    header: shared.Header = None,
-    decimal: shared.Decimal = None,
-    dates: shared.Dates = None,
-    sheet: shared.Sheet = None,
-    missing: shared.Missing = None,
-    missing_cells: shared.MissingCells = shared.Gaps.fill,
-    scheduler: shared.Scheduler = None,
-) -> None:
-    """Measure a saved model's error on a table with known targets, and say which rows look wrong."""
-    from steadfit.cli import predicting, scoring
-    from steadfit.settings import check_number
-
-    check_number("--interval", interval, 0.0, 1.0)
-    reading = shared.read_options(separator, encoding, header, decimal, dates, sheet, missing)
-    request = predicting.Request(interval, [], missing_cells == "fill", exposure)
-    scoring.run(model, file, reading, request, target, as_json, scheduler)
+def run(options: Score) -> None:
+    check_number("--interval", options.interval, 0.0, 1.0)
+    saved = load_saved(options.model)
+    with terminal.progress() as progress, opened(options, progress) as (files, at_once):
+        names, asked = files.readable_names, options.target
+        target = match_target(saved, names) if asked is None else find_column(asked, names, "--target")
+        scorer = Scorer(predictor_for(saved, options, names, options.interval), target)
+        if target in scorer.predictor.spelled.values():
+            raise ValueError(f"{target!r} is one of the model's predictors, so it cannot be the target.")
+        pieces = files.pieces(list(scorer.kinds), scorer.kinds, drop_totals=True)
+        scores = sum(for_each_piece(scorer, files, pieces, at_once, progress), NO_SCORES)
+    found = score_record(scores, saved.model, options.interval) | {"notes": files.notes}
+    if not found["rows"]:
+        raise ValueError("No row has both a target and a prediction.")
+    if options.as_json:
+        print(json.dumps(found, indent=2, allow_nan=False))
+        return
+    sections = score_sections(found, saved.model)
+    if scores.doubts.total():
+        sections[0].after.append(f"To doubt: {doubts_in_words(scores.doubts)}.")
+    sections[0].after += files.notes
+    print(as_text(f"{options.model.name} on {files.title}", sections, terminal.width()))

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 from steadfit.report.printable import printable
 
+Progress = Callable[[str], None]
+
 
 def tell(message: str) -> None:
     print(printable(message), file=sys.stderr)
@@ -17,7 +19,7 @@ def width() -> int:
 
 
 @contextmanager
-def progress(wanted: bool = True) -> Iterator[Callable[[str], None]]:
+def progress(wanted: bool = True) -> Iterator[Progress]:
     """A function that says what is being done, beside a spinner and a clock. Silent unless on a terminal."""
     if not (wanted and sys.stderr.isatty()):
         yield lambda message: None

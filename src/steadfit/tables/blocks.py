@@ -1,16 +1,18 @@
 """Parsing a stretch of whole lines, once the layout and the columns' formats are known."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from steadfit.arrays import Indices
+from steadfit.tables.cells import is_gap, is_value, is_word, tidy
 from steadfit.tables.dialect import BLANKS, WIDE_BLANKS, Row, rows_of
-from steadfit.tables.formats import Format, is_gap, tidy, too_large
+from steadfit.tables.formats import Format, SampledCells, too_large
 from steadfit.tables.layout import TextLayout
-from steadfit.tables.shape import is_value, is_word
-from steadfit.tables.table import Fault, Table, line_ranges
+from steadfit.tables.table import Fault, Kinds, ReadOptions, Table, line_ranges
 
 # Below this many characters, loading Arrow takes longer than it saves.
 _WORTH_ARROW = 1_000_000
@@ -23,25 +25,33 @@ class BlockParser:
     """Holds no data and can be pickled, so that blocks of a large file can be parsed anywhere."""
 
     layout: TextLayout
-    formats: dict[str, Format]
-    keep_empty_rows: bool = False
+    options: ReadOptions
+    formats: dict[str, Format] = field(default_factory=dict)
+
+    def for_columns(self, names: Sequence[str], kinds: Kinds, samples: Iterable[tuple[str, int]]) -> Self:
+        """With the formats that some whole lines of data show. Each sample comes with its first line."""
+        rows = [row for sample in samples for row in self._rows(*sample, keep_empty=False)[0]]
+        lines = [row.line for row in rows]
+        cells = SampledCells(self._by_column(rows), lines, self.layout.separator, self.options)
+        return replace(self, formats={name: cells.format_of(name, kinds.get(name)) for name in names})
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"Column {name!r} was read in {f.unit}." for name, f in self.formats.items() if f.unit]
-        notes += [
-            f"In column {name!r}, yes is 1 and no is 0." for name, f in self.formats.items() if f.yes_no
-        ]
-        examples = [f"{f.flagged!r} in column {name!r}" for name, f in self.formats.items() if f.flagged]
-        return [*notes, *(f"Flags after numbers were passed over, as in {cell}." for cell in examples[:1])]
+        formats = self.formats.items()
+        units = [f"Column {name!r} was read in {form.unit}." for name, form in formats if form.unit]
+        answers = [f"In column {name!r}, yes is 1 and no is 0." for name, form in formats if form.yes_no]
+        flags = [f"{form.flagged!r} in column {name!r}" for name, form in formats if form.flagged]
+        return (
+            units + answers + [f"Flags after numbers were passed over, as in {cell}." for cell in flags[:1]]
+        )
 
     def __call__(self, text: str, first_line: int) -> Table:
         return (len(text) >= _WORTH_ARROW and self._regular(text, first_line)) or self._any(text, first_line)
 
     def _any(self, text: str, first_line: int) -> Table:
-        rows, faults, notes = data_rows(self.layout, text, first_line, self.keep_empty_rows)
+        rows, faults, notes = self._rows(text, first_line, self.options.keep_empty_rows)
         table = Table({}, np.array([row.line for row in rows], np.intp), faults, notes)
-        cells = by_column(self.layout, rows)
+        cells = self._by_column(rows)
         for name in self.formats:
             self._add(table, name, cells[name], np.arange(len(rows)))
         return table
@@ -58,11 +68,8 @@ class BlockParser:
         if f'{separator} "' in text or f"\n{separator * (width - 1)}\n" in f"\n{text}\n":
             return None
         commas = any(form.decimal == "comma" for form in self.formats.values())
-        bare = {
-            n
-            for n, form in self.formats.items()
-            if form.is_bare_number and (form.decimal == "comma") == commas
-        }
+        mark = "comma" if commas else "point"
+        bare = {name for name, form in self.formats.items() if form.is_bare_number and form.decimal == mark}
         spare = [f"\0{at}" for at in range(width - len(names))]
         types = {name: pa.float64() if name in bare else pa.string() for name in [*self.formats, *spare]}
         try:
@@ -101,47 +108,47 @@ class BlockParser:
         for row in np.flatnonzero(stray[of_row]):
             table.faults.append(Fault(int(table.lines[row]), name, form.problem(cells[of_row[row]], name)))
 
-
-def data_rows(
-    layout: TextLayout, text: str, first_line: int, keep_empty: bool = False
-) -> tuple[list[Row], list[Fault], list[str]]:
-    """Rows with a cell for each column, the faults of broken ones, and notes on what was not read."""
-    width, probe = len(layout.names), min(layout.measured, default=0)
-    rows, faults, passed_over, worded, remarks = [], [], [], [], []
-    for row in rows_of(text, layout.separator, first_line):
-        line, cells = row
-        # Most rows are told from a header by one cell, without reading the others.
-        cell = cells[probe] if len(cells) == width else ""
-        if cell[-1:].isdigit() and cell[0] in "-0123456789" and cell not in layout.header[probe : probe + 1]:
-            rows.append(row)
-        elif not any(map(str.strip, cells)):
-            if keep_empty and len(cells) >= width:
+    def _rows(self, text: str, first_line: int, keep_empty: bool) -> tuple[list[Row], list[Fault], list[str]]:
+        """Rows with a cell for each column, the faults of broken ones, and notes on what was not read."""
+        layout, probe = self.layout, min(self.layout.measured, default=0)
+        width, probed_name = len(layout.names), layout.header[probe : probe + 1]
+        rows, faults, asides, worded, remarks = [], [], [], [], []
+        for row in rows_of(text, layout.separator, first_line):
+            line, cells = row
+            # Most rows are told from a header by one cell, without reading the others.
+            cell = cells[probe] if len(cells) == width else ""
+            if cell[-1:].isdigit() and cell[0] in "-0123456789" and cell not in probed_name:
+                rows.append(row)
+            elif not any(map(str.strip, cells)):
+                if keep_empty and len(cells) >= width:
+                    rows.append(Row(line, [""] * width))
+            elif _is_aside(layout, cells):
+                asides.append(line)
+            elif layout.header and _is_other_header(layout, cells, self.options.missing_words):
+                worded.append(line)
+            elif len(cells) < layout.least_cells or not _ends_in_place(layout, cells):
+                # Which cell was lost or split cannot be known, so none of them can be trusted.
+                faults.append(Fault(line, None, f"the row has {len(cells)} cells, not {width}"))
                 rows.append(Row(line, [""] * width))
-        elif _is_aside(layout, row):
-            passed_over.append(line)
-        elif layout.header and _is_other_header(layout, cells):
-            worded.append(line)
-        elif len(cells) < layout.least_cells or not _ends_in_place(layout, cells):
-            # Which cell was lost or split cannot be known, so none of them can be trusted.
-            faults.append(Fault(line, None, f"the row has {len(cells)} cells, not {width}"))
-            rows.append(Row(line, [""] * width))
-        else:
-            rows.append(Row(line, (cells + [""] * width)[:width]))
-            remarks += [line] * any(map(str.strip, cells[width:]))
-    # Below the last row, a line of words is only a footnote.
-    if worded and rows and worded[0] < rows[-1].line:
-        raise ValueError(
-            f"Line {worded[0]} looks like the header of another table. Save each table in a file of its own, "
-            "or, if its words stand for missing values, name them with --missing."
-        )
-    passed_over = sorted(passed_over + worded)
-    unread = {"a title, a note or the header again": passed_over, "a remark after the last column": remarks}
-    return rows, faults, [f"Not read, being {what}: {line_ranges(at)}." for what, at in unread.items() if at]
+            else:
+                rows.append(Row(line, (cells + [""] * width)[:width]))
+                remarks += [line] * any(map(str.strip, cells[width:]))
+        # Below the last row, a line of words is only a footnote.
+        if worded and rows and worded[0] < rows[-1].line:
+            raise ValueError(
+                f"Line {worded[0]} looks like the header of another table. Save each table in a file of "
+                "its own, or, if its words stand for missing values, name them with --missing."
+            )
+        unread = {
+            "a title, a note or the header again": sorted(asides + worded),
+            "a remark after the last column": remarks,
+        }
+        notes = [f"Not read, being {what}: {line_ranges(at)}." for what, at in unread.items() if at]
+        return rows, faults, notes
 
-
-def by_column(layout: TextLayout, rows: list[Row]) -> dict[str, tuple[str, ...]]:
-    columns = zip(*(row.cells for row in rows), strict=True) if rows else [()] * len(layout.names)
-    return dict(zip(layout.names, columns, strict=True))
+    def _by_column(self, rows: list[Row]) -> dict[str, tuple[str, ...]]:
+        columns = zip(*(row.cells for row in rows), strict=True) if rows else [()] * len(self.layout.names)
+        return dict(zip(self.layout.names, columns, strict=True))
 
 
 def _ends_in_place(layout: TextLayout, cells: list[str]) -> bool:
@@ -153,21 +160,21 @@ def _ends_in_place(layout: TextLayout, cells: list[str]) -> bool:
     return sound and all(map(is_word, beyond)) and not is_gap(cells[len(layout.names) - 1])
 
 
-def _is_aside(layout: TextLayout, row: Row) -> bool:
+def _is_aside(layout: TextLayout, cells: list[str]) -> bool:
     """Whether a row among the data is a title, a comment or the header again."""
-    cells, width = row.cells, len(layout.names)
+    width = len(layout.names)
     if 0 in layout.measured and _COMMENT.match(cells[0]):
         return True
     if len(cells) < layout.least_cells or len(cells) > width + 1:
         return cells[0].startswith("#") or not any(map(is_value, cells))
-    if layout.header and cells[0].strip().casefold() == layout.header[0].casefold():
-        again = [tidy(cell).casefold() for cell in cells[:width]]
-        if again == [name.casefold() for name in layout.header[:width]]:
-            return True
-    return False
+    if not layout.header or cells[0].strip().casefold() != layout.header[0].casefold():
+        return False
+    again = [tidy(cell).casefold() for cell in cells[:width]]
+    return again == [name.casefold() for name in layout.header[:width]]
 
 
-def _is_other_header(layout: TextLayout, cells: list[str]) -> bool:
+def _is_other_header(layout: TextLayout, cells: list[str], missing: frozenset[str]) -> bool:
     words = {cells[at].strip().lower() for at in layout.measured if at < len(cells) and is_word(cells[at])}
-    words.difference_update(layout.missing)
-    return len(words) == len(layout.measured) > 1 and not any(word.startswith("#") for word in words)
+    return len(words - missing) == len(layout.measured) > 1 and not any(
+        word.startswith("#") for word in words
+    )

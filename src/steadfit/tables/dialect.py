@@ -11,6 +11,7 @@ from steadfit.data.kinds import is_number
 BLANKS = " "
 WIDE_BLANKS = "  "
 """Aligned columns whose cells hold single spaces."""
+ALIGNED = (BLANKS, WIDE_BLANKS)
 
 _SEPARATORS = "\t;|,"
 _DIGIT, _LETTER = re.compile(r"\d"), re.compile(r"[^\W\d]")
@@ -104,7 +105,7 @@ def split_blanks(line: str, separator: str) -> list[str]:
 def rows_of(text: str, separator: str, first_line: int = 1) -> Iterator[Row]:
     """Every row, empty ones too, with the line on which it starts."""
     lines = text.removesuffix("\n").split("\n")
-    if separator in _CELL:
+    if separator in ALIGNED:
         yield from (Row(at, split_blanks(line, separator)) for at, line in enumerate(lines, first_line))
         return
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from itertools import groupby
 
+from steadfit.tables.cells import is_value, is_word, tidy
 from steadfit.tables.dialect import (
-    BLANKS,
-    WIDE_BLANKS,
+    ALIGNED,
     Row,
     below_comments,
     evidence,
@@ -15,11 +15,8 @@ from steadfit.tables.dialect import (
     rows_of,
     separator_of,
 )
-from steadfit.tables.formats import tidy
-from steadfit.tables.header import HeaderSearch
-from steadfit.tables.options import ReadOptions
-from steadfit.tables.shape import RowShape, filled, is_value, is_word
-from steadfit.tables.table import line_ranges
+from steadfit.tables.header import HeaderSearch, TypicalRow
+from steadfit.tables.table import ReadOptions, line_ranges
 from steadfit.terms.layout import MAX_COLUMNS
 
 
@@ -36,7 +33,6 @@ class TextLayout:
     measured: tuple[int, ...] = ()
     """The columns that mostly hold numbers or dates."""
     notes: tuple[str, ...] = ()
-    missing: tuple[str, ...] = ()
 
 
 def find_layout(head: str, options: ReadOptions) -> TextLayout:
@@ -46,7 +42,7 @@ def find_layout(head: str, options: ReadOptions) -> TextLayout:
     declared = re.match(r'"?sep=(.)"?\n', head)
     below_header = head.split("\n", (options.header or 1) - 1)[-1]
     separator = options.separator or (declared[1] if declared else separator_of(below_header or head))
-    rows = [row for row in rows_of(head, separator) if filled(row.cells)]
+    rows = [row for row in rows_of(head, separator) if any(map(str.strip, row.cells))]
     body = [row for row in rows if row.line > (options.header or 0)]
     if not body:
         raise ValueError("The file has no rows of data.")
@@ -54,7 +50,7 @@ def find_layout(head: str, options: ReadOptions) -> TextLayout:
     body = [row for row in body if row.line > comments] or body
     width = _width(body, separator)
     check_width(width)
-    search = HeaderSearch(rows, head.split("\n"), separator, RowShape(_longest_run(body, width)))
+    search = HeaderSearch(rows, head.split("\n"), separator, TypicalRow(_longest_run(body, width)))
 
     if options.header is None:
         header, first_line = search.locate()
@@ -69,10 +65,8 @@ def find_layout(head: str, options: ReadOptions) -> TextLayout:
     written = [tidy(cell) for cell in header.cells] if header else []
     used = max(_reach(written), *(_reach(row.cells) for row in body if len(row.cells) == width))
     notes = _notes(search, header, first_line, guessed=options.header is None)
-    names, missing = column_names(written, used), tuple(word.lower() for word in options.missing)
-    return TextLayout(
-        separator, names, tuple(written), first_line, min(width, used), search.shape.measured, notes, missing
-    )
+    names, measured = column_names(written, used), search.typical.measured
+    return TextLayout(separator, names, tuple(written), first_line, min(width, used), measured, notes)
 
 
 def check_width(width: int) -> None:
@@ -83,7 +77,7 @@ def check_width(width: int) -> None:
 def _width(rows: list[Row], separator: str) -> int:
     votes = ((len(row.cells), evidence(" ".join(row.cells[:50]))) for row in rows)
     width = most_voted((cells, weight if cells > 1 else weight / 5) for cells, weight in votes)[0]
-    if separator in (BLANKS, WIDE_BLANKS) and width > 2:
+    if separator in ALIGNED and width > 2:
         # A remark such as Provisional that follows most rows, but has no name, is no column.
         full, short = ([row.cells for row in rows if len(row.cells) == n] for n in (width, width - 1))
         remarks = all(is_word(cells[-1]) and is_value(cells[-2]) for cells in full)

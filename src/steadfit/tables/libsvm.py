@@ -9,7 +9,7 @@ import numpy as np
 from steadfit.data.kinds import categories, label_of
 from steadfit.tables.dialect import below_comments
 from steadfit.tables.formats import too_large
-from steadfit.tables.table import MAX_CELLS, Kinds, Table, quoted
+from steadfit.tables.table import MAX_CELLS, Kinds, OpenTable, Table, quoted
 from steadfit.terms.layout import MAX_COLUMNS
 
 _ROW = re.compile(r"[ \t]*[-+.\deE]+([ \t]+(qid|\d+):[-+.\deE]+)*[ \t]*(#.*)?")
@@ -25,10 +25,12 @@ def is_libsvm(text: str) -> bool:
     return any(":" in row for row in rows) and 2 * len(rows) > len(whole)
 
 
-class LibsvmText:
-    default_target = "y"
-    index = notes = ()
+def every_libsvm_name() -> list[str]:
+    """A column that the file never mentions holds zeros, so a model may ask for any."""
+    return ["y", *(f"x{index}" for index in range(MAX_COLUMNS + 1))]
 
+
+class LibsvmTable(OpenTable):
     def __init__(self, text: str) -> None:
         lines, counts, indices = array("q"), array("q"), array("q")
         target, values = array("d"), array("d")
@@ -57,22 +59,16 @@ class LibsvmText:
         span = range(self._indices.min(initial=1), self._indices.max(initial=0) + 1)
         self.names = ["y", *(f"x{index}" for index in span)]
 
-    @property
-    def every_name(self) -> list[str]:
-        """A column that the file never mentions holds zeros, so a model may ask for any."""
-        return ["y", *(f"x{index}" for index in range(MAX_COLUMNS + 1))]
-
     def read(self, names: Sequence[str], kinds: Kinds) -> Table:
         if len(self._lines) * len(names) > MAX_CELLS:
             raise ValueError(
                 f"With its zeros the table has over {MAX_CELLS:,} cells, which is the limit. "
                 "In Python, RobustRegressor takes it as a sparse matrix."
             )
-        self._refuse_shift([int(name[1:]) for name in names if name != "y"])
+        at_of_index = {int(name[1:]): at for at, name in enumerate(names) if name != "y"}
+        self._refuse_shift(list(at_of_index))
         place = np.full(MAX_COLUMNS + 1, -1)
-        for at, name in enumerate(names):
-            if name != "y":
-                place[int(name[1:])] = at
+        place[list(at_of_index)] = list(at_of_index.values())
         wanted = place[self._indices] >= 0
         cells = np.zeros((len(names), len(self._lines)))
         cells[place[self._indices[wanted]], self._rows[wanted]] = self._values[wanted]

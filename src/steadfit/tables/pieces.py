@@ -1,125 +1,178 @@
-"""Stretches of files that can each be read alone, in any process that sees the files."""
+"""A table as pieces that can each be read alone. A file that is held in memory is a single piece."""
 
+import glob
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Protocol
 
 import numpy as np
 
 from steadfit.tables.blocks import BlockParser
-from steadfit.tables.decoding import Decoded, decode
-from steadfit.tables.delimited import check_rows_fit
-from steadfit.tables.options import ReadOptions
-from steadfit.tables.sources import open_table
-from steadfit.tables.table import Kinds, Table
-from steadfit.tables.typed import parquet_file, table_of_frame
+from steadfit.tables.libsvm import LibsvmTable, every_libsvm_name
+from steadfit.tables.sources import open_on_disk, open_table
+from steadfit.tables.table import Kinds, OpenTable, ReadOptions, Table
+from steadfit.tables.text import TextTable, parsed, windows_across
+from steadfit.tables.typed import ParquetTable
 
-TEXT_BYTES = 8_000_000
-PARQUET_CELLS = 4_000_000
+STREAM_ABOVE_BYTES = 500_000_000
+MOST_PIECE_NOTES = 10
+_TOTAL = re.compile(r"(grand |sub)?totals?|totale?|sum|summe|gesamt|mean", re.I)
 
 
-class Piece(Protocol):
+@dataclass(frozen=True)
+class Piece:
+    """When streamed it can be pickled, and read in any process that sees the files."""
+
+    read: Callable[[], Table]
+    label: str | None
+    """How messages name its file, if there are several."""
+    drop_totals: bool
+    quick: bool
+    """Whether reading it again costs little."""
+
+    @contextmanager
+    def table(self) -> Iterator[Table]:
+        """An error in reading or using the table names its file."""
+        with _blaming(self.label):
+            yield _without_totals(self.read()) if self.drop_totals else self.read()
+
+
+class TableFiles:
+    """The file or files that a command was given."""
+
+    def __init__(self, pattern: str, options: ReadOptions, streamed: bool = False) -> None:
+        paths = matching_files(pattern) if streamed else [Path(pattern)]
+        folder = os.path.commonpath([path.parent for path in paths])
+        self.paths, self.streamed, self.several = paths, streamed, len(paths) > 1
+        self.title = pattern if self.several else "standard input" if pattern == "-" else paths[0].name
+        self._files: dict[str | None, OpenTable] = {}
+        for path in paths:
+            label = str(path.relative_to(folder)) if self.several else None
+            with _blaming(label):
+                file = open_on_disk(path, options, self.several) if streamed else open_table(pattern, options)
+            if file:
+                self._files[label] = file
+        if not self._files:
+            raise ValueError("The files have no rows of data.")
+        first = next(iter(self._files.values()))
+        self.names, self.index, self._libsvm = first.names, first.index, isinstance(first, LibsvmTable)
+        self.default_target = "y" if self._libsvm else self.names[-1]
+        self._notes = [note for file in self._files.values() for note in file.notes]
+        self._piece_notes: dict[str, None] = {}
+        if any("=" in os.path.dirname(label or "") for label in self._files):
+            self._notes.append("Values in folder names, as in year=2024, were not read as columns.")
+
     @property
-    def path(self) -> Path: ...
+    def readable_names(self) -> list[str]:
+        return every_libsvm_name() if self._libsvm else self.names
 
-    def read(self) -> Table: ...
+    @property
+    def notes(self) -> list[str]:
+        """What was decided in opening the files and, as far as `add_notes` has told, in reading them."""
+        most = MOST_PIECE_NOTES if self.streamed else None
+        return [*dict.fromkeys(self._notes), *islice(self._piece_notes, most)]
+
+    def add_notes(self, label: str | None, notes: Sequence[str]) -> None:
+        own = (note for note in notes if note not in self._notes)
+        self._piece_notes |= dict.fromkeys(f"{label}: {note}" if label else note for note in own)
+
+    def pieces(self, names: Sequence[str], kinds: Kinds, drop_totals: bool = False) -> list[Piece]:
+        """The named columns of all rows, in order. Every call cuts them at the same places."""
+        self._notes += [
+            f"Column {name!r} is the table's index, and was not used. In a fit, --features keeps it."
+            for name in self.index
+            if name not in names
+        ]
+        if not self.streamed:
+            return [Piece(partial(self._files[None].read, names, kinds), None, drop_totals, False)]
+        pieces: list[Piece] = []
+        parsers: dict[object, BlockParser] = {}
+        for label, file in self._files.items():
+            if absent := [name for name in names if name not in file.names]:
+                raise ValueError(
+                    f"{label} has no column {absent[0]!r}, though {next(iter(self._files))} has."
+                )
+            if not isinstance(file, TextTable):
+                readers = file.readers(names, kinds)
+            else:
+                # Text files that are written alike share their formats, and all share the columns' kinds.
+                if (style := _style(file)) not in parsers:
+                    texts = (other for other in self._files.values() if isinstance(other, TextTable))
+                    alike = [other for other in texts if _style(other) == style]
+                    parsers[style] = file.parser(names, kinds, windows_across(alike))
+                    kinds = {name: form.kind for name, form in parsers[style].formats.items()}
+                    self._notes += parsers[style].notes
+                parser = replace(parsers[style], layout=file.layout)
+                readers = [partial(parsed, parser, [stretch]) for stretch in file.stretches]
+            quick = isinstance(file, ParquetTable)
+            pieces += [Piece(read, label, drop_totals and read is readers[-1], quick) for read in readers]
+        if not pieces:
+            raise ValueError("The file has no rows of data.")
+        return pieces
+
+    def release(self) -> None:
+        """Free the memory of a file that will not be read again."""
+        self._files.clear()
 
 
-class Stretch(NamedTuple):
-    """Whole lines, by their place among a file's bytes."""
-
-    start: int
-    size: int
-    first_line: int
-
-    def text(self, path: Path, encoding: str | None, most: int | None = None) -> Decoded:
-        with path.open("rb") as file:
-            file.seek(self.start)
-            data = file.read(min(self.size, most or self.size))
-        return decode(data if len(data) == self.size else data[: _rows_end(data) or None], encoding)
+def needs_streaming(pattern: str) -> bool:
+    path = Path(pattern)
+    if not path.exists():
+        return glob.has_magic(pattern)
+    return path.is_dir() or path.stat().st_size > STREAM_ABOVE_BYTES
 
 
-def stretches(file: BinaryIO, first_line: int, separator: str) -> Iterator[Stretch]:
-    """The file from that line on, cut between rows, without the empty rows at its end."""
-    file.seek(tail := max(file.seek(0, os.SEEK_END) - TEXT_BYTES, 0))
-    file.seek(tail + len(file.read().rstrip(f"\r\n {separator}".encode())))
-    end = file.tell() + len(file.readline())
-    file.seek(0)
-    for _ in range(first_line - 1):
-        file.readline()
-    start = file.tell()
-    while data := file.read(max(min(TEXT_BYTES, end - start), 0)):
-        size = len(data) if start + len(data) == end else _rows_end(data)
-        if not size:
-            raise ValueError(f"Line {first_line} is over {TEXT_BYTES:,} bytes long, which is the limit.")
-        yield Stretch(start, size, first_line)
-        start, first_line = file.seek(start + size), first_line + data.count(b"\n", 0, size)
+def matching_files(pattern: str) -> list[Path]:
+    """A file, the files under a folder, or those that match. _SUCCESS and _temporary/ hold no data."""
+    if pattern == "-":
+        raise ValueError("Standard input cannot be read by a cluster; save the table to a file.")
+    given = Path(pattern)
+    if given.is_file():
+        return [given.absolute()]
+    wanted = str(Path(glob.escape(pattern), "**")) if given.is_dir() else pattern
+    found = (Path(name).absolute() for name in glob.glob(wanted, recursive=True))
+    # Folders that the user spelled out are entered, whatever their names.
+    named = list(takewhile(lambda part: given.is_dir() or not glob.has_magic(part), given.absolute().parts))
+    shown = (path for path in found if not any(part.startswith("_") for part in path.parts[len(named) :]))
+    files = [path for path in shown if path.is_file() and path.stat().st_size]
+    if not files:
+        raise ValueError(f"No file with data matches {pattern!r}.")
+    # Numbers within names count as numbers, so that part.2 comes before part.10.
+    return sorted(files, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
 
 
-def _rows_end(data: bytes) -> int:
-    """After the last line end that is outside quotes, if one is near."""
-    last = end = data.rfind(b"\n") + 1
-    quotes = data.count(b'"', 0, end) if b'"' in data else 0
-    for _ in range(200):
-        if quotes % 2 == 0:
-            return end or last
-        end, later = data.rfind(b"\n", 0, end - 1) + 1, end
-        quotes -= data.count(b'"', end, later)
-    return last
+def _style(file: TextTable) -> tuple[str, ...]:
+    return file.layout.separator, *file.names
 
 
-@dataclass(frozen=True)
-class TextPiece:
-    path: Path
-    stretch: Stretch
-    encoding: str | None
-    parse: BlockParser
+@contextmanager
+def _blaming(label: str | None) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        if label is None:
+            raise
+        raise ValueError(f"{label}: {error}") from error
 
-    def read(self) -> Table:
-        text, notes = self.stretch.text(self.path, self.encoding)
-        table = self.parse(text, self.stretch.first_line)
-        table.notes += notes
-        check_rows_fit(table)
+
+def _without_totals(table: Table) -> Table:
+    """Drop a last row that says Total, or whose numbers are the sums of those above."""
+    if len(table) < 5:
         return table
-
-
-@dataclass(frozen=True)
-class ParquetPiece:
-    path: Path
-    groups: range
-    first_row: int
-    names: Sequence[str]
-    kinds: Kinds
-    options: ReadOptions
-
-    def read(self) -> Table:
-        with parquet_file(self.path) as file:
-            frame = file.read_row_groups(self.groups, list(self.names), use_threads=False)
-        return table_of_frame(frame, self.kinds, self.first_row + np.arange(len(frame)), self.options)
-
-
-def parquet_pieces(
-    path: Path, sizes: Sequence[int], names: Sequence[str], kinds: Kinds, options: ReadOptions
-) -> Iterator[Piece]:
-    """`sizes` are the rows in each row group. Small groups are read together."""
-    first_group, first_row, rows = 0, 1, 0
-    for group, size in enumerate(sizes, 1):
-        rows += size
-        if rows and (group == len(sizes) or rows * len(names) >= PARQUET_CELLS):
-            yield ParquetPiece(path, range(first_group, group), first_row, names, kinds, options)
-            first_group, first_row, rows = group, first_row + rows, 0
-
-
-@dataclass(frozen=True)
-class WholeFile:
-    """For formats that cannot be entered midway, such as packed text and workbooks."""
-
-    path: Path
-    options: ReadOptions
-    names: Sequence[str]
-    kinds: Kinds
-
-    def read(self) -> Table:
-        return open_table(self.path, self.options).read(self.names, self.kinds)
+    labelled = any(
+        column.dtype == object and _TOTAL.fullmatch(column[-1] or "") and column[-1] not in column[:-1]
+        for column in table.columns.values()
+    )
+    numbers = [c for c in table.columns.values() if c.dtype.kind == "f" and not np.isnan(c[-1])]
+    summed = any(column[-1] != 0 for column in numbers) and all(
+        np.isclose(column[-1], np.nansum(column[:-1]), rtol=1e-4, atol=0) for column in numbers
+    )
+    if not (labelled or summed):
+        return table
+    note = f"Not read, being a row of totals: line {table.lines[-1]}."
+    return replace(table.take(slice(-1)), notes=[*table.notes, note])

@@ -1,20 +1,26 @@
-"""Opening a table, whatever its format."""
+"""Opening a file, whatever its format and however it is packed. Its content tells both."""
 
+import io
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+from typing import IO
 
 from steadfit.data.kinds import suggestion
 from steadfit.tables import typed
-from steadfit.tables.archives import MAX_BYTES, TOO_LARGE, read_limited, unpacked
-from steadfit.tables.decoding import decode
-from steadfit.tables.delimited import DelimitedText
-from steadfit.tables.json_lines import is_json_lines, open_json_lines
-from steadfit.tables.libsvm import LibsvmText, is_libsvm
-from steadfit.tables.options import ReadOptions
-from steadfit.tables.table import OpenTable, Table
+from steadfit.tables.converted import open_json_lines, open_workbook
+from steadfit.tables.libsvm import LibsvmTable, is_libsvm
+from steadfit.tables.table import Kinds, OpenTable, ReadOptions, Table
+from steadfit.tables.text import SAMPLE_BYTES, TextTable, decode
 
+MAX_BYTES = 1_000_000_000
+_TOO_LARGE = f"The table is over {MAX_BYTES:,} bytes, the most that is read into memory."
+_PACKERS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d1AY", "lzma": rb"\xfd7zXZ", "zipfile": rb"PK\x03\x04"}
+_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
+_NO_TABLE = re.compile(r"/$|(^|/)([._]|readme|licen[cs]e)|\.(pdf|names)$", re.I)
 _NOT_READ = {
     "a Stata file": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\0",
     "an SPSS file": rb"\$FL[23]@",
@@ -32,19 +38,16 @@ _MARKDOWN_RULE = re.compile(r"^ *[|+](?: *:?-+:? *[|+])+ *$", re.M)
 _OUTER_BARS = re.compile(r"^ *\||\| *$", re.M)
 
 
-def open_table(path: str | Path, options: ReadOptions | None = None) -> OpenTable:
-    """The table in a file, or on standard input if `path` is "-". Its content tells the format."""
-    options = options or ReadOptions()
-    data = unpacked(_bytes_of(path))
-    if is_parquet(data):
-        return typed.open_parquet(data, options)
+def open_table(path: str | Path, options: ReadOptions) -> OpenTable:
+    """The table in a file, or on standard input if `path` is "-". The file is held in memory."""
+    data = _unpacked(_bytes_of(path))
+    if _is_parquet(data):
+        return typed.ParquetTable(data, options)
     if data.startswith(b"ARROW1\0"):
         return typed.open_feather(data, options)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        from steadfit.tables.sheets import open_workbook
-
         return open_workbook(data, options)
-    if other := format_not_read(data):
+    if other := _format_not_read(data):
         raise ValueError(f"This is {other}, which steadfit does not read. Save the table as CSV or Parquet.")
     text, notes = decode(data, options.encoding)
     del data
@@ -52,46 +55,117 @@ def open_table(path: str | Path, options: ReadOptions | None = None) -> OpenTabl
         raise ValueError(
             "This is not a table: it is not text, a workbook or Parquet. For text, try --encoding utf-16-le."
         )
+    match _syntax(text, options):
+        case "JSON lines":
+            return open_json_lines(text, options, notes)
+        case "ARFF":
+            return typed.open_arff(text, options, notes)
+        case "LIBSVM":
+            return LibsvmTable(text)
+        case "Markdown":
+            return TextTable(_OUTER_BARS.sub("", text), replace(options, separator="|"), notes)
+    return TextTable(text, options, notes)
+
+
+def open_on_disk(path: Path, options: ReadOptions, may_be_empty: bool) -> OpenTable | None:
+    """The same table, without holding its rows. None if it may be a header alone, and is."""
+    with path.open("rb") as file:
+        head = file.read(SAMPLE_BYTES)
+    if _is_parquet(head):
+        return typed.ParquetTable(path, options)
+    # Packed files, workbooks and UTF-16 hold zero bytes; no other text does.
+    if b"\0" in head or b"\n" not in head or _format_not_read(head):
+        return _Reopened(path, options)
+    text, notes = decode(
+        head if len(head) < SAMPLE_BYTES else head[: head.rfind(b"\n") + 1], options.encoding
+    )
+    if (syntax := _syntax(text, options)) == "LIBSVM":
+        raise ValueError("LIBSVM files are not read in parts. In Python, fit them as a sparse matrix.")
+    if syntax:
+        return _Reopened(path, options)
+    if may_be_empty and "\n" not in text.strip() and not re.search(r"(^|[\s,;|])[-.]?\d", text):
+        return None
+    return TextTable(text, options, notes, path=path)
+
+
+class _Reopened(OpenTable):
+    """A file that cannot be entered midway, such as packed text or a workbook."""
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        table = open_table(path, options)
+        self.names, self.index, self.notes = table.names, table.index, table.notes
+        self._path, self._options = path, options
+
+    def read(self, names: Sequence[str], kinds: Kinds) -> Table:
+        return open_table(self._path, self._options).read(names, kinds)
+
+
+def _syntax(text: str, options: ReadOptions) -> str | None:
+    """The name of the text's format, if it is more than lines of cells."""
     if options.separator is not None:
-        return DelimitedText(text, options, notes)
-    if is_json_lines(text):
-        return open_json_lines(text, options, notes)
+        return None
+    lines = text[:100_000].replace(" ", "").split(maxsplit=10)[:10]
+    if 2 * sum(line.startswith('{"') for line in lines) > len(lines):
+        return "JSON lines"
     if _ARFF.match(text):
-        return typed.open_arff(text, options, notes)
+        return "ARFF"
     if is_libsvm(text):
-        return LibsvmText(text)
-    if _MARKDOWN_RULE.search(text, 0, 100_000):
-        return DelimitedText(_OUTER_BARS.sub("", text), replace(options, separator="|"), notes)
-    return DelimitedText(text, options, notes)
+        return "LIBSVM"
+    return "Markdown" if _MARKDOWN_RULE.search(text, 0, 100_000) else None
 
 
-def is_parquet(head: bytes) -> bool:
+def _is_parquet(head: bytes) -> bool:
     return head.startswith(b"PAR1") and b"\0" in head[:1000]
 
 
-def format_not_read(head: bytes) -> str | None:
+def _format_not_read(head: bytes) -> str | None:
     return next((name for name, start in _NOT_READ.items() if re.match(start, head[:1000])), None)
-
-
-def has_own_syntax(text: str) -> bool:
-    """Whether text that starts so is more than lines of cells, and so cannot be cut into pieces."""
-    return bool(is_json_lines(text) or _ARFF.match(text) or _MARKDOWN_RULE.search(text, 0, 100_000))
-
-
-def read_table(path: str | Path, options: ReadOptions | None = None) -> Table:
-    """Every column of a table."""
-    source = open_table(path, options)
-    return source.read(source.names, {})
 
 
 def _bytes_of(path: str | Path) -> bytes:
     if str(path) == "-":
-        return read_limited(sys.stdin.buffer)
+        return _read_limited(sys.stdin.buffer)
     if not (file := Path(path)).exists():
         beside = [entry.name for entry in file.parent.iterdir()] if file.parent.is_dir() else []
         hint = suggestion(file.name, beside)
         raise ValueError(f"There is no file {str(path)!r}. {hint if hint.endswith('?') else ''}".strip())
     if file.stat().st_size > MAX_BYTES:
-        raise ValueError(TOO_LARGE)
+        raise ValueError(_TOO_LARGE)
     with file.open("rb") as plain:
-        return read_limited(plain)
+        return _read_limited(plain)
+
+
+def _unpacked(data: bytes) -> bytes:
+    """The one file within, or the same bytes if they are not packed or are a workbook."""
+    packer = next((name for name, start in _PACKERS.items() if re.match(start, data)), None)
+    if packer is None:
+        return data
+    try:
+        file = _only_member(data) if packer == "zipfile" else import_module(packer).open(io.BytesIO(data))
+        return _read_limited(file)
+    except Exception as error:  # Each packer has error types of its own.
+        raise ValueError(f"The file cannot be unpacked: {str(error).rstrip('.')}.") from error
+
+
+def _read_limited(file: IO[bytes]) -> bytes:
+    """In steps, since asking for the limit at once would reserve that much memory."""
+    content = io.BytesIO()
+    while content.write(file.read(1 << 20)):
+        if content.tell() > MAX_BYTES:
+            raise ValueError(_TOO_LARGE)
+    return content.getvalue()
+
+
+def _only_member(data: bytes) -> IO[bytes]:
+    from zipfile import ZipFile
+
+    archive = ZipFile(io.BytesIO(data))
+    if _WORKBOOK_PARTS & set(archive.namelist()):
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise ValueError(f"The workbook unpacks to over {MAX_BYTES:,} bytes, which is the limit.")
+        return io.BytesIO(data)
+    tables = [name for name in archive.namelist() if not _NO_TABLE.search(name)]
+    if len(tables) != 1:
+        listed = f", such as {tables[0]!r} and {tables[1]!r}" if tables else ""
+        raise ValueError(f"it holds {len(tables):,} tables{listed}. Unpack it, and name one of them.")
+    return archive.open(tables[0])

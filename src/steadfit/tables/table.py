@@ -1,8 +1,10 @@
-"""A table as read, with the place in the file of every row."""
+"""What a user may say about a file, the file once it is open, and the table that is read from it."""
 
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, Protocol, Self
+from functools import cached_property, partial
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +13,31 @@ from steadfit.data.kinds import Categories
 
 MAX_CELLS = 250_000_000
 
-Kinds = Mapping[str, Literal["number", "date", "category"]]
+Kind = Literal["number", "date", "category"]
+Kinds = Mapping[str, Kind]
+Decimal = Literal["point", "comma"]
+DateOrder = Literal["dmy", "mdy"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    separator: str | None = None
+    """One character; a space stands for any run of blanks."""
+    encoding: str | None = None
+    header: int | None = None
+    """The line that holds the names, from 1; 0 when there is none."""
+    decimal: Decimal | None = None
+    """Settles columns whose numbers can all be read both ways, like 1.234."""
+    dates: DateOrder | None = None
+    sheet: str | None = None
+    missing: tuple[str, ...] = ()
+    """More spellings of a missing cell."""
+    keep_empty_rows: bool = False
+    """Whether a row of bare separators among the data counts as a row."""
+
+    @cached_property
+    def missing_words(self) -> frozenset[str]:
+        return frozenset(word.lower() for word in self.missing)
 
 
 class Fault(NamedTuple):
@@ -34,9 +60,13 @@ class Table:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def take(self, rows: Mask | slice) -> Self:
+    def take(self, rows: Mask | Indices | slice) -> Self:
         columns = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[rows])
+
+    def where(self, rows: Mask) -> Self:
+        """Without a copy if all rows are wanted."""
+        return self if rows.all() else self.take(rows)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -51,29 +81,22 @@ class Table:
         return cls(columns, np.concatenate([part.lines for part in parts]), faults, notes)
 
 
-class Headed(Protocol):
-    """What is known of a table before its rows are read."""
+class OpenTable(ABC):
+    """Only the columns that are read get interpreted, so the others cannot fail."""
 
-    @property
-    def names(self) -> list[str]: ...
+    names: list[str]
+    index: Sequence[str] = ()
+    """The columns that the file marks as row labels."""
+    notes: Sequence[str] = ()
+    """What was decided in opening the file, such as the code page, the sheet or the header."""
 
-    @property
-    def default_target(self) -> str: ...
-
-    @property
-    def index(self) -> Sequence[str]:
-        """The columns that the file marks as row labels."""
-
-    @property
-    def notes(self) -> Sequence[str]:
-        """What was decided in opening the file, such as the code page or the sheet."""
-
-
-class OpenTable(Headed, Protocol):
-    """An opened table. Only the columns that are read get interpreted, so the others cannot fail."""
-
+    @abstractmethod
     def read(self, names: Sequence[str], kinds: Kinds) -> Table:
         """The named columns. Those in `kinds` are read as that kind, the rest as what they hold."""
+
+    def readers(self, names: Sequence[str], kinds: Kinds) -> list[Callable[[], Table]]:
+        """The same for a file on disk, a piece at a time if its format allows that."""
+        return [partial(self.read, names, kinds)]
 
 
 def quoted(text: str) -> str:

@@ -4,60 +4,79 @@ import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Indices
 from steadfit.data.frames import columns_of
 from steadfit.data.kinds import Categories, label_of
-from steadfit.tables.dates import read_date
+from steadfit.tables.cells import read_date, read_duration
 from steadfit.tables.formats import Format, are_yes_or_no, too_large
-from steadfit.tables.numbers import read_duration
-from steadfit.tables.options import ReadOptions
-from steadfit.tables.table import MAX_CELLS, Fault, Kinds, Table
+from steadfit.tables.table import MAX_CELLS, Fault, Kind, Kinds, OpenTable, ReadOptions, Table
 
+PIECE_CELLS = 4_000_000
+# pandas and Dask store their index as the last columns, under a made-up name if it has none.
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
+Load = Callable[[list[str]], Any]
+"""Gives the named columns as an Arrow table."""
 
-@dataclass
-class TypedTable:
-    schema: Any
-    load: Callable[[list[str]], Any]
-    """The named columns, as an Arrow table."""
-    lines: Sequence[int]
-    options: ReadOptions
-    notes: tuple[str, ...] = ()
 
-    def __post_init__(self) -> None:
-        self.names, self.index = names_and_index(self.schema)
-        self.default_target = self.names[-1]
+class TypedTable(OpenTable):
+    def __init__(self, schema: Any, load: Load, lines: Sequence[int], options: ReadOptions) -> None:
+        self._load, self._lines, self._options = load, lines, options
+        self.names = [name for name in schema.names if not _UNNAMED_INDEX.fullmatch(name)]
+        if not self.names:
+            raise ValueError("The file has no columns.")
+        if len(set(self.names)) < len(self.names):
+            raise ValueError("The file has two columns of the same name.")
+        with _reading("file's description of its index"):
+            index = (schema.pandas_metadata or {}).get("index_columns", ())
+        self.index = [name for name in index if name in self.names]
 
     def read(self, names: Sequence[str], kinds: Kinds) -> Table:
-        if len(self.lines) * len(names) > MAX_CELLS:
+        if len(self._lines) * len(names) > MAX_CELLS:
             raise ValueError(f"The table has over {MAX_CELLS:,} cells, the most that are held in memory.")
-        with _reading("table"):
-            frame = self.load(list(names))
-        table = table_of_frame(frame, kinds, np.asarray(self.lines, np.intp), self.options)
-        table.notes += [*self.notes, *index_notes(self.index, names)]
-        return table
+        return _read(self._load, self._lines, names, kinds, self._options)
 
 
-def parquet_file(source: Any) -> Any:
-    from pyarrow import parquet
+class ParquetTable(TypedTable):
+    def __init__(self, content: bytes | Path, options: ReadOptions) -> None:
+        with _parquet_file(content) as file:
+            self._sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+            load = partial(_row_groups, content, range(file.num_row_groups))
+            super().__init__(file.schema_arrow, load, range(1, sum(self._sizes) + 1), options)
+        self._content, self._width = content, 0
+
+    def readers(self, names: Sequence[str], kinds: Kinds) -> list[Callable[[], Table]]:
+        """Small row groups are read together. Later calls cut the file where the first did."""
+        self._width = self._width or len(names)
+        readers: list[Callable[[], Table]] = []
+        first_group, lines = 0, range(1, 1)
+        for group, size in enumerate(self._sizes, 1):
+            lines = range(lines.start, lines.stop + size)
+            if lines and (group == len(self._sizes) or len(lines) * self._width >= PIECE_CELLS):
+                load = partial(_row_groups, self._content, range(first_group, group), threads=False)
+                readers.append(partial(_read, load, lines, names, kinds, self._options))
+                first_group, lines = group, range(lines.stop, lines.stop)
+        return readers
+
+
+def _parquet_file(content: bytes | Path) -> Any:
+    from pyarrow import BufferReader, parquet
 
     with _reading("Parquet file"):
+        source = content if isinstance(content, Path) else BufferReader(content)
         # In nanoseconds, the dates that Spark writes overflow after the year 2262.
         return parquet.ParquetFile(source, coerce_int96_timestamp_unit="us")
 
 
-def open_parquet(data: bytes, options: ReadOptions) -> TypedTable:
-    import pyarrow as pa
-
-    file = parquet_file(pa.BufferReader(data))
-    return TypedTable(file.schema_arrow, file.read, range(1, file.metadata.num_rows + 1), options)
+def _row_groups(content: bytes | Path, groups: range, names: list[str], threads: bool = True) -> Any:
+    with _parquet_file(content) as file:
+        return file.read_row_groups(groups, names, use_threads=threads)
 
 
 def open_feather(data: bytes, options: ReadOptions) -> TypedTable:
@@ -69,7 +88,7 @@ def open_feather(data: bytes, options: ReadOptions) -> TypedTable:
     return TypedTable(frame.schema, frame.select, range(1, len(frame) + 1), options)
 
 
-def open_arff(text: str, options: ReadOptions, notes: tuple[str, ...]) -> TypedTable:
+def open_arff(text: str, options: ReadOptions, notes: Sequence[str]) -> TypedTable:
     import pyarrow as pa
     from scipy.io.arff import loadarff
 
@@ -84,13 +103,19 @@ def open_arff(text: str, options: ReadOptions, notes: tuple[str, ...]) -> TypedT
         raise ValueError(f"This ARFF file cannot be read ({error!r:.200}). Save it as CSV.") from error
     frame = pa.table({name: column(rows[name]) for name in header.names()})
     lines = [at for at, line in enumerate(text.split("\n"), 1) if line.strip() and line[0] != "%"]
-    return TypedTable(frame.schema, frame.select, lines[len(lines) - len(frame) :], options, notes)
+    table = TypedTable(frame.schema, frame.select, lines[len(lines) - len(frame) :], options)
+    table.notes = notes
+    return table
 
 
-def table_of_frame(frame: Any, kinds: Kinds, lines: Indices, options: ReadOptions) -> Table:
-    """An Arrow table as ours; a cell that is infinite, or not of the kind asked for, becomes a fault."""
+def _read(
+    load: Load, lines: Sequence[int], names: Sequence[str], kinds: Kinds, options: ReadOptions
+) -> Table:
+    """A cell that is infinite, or not of the kind asked for, becomes a fault."""
     import pyarrow as pa
 
+    with _reading("table"):
+        frame = load(list(names))
     for at, field in enumerate(frame.schema):
         if pa.types.is_nested(field.type):
             name = repr(field.name)
@@ -99,9 +124,10 @@ def table_of_frame(frame: Any, kinds: Kinds, lines: Indices, options: ReadOption
             # Beyond 2⁵³ a number is rounded, but a label keeps every digit.
             wanted = pa.string() if kinds.get(field.name) == "category" else pa.float64()
             frame = frame.set_column(at, field.name, frame[at].cast(wanted, safe=False))
-    table = Table(columns_of(frame), lines)
+    numbered = np.arange(lines.start, lines.stop) if isinstance(lines, range) else np.array(lines, np.intp)
+    table = Table(columns_of(frame), numbered)
     for name, column in table.columns.items():
-        form = _format_of(column, kinds.get(name), frozenset(map(str.lower, options.missing)))
+        form = _format_of(column, kinds.get(name), options.missing_words)
         if form.kind == "number" and column.dtype.kind == "M":
             raise ValueError(f"Column {name!r} holds dates, where numbers are needed.")
         stray = np.zeros(len(column), bool)
@@ -113,35 +139,14 @@ def table_of_frame(frame: Any, kinds: Kinds, lines: Indices, options: ReadOption
             table.columns[name], stray = form.convert([text or "" for text in column])
         elif column.dtype.kind == "f":
             stray = too_large(column)
-            table.columns[name] = form.without_codes(
-                np.where(stray, np.nan, column) if stray.any() else column
-            )
+            finite = np.where(stray, np.nan, column) if stray.any() else column
+            table.columns[name] = form.without_codes(finite)
         for row in np.flatnonzero(stray):
-            table.faults.append(Fault(int(lines[row]), name, form.problem(str(column[row]), name)))
+            table.faults.append(Fault(int(numbered[row]), name, form.problem(str(column[row]), name)))
     return table
 
 
-def names_and_index(schema: Any) -> tuple[list[str], list[str]]:
-    """pandas and Dask store their index as the last columns, under a made-up name if it has none."""
-    names = [name for name in schema.names if not _UNNAMED_INDEX.fullmatch(name)]
-    if not names or len(set(names)) < len(names):
-        raise ValueError(
-            "The file has two columns of the same name." if names else "The file has no columns."
-        )
-    with _reading("file's description of its index"):
-        index = (schema.pandas_metadata or {}).get("index_columns", ())
-    return names, [name for name in index if name in names]
-
-
-def index_notes(index: Sequence[str], read: Sequence[str]) -> list[str]:
-    unused = (name for name in index if name not in read)
-    return [
-        f"Column {name!r} is the table's index, and was not used. In a fit, --features keeps it."
-        for name in unused
-    ]
-
-
-def _format_of(column: np.ndarray, kind: Any, missing: frozenset[str]) -> Format:
+def _format_of(column: np.ndarray, kind: Kind | None, missing: frozenset[str]) -> Format:
     """Text stays text, unless it holds times or durations."""
     if column.dtype != object:
         return Format(kind or ("date" if column.dtype.kind == "M" else "number"), missing=missing)
@@ -150,17 +155,16 @@ def _format_of(column: np.ndarray, kind: Any, missing: frozenset[str]) -> Format
         return Format(kind, missing=missing, yes_no=True)
     if texts and all(durations := [read_duration(text) for text in texts]) and durations[0]:
         return Format(kind or "number", unit=durations[0].unit, missing=missing)
-    timed = texts and all(
-        ":" in text and (date := read_date(text)) and date.dmy == date.mdy for text in texts
-    )
+    dates = (":" in text and read_date(text) for text in texts)
+    timed = texts and all(date and date.dmy == date.mdy for date in dates)
     return Format(kind or ("date" if timed else "category"), missing=missing)
 
 
 @contextmanager
 def _reading(what: str) -> Iterator[None]:
-    import pyarrow as pa
+    from pyarrow import ArrowException
 
     try:
         yield
-    except (pa.ArrowException, OSError, ValueError) as error:
+    except (ArrowException, OSError, ValueError) as error:
         raise ValueError(f"This {what} is damaged: {error}") from error

@@ -14,10 +14,9 @@ def match_columns(saved: Saved, names: Sequence[str], sought: str | None = None)
     """
     encoding = saved.model.encoding
     inputs = encoding.inputs if encoding else saved.model.names
-    if not sought:
-        return _matched(saved, inputs, names)
-    found = _matched(saved, [saved.target if name == sought else name for name in inputs], names)
-    return {name: found[saved.target if name == sought else name] for name in inputs}
+    sought_as = {name: saved.target if name == sought else name for name in inputs}
+    found = _matched(saved, list(sought_as.values()), names)
+    return {name: found[wanted] for name, wanted in sought_as.items()}
 
 
 def match_target(saved: Saved, names: Sequence[str]) -> str:

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
+from steadfit.arrays import Floats
 from steadfit.data.kinds import suggestion
-from steadfit.tables.formats import tidy
-from steadfit.tables.table import Kinds
+from steadfit.tables.cells import tidy
+from steadfit.tables.pieces import TableFiles
+from steadfit.tables.table import Kinds, Table
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.parser import Formula
 
@@ -39,13 +41,15 @@ class Roles:
         """The columns in which a gap costs the row."""
         return self.outcome if self.fill else [*encoding.inputs, *self.outcome]
 
-    def under(self, fill: bool, formula: Formula | None) -> "Roles":
-        """Columns that the terms do not use are not read."""
-        if formula is None:
-            return replace(self, fill=fill)
-        used = {factor.column for term in formula.terms(self.predictors) for factor in term}
-        predictors = tuple(name for name in self.predictors if name in used or name in formula.named)
-        return replace(self, predictors=predictors, fill=fill, formula=formula)
+    @property
+    def in_terms(self) -> Collection[str]:
+        return self.formula.named if self.formula else ()
+
+    def is_named(self, predictor: str) -> bool:
+        return self.chosen or predictor in self.in_terms
+
+    def weights_in(self, table: Table) -> Floats | None:
+        return table.columns[self.weights] if self.weights else None
 
     @property
     def kinds(self) -> Kinds:
@@ -56,22 +60,22 @@ class Roles:
 
 
 def assign_roles(
-    names: Sequence[str],
-    default_target: str,
+    table: TableFiles,
     target: str | None = None,
     features: Sequence[str] = (),
     ignore: Sequence[str] = (),
-    weights: str | None = None,
     categorical: Sequence[str] = (),
-    index: Sequence[str] = (),
+    weights: str | None = None,
     circumstances: Mapping[str, str] | None = None,
-    in_terms: Collection[str] = (),
+    fill: bool = True,
+    formula: Formula | None = None,
 ) -> Roles:
     """Columns are given by name or by number from 1; lists may be separated by commas.
 
-    `index` are the columns that the file itself calls row labels. They get no role unless they are named.
-    Those of `circumstances` predict only if they are also named as predictors, or are `in_terms`.
+    The file's own index gets no role unless it is named. The columns of `circumstances` predict only if they
+    are also among the features or in the formula. Columns that the formula does not use are not read.
     """
+    names, index = table.names, table.index
     if len(names) < 2:
         raise ValueError(
             f"Only one column was found ({names[0][:60]!r}), but a fit needs a target and a predictor. "
@@ -80,28 +84,22 @@ def assign_roles(
     ignored = find_columns(ignore, names, "--ignore")
     weight = None if weights is None else find_column(weights, names, "--weights")
     beside = {key: find_column(name, names, OPTIONS[key]) for key, name in (circumstances or {}).items()}
-    if target is not None:
-        target = find_column(target, names, "--target")
-    else:
+    if target is None:
         taken = {*ignored, *index, weight, *beside.values()}
-        free = (name for name in (default_target, *reversed(names)) if name not in taken)
-        target = next(free, default_target)
-    chosen, labels = (
-        find_columns(features, names, "--features"),
-        find_columns(categorical, names, "--categorical"),
-    )
-    lists: list[tuple[str, Sequence[str | None]]] = [
-        ("--features", chosen),
-        ("--ignore", ignored),
-        ("--categorical", labels),
-        ("--weights", [weight]),
-        *((OPTIONS[key], [name]) for key, name in beside.items()),
-    ]
-    for option, named in lists:
+        untaken = (name for name in (table.default_target, *reversed(names)) if name not in taken)
+        target = next(untaken, table.default_target)
+    else:
+        target = find_column(target, names, "--target")
+    chosen = find_columns(features, names, "--features")
+    labels = find_columns(categorical, names, "--categorical")
+    lists = {"--features": chosen, "--ignore": ignored, "--categorical": labels}
+    singles = {"--weights": [weight]} | {OPTIONS[key]: [name] for key, name in beside.items()}
+    for option, named in (lists | singles).items():
         if target in named:
             raise ValueError(
                 f"{target!r} is the target, so it cannot be in {option}. Choose another with --target."
             )
+    in_terms = formula.named if formula else ()
     apart = {weight, *index, *(name for name in beside.values() if name not in in_terms)}
     unused = {target, *ignored, *([] if chosen else apart - set(labels))}
     predictors = tuple(name for name in chosen or names if name not in unused)
@@ -110,7 +108,10 @@ def assign_roles(
     if not predictors:
         hint = f" To use the index, give --features {index[0]!r}." if index else ""
         raise ValueError(f"No column is left to predict from.{hint}")
-    return Roles(target, predictors, weight, tuple(labels), bool(chosen), circumstances=beside)
+    if formula:
+        used = {factor.column for term in formula.terms(predictors) for factor in term}
+        predictors = tuple(name for name in predictors if name in used or name in in_terms)
+    return Roles(target, predictors, weight, tuple(labels), bool(chosen), fill, formula, beside)
 
 
 def same_names(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
@@ -135,15 +136,14 @@ def _folded(name: str) -> str:
 
 
 def find_column(wanted: str, names: Sequence[str], option: str) -> str:
-    if wanted.strip().isdecimal() and wanted not in names:
-        wanted = wanted.strip()
-    elif name := same_name(wanted, names):
+    is_position = wanted.strip().isdecimal()
+    if (wanted in names or not is_position) and (name := same_name(wanted, names)):
         return name
-    if not wanted.strip().isdecimal():
+    if not is_position:
         raise ValueError(f"{option}: there is no column named {wanted!r}. {suggestion(wanted, names)}")
-    if not 1 <= int(wanted) <= len(names):
-        raise ValueError(f"{option}: there is no column {wanted}; they are numbered from 1 to {len(names)}.")
-    return names[int(wanted) - 1]
+    if not 1 <= (place := int(wanted)) <= len(names):
+        raise ValueError(f"{option}: there is no column {place}; they are numbered from 1 to {len(names)}.")
+    return names[place - 1]
 
 
 def find_columns(lists: Sequence[str], names: Sequence[str], option: str) -> list[str]:

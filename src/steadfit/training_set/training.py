@@ -1,44 +1,75 @@
-"""From a table to the arrays that are fitted, with an account of every row and column that is not."""
+"""From a table to the rows that are fitted, with an account of every row and column that is not."""
 
-import re
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadfit.arrays import Floats, Mask
-from steadfit.data.circumstances import FIELDS
+from steadfit.arrays import Indices, Mask
+from steadfit.data.circumstances import FIELDS, Target
 from steadfit.data.kinds import is_missing
+from steadfit.model.inputs import Labelled
 from steadfit.settings import DomainError
-from steadfit.tables.meanings import STRAY_SHARE
+from steadfit.tables.formats import STRAY_SHARE
+from steadfit.tables.pieces import TableFiles
 from steadfit.tables.spellings import unify_spellings
 from steadfit.tables.table import Table, line_ranges
 from steadfit.terms.encoding import Encoding
 from steadfit.training_set.roles import OPTIONS, Roles
 
-_TOTAL = re.compile(r"(grand |sub)?totals?|totale?|sum|summe|gesamt|mean", re.I)
+MOST_LISTED = 1_000
+"""Of the rows that a streamed fit skips."""
 
 
 @dataclass(frozen=True)
-class TrainingData:
-    table: Table
-    """The usable rows."""
-    encoding: Encoding
-    target: Floats
-    weights: Floats | None
+class RowAccount:
+    """What became of the rows of one piece."""
+
+    label: str | None
+    used: int
+    jumps: Indices
+    """The used rows whose line does not follow that of the row before."""
+    jump_lines: Indices
     skipped: dict[int, str]
-    """Why each other line was not used."""
+    """Lines that were not used, with the reason."""
+    skipped_count: int
+    notes: list[str]
+
+    def lines_of(self, rows: Any) -> Any:
+        jump = self.jumps.searchsorted(rows, "right") - 1
+        return self.jump_lines[jump] + rows - self.jumps[jump]
 
 
-def training_data(table: Table, roles: Roles) -> TrainingData:
+class TrainingSet(NamedTuple):
+    """The arguments of a model's `fit`, and an account of each piece."""
+
+    X: Any
+    y: Any
+    weights: Any
+    accounts: list[RowAccount]
+
+
+def held_in_memory(files: TableFiles, roles: Roles, read_again: bool = False) -> TrainingSet:
+    with files.pieces(roles.names, roles.kinds, drop_totals=True)[0].table() as table:
+        if not read_again:
+            files.release()
+    table, encoding, account = learn_encoding(table, roles)
+    y = Target(table.columns[roles.target], circumstances_of(table, roles))
+    return TrainingSet(Labelled(table.columns, encoding), y, roles.weights_in(table), [account])
+
+
+def learn_encoding(table: Table, roles: Roles) -> tuple[Table, Encoding, RowAccount]:
+    """The usable rows, what their columns mean, and the account of the others."""
     if not len(table):
         raise ValueError("The file has no rows of data.")
-    table = without_totals(table)
-    _check_target(table, roles)
-    gaps = {name: is_missing(column) for name, column in table.columns.items()}
-    left_out, named = {}, roles.formula.named if roles.formula else ()
+    _check_outcome(table, roles)
+    left_out = {}
     for name in roles.predictors:
         # Where rows with gaps are skipped, such a column would cost most of them.
-        if (share := gaps[name].mean()) > 0.5 and not (roles.fill or roles.chosen or name in named):
+        if (
+            not (roles.fill or roles.is_named(name))
+            and (share := is_missing(table.columns[name]).mean()) > 0.5
+        ):
             left_out[name] = "empty" if share == 1 else f"empty in {share:.0%} of rows"
         elif table.columns[name].dtype == object:
             unify_spellings(table, name)
@@ -46,27 +77,43 @@ def training_data(table: Table, roles: Roles) -> TrainingData:
     if not candidates:
         raise ValueError("No column is left to predict from: all are mostly empty.")
 
+    def learnt(rows: Table, names: list[str], keep: tuple[str, ...]) -> Encoding:
+        columns = {name: rows.columns[name] for name in names}
+        return Encoding.learn(
+            columns, rows.columns[roles.target], roles.weights_in(rows), keep, roles.formula
+        )
+
     # An identifier's gaps must cost no rows, and levels are counted on the rows that remain: so learn twice.
-    usable = ~np.any([gaps[name] for name in roles.outcome], axis=0)
-    first = _learn(
-        _rows(table, usable), roles, candidates, roles.predictors if roles.chosen else roles.categorical
-    )
-    needed = roles.needed(first)
-    complete = ~np.any([gaps[name] for name in needed], axis=0)
-    skipped = reasons_for_gaps(table, needed, ~complete)
-    if not complete.any():
-        line, reason = next(iter(skipped.items()))
+    observed = ~gaps_in(table, roles.outcome)
+    keep = roles.predictors if roles.chosen else roles.categorical
+    encoding = learnt(table.where(observed), candidates, keep)
+    table, account = usable_rows(table, roles, encoding)
+    if not len(table):
+        line, reason = next(iter(account.skipped.items()))
         raise ValueError(
             f"No row is complete; on line {line}, {reason}. Use --ignore on the emptiest columns."
         )
-    table = _rows(table, complete)
-    same_rows = complete.sum() == usable.sum()
-    again = [name for name in candidates if name in named or name not in first.left_out]
-    encoding = first if same_rows else _learn(table, roles, again, tuple(again))
-    encoding = replace(encoding, left_out=left_out | first.left_out | encoding.left_out, given=())
-    table = replace(table, notes=[*table.notes, *stray_notes(table, encoding.inputs)])
-    weights = table.columns[roles.weights] if roles.weights else None
-    return TrainingData(table, encoding, table.columns[roles.target], weights, skipped)
+    left_out |= encoding.left_out
+    if len(table) < observed.sum():
+        again = [name for name in candidates if name in roles.in_terms or name not in left_out]
+        encoding = learnt(table, again, tuple(again))
+    return table, replace(encoding, left_out=left_out | encoding.left_out, given=()), account
+
+
+def usable_rows(
+    table: Table, roles: Roles, encoding: Encoding, label: str | None = None, most_listed: float = np.inf
+) -> tuple[Table, RowAccount]:
+    needed = roles.needed(encoding)
+    gaps = gaps_in(table, needed)
+    skipped = reasons_for_gaps(table, needed, gaps & (gaps.cumsum() <= most_listed))
+    used = table.where(~gaps)
+    jumps = np.flatnonzero(np.diff(used.lines, prepend=-1) != 1)
+    notes = [*table.notes, *_stray_notes(used, encoding.inputs)]
+    return used, RowAccount(label, len(used), jumps, used.lines[jumps], skipped, int(gaps.sum()), notes)
+
+
+def gaps_in(table: Table, names: list[str]) -> Mask:
+    return np.any([is_missing(table.columns[name]) for name in names], axis=0)
 
 
 def circumstances_of(table: Table, roles: Roles) -> dict[str, np.ndarray]:
@@ -82,7 +129,7 @@ def circumstances_of(table: Table, roles: Roles) -> dict[str, np.ndarray]:
     return {argument: table.columns[name] for argument, name in roles.circumstances.items()}
 
 
-def stray_notes(table: Table, names: list[str]) -> list[str]:
+def _stray_notes(table: Table, names: list[str]) -> list[str]:
     """A sentence on the unreadable cells in rows that are used, if there are any."""
     lines, wanted = set(table.lines.tolist()) if table.faults else set(), set(names)
     strays = [fault for fault in table.faults if fault.column in wanted and fault.line in lines]
@@ -97,35 +144,15 @@ def reasons_for_gaps(table: Table, names: list[str], rows: Mask) -> dict[int, st
     """For each of these rows, by line, what is wrong with its cells in the named columns."""
     reasons = dict.fromkeys(table.lines[rows].tolist(), "")
     for name in reversed(names):
-        reasons.update(
-            dict.fromkeys(
-                table.lines[rows & is_missing(table.columns[name])].tolist(), f"{name!r} is missing"
-            )
-        )
+        lines = table.lines[rows & is_missing(table.columns[name])]
+        reasons.update(dict.fromkeys(lines.tolist(), f"{name!r} is missing"))
     wanted = {None, *names}
     reasons.update({f.line: f.problem for f in table.faults if f.line in reasons and f.column in wanted})
     return reasons
 
 
-def _rows(table: Table, rows: Mask) -> Table:
-    return table if rows.all() else table.take(rows)
-
-
-def _learn(table: Table, roles: Roles, names: list[str], keep: tuple[str, ...]) -> Encoding:
-    weights = table.columns[roles.weights] if roles.weights else None
-    return Encoding.learn(
-        {name: table.columns[name] for name in names},
-        table.columns[roles.target],
-        weights,
-        keep,
-        roles.formula,
-    )
-
-
-def _check_target(table: Table, roles: Roles) -> None:
-    for name, option in ((roles.target, "--target"), (roles.weights, "--weights")):
-        if name is None:
-            continue
+def _check_outcome(table: Table, roles: Roles) -> None:
+    for name, option in zip(roles.outcome, ("--target", "--weights"), strict=False):
         strays = [fault for fault in table.faults if fault.column == name]
         present = np.count_nonzero(~np.isnan(table.columns[name]))
         if not present or len(strays) > max(3, STRAY_SHARE * present) or len(strays) >= present:
@@ -144,21 +171,3 @@ def refuse_negative_weights(table: Table, roles: Roles) -> None:
     if roles.weights and (negative := table.columns[roles.weights] < 0).any():
         line = table.lines[negative][0]
         raise ValueError(f"Line {line}: the weight in column {roles.weights!r} is negative.")
-
-
-def without_totals(table: Table) -> Table:
-    """Drop a last row that says Total, or whose numbers are the sums of those above."""
-    if len(table) < 5:
-        return table
-    labelled = any(
-        column.dtype == object and _TOTAL.fullmatch(column[-1] or "") and column[-1] not in column[:-1]
-        for column in table.columns.values()
-    )
-    numbers = [c for c in table.columns.values() if c.dtype.kind == "f" and not np.isnan(c[-1])]
-    summed = any(column[-1] != 0 for column in numbers) and all(
-        np.isclose(column[-1], np.nansum(column[:-1]), rtol=1e-4, atol=0) for column in numbers
-    )
-    if not (labelled or summed):
-        return table
-    note = f"Not read, being a row of totals: line {table.lines[-1]}."
-    return replace(table.take(slice(-1)), notes=[*table.notes, note])

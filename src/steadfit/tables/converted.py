@@ -1,39 +1,57 @@
-"""A table in a spreadsheet. It is written out as text, so that one reader finds tables in both."""
+"""Workbooks and JSON lines. Both are written out as text, so that one reader interprets all cells."""
 
 import csv
 import io
-import zipfile
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from steadfit.data.kinds import label_of, suggestion
-from steadfit.tables.archives import MAX_BYTES, unpacked_size
-from steadfit.tables.delimited import DelimitedText
-from steadfit.tables.options import ReadOptions
+from steadfit.tables.cells import tidy
+from steadfit.tables.layout import TextLayout, check_width, column_names
+from steadfit.tables.table import ReadOptions
+from steadfit.tables.text import TextTable
 
 
-def open_workbook(data: bytes, options: ReadOptions) -> DelimitedText:
+def open_json_lines(text: str, options: ReadOptions, notes: Sequence[str]) -> TextTable:
+    decoder, keys = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str), dict[str, Any]()
+
+    def rows() -> Iterator[Iterable[Any]]:
+        for line, content in enumerate(text.split("\n"), 1):
+            try:
+                record = decoder.decode(content.strip() or "{}")
+                keys.update(record.items())
+            except (ValueError, AttributeError, RecursionError):
+                raise ValueError(f"Line {line} is not one JSON object, as each line must be.") from None
+            check_width(len(keys))
+            yield map(record.get, keys if record else ())
+
+    written, options = _as_text(rows(), options)
+    return TextTable(written, options, notes, TextLayout(",", column_names([*map(tidy, keys)], len(keys))))
+
+
+def open_workbook(data: bytes, options: ReadOptions) -> TextTable:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        if data.startswith(b"PK") and unpacked_size(data) > MAX_BYTES:
-            raise ValueError(f"The workbook unpacks to over {MAX_BYTES:,} bytes, which is the limit.")
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         name, rows = _choose_sheet(workbook, options.sheet)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except CalamineError as error:
         raise ValueError(f"This is not a readable workbook: {error}.") from error
-    text = io.StringIO()
-    # Without line breaks in cells, each line of the text is that row of the sheet. An error, such
-    # as #DIV/0!, has its text in `value`.
-    cells = (
-        [" ".join((label_of(getattr(cell, "value", cell)) or "").split()) for cell in row] for row in rows
-    )
-    csv.writer(text, lineterminator="\n").writerows(cells)
     several = len(workbook.sheet_names) > 1 and options.sheet is None
-    notes = (f"Sheet {name!r} was read. For another, use --sheet.",) if several and name else ()
-    return DelimitedText(
-        text.getvalue(), replace(options, separator=",", decimal=options.decimal or "point"), notes
-    )
+    notes = [f"Sheet {name!r} was read. For another, use --sheet."] if several and name else []
+    # An error, such as #DIV/0!, has its text in `value`.
+    cells = ((label_of(getattr(cell, "value", cell)) for cell in row) for row in rows)
+    return TextTable(*_as_text(cells, options), notes)
+
+
+def _as_text(rows: Iterable[Iterable[Any]], options: ReadOptions) -> tuple[str, ReadOptions]:
+    """CSV, and how to read it. Without line breaks in cells, each line of it is that row of the source."""
+    text = io.StringIO()
+    cells = (["" if cell is None else " ".join(str(cell).split()) for cell in row] for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(cells)
+    return text.getvalue(), replace(options, separator=",", decimal=options.decimal or "point")
 
 
 def _choose_sheet(workbook: Any, wanted: str | None) -> tuple[str, list[list[Any]]]:
