@@ -13,6 +13,7 @@ from steadfit.losses import Quantile
 from steadfit.report import plots
 from steadfit.report.account import Account
 from steadfit.report.page import page
+from steadfit.report.record import record
 from steadfit.report.words import digits_for, number
 
 HOSTILE = "<script>alert(1)</script> $\\frac{$ [red] {{7*7}} 價\x1b[2J"
@@ -124,3 +125,19 @@ def test_every_plot_draws_for_unusual_fits(loss, rows, flat):
     for plot in (plots.plot_fit, plots.plot_residuals, plots.plot_noise, plots.plot_losses):
         ax = plot(model, ax=Figure().add_subplot())
         assert ax.has_data() or ax.texts
+
+
+def test_a_logistic_fit_has_odds_ratios_amid_their_intervals_and_no_noise_scale():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 2))
+    model = RobustRegressor("bernoulli", alpha=0.1).fit(X, rng.random(400) < stats.logistic.cdf(2 * X[:, 0]))
+    assert "no scale of its own" in words(model) and "The scale is" not in words(model)
+    assert record(model.model_, Account(), 0.95)["scale"] is None
+    ratio, low, high = map(float, words(model).partition("Odds ratios")[2].partition(" x1 ")[2].split()[1:4])
+    assert ratio == pytest.approx((low * high) ** 0.5, rel=1e-3)
+
+
+def test_a_step_is_not_called_ever_steeper_and_an_endless_ratio_is_not_printed():
+    x = np.linspace(-3, 2, 200)
+    text = words(RobustRegressor("bernoulli").fit(x[:, None], x > 0))
+    assert "rises from" in text and "steeply" not in text and "e+304" not in text

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import statsmodels.api as sm
 
 from steadfit import RobustRegressor
 from steadfit.estimators.checks import LossName
@@ -40,13 +41,39 @@ def test_the_coefficient_table_holds_the_models_figures(data):
     table = model.coef_table(0.9)
     assert table["term"].tolist() == ["intercept", "x", "status=p", "status=q"]
     expected = np.c_[
-        [model.intercept_, *model.coef_], model.standard_errors_, model.conf_int(0.9), model.p_values_
+        model.standard_errors_, model.conf_int(0.9), model.p_values_, [model.intercept_, *model.coef_]
     ]
-    np.testing.assert_array_equal(table[["estimate", "std_error", "low", "high", "p_value"]], expected)
+    np.testing.assert_array_equal(table[["std_error", "low", "high", "p_value", "coef"]], expected)
     assert (
         RobustRegressor(Quantile([0.2, 0.8])).fit(*data).coef_table()["level"].tolist()
         == [0.2] * 4 + [0.8] * 4
     )
+
+
+@pytest.mark.parametrize(
+    "settings", [{"alpha": 2.0}, {"penalty": "l1", "alpha": 0.6}, {"alpha": 0, "monotonic_cst": {0: -1}}]
+)
+def test_each_row_of_coefficients_is_that_of_least_squares_whatever_holds_the_fit_back(settings):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    y = X @ [2, 0.3] + rng.normal(size=2000)
+    model = RobustRegressor("squared", **settings).fit(X, y)
+    table, plain = model.coef_table(), sm.OLS(y, sm.add_constant(X)).fit()
+    np.testing.assert_allclose(table["estimate"], plain.params, atol=1e-6)
+    np.testing.assert_allclose(table["estimate"], (table["low"] + table["high"]) / 2)
+    assert table["coef"].tolist() == [model.intercept_, *model.coef_] and model.coef_[0] < 1.5
+
+    lines = model.summary().partition("Coefficients\n")[2].splitlines()
+    _, own, estimate, _, low, high, _ = lines[2].split()
+    assert lines[0].strip().startswith("in the model") and float(low) < float(estimate) < float(high)
+    assert [float(estimate), float(own)] == pytest.approx([plain.params[1], model.coef_[0]], abs=1e-3)
+
+
+def test_a_term_without_an_interval_has_the_models_estimate(data):
+    X, y = data
+    table = RobustRegressor().fit(X.assign(twice=2 * X["x"]), y).coef_table().set_index("term")
+    assert table["std_error"].isna().tolist() == [False, True, False, False, True]
+    assert table.loc["twice", "estimate"] == table.loc["twice", "coef"] > 0
 
 
 def test_polars_gives_polars_and_arrays_give_pandas(data):

@@ -1,4 +1,4 @@
-"""scikit-learn's side of validation: shapes, feature names and its own warning class."""
+"""The caller's X and y, checked as scikit-learn's estimators check them, and its own warning class."""
 
 import warnings
 from collections.abc import Iterator
@@ -10,6 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from steadfit.data.checks import is_dask, numbers, refuse_masked
+from steadfit.data.frames import columns_of, is_frame
+from steadfit.model.fitted import FittedModel
+from steadfit.model.input_columns import encoding_of
 from steadfit.solvers.solution import Solution
 
 # Spelled out, so that editors can complete them.
@@ -41,15 +44,41 @@ def checked_X(estimator: Any, X: Any, *, reset: bool) -> Any:
         if X.ndim != 2:
             raise ValueError(f"X must have 2 dimension(s); it has {X.ndim}.")
         # An empty piece has the columns, and looking at it computes nothing.
-        validate_data(
-            estimator,
-            X._meta if hasattr(X, "columns") else np.empty((0, X.shape[1])),
-            reset=reset,
-            skip_check_array=True,
-        )
+        piece = X._meta if hasattr(X, "columns") else np.empty((0, X.shape[1]))
+        validate_data(estimator, piece, reset=reset, skip_check_array=True)
         return X
     refuse_masked("X", X)
-    return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+    ready = type(X) is np.ndarray and X.dtype == float and X.ndim == 2 and X.size > 0
+    return validate_data(
+        estimator, X, reset=reset, skip_check_array=ready, accept_sparse="csr", ensure_all_finite=False
+    )
+
+
+def checked_new_X(estimator: Any, X: Any) -> Any:
+    """For a fitted estimator that has a `model_`."""
+    model, lazy = estimator._model, is_dask(X)
+    encoding = encoding_of(model)
+    if encoding.columns and is_frame(X) and not lazy:
+        # A model from the command line picks its columns by name, from any frame that has them.
+        if encoding.given or model.given_columns:
+            validate_data(estimator, X, reset=False, skip_check_array=True)
+        return X
+    if not lazy and any(column.kind != "number" for column in encoding.columns):
+        raise ValueError("This model was fitted to a frame with text or dates, so X must be a frame too.")
+    X = checked_X(estimator, X, reset=False)
+    if encoding.columns and not (encoding.given or lazy) and X.shape[1] > len(encoding.columns):
+        # Only a file of version 1 has columns left out that its encoding cannot place.
+        return X[:, [model.given_columns.index(name) for name in encoding.inputs]]
+    return X
+
+
+def as_table(model: FittedModel, X: Any) -> Any:
+    """A frame's columns by name, or by position if the fit was to an array."""
+    if not (is_frame(X) and encoding_of(model).columns):
+        return X
+    columns, given = columns_of(X), encoding_of(model).given
+    by_position = given and not model.given_columns and set(given) != set(columns)
+    return dict(zip(given, columns.values(), strict=True)) if by_position else columns
 
 
 def checked_y(estimator: Any, y: Any) -> Any:
@@ -58,7 +87,7 @@ def checked_y(estimator: Any, y: Any) -> Any:
     if is_dask(y):
         return y
     refuse_masked("y", y)
-    if not (isinstance(y, np.ndarray) and y.ndim == 1):
+    if not (isinstance(getattr(y, "dtype", None), np.dtype) and y.ndim == 1):
         y = column_or_1d(y, warn=True)
     return numbers("y", y, 1)
 

@@ -4,21 +4,21 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 
 from steadfit.arrays import Floats
 from steadfit.data.checks import is_dask, matrix
 from steadfit.data.lazy import by_partition
 from steadfit.estimators.checks import checked_X, checked_y, unchanged_on_failure, warn_unless_converged
-from steadfit.estimators.scoring import ScoredRegressor
+from steadfit.estimators.scoring import r_squared
 from steadfit.model.linear_svr import fit_linear_svr
 from steadfit.settings import check_number
 
 LOSSES = ("epsilon_insensitive", "squared_epsilon_insensitive")
 
 
-class LinearSVR(ScoredRegressor, BaseEstimator):
+class LinearSVR(RegressorMixin, BaseEstimator):
     """Minimises ½‖w‖² + C·Σ weight·L(y − b − w·x) exactly, in the units of X and y.
 
     The parameters and defaults are scikit-learn's. The intercept is not penalised, so `intercept_scaling`
@@ -95,6 +95,10 @@ class LinearSVR(ScoredRegressor, BaseEstimator):
 
     def predict(self, X: Any) -> Any:
         return self._predicted(X, any_order=False)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions. Dask data take one pass."""
+        return r_squared(self._predicted(X, any_order=True), y, sample_weight)
 
     def _predicted(self, X: Any, any_order: bool) -> Any:
         X = checked_X(self, X, reset=False)

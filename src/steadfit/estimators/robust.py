@@ -1,7 +1,6 @@
 """`RobustRegressor`."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,8 @@ from steadfit.model.settings import Settings
 from steadfit.penalties import Penalty
 from steadfit.settings import check_number
 from steadfit.solvers.solve import MAX_ITER, TOL
+
+_FIGURES = ("estimate", "std_error", "low", "high", "p_value")
 
 
 class RobustRegressor(SelfTuningRegressor):
@@ -96,71 +97,65 @@ class RobustRegressor(SelfTuningRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_model(
-        self, X: Any, y: Any, sample_weight: Any, progress: Callable[[str], None], **parameters: Any
-    ) -> LinearModel:
-        return fit(X, y, sample_weight, Settings.of(**parameters, progress=progress))
+    def _fit_model(self, X: Any, y: Any, sample_weight: Any, **settings: Any) -> LinearModel:
+        return fit(X, y, sample_weight, Settings.of(**settings))
 
     def _adopt(self, model: LinearModel) -> None:
         super()._adopt(model)
-        coef, self.intercept_ = model.coef, model.intercept
-        if model.encoding and (model.encoding.blocks or model.encoding.formula) and model.origin.intercept:
-            stated = model.stated
-            coef, self.intercept_ = stated[..., 1:], stated.T[0]
-        self.coef_ = self._shown.coefficients(coef)
-        self.missing_effects_ = {
-            model.names[at]: coef.T[at].tolist() for at in range(-len(self._shown.gaps), 0)
-        }
+        shown, stated, first = self._shown, model.stated, int(model.origin.intercept)
+        self.coef_, self.intercept_ = shown.coefficients(stated)[..., first:], model.intercept
+        if first:
+            self.intercept_ = stated[:, 0] if stated.ndim == 2 else float(stated[0])
+        gaps = range(-len(shown.encoding.effects), 0)
+        self.missing_effects_ = {model.names[at]: stated.T[at].tolist() for at in gaps}
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """A (low, high) row for the intercept, if there is one, and then for each of `coef_`.
 
         The intervals are centred on the fit without its penalty. Collinear columns have NaN.
         """
-        return self._shown.by_level(self._uncertainty.interval(_checked_level(level)), -2)
+        return self._shown.values(self._uncertainty.interval(_checked_level(level)), -2)
 
     def coef_table(self, level: float = 0.95) -> Any:
         """A frame with `term`, `estimate`, `std_error`, `low`, `high` and `p_value`, the intercept first.
 
+        These are of the fit without its penalty or constraints. A last column, `coef`, holds `intercept_` and
+        `coef_`, which are also the estimates of terms that have no interval.
         Several levels of a quantile or expectile loss follow one another, under a column `level`.
         """
-        model, level = self._model, _checked_level(level)
-        terms, estimates = (
-            ["intercept"] * model.origin.intercept + self.column_names_,
-            np.atleast_2d(self.coef_),
-        )
-        if model.origin.intercept:
-            estimates = np.column_stack([np.atleast_1d(self.intercept_), estimates])
-        rest = [np.full(estimates.size, np.nan)] * 4
-        if isinstance(model.uncertainty, Uncertainty):
-            bounds = self._shown.by_level(self._uncertainty.interval(level), -2).reshape(-1, 2).T
-            rest = [self.standard_errors_.ravel(), *bounds, self.p_values_.ravel()]
-        columns = {"term": np.array(terms * len(estimates), object), "estimate": estimates.ravel()}
-        columns |= dict(zip(("std_error", "low", "high", "p_value"), rest, strict=True))
-        levels = {"level": np.repeat(model.loss.levels, len(terms))} if self.coef_.ndim == 2 else {}
-        return self._caller.table(levels | columns)
+        model, shown, level = self._model, self._shown, _checked_level(level)
+        terms, coef = ["intercept"] * model.origin.intercept + shown.names, shown.coefficients(model.stated)
+        figures = np.full((len(_FIGURES), *coef.shape), np.nan)
+        if isinstance(known := model.uncertainty, Uncertainty):
+            low, high = np.moveaxis(shown.values(known.interval(level), -2), -1, 0)
+            figures[:] = shown.values(known.centre), self.standard_errors_, low, high, self.p_values_
+        figures[0] = np.where(np.isnan(figures[1]), coef, figures[0])
+        columns = {"level": np.repeat(model.loss.levels, len(terms))} if coef.ndim == 2 else {}
+        columns["term"] = np.resize(np.array(terms, object), coef.size)
+        columns |= zip(_FIGURES, figures.reshape(len(_FIGURES), -1), strict=True)
+        return self._caller.table(columns | {"coef": coef.ravel()})
 
     @property
     def covariance_(self) -> Floats:
         """In the order of `conf_int`."""
         covariance, shown = self._uncertainty.covariance, self._shown
-        if shown.coded and shown.widths.sum() > LARGEST_SYSTEM:
+        if shown.encoding.coded and len(shown.sources) > LARGEST_SYSTEM:
             raise AttributeError("covariance_ is too large with so many levels; see standard_errors_.")
-        return shown.by_level(shown.by_level(covariance), -2)
+        return shown.values(shown.values(covariance), -2)
 
     @property
     def standard_errors_(self) -> Floats:
         """In the order of `conf_int`."""
-        return self._shown.by_level(self._uncertainty.standard_errors)
+        return self._shown.values(self._uncertainty.standard_errors)
 
     @property
     def p_values_(self) -> Floats:
         """Two-sided, against zero, in the order of `conf_int`."""
-        return self._shown.by_level(self._uncertainty.p_values)
+        return self._shown.values(self._uncertainty.p_values, otherwise=np.nan)
 
     @property
     def _uncertainty(self) -> Uncertainty:
-        return self._shown.uncertainty(available(self._model.uncertainty))
+        return available(self._model.uncertainty)
 
 
 def _checked_level(level: float) -> float:

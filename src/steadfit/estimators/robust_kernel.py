@@ -1,6 +1,5 @@
 """`RobustKernelRegressor`."""
 
-from collections.abc import Callable
 from typing import Any
 
 from steadfit.estimators.checks import LossName
@@ -18,8 +17,6 @@ class RobustKernelRegressor(SelfTuningRegressor):
 
     Parameters
     ----------
-    loss : "auto", a loss's name, or an object from `steadfit.losses`
-        "auto" estimates the mean of the sound rows with whichever loss does that best.
     kernel : "rbf", "laplacian", "poly" or "linear"
     gamma : "auto", a number, or one number for each column
         Numbers give the textbook kernel on X as it is, such as exp(−Σ gamma·(a − b)²). "auto" tunes
@@ -28,27 +25,11 @@ class RobustKernelRegressor(SelfTuningRegressor):
         Of the polynomial kernel, (Σ gamma·a·b + coef0)^degree.
     rank : "auto" or int
         The most centres. Fewer are kept if more would not change the fit.
-    alpha : "auto" or a number of at least 0
     link : "identity", "log" or "logit"
-        The losses for counts, amounts and shares bring their own, and an exposure brings "log".
-    reject : "auto", True or False
-        Whether gross errors are left out of the fit. "auto" does so only for `loss="auto"`.
-    sigma : number or None
-        The noise's standard deviation, for the published rules. Estimated if None.
-    missing : "fill" or "refuse"
-        "fill" gives a missing number, or a repeated code such as −999, its expected value given the row's
-        other predictors, and makes a missing category a level.
-    weights : "auto", "frequency", "precision" or "sampling"
-        What `sample_weight` says: how often a row occurred, how small its variance is, or how many others
-        it stands for. "auto" tells by whether the weights are whole numbers and by the residuals.
-    monotonic_cst : mapping, sequence or None
-        For a column's name or position, 1 if predictions may only rise along it, or −1 if only fall.
-    tol : number
-        The relative error in the objective at which the solver stops.
-    max_iter : int
     random_state : int
         Picks the centres, and the rows that tuning looks at when there are too many to look at all.
-    verbose : bool
+    loss, alpha, reject, sigma, missing, weights, monotonic_cst, tol, max_iter, verbose
+        As in `RobustRegressor`.
 
     Attributes
     ----------
@@ -99,10 +80,8 @@ class RobustKernelRegressor(SelfTuningRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit_model(
-        self, X: Any, y: Any, sample_weight: Any, progress: Callable[[str], None], **parameters: Any
-    ) -> KernelModel:
-        return fit(X, y, sample_weight, KernelSettings.of(**parameters, progress=progress))
+    def _fit_model(self, X: Any, y: Any, sample_weight: Any, **settings: Any) -> KernelModel:
+        return fit(X, y, sample_weight, KernelSettings.of(**settings))
 
     def _adopt(self, model: KernelModel) -> None:
         super()._adopt(model)

@@ -3,22 +3,12 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from steadfit.arrays import weighted_mean
 from steadfit.data.checks import is_dask
 from steadfit.data.cluster import Runner
 from steadfit.data.lazy import Part, parts_of
-
-
-class ScoredRegressor(RegressorMixin):
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of the predictions. Dask data take one pass."""
-        return r_squared(self._predicted(X, any_order=True), y, sample_weight)
-
-    def _predicted(self, X: Any, any_order: bool) -> Any:
-        return self.predict(X)
 
 
 def r_squared(predictions: Any, y: Any, sample_weight: Any) -> float:

@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from numbers import Integral
@@ -18,17 +17,15 @@ from steadfit.data.checks import is_dask, targets_and_weights
 from steadfit.data.circumstances import Target
 from steadfit.data.frames import columns_of, is_frame
 from steadfit.data.lazy import by_partition
-from steadfit.estimators.checks import checked_X, checked_y, unchanged_on_failure, warn_unless_converged
-from steadfit.estimators.columns import ShownColumns
-from steadfit.estimators.frames import CallerFrame, series_name
-from steadfit.estimators.inputs import (
-    cells_beside,
+from steadfit.estimators.checks import (
+    as_table,
     checked_new_X,
-    given_names,
-    input_names,
-    predicted,
-    predicted_interval,
+    checked_X,
+    checked_y,
+    unchanged_on_failure,
+    warn_unless_converged,
 )
+from steadfit.estimators.results import CallerFrame, ShownColumns, series_name
 from steadfit.estimators.scoring import r_squared
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Noise
@@ -37,6 +34,7 @@ from steadfit.links import as_link
 from steadfit.losses import as_loss
 from steadfit.model.findings import available
 from steadfit.model.fitted import FittedModel
+from steadfit.model.input_columns import encoding_of, given_names, input_names
 from steadfit.model.inputs import Labelled
 from steadfit.model.inversion import invert, solved_place
 from steadfit.model.settings import silently
@@ -51,9 +49,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
 
     _caller = CallerFrame()
 
-    def _fit_model(
-        self, X: Any, y: Any, sample_weight: Any, progress: Callable[[str], None], **parameters: Any
-    ) -> FittedModel:
+    def _fit_model(self, X: Any, y: Target, sample_weight: Any, **settings: Any) -> FittedModel:
         raise NotImplementedError
 
     def _adopt(self, model: Any) -> None:
@@ -89,7 +85,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         given = {"exposure": exposure, "groups": groups, "time": time}
         with unchanged_on_failure(self):
             self._fit(X, y, sample_weight, {name: each for name, each in given.items() if each is not None})
-        if self.model_.encoding and (left_out := self.model_.encoding.left_out):
+        if left_out := encoding_of(self.model_).left_out:
             reasons = "; ".join(f"{name!r} is {reason}" for name, reason in islice(left_out.items(), 10))
             remedy = "To keep an identifier, give it a categorical type or another name."
             warnings.warn(f"Left out of the fit: {reasons}. {remedy}", UserWarning, stacklevel=2)
@@ -108,12 +104,9 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         else:
             X = checked_X(self, X, reset=True)
 
-        progress = partial(print, file=sys.stderr) if parameters["verbose"] else silently
-        asked = {name: value for name, value in parameters.items() if name != "verbose"}
-        exposed = "exposure" in circumstances
-        model = self._fit_model(
-            X, Target(y, circumstances), sample_weight, progress, exposed=exposed, **asked
-        )
+        settings = parameters | {"exposed": "exposure" in circumstances}
+        settings["progress"] = partial(print, file=sys.stderr) if settings.pop("verbose") else silently
+        model = self._fit_model(X, Target(y, circumstances), sample_weight, **settings)
 
         model.parameters, model.given_columns = parameters, tuple(getattr(self, "feature_names_in_", ()))
         model.exposure = series_name(circumstances.get("exposure")) or model.exposure
@@ -137,9 +130,9 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
     def _predicted(self, X: Any, exposure: Any, any_order: bool) -> Any:
         X = checked_new_X(self, X)
         if is_dask(X):
-            predict = partial(predicted, self.model_.bare())
+            predict = partial(_prediction, self.model_.bare())
             return by_partition(predict, X, np.shape(self.alpha_), any_order, exposure=exposure)
-        return predicted(self.model_, X, exposure)
+        return _prediction(self.model_, X, exposure)
 
     def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Floats:
         """A (low, high) row for each row of X, within which this share of sound new targets fall."""
@@ -147,10 +140,9 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         if is_dask(X):
             check_number("level", level, 0.0, 1.0)
             available(self.model_.band)
-            return by_partition(
-                partial(predicted_interval, self.model_.for_saving(), level), X, (2,), exposure=exposure
-            )
-        return predicted_interval(self.model_, level, X, exposure)
+            band = partial(_interval, self.model_.for_saving(), level)
+            return by_partition(band, X, (2,), exposure=exposure)
+        return _interval(self.model_, level, X, exposure)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
         """R² of the predictions; of several levels, the one nearest the median. Dask data take one pass."""
@@ -164,15 +156,19 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         X holds the other predictors, in a row for each y or one for all. The row is NaN if y lies beyond the
         fitted curve or has several solutions. A bound that the data cannot set is infinite.
         """
-        model = self._model
-        y, given = np.atleast_1d(np.asarray(y, float)), list(given_names(model))
-        name = (
-            given[column]
-            if isinstance(column, Integral) and -len(given) <= column < len(given)
-            else str(column)
-        )
+        model, y = self._model, np.atleast_1d(np.asarray(y, float))
+        encoding, given = encoding_of(model), given_names(model)
+        by_position = isinstance(column, Integral) and -len(given) <= column < len(given)
+        name = given[int(column)] if by_position else str(column)
         solved_place(model, name)
-        cells = cells_beside(self, name, X)
+        if X is None and (others := [each for each in input_names(model) if each != name]):
+            raise ValueError(f"X must give the other predictors, such as {others[0]!r}.")
+        if X is None:
+            cells = np.zeros((1, 1))
+        elif encoding.columns and is_frame(X):  # It need not hold the column that is sought.
+            cells = encoding.cells({**columns_of(X), name: np.zeros(X.shape[0])}, gaps=bool(encoding.filling))
+        else:
+            cells = encoding.cells(checked_new_X(self, X))
         if y.ndim != 1 or cells.shape[0] not in (1, len(y)):
             raise ValueError(
                 f"y must hold one value for each of the {cells.shape[0]} rows of X; it has shape {y.shape}."
@@ -210,9 +206,8 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
     def importance_(self) -> Floats:
         """For each column of X, its share of the variation in the predictions."""
         shares = dict(zip(input_names(self._model), available(self.model_.effects).shares, strict=True))
-        return np.array(
-            [shares.get(name, 0.0) for name in self.model_.given_columns or given_names(self.model_)]
-        )
+        names = self.model_.given_columns or given_names(self.model_)
+        return np.array([shares.get(name, 0.0) for name in names])
 
     @property
     def scale_(self) -> float:
@@ -255,7 +250,8 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
 
     @property
     def _model(self) -> Any:
-        check_is_fitted(self, "model_")
+        if not hasattr(self, "model_"):
+            check_is_fitted(self, "model_")
         return self.model_
 
     @property
@@ -266,3 +262,11 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse, tags.input_tags.allow_nan = True, self.missing != "refuse"
         return tags
+
+
+def _prediction(model: FittedModel, X: Any, exposure: Any = None) -> Floats:
+    return model.exposed(model.predict(model.matrix(as_table(model, X))), exposure)
+
+
+def _interval(model: FittedModel, level: float, X: Any, exposure: Any = None) -> Floats:
+    return model.interval_for(as_table(model, X), level, exposure)

@@ -9,6 +9,7 @@ import numpy as np
 from steadfit.arrays import Floats
 from steadfit.terms.columns import Column
 from steadfit.terms.encoding import Encoding, numbered
+from steadfit.terms.layout import consecutive
 
 ROWS = 400
 """The rows on which shares are measured. Every sixteenth of them is behind a curve."""
@@ -163,12 +164,20 @@ def _curves(
     names: Sequence[str],
     grids: Sequence[Floats],
 ) -> tuple[Curve, ...]:
-    found, cells = [], cells[:1] if len(places) == 1 else cells
-    for name, values in zip(names, grids, strict=True):
+    """`grids` holds the values to try in each column. A category gets its commonest levels instead."""
+    cells, tried = cells[:1] if len(places) == 1 else cells, dict(zip(names, grids, strict=True))
+    for name in names:
         if shares := places[name][0].shares:
-            values = np.sort(np.argsort(np.negative(shares), kind="stable")[:TRIED_LEVELS]).astype(float)
-        outcomes = predict(with_values(cells, places[name], values))
-        means, kept = outcomes.reshape(len(values), -1).mean(axis=1), np.ones(len(values), bool)
-        kept[means.argsort()[KEPT_LEVELS // 2 : -KEPT_LEVELS // 2]] = not shares
-        found.append(Curve(name, values[kept], means[kept]))
+            tried[name] = np.sort(np.argsort(np.negative(shares), kind="stable")[:TRIED_LEVELS]).astype(float)
+    tables = (with_values(cells, places[name], values) for name, values in tried.items())
+    if len(cells) == 1 and names:  # For so few rows, a call of `predict` costs more than its work.
+        means = predict(np.vstack(list(tables)))
+    else:
+        means = np.concatenate([[], *(predict(each).reshape(-1, len(cells)).mean(axis=1) for each in tables)])
+    found = []
+    for (name, values), span in zip(tried.items(), consecutive(list(map(len, tried.values()))), strict=True):
+        own, kept = means[span], np.ones(len(values), bool)
+        if places[name][0].levels:
+            kept[own.argsort()[KEPT_LEVELS // 2 : -KEPT_LEVELS // 2]] = False
+        found.append(Curve(name, values[kept], own[kept]))
     return tuple(found)

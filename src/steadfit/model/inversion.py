@@ -10,6 +10,7 @@ from steadfit.data.kinds import suggestion
 from steadfit.inference.columns import MARGIN
 from steadfit.model.effects import places_of, with_values
 from steadfit.model.fitted import FittedModel
+from steadfit.model.input_columns import encoding_of
 from steadfit.settings import check_number
 from steadfit.terms.columns import Column
 
@@ -39,19 +40,18 @@ def invert(model: FittedModel, y: Floats, column: str, cells: Any, level: float)
     `cells` has a row for each y, or one for all. What it holds in the column itself is ignored.
     """
     check_number("level", level, 0.0, 1.0)
-    place, encoding = solved_place(model, column), model.encoding
+    place, encoding = solved_place(model, column), encoding_of(model)
     low, high = sound_range(model, column)
     grid = _grid(model, column, low, high)
     cells = np.array(cells.toarray() if is_sparse(cells) else cells, float)
     cells[:, place[1]] = (low + high) / 2
-    distinct, which = np.unique(encoding.filled(cells) if encoding else cells, axis=0, return_inverse=True)
+    distinct, which = np.unique(encoding.filled(cells), axis=0, return_inverse=True)
     which = np.broadcast_to(which.ravel(), len(y))
     found = Inverted(np.full((len(y), 3), np.nan), np.zeros(len(y), np.intp))
     order, step = which.argsort(), max(CELLS_AT_ONCE // (len(grid) * max(len(model.origin.x), 8)), 1)
     for rows in (order[first : first + step] for first in range(0, len(y), step)):
         needed, at = np.unique(which[rows], return_inverse=True)
-        X = with_values(distinct[needed], place, grid)
-        X = encoding.expanded(X) if encoding else X
+        X = encoding.expanded(with_values(distinct[needed], place, grid))
         curves = np.column_stack([model.central(X), model.predict_interval(X, level)])
         misses = curves.reshape(len(grid), len(needed), 3).T[:, at] - y[rows, None]
         found.values[rows], found.solutions[rows] = _read_off(grid, misses, low, high)
@@ -91,14 +91,14 @@ def _read_off(grid: Floats, misses: Floats, low: float, high: float) -> tuple[Fl
 
 def sound_range(model: FittedModel, column: str) -> tuple[float, float]:
     """Of the sound rows' cells. Under `terms` it is read back from the column's own term."""
-    ranges, encoding, cell = model.ranges, model.encoding, solved_place(model, column)[1].start
-    if not (encoding and encoding.formula):
+    ranges, encoding, cell = model.ranges, encoding_of(model), solved_place(model, column)[1].start
+    if not encoding.formula:
         return float(ranges.low[cell]), float(ranges.high[cell])
-    own = [term for term in encoding.formula if [(f.column, f.bent) for f in term] == [(column, False)]]
+    own = {factor: span for factor, span in encoding.layout.main_effects.items() if factor.column == column}
     if not own:
         raise ValueError(f"To solve for {column!r}, the terms must hold it alone too, not only in products.")
-    term = min(own, key=lambda term: term[0].power != 1)
-    at, factor = encoding.layout.spans[term].start, term[0]
+    factor = min(own, key=lambda factor: factor.power != 1)
+    at = own[factor].start
     ends = np.array([ranges.low[at], ranges.high[at]])
     ends = np.sign(ends) * np.abs(ends) ** (1 / factor.power)
     ends = np.exp(ends) if factor.function == "log" else ends**2 if factor.function else ends
@@ -113,6 +113,6 @@ def _grid(model: FittedModel, column: str, low: float, high: float) -> Floats:
     if 0 <= low < high / 10:
         parts.append(np.geomspace(low / 1000 or high / 1e6, high, STEPS)[:-1])
     grid = np.unique(np.concatenate(parts))
-    for factor in {f for term in (model.encoding.formula if model.encoding else ()) for f in term}:
+    for factor in {f for term in encoding_of(model).formula for f in term}:
         grid = grid[~np.isnan(factor.along(grid))] if factor.column == column else grid
     return grid

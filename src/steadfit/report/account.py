@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Place(NamedTuple):
@@ -12,6 +12,11 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" if self.file else str(self.line)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """For JSON."""
+        return {"line": self.line} | ({"file": self.file} if self.file else {})
 
 
 @dataclass(frozen=True)

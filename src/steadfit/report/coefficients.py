@@ -1,151 +1,145 @@
-"""The table of coefficients, in the user's units."""
+"""The tables of coefficients and of ratios, in the user's units."""
 
 import numpy as np
 
-from steadfit.arrays import Indices
+from steadfit.arrays import Floats, Indices
 from steadfit.inference.results import Uncertainty
+from steadfit.model.input_columns import encoding_of
 from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
-from steadfit.report.section import Section
-from steadfit.report.words import digits_for, listed, number, several_levels
+from steadfit.report.words import Section, digits_for, listed, number, several_levels
 from steadfit.terms.columns import Column
 
 MOST_LEVELS = 12
+_RATIOS = {"log": ("Ratios", "the mean of"), "logit": ("Odds ratios", "the odds of")}
 
 
 def coefficient_sections(model: LinearModel, account: Account, confidence: float, most: int) -> list[Section]:
-    """One section, or one for each level of the loss."""
+    """One section for each level of the loss, then the ratios if there is a link."""
+    encoding, first, meaningful = encoding_of(model), int(model.origin.intercept), _meaningful(model)
+    shown, abridged = _abridged(model, meaningful, most)
+    shown, figures = shown[:most], _figures(model, confidence)
+    references = {first + at for at in encoding.layout.references} if first and encoding.blocks else set()
+    names, dates = model.stated_names, [column.name for column in encoding.columns if column.kind == "date"]
+    cells = [[_cells(*row) for row in rows] for rows in figures[:, shown].tolist()]
+    shifted = any(own != estimate for rows in cells for own, estimate, *_ in rows)
+    header = ["in the model", "estimate", "std. error", f"{100 * confidence:g}% from", "to", "p"]
+    wanted = slice(0 if shifted else 1, None if isinstance(model.uncertainty, Uncertainty) else 2)
+    reference = ["reference", *[""] * (len(header[wanted]) - 1)]
+
+    found = []
     titles = [f"Coefficients at level {level:g}" for level in several_levels(model.loss)] or ["Coefficients"]
-    places, abridged = shown_places(model, most)
-    found = [
-        Section(title, [], _table(model, at, confidence, places[:most])) for at, title in enumerate(titles)
-    ]
+    for title, rows in zip(titles, cells, strict=True):
+        table = [["", *header[wanted]]]
+        for at, row in zip(shown.tolist(), rows, strict=True):
+            label = f"{names[at]} (per day)" if names[at] in dates else names[at]
+            table.append([label, *(reference if at in references else row[wanted])])
+        found.append(Section(title, [], table))
     if model.link.name != "identity":
         found[0].paragraphs.append(f"These add up to the {model.link.name} of {account.target}.")
-    whole = "--json" if account.source else "coef_table()"
+
+    after = found[-1].after
     if abridged:
-        found[-1].after.append(f"Only the highest and lowest levels are shown of {listed(abridged)}.")
-    if (unlisted := len(_listed_places(model)) - len(places[:most])) > 0:
-        found[-1].after.append(f"{unlisted:,} more are in {whole}.")
-    found[-1].after += [_coded_remark(model, column) for column in _coded(model)]
-    found[-1].after += _remarks(model)
+        after.append(f"Only the highest and lowest levels are shown of {listed(abridged)}.")
+    if (unlisted := len(meaningful) - len(shown)) > 0:
+        after.append(f"{unlisted:,} more are in {'--json' if account.source else 'coef_table()'}.")
+    after += [_coded_remark(model, column) for column in encoding.coded]
+    if first and dates:
+        after.append("Days count from 1970-01-01.")
+    after += _remarks(model, figures[:, meaningful[bool(encoding.coded) :], 2], shifted)
+    if model.link.name in _RATIOS and model.coef.ndim == 1:
+        slopes = {names[at]: figures[0, at] for at in shown[first:] if at not in references}
+        columns = {at: header[at] for at in range(len(header))[wanted] if at in (0, 3, 4)} | {1: "ratio"}
+        found.append(_ratios(model, account.target, dict(sorted(columns.items())), slopes))
     return found
 
 
-def _table(model: LinearModel, at: int, confidence: float, shown: Indices) -> list[list[str]]:
-    estimates, known = np.atleast_2d(model.stated)[at, shown], model.uncertainty
-    header, cells = ["", "estimate"], [[number(estimate, 5)] for estimate in estimates]
+def _figures(model: LinearModel, confidence: float) -> Floats:
+    """By level and coefficient: the model's own value, estimate, standard error, both bounds and p-value.
+
+    The estimate is the one that the interval is centred on. Without an interval, it is the model's own.
+    """
+    own, known = np.atleast_2d(model.stated), model.uncertainty
+    figures = np.full((*own.shape, 6), np.nan)
     if isinstance(known, Uncertainty):
-        header += ["std. error", f"{100 * confidence:g}% from", "to", "p"]
-        errors, p_values = np.atleast_2d(known.standard_errors)[at], np.atleast_2d(known.p_values)[at]
-        bounds = known.interval(confidence).reshape(-1, len(errors), 2)[at, shown]
-        errors, p_values = errors[shown], p_values[shown]
-        cells = [_with_interval(*each) for each in zip(estimates, errors, bounds, p_values, strict=True)]
-        if _shrunk(model):
-            header.insert(2, "unpenalised")
-            for row, centre, error in zip(cells, np.atleast_2d(known.centre)[at, shown], errors, strict=True):
-                row.insert(1, number(centre, digits_for(centre, error)))
-    first, encoding = int(model.origin.intercept), model.encoding
-    labels = {column.name: f"{column.name} (per day)" for column in _dates(model)}
-    references = encoding.layout.references if encoding and first else set()
-    reference = ["reference", *[""] * (len(header) - 2)]
-    names = model.stated_names
-    return [
-        header,
-        *(
-            [labels.get(names[place], names[place]), *(reference if place - first in references else row)]
-            for place, row in zip(shown, cells, strict=True)
-        ),
-    ]
+        figures[..., 1], figures[..., 2] = known.centre, known.standard_errors
+        figures[..., 3:5], figures[..., 5] = known.interval(confidence), known.p_values
+    figures[..., 0], figures[..., 1] = own, np.where(np.isnan(figures[..., 2]), own, figures[..., 1])
+    return figures
 
 
-def _listed_places(model: LinearModel) -> Indices:
+def _cells(own: float, estimate: float, error: float, low: float, high: float, p: float) -> list[str]:
+    digits = digits_for(own, error) if error == error else 5
+    chance = "<0.001" if p < 0.001 else "–" if p != p else f"{p:.3f}"
+    values = [number(value, digits) for value in (own, estimate, low, high)]
+    return [*values[:2], number(error, 3), *values[2:], chance]
+
+
+def _meaningful(model: LinearModel) -> Indices:
     """Among the stated coefficients. Those that bend a curve mean nothing one by one."""
-    shown = np.ones(len(model.stated_names), bool)
-    for block in model.encoding.blocks if model.encoding else ():
-        shown[int(model.origin.intercept) :][block.span] = block.kind != "curve"
-    shown[int(model.origin.intercept) :][list(model.origin.offsets)] = False
+    first = int(model.origin.intercept)
+    shown = np.ones(first + len(model.origin.x), bool)
+    for block in encoding_of(model).blocks:
+        shown[first:][block.span] = block.kind != "curve"
+    shown[first:][list(model.origin.offsets)] = False
     return np.flatnonzero(shown)
 
 
-def _coded(model: LinearModel) -> list[Column]:
-    return model.encoding.coded if model.encoding else []
-
-
-def _coded_remark(model: LinearModel, column: Column) -> str:
-    effects = column.effects[:-1]
-    order, spread = effects.argsort(), ((effects - column.effects[-1]) ** 2 @ column.shares) ** 0.5
-    high, low = (
-        listed([f"{column.levels[at]} ({number(effects[at], 4)})" for at in ends])
-        for ends in (order[:-3:-1], order[:2])
-    )
-    against = (
-        f"Against the commonest, {column.levels[column.reference]}, the" if model.origin.intercept else "The"
-    )
-    return (
-        f"{column.name} has {len(effects):,} levels, whose effects have a standard deviation of "
-        f"{number(spread, 3)}. {against} highest are {high}, and the lowest {low}."
-    )
-
-
-def shown_places(model: LinearModel, most: int) -> tuple[Indices, list[str]]:
-    """For a table of `most` lines. Terms with many levels keep their reference and two at each end.
-
-    Also returns the names of those terms.
-    """
-    places, most = _listed_places(model), max(MOST_LEVELS, most // 40)
-    first, estimates = int(model.origin.intercept), np.atleast_2d(model.stated)[0]
-    names: list[str] = []
-    if not (model.encoding and model.encoding.columns):
-        return places, names
-    layout = model.encoding.layout
-    for term, span in layout.spans.items():
-        if (count := span.stop - span.start) > most and not any(factor.bent for factor in term):
-            order = first + span.start + estimates[first:][span].argsort()
-            references = {first + at for at in layout.references} if first and len(term) == 1 else set()
-            places = np.setdiff1d(places, list(set(order[2:-2].tolist()) - references))
+def _abridged(model: LinearModel, places: Indices, lines: int) -> tuple[Indices, list[str]]:
+    """Terms with many levels keep their reference and two at each end. Also returns those terms' names."""
+    encoding, first, names = encoding_of(model), int(model.origin.intercept), []
+    for term, span in encoding.layout.spans.items() if encoding.blocks or encoding.formula else ():
+        count = span.stop - span.start
+        if count > max(MOST_LEVELS, lines // 40) and not any(factor.bent for factor in term):
+            order = span.start + np.atleast_2d(model.stated)[0, first:][span].argsort()
+            kept = encoding.layout.references if first and len(term) == 1 else set()
+            places = np.setdiff1d(places, [first + at for at in order[2:-2].tolist() if at not in kept])
             names.append(f"{':'.join(factor.name for factor in term)} ({count:,} levels)")
     return places, names
 
 
-def _dates(model: LinearModel) -> list[Column]:
-    return [column for column in model.encoding.columns if column.kind == "date"] if model.encoding else []
+def _coded_remark(model: LinearModel, column: Column) -> str:
+    effects = column.effects[:-1]
+    order, deviation = effects.argsort(), ((effects - column.effects[-1]) ** 2 @ column.shares) ** 0.5
+    high, low = (
+        listed([f"{column.levels[at]} ({number(effects[at], 4)})" for at in ends])
+        for ends in (order[:-3:-1], order[:2])
+    )
+    reference = column.levels[column.reference]
+    against = f"Against the commonest, {reference}, the" if model.origin.intercept else "The"
+    return (
+        f"{column.name} has {len(effects):,} levels, whose effects have a standard deviation of "
+        f"{number(deviation, 3)}. {against} highest are {high}, and the lowest {low}."
+    )
 
 
-def _with_interval(estimate: float, error: float, bounds: np.ndarray, p: float) -> list[str]:
-    digits = digits_for(estimate, error)
-    chance = "<0.001" if p < 0.001 else "–" if np.isnan(p) else f"{p:.3f}"
-    return [number(estimate, digits), number(error, 3), *(number(end, digits) for end in bounds), chance]
-
-
-def _remarks(model: LinearModel) -> list[str]:
-    known, remarks = model.uncertainty, []
-    if model.origin.intercept and _dates(model):
-        remarks.append("Days count from 1970-01-01.")
-    terms = model.encoding.formula if model.encoding else ()
-    if curves := list(dict.fromkeys(factor.name for term in terms for factor in term if factor.bent)):
+def _remarks(model: LinearModel, errors: Floats, shifted: bool) -> list[str]:
+    encoding, known, remarks = encoding_of(model), model.uncertainty, []
+    if curves := list(dict.fromkeys(each.name for term in encoding.formula for each in term if each.bent)):
         remarks.append(f"For {listed(curves)} only the straight part is shown, which is the average slope.")
     if not isinstance(known, Uncertainty):
         return [*remarks, known.reason]
-    if coded := [column.name for column in _coded(model)]:
-        remarks.append(
-            f"Intervals rest on differences within the levels of {listed(coded)}, so the intercept has none."
-        )
-    if np.isnan(known.standard_errors[..., _listed_places(model)[1:] if coded else slice(None)]).any():
-        remarks.append(
-            "A dash marks a column that is constant or follows from others: its effect cannot be told."
-        )
-    if _shrunk(model):
-        remarks.append(
-            "The penalty shrinks the estimates to predict better. Intervals are for unpenalised ones."
-        )
+    if coded := [column.name for column in encoding.coded]:
+        within = f"within the levels of {listed(coded)}"
+        remarks.append(f"Intervals rest on differences {within}, so the intercept has none.")
+    if np.isnan(errors).any():
+        unclear = "a column that is constant or follows from others"
+        remarks.append(f"A dash marks {unclear}: its effect cannot be told.")
+    if shifted:
+        held = "penalty or constraints" if model.parameters.get("monotonic_cst") is not None else "penalty"
+        remarks.append(f"Predictions use the first column. The others are without the {held}.")
     return remarks
 
 
-def _shrunk(model: LinearModel) -> bool:
-    """Whether an estimate lies visibly off the centre of its interval."""
-    if not (isinstance(known := model.uncertainty, Uncertainty) and np.any(model.alpha)):
-        return False
-    return bool(
-        (np.abs(known.centre - model.stated) > 0.25 * known.standard_errors)[..., _listed_places(model)].any()
-    )
+def _ratios(model: LinearModel, target: str, columns: dict[int, str], slopes: dict[str, Floats]) -> Section:
+    """`slopes` are rows of `_figures`, and `columns` head the entries that are shown."""
+    title, what = _RATIOS[model.link.name]
+    table = [["", *columns.values()]]
+    for name, figures in slopes.items():
+        with np.errstate(over="ignore"):
+            ratios = np.exp(figures[list(columns)]).tolist()
+        table.append([name, *(number(ratio, digits_for(ratio, abs(ratio - 1))) for ratio in ratios)])
+    said = f"One unit more, or this level in place of the reference, multiplies {what} {target} by:"
+    if model.exposure is not None:
+        said = f"The mean is in proportion to {model.exposure or 'the exposure'}. {said}"
+    return Section(title, [said], table)

@@ -2,20 +2,19 @@
 
 import numpy as np
 
-from steadfit.arrays import Floats
 from steadfit.model.effects import LEAST_SHARE, TRIED_LEVELS, Curve, Effects
 from steadfit.model.fitted import FittedModel
+from steadfit.model.input_columns import column_named, encoding_of, input_names
 from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
-from steadfit.report.section import Section
-from steadfit.report.words import counted, digits_for, roughly, written
+from steadfit.report.words import Section, cell_text, counted, digits_for, roughly
 
-# A turn in a curve is told if it undoes this share of the curve's range.
+# A turn or a bend in a curve is told if it amounts to this share of the curve's range.
 LEAST_TURN = 0.12
 
 
 def ranked(model: FittedModel, effects: Effects, most: int | None = None) -> dict[str, float]:
-    names = model.encoding.inputs if model.encoding else model.names
+    names = input_names(model)
     return {names[at]: float(effects.shares[at]) for at in np.argsort(-effects.shares, kind="stable")[:most]}
 
 
@@ -26,22 +25,18 @@ def effects_section(model: FittedModel, account: Account) -> Section:
     if not effects.shares.any():
         return Section("Effects", ["None: the fit is the same for every row."])
     words = {curve.column: how_it_acts(model, curve) for curve in effects.curves}
-    for gap in model.encoding.effects if model.encoding else ():
+    for gap in encoding_of(model).effects:
         if (name := model.cell_names[gap.column]) in words:
             words[name] += "; being missing has an effect too"
     shown = {name: share for name, share in ranked(model, effects, 9).items() if share >= LEAST_SHARE}
-    table = [
-        [
-            "share",
-            "column",
-            f"fitted {account.target}{' per exposure' * (model.exposure is not None)}, on average",
-        ]
-    ]
+    fitted = f"fitted {account.target}{' per exposure' * (model.exposure is not None)}, on average"
+    table = [["share", "column", fitted]]
     table += [[f"{share:.0%}", name, words.get(name, "")] for name, share in shown.items()]
     after = []
     if rest := len(effects.shares) - len(shown):
         left = max(1 - sum(shown.values()), 0.0)
-        after.append(f"The share of {counted(rest, 'column')} not listed is {left:.0%}.")
+        share = f"{left:.0%}" if left >= 0.01 else "under 1%"
+        after.append(f"The share of {counted(rest, 'column')} not listed is {share}.")
     if effects.pair:
         after.append(
             f"The strongest pair is {' and '.join(effects.pair)}: the effect of each depends on the other, "
@@ -53,44 +48,45 @@ def effects_section(model: FittedModel, account: Account) -> Section:
 
 
 def how_it_acts(model: FittedModel, curve: Curve) -> str:
-    values, means = curve.values, curve.means
-    levels = levels_of(model, curve.column)
-    if not (reach := float(np.ptp(means))) > 1e-9 * np.abs(means).max():
+    values, means = curve.values.tolist(), curve.means.tolist()
+    top, bottom = int(curve.means.argmax()), int(curve.means.argmin())
+    levels, reach = column_named(model, curve.column).levels, means[top] - means[bottom]
+    if not reach > 1e-9 * max(map(abs, means)):
         return "flat on its own"
 
-    def height(at: int) -> str:
-        return roughly(means[at], max(digits_for(means[at], reach / 10) - 1, 3))
+    def point(at: int) -> str:
+        height = roughly(means[at], max(digits_for(means[at], reach / 10) - 1, 3))
+        if levels:
+            return f"{height} for {levels[int(values[at])]}"
+        digits = digits_for(values[at], values[-1] - values[0]) - 1
+        return f"{height} at {cell_text(model, curve.column, values[at], digits)}"
 
-    def place(at: int) -> str:
-        digits = digits_for(values[at], float(np.ptp(values))) - 1
-        return levels[int(values[at])] if levels else written(model, curve.column, values[at], digits)
-
-    top, bottom = int(means.argmax()), int(means.argmin())
     if levels:
         among = f", of the {TRIED_LEVELS} commonest" * (len(levels) > TRIED_LEVELS)
-        return f"from {height(bottom)} for {place(bottom)} to {height(top)} for {place(top)}{among}"
+        return f"from {point(bottom)} to {point(top)}{among}"
     turns = _turns(means, LEAST_TURN * reach)
     if len(turns) > 2:
-        return f"goes up and down, from {height(bottom)} at {place(bottom)} to {height(top)} at {place(top)}"
+        return f"goes up and down, from {point(bottom)} to {point(top)}"
     stops = [0, *turns, len(means) - 1]
     verbs = ("rises", "falls") if means[stops[1]] > means[0] else ("falls", "rises")
-    text = f"{verbs[0]} from {height(0)} at {place(0)} to {height(stops[1])} at {place(stops[1])}"
+    text = f"{verbs[0]} from {point(0)} to {point(stops[1])}"
     for leg, stop in enumerate(stops[2:], 1):
-        text += f", then {verbs[leg % 2]} to {height(stop)} at {place(stop)}"
-    halfway = (np.interp(values[[0, -1]].mean(), values, means) - means[0]) / (means[-1] - means[0] or reach)
-    if turns or abs(halfway - 0.5) < 0.12:
-        return text
-    return f"{text}, {'levelling off' if halfway > 0.5 else 'ever more steeply'}"
+        text += f", then {verbs[leg % 2]} to {point(stop)}"
+    return text if turns else text + _bend(values, means)
 
 
-def levels_of(model: FittedModel, column: str) -> tuple[str, ...]:
-    place = model.encoding.places.get(column) if model.encoding else None
-    return place[0].levels if place else ()
+def _bend(values: list[float], means: list[float]) -> str:
+    """By the share of its whole change that a curve has made halfway, and three quarters of the way."""
+    marks = [values[0] + share * (values[-1] - values[0]) for share in (0.5, 0.75)]
+    half, most = ((np.interp(marks, values, means) - means[0]) / (means[-1] - means[0] or 1.0)).tolist()
+    if half >= 0.5 + LEAST_TURN and most > 0.75:
+        return ", levelling off"
+    return ", ever more steeply" if half <= 0.5 - LEAST_TURN and most < 0.75 else ""
 
 
-def _turns(means: Floats, least: float) -> list[int]:
+def _turns(heights: list[float], least: float) -> list[int]:
     """The peaks and troughs from which the curve moves by at least so much on both sides."""
-    heights, turns, direction, top, bottom = means.tolist(), [], 0, 0, 0
+    turns, direction, top, bottom = [], 0, 0, 0
     for at, height in enumerate(heights):
         top, bottom = at if height > heights[top] else top, at if height < heights[bottom] else bottom
         if direction >= 0 and heights[top] - height >= least:

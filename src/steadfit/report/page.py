@@ -18,8 +18,8 @@ from steadfit.model.fitted import FittedModel
 from steadfit.report import plots
 from steadfit.report.account import Account
 from steadfit.report.points import Points
-from steadfit.report.section import Section
 from steadfit.report.sections import headline, sections
+from steadfit.report.words import Section
 
 MOST_PLOTS = 6
 
@@ -44,12 +44,7 @@ def page(model: FittedModel, account: Account, level: float = 0.95) -> str:
     images = {title: [(caption, _image(draw)) for caption, draw in row] for title, row in figures.items()}
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    return template.render(
-        title=headline(model, account),
-        sections=found,
-        images=images,
-        version=__version__,
-    )
+    return template.render(title=headline(model, account), sections=found, images=images, version=__version__)
 
 
 def _image(draw: Callable[..., Any]) -> str:

@@ -17,7 +17,7 @@ from steadfit.losses.families import Family
 from steadfit.model.effects import places_of, with_values
 from steadfit.model.findings import available
 from steadfit.model.fitted import FittedModel
-from steadfit.report.effects import levels_of
+from steadfit.model.input_columns import column_named, encoding_of
 from steadfit.report.points import Points, central_loss
 from steadfit.report.printable import printable
 from steadfit.report.words import loss_title, several_levels
@@ -70,13 +70,12 @@ def plot_effect(model: Any, column: str, *, ax: Axes | None = None, target: str 
     effects = available(fitted.effects)
     if not (curve := next((each for each in effects.curves if each.column == column), None)):
         raise ValueError(f"column must be one that matters: {[each.column for each in effects.curves]}.")
-    ax, levels = _axes(ax), levels_of(fitted, column)
+    ax, levels = _axes(ax), column_named(fitted, column).levels
     x = np.arange(len(curve.values)) if levels else curve.values
     ax.plot(x, curve.means, "o" if levels else "-", color=FIT, label="fit, averaged over the rows")
     if not isinstance(band := fitted.band, Unavailable) and effects.typical is not None:
         place = places_of(fitted.encoding, len(fitted.names))[column]
-        X = with_values(effects.typical[None], place, curve.values)
-        X = fitted.encoding.expanded(X) if fitted.encoding else X
+        X = encoding_of(fitted).expanded(with_values(effects.typical[None], place, curve.values))
         limits = fitted.predict_interval(X, 0.9).T - fitted.central(X) + curve.means
         draw: Any = partial(ax.vlines, linewidth=9) if levels else partial(ax.fill_between, linewidth=0)
         draw(x, *limits.clip(band.floor, band.ceiling), color=SOUND, alpha=0.2, label="90% of new rows")
@@ -128,12 +127,9 @@ def plot_losses(model: Any, *, ax: Axes | None = None) -> Axes:
     fitted, ax = _model(model), _axes(ax)
     if len(fitted.compared) < 2:
         grid = np.linspace(-5, 5, 401) * (fitted.scale or 1.0)
-        for loss, style in (
-            (Squared(), {"color": FAINT, "linestyle": "--"}),
-            (central_loss(fitted.loss), {"color": FIT}),
-        ):
+        for loss, colour, line in ((Squared(), FAINT, "--"), (central_loss(fitted.loss), FIT, "-")):
             cost = _deviance(loss, grid) if isinstance(loss, Family) else loss.value(grid)
-            ax.plot(grid, cost / (cost.max() or 1.0), label=loss_title(loss), **style)  # type: ignore[arg-type]
+            ax.plot(grid, cost / (cost.max() or 1.0), label=loss_title(loss), color=colour, linestyle=line)
         return _finish(ax, "observed − fitted", "cost, relative to the greatest shown")
     groups = {"chosen": SOUND, "tried": FAINT, "estimates the mean worse": SUSPECT}
     belongs = [0 if row.loss == fitted.loss else 1 if row.acceptable else 2 for row in fitted.compared]
@@ -184,11 +180,11 @@ def _scatter(ax: Axes, x: Floats, y: Floats, sound: Mask) -> None:
 
 def _mark_axis(ax: Axes, model: FittedModel, name: str, codes: Floats | None = None) -> None:
     """With dates, or with the labels of a category's levels: all of them, or those of these codes."""
-    place = model.encoding.places.get(name) if model.encoding else None
-    if place and place[0].kind == "date":
+    column = column_named(model, name)
+    if column.kind == "date":
         ax.xaxis_date()
         ax.tick_params(axis="x", labelrotation=30)
-    elif levels := levels_of(model, name):
+    elif levels := column.levels:
         shown = levels if codes is None else [levels[int(code)] for code in codes]
         labels = [printable(level)[:14] for level in shown] if len(shown) <= 30 else []
         ax.set_xticks(range(len(labels)), labels, rotation=45, ha="right", parse_math=False)

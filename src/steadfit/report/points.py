@@ -12,6 +12,7 @@ from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.effects import Effects
 from steadfit.model.fitted import FittedModel
+from steadfit.model.input_columns import encoding_of
 from steadfit.model.training import Training, nearest_middle
 
 _MOST_SOUND = 50_000
@@ -52,9 +53,8 @@ class Points:
         pickers = np.zeros((len(spans), len(origin.x)))
         for picker, span in zip(pickers, spans.values(), strict=True):
             picker[span] = np.arange(span.stop - span.start) if span.stop > span.start + 1 else 1.0
-        lengths, blocks = zip(
-            *training.visit(partial(_thin, model.bare(), estimate.coef, steps, pickers)), strict=True
-        )
+        thin = partial(_thin, model.bare(), estimate.coef, steps, pickers)
+        lengths, blocks = zip(*training.visit(thin), strict=True)
         for first, block in zip(accumulate(lengths, initial=0), blocks, strict=False):
             block[0] += first
         positions, y, fitted, weights, sound, *cells = np.hstack(blocks)
@@ -69,15 +69,13 @@ def central_loss(loss: Loss) -> Loss:
 
 
 def _leading_spans(model: FittedModel) -> dict[str, slice]:
-    encoding, effects = model.encoding, model.effects
+    encoding, effects = encoding_of(model), model.effects
     if len(model.names) == 1:
         return {model.names[0]: slice(0, 1)}
     names = [curve.column for curve in effects.curves] if isinstance(effects, Effects) else []
-    if not (encoding and encoding.columns):
+    if not encoding.columns:
         return {name: slice(at := model.names.index(name), at + 1) for name in names}
-    alone = {
-        term[0]: span for term, span in encoding.layout.spans.items() if len(term) == 1 and not term[0].bent
-    }
+    alone = encoding.layout.main_effects
     factors = (next((factor for factor in alone if factor.column == name), None) for name in names)
     return {factor.name: alone[factor] for factor in factors if factor}
 

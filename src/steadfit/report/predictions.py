@@ -1,17 +1,19 @@
 """Predictions as CSV: one row for each row of a table, with a note where there is reason for doubt."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from steadfit.arrays import Floats, Indices
 from steadfit.data.kinds import Columns, is_missing
 from steadfit.model.fitted import FittedModel
+from steadfit.model.input_columns import encoding_of
 from steadfit.model.inversion import invert, sound_range
 from steadfit.report.printable import inert
-from steadfit.report.spreadsheet import csv_text, rounded, texts
+from steadfit.report.spreadsheet import csv_header, csv_rows, rounded
 from steadfit.report.words import cell_text, number, several_levels
 from steadfit.tables.spellings import unify_spellings
 from steadfit.tables.table import Kinds, Table, quoted
@@ -19,6 +21,9 @@ from steadfit.terms.encoding import Encoding
 from steadfit.training_set.training import reasons_for_gaps
 
 _ROWS_AT_ONCE = 50_000
+
+Remarks = Iterator[tuple[int, str]]
+"""Rows, each with something to say of it."""
 
 
 @dataclass(frozen=True)
@@ -40,15 +45,11 @@ class Predictor:
     solve_for: str | None = None
     """The input that is sought instead. `spelled` then gives the table's column of the target for it."""
 
-    @property
+    @cached_property
     def encoding(self) -> Encoding:
         """With a name for each column, even if the model was fitted to an array."""
-        encoding = self.model.encoding or Encoding(())
-        if encoding.columns:
-            return encoding
-        return replace(
-            encoding, columns=Encoding.of_numbers(self.model.cell_names[: len(self.spelled)]).columns
-        )
+        encoding, names = encoding_of(self.model), self.model.cell_names[: len(self.spelled)]
+        return replace(encoding, columns=encoding.columns or Encoding.of_numbers(names).columns)
 
     @property
     def kinds(self) -> Kinds:
@@ -63,14 +64,8 @@ class Predictor:
     def header(self) -> str:
         loss = self.model.loss
         values = [f"{loss.name}_{level:g}" for level in several_levels(loss)] or ["prediction"]
-        ours = [
-            "line",
-            *([inert(self.solve_for)] if self.solve_for else values),
-            *(["low", "high"] if self.interval else []),
-            "note",
-        ]
-        copied = [f"{name} (input)" if name in ours else inert(name) for name in self.kept]
-        return csv_text([[*(["file"] if self.file else []), ours[0], *copied, *ours[1:]]])
+        ours = [*([self.solve_for] if self.solve_for else values), *["low", "high"] * bool(self.interval)]
+        return csv_header(bool(self.file), self.kept, [*ours, "note"])
 
     def __call__(self, table: Table) -> tuple[str, Counter[str]]:
         """The rows of CSV, and how many there are of each kind of doubt."""
@@ -86,10 +81,8 @@ class Predictor:
     def _rows(self, table: Table, doubts: Counter[str]) -> str:
         values, notes = self.evaluated(table, [self.interval] if self.interval else [], doubts)
         cells = [rounded(column, np.inf if self.solve_for else self.model.scale) for column in values.T]
-        copied = [texts(table.columns[name]) for name in self.kept]
         remarks = [inert("; ".join(note)) if note else "" for note in notes]
-        files = [[inert(self.file)] * len(table)] if self.file else []
-        return csv_text(zip(*files, table.lines.tolist(), *copied, *cells, remarks, strict=True))
+        return csv_rows(table, self.file, self.kept, [*cells, remarks])
 
     def evaluated(
         self, table: Table, levels: Sequence[float], doubts: Counter[str]
@@ -103,37 +96,35 @@ class Predictor:
         for row, reason in refused.items():
             notes[row].append(f"not predicted: {reason}")
         doubts["not predicted"] += len(refused)
-        strays = {
-            fault.line: fault.problem for fault in table.faults if fault.column in self.spelled.values()
-        }
+        read = self.spelled.values()
+        strays = {fault.line: fault.problem for fault in table.faults if fault.column in read}
         for row in rows[np.isin(table.lines[rows], list(strays))].tolist():
             notes[row].append(strays[table.lines[row]])
 
         predicted = 1 if self.solve_for else len(several_levels(model.loss)) or 1
         values = np.full((len(table), predicted + 2 * len(levels)), np.nan)
-        if len(rows):
-            if refused:
-                given, cells = {name: column[rows] for name, column in given.items()}, cells[rows]
+        if not len(rows):
+            return values, notes
+        if refused:
+            given, cells = {name: column[rows] for name, column in given.items()}, cells[rows]
+        exposure = table.columns[self.exposure][rows] if self.exposure else None
+        remarks = {"filled": _fills(encoding, given, cells), "unseen category": _unseen(encoding, given)}
+        if self.solve_for:
+            y = table.columns[self.spelled[self.solve_for]][rows] / (1.0 if exposure is None else exposure)
+            values[rows], solutions = invert(model, y, self.solve_for, cells, levels[0])
+            remarks["not solved"] = _unsolved(solutions)
+        else:
             matrix = encoding.expanded(encoding.filled(cells))
-            X = given if model.encoding and model.encoding.columns else cells
-            exposure = table.columns[self.exposure][rows] if self.exposure else None
-            remarks = {"filled": _fills(encoding, given, cells), "unseen category": _unseen(encoding, given)}
-            if self.solve_for:
-                y = table.columns[self.spelled[self.solve_for]][rows] / (
-                    1.0 if exposure is None else exposure
-                )
-                values[rows], solutions = invert(model, y, self.solve_for, cells, levels[0])
-                remarks["not solved"] = _unsolved(solutions)
-            else:
-                bounds = [model.interval_for(X, level, exposure) for level in levels]
-                values[rows] = np.column_stack([model.exposed(model.predict(matrix), exposure), *bounds])
-                remarks["extrapolation"] = _extrapolations(model, matrix)
-                if (exposure is None) == (model.exposure is None):
-                    remarks["beyond the targets"] = _beyond_targets(model, values[rows, model.central_level])
-            for kind, remarks_by_row in remarks.items():
-                for at, found in _by_row(remarks_by_row).items():
-                    notes[rows[at]].append(f"{kind}: {', '.join(found)}")
-                    doubts[kind] += 1
+            X = given if encoding_of(model).columns else cells
+            bounds = [model.interval_for(X, level, exposure) for level in levels]
+            values[rows] = np.column_stack([model.exposed(model.predict(matrix), exposure), *bounds])
+            remarks["extrapolation"] = _extrapolations(model, matrix)
+            if (exposure is None) == (model.exposure is None):
+                remarks["beyond the targets"] = _beyond_targets(model, values[rows, model.central_level])
+        for kind, remarks_by_row in remarks.items():
+            for at, found in _by_row(remarks_by_row).items():
+                notes[rows[at]].append(f"{kind}: {', '.join(found)}")
+                doubts[kind] += 1
         return values, notes
 
     def _given(self, table: Table) -> dict[str, np.ndarray]:
@@ -164,39 +155,39 @@ class Predictor:
         return refused
 
 
-def _by_row(remarks: Iterable[tuple[int, str]]) -> dict[int, list[str]]:
+def _by_row(remarks: Remarks) -> dict[int, list[str]]:
     found = defaultdict(list)
     for row, remark in remarks:
         found[row].append(remark)
     return found
 
 
-def _fills(encoding: Encoding, given: Columns, cells: Floats) -> Iterator[tuple[int, str]]:
+def _fills(encoding: Encoding, given: Columns, cells: Floats) -> Remarks:
     if not encoding.filling:
         return
     holes = np.isnan(encoding.filling.marked(cells))
     for name, (column, span) in encoding.places.items():
-        for row in np.flatnonzero(
-            is_missing(given[name]) if column.levels else holes[:, span.start]
-        ).tolist():
+        missing = is_missing(given[name]) if column.levels else holes[:, span.start]
+        for row in np.flatnonzero(missing).tolist():
             cell = np.nan if column.levels else cells[row, span.start]
             yield row, name if np.isnan(cell) else f"{name} ({number(cell, 7)} counts as missing)"
 
 
-def _unseen(encoding: Encoding, given: Columns) -> Iterator[tuple[int, str]]:
+def _unseen(encoding: Encoding, given: Columns) -> Remarks:
     for name, rows in encoding.unseen(given).items():
         yield from ((row, f"{name} = {quoted(given[name][row])}") for row in np.flatnonzero(rows).tolist())
 
 
-def _extrapolations(model: FittedModel, matrix: Floats) -> Iterator[tuple[int, str]]:
+def _extrapolations(model: FittedModel, matrix: Floats) -> Remarks:
     outside, names, ranges = model.extrapolated(matrix), model.names, model.ranges
     for row in np.flatnonzero(outside >= 0).tolist():
         at = outside[row]
-        cell, low, high = (cell_text(model, at, each[at]) for each in (matrix[row], ranges.low, ranges.high))
+        values = matrix[row, at], ranges.low[at], ranges.high[at]
+        cell, low, high = (cell_text(model, names[at], value) for value in values)
         yield row, f"{names[at]} = {cell}, fitted from {low} to {high}"
 
 
-def _beyond_targets(model: FittedModel, predictions: Floats) -> Iterator[tuple[int, str]]:
+def _beyond_targets(model: FittedModel, predictions: Floats) -> Remarks:
     low, high = model.target_range
     margin = 1e-6 * (high - low) + 1e-12 * abs(high)
     text = f"{model.target} was between {number(low, 6)} and {number(high, 6)} in the fit"
@@ -204,11 +195,7 @@ def _beyond_targets(model: FittedModel, predictions: Floats) -> Iterator[tuple[i
     return ((row, text) for row in np.flatnonzero(outside).tolist())
 
 
-def _unsolved(solutions: Indices) -> Iterator[tuple[int, str]]:
+def _unsolved(solutions: Indices) -> Remarks:
     for row in np.flatnonzero(solutions != 1).tolist():
-        yield (
-            row,
-            f"the curve gives this value at {solutions[row]} places"
-            if solutions[row]
-            else "beyond the curve",
-        )
+        count = solutions[row]
+        yield row, f"the curve gives this value at {count} places" if count else "beyond the curve"

@@ -12,8 +12,7 @@ from steadfit.inference.quality import Quality
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.fitted import FittedModel
 from steadfit.report.account import Account
-from steadfit.report.section import Section
-from steadfit.report.words import counted, listed, roughly
+from steadfit.report.words import Section, counted, listed, roughly
 from steadfit.terms.formula import Term
 
 
@@ -32,9 +31,8 @@ def quality_section(model: FittedModel, account: Account) -> Section:
     rows = f"{'sound ' * bool(counts.suspects)}rows"
     explained = f" and R² is {r2_text(found.r2)}" if found.r2 == found.r2 else ""
     text = f"On left-out {rows}, the error (RMSE) of {account.target} is {roughly(found.rmse)}{explained}."
-    text += (
-        f" Predicting the mean{' rate' * (model.exposure is not None)} gives {roughly(found.rmse_of_mean)}"
-    )
+    rate = " rate" * (model.exposure is not None)
+    text += f" Predicting the mean{rate} gives {roughly(found.rmse_of_mean)}"
     if (plain := found.rmse_of_least_squares) is not None:
         text += f", and plain least squares{' on all rows' * bool(counts.suspects)} {roughly(plain)}"
     remarks = []

@@ -9,13 +9,14 @@ import numpy as np
 
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Uncertainty
+from steadfit.losses.families import Bernoulli
 from steadfit.model.effects import Effects
 from steadfit.model.fitted import FittedModel
+from steadfit.model.input_columns import encoding_of
 from steadfit.model.linear import LinearModel
-from steadfit.report.account import Account, Place
+from steadfit.report.account import Account
 from steadfit.report.effects import how_it_acts, ranked
 from steadfit.report.quality import advice
-from steadfit.report.structure import structure_facts
 from steadfit.report.suspects import subgroup_remark
 from steadfit.report.words import why_this_loss
 from steadfit.terms.columns import MISSING
@@ -24,9 +25,9 @@ from steadfit.terms.columns import MISSING
 def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]:
     """Plain values only. A number that is not finite becomes None, which JSON can hold."""
     names, solution, noise = model.names, model.solution, model.noise
-    cell_names = model.cell_names
+    cell_names, structure = model.cell_names, model.structure
     suspects = [
-        _place(account.locate(suspect.row))
+        account.locate(suspect.row).record
         | {"observed": suspect.observed, "expected": suspect.expected, "scales": suspect.size}
         | {"column": None if suspect.column is None else cell_names[suspect.column]}
         | {"cell": suspect.cell, "plausible": suspect.plausible}
@@ -41,11 +42,7 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
         "advice": advice(model),
         **_effects(model),
         "features": names,
-        "intercept": None,
-        "coefficients": {},
-        **(
-            _coefficients(model, level) if isinstance(model, LinearModel) else {"kernel": kernel_facts(model)}
-        ),
+        **(_coefficients(model, level) if isinstance(model, LinearModel) else _kernel(model)),
         "loss": {"name": model.loss.name, **model.loss.get_params(), "reason": why_this_loss(model)},
         "losses_compared": [
             {"name": row.loss.name, **row.loss.get_params()}
@@ -54,10 +51,12 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
         ],
         "alpha": model.alpha,
         "link": model.link.name,
-        "scale": model.scale,
+        "scale": None if isinstance(model.loss, Bernoulli) else model.scale,
         "noise": asdict(replace(noise, shape="unknown") if model.lacks else noise)
         | {"follows": [None if at is None else names[at] for at in noise.follows]},
-        "structure": structure_facts(model),
+        "structure": asdict(structure)
+        | {"date": None if structure.date is None else names[structure.date]}
+        | {"separating": [names[at] for at in structure.separating]},
         "converged": solution.converged,
         "solver": {"status": solution.status.value, "iterations": solution.iterations, "gap": solution.gap},
         "suspect_count": model.counts.suspects,
@@ -71,8 +70,8 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
         "suspects": suspects,
         "subgroup": subgroup_remark(model),
         "skipped_count": account.skipped_count,
-        "skipped": [_place(place) | {"reason": reason} for place, reason in account.skipped.items()],
-        "left_out": model.encoding.left_out if model.encoding else {},
+        "skipped": [place.record | {"reason": reason} for place, reason in account.skipped.items()],
+        "left_out": encoding_of(model).left_out,
         "filled": filled_counts(model),
         "codes": codes(model),
         "notes": account.notes,
@@ -92,8 +91,8 @@ def _effects(model: FittedModel) -> dict[str, Any]:
 
 def filled_counts(model: FittedModel) -> dict[str, int]:
     """How many fitted cells of each column were missing, codes included. Those of a category go by weight."""
-    encoding, found = model.encoding, Counter[str]()
-    if not (encoding and encoding.filling):
+    encoding, found = encoding_of(model), Counter[str]()
+    if not encoding.filling:
         return {}
     for gap in encoding.filling.gaps:
         found[encoding.cell_names[gap.column]] += gap.count
@@ -104,15 +103,17 @@ def filled_counts(model: FittedModel) -> dict[str, int]:
 
 
 def codes(model: FittedModel) -> list[dict[str, Any]]:
-    encoding = model.encoding
-    if not (encoding and encoding.filling):
-        return []
-    coded = [gap for gap in encoding.filling.gaps if gap.code is not None]
+    encoding = encoding_of(model)
+    coded = [gap for gap in encoding.filling.gaps if gap.code is not None] if encoding.filling else []
     return [{"column": encoding.cell_names[g.column], "value": g.code, "rows": g.count} for g in coded]
 
 
 def kernel_facts(model: Any) -> dict[str, Any]:
     return {"name": model.parameters.get("kernel", "rbf"), "centres": model.basis.rank}
+
+
+def _kernel(model: FittedModel) -> dict[str, Any]:
+    return {"intercept": None, "coefficients": {}, "kernel": kernel_facts(model)}
 
 
 def _coefficients(model: LinearModel, level: float) -> dict[str, Any]:
@@ -124,7 +125,7 @@ def _coefficients(model: LinearModel, level: float) -> dict[str, Any]:
         return entries[0] if first else None, dict(zip(model.names, entries[first:], strict=True))
 
     intercept, slopes = by_name(model.stated)
-    for column in model.encoding.coded if model.encoding else ():
+    for column in encoding_of(model).coded:
         pinned = slopes.pop(column.name)
         slopes |= zip(column.level_names, np.multiply.outer(column.effects[:-1], pinned), strict=True)
     found = {"intercept": model.intercept if intercept is None else intercept, "coefficients": slopes}
@@ -137,10 +138,6 @@ def _coefficients(model: LinearModel, level: float) -> dict[str, Any]:
     found["intercept_interval"], found["intervals"] = by_name(known.interval(level), -2)
     found["intercept_p_value"], found["p_values"] = by_name(known.p_values)
     return found
-
-
-def _place(place: Place) -> dict[str, Any]:
-    return {"line": place.line} | ({"file": place.file} if place.file else {})
 
 
 def _plain(value: Any) -> Any:

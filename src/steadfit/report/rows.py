@@ -10,7 +10,7 @@ from steadfit.arrays import Floats, Indices, Mask
 from steadfit.inference.suspects import Suspect
 from steadfit.model.fitted import FittedModel
 from steadfit.report.printable import inert
-from steadfit.report.spreadsheet import csv_text, rounded, texts
+from steadfit.report.spreadsheet import csv_header, csv_rows, rounded
 from steadfit.report.suspects import fate
 from steadfit.report.words import blamed_cell, number
 from steadfit.tables.table import Table
@@ -48,19 +48,16 @@ class Verdicts:
         expected, status, reason = (np.full(len(table), text, object) for text in ("", "skipped", ""))
         expected[fitted], status[fitted] = rounded(found["expected"], self.model.scale), found["status"]
         reason[fitted] = found["reason"]
-        reason[~fitted] = [
-            skipped.get(line, "not a complete row of data") for line in table.lines[~fitted].tolist()
-        ]
-        places = [*([[inert(file)] * len(table)] if file else []), table.lines.tolist()]
-        cells = map(texts, table.columns.values())
-        return csv_text(zip(*places, *cells, expected, status, map(inert, reason), strict=True))
+        others = table.lines[~fitted].tolist()
+        reason[~fitted] = [skipped.get(line, "not a complete row of data") for line in others]
+        return csv_rows(table, file, table.columns, [expected, status, map(inert, reason)])
 
     def _reason(self, observed: float, expected: float, suspect: Suspect | None) -> str:
         model = self.model
         if (suspect.observed if suspect else observed) in model.suspects.codes:
             text = f"{self.target} = {number(observed, 7)} looks like a code for no value"
-        elif suspect and suspect.column is not None and suspect.cell is not None:
-            text = f"check {blamed_cell(model, suspect.column, suspect.cell, suspect.plausible)}"
+        elif suspect and (cell := blamed_cell(model, suspect)):
+            text = f"check {cell}"
         else:
             side = "above" if observed > expected else "below"
             text = f"{self.target} is {number(abs(observed - expected), 3)} {side} the expected value"
@@ -76,6 +73,4 @@ class Verdicts:
 
 
 def header(names: Sequence[str], several_files: bool) -> str:
-    ours = [*(["file"] if several_files else []), "line", *OURS[1:]]
-    copied = [f"{name} (input)" if name in ours else inert(name) for name in names]
-    return csv_text([[*ours[:-3], *copied, *ours[-3:]]])
+    return csv_header(several_files, names, OURS[1:])

@@ -1,7 +1,7 @@
 """How a saved model fares on a table whose targets are known."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,7 @@ from steadfit.model.fitted import FittedModel
 from steadfit.report.account import Place
 from steadfit.report.predictions import Predictor
 from steadfit.report.quality import r2_text
-from steadfit.report.section import Section
-from steadfit.report.words import counted, digits_for, number
+from steadfit.report.words import Section, counted, digits_for, number
 from steadfit.tables.table import Kinds, Table
 
 # A row looks wrong if it lies half as far again from the fit as this band's end: 4.9 σ of Gaussian noise.
@@ -33,9 +32,8 @@ class Scores:
     doubts: Counter[str]
 
     def __add__(self, other: "Scores") -> "Scores":
-        worst = sorted(
-            self.suspects + other.suspects, key=lambda row: -abs(row["observed"] - row["expected"])
-        )
+        worst = self.suspects + other.suspects
+        worst.sort(key=lambda row: -abs(row["observed"] - row["expected"]))
         skipped, doubts = self.skipped + other.skipped, self.doubts + other.doubts
         return Scores(self.sums + other.sums, worst[:MOST_LISTED], skipped, doubts)
 
@@ -65,14 +63,12 @@ class Scorer:
         fitted = values[:, model.central_level]
         low, high, lowest, highest = values[:, -4:].T if banded else np.full((4, len(y)), np.nan)
         slack = model.scale + 1e-6 * np.abs(fitted)
-        wrong = (y < lowest - np.maximum((fitted - lowest) / 2, slack)) | (
-            y > highest + np.maximum((highest - fitted) / 2, slack)
-        )
+        wrong = y < lowest - np.maximum((fitted - lowest) / 2, slack)
+        wrong |= y > highest + np.maximum((highest - fitted) / 2, slack)
         errors, centred = y - fitted, y - model.origin.y
         terms = np.array([y == y, errors**2, np.abs(errors), centred, centred**2, (low <= y) & (y <= high)])
         suspects = [
-            {"line": int(table.lines[rows[at]])}
-            | ({"file": file} if file else {})
+            Place(int(table.lines[rows[at]]), file).record
             | {"observed": float(y[at]), "expected": float(fitted[at]), "note": "; ".join(notes[rows[at]])}
             for at in np.flatnonzero(wrong).tolist()
         ]
@@ -105,34 +101,25 @@ def score_record(scores: Scores, model: FittedModel, level: float) -> dict[str, 
 def score_sections(found: dict[str, Any], model: FittedModel) -> list[Section]:
     table = [["", "rows", "RMSE", "MAE", "R²", f"inside the {100 * found['interval']:g}% band"]]
     count = found["suspect_count"]
-    for name, each in (("all rows", found), ("without suspects", found["sound"]))[
-        : 1 + (0 < count < found["rows"])
-    ]:
+    parts = {"all rows": found} | ({"without suspects": found["sound"]} if 0 < count < found["rows"] else {})
+    for name, each in parts.items():
         r2, inside = each["r2"], each["inside_band"]
         cells = ["–" if r2 is None else r2_text(r2), "–" if inside is None else f"{inside:.1%}"]
         table.append([name, f"{each['rows']:,}", number(each["rmse"], 3), number(each["mae"], 3), *cells])
     quality = Section("Quality", [], table)
-    if found["rmse_at_fit"] is not None:
-        quality.after.append(
-            f"On the fit's own left-out sound rows, the RMSE was {number(found['rmse_at_fit'], 3)}."
-        )
-    if found["skipped_count"]:
-        quality.after.append(
-            f"Not scored, for want of a target or a prediction: {counted(found['skipped_count'], 'row')}."
-        )
+    if (rmse := found["rmse_at_fit"]) is not None:
+        quality.after.append(f"On the fit's own left-out sound rows, the RMSE was {number(rmse, 3)}.")
+    if skipped := found["skipped_count"]:
+        quality.after.append(f"Not scored, for want of a target or a prediction: {counted(skipped, 'row')}.")
     if isinstance(model.band, Unavailable):
         return [quality, Section("Suspects", [model.band.reason])]
     if not count:
         return [quality, Section("Suspects", ["None: every row is within the reach of the noise."])]
-    rows = [
-        [
-            str(Place(row["line"], row.get("file"))),
-            number(row["observed"], 7),
-            number(row["expected"], digits_for(row["expected"], model.scale)),
-            row["note"],
-        ]
-        for row in found["suspects"][:10]
-    ]
+    table = [["line", "observed", "expected", "note"]]
+    for row in found["suspects"][:10]:
+        place = Place(row["line"], row.get("file"))
+        expected = number(row["expected"], digits_for(row["expected"], model.scale))
+        table.append([str(place), number(row["observed"], 7), expected, row["note"]])
     text = f"Far outside the model's band: {count:,} of {counted(found['rows'], 'row')}."
-    suspects = Section("Suspects", [text], [["line", "observed", "expected", "note"], *rows], (3,))
-    return [quality, replace(suspects, after=[f"{count - 10:,} more are in --json."] * (count > 10))]
+    more = [f"{count - 10:,} more are in --json."] if count > 10 else []
+    return [quality, Section("Suspects", [text], table, (3,), more)]

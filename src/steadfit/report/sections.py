@@ -3,26 +3,22 @@
 import numpy as np
 
 from steadfit.model.fitted import FittedModel
+from steadfit.model.input_columns import encoding_of, input_names
 from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
 from steadfit.report.coefficients import coefficient_sections
 from steadfit.report.effects import effects_section
 from steadfit.report.quality import advice_sections, quality_section
 from steadfit.report.record import codes, filled_counts, kernel_facts
-from steadfit.report.section import Section
-from steadfit.report.structure import structure_sections
 from steadfit.report.suspects import kept_code_warnings, suspects_section
-from steadfit.report.words import (
-    counted,
-    listed,
-    loss_effect,
-    loss_title,
-    noise_words,
-    number,
-    why_this_loss,
-)
+from steadfit.report.words import Section, counted, listed, loss_sentence, noise_words, number
 
 _PENALTIES = {"l2": "ridge (L2)", "l1": "lasso (L1)", "lq": "Lq"}
+_READINGS = {
+    "frequency": "frequencies: a row of weight 3 counts as three rows",
+    "precision": "precisions: each row is one observation, whose variance falls as its weight grows",
+    "sampling": "sampling weights: each row is one observation, which stands for others",
+}
 
 
 def headline(model: FittedModel, account: Account) -> str:
@@ -31,49 +27,48 @@ def headline(model: FittedModel, account: Account) -> str:
 
 
 def sections(model: FittedModel, account: Account, level: float, most: int) -> list[Section]:
-    """`most` bounds the lists of rows."""
+    """The coefficients' intervals are at `level`. `most` bounds the lists of rows."""
     warnings = [] if model.solution.converged else [model.solution.complaint()]
     warnings += kept_code_warnings(model, account)
     found = [Section("Warning", warnings)] if warnings else []
     found += [quality_section(model, account), *advice_sections(model, account)]
     found += [effects_section(model, account), _data(model, account)]
-    found += (
-        coefficient_sections(model, account, level, 10 * most)
-        if isinstance(model, LinearModel)
-        else [_kernel(model)]
-    )
-    found += structure_sections(model, account, level, 10 * most)
+    if isinstance(model, LinearModel):
+        found += coefficient_sections(model, account, level, 10 * most)
+    else:
+        found.append(_kernel(model))
+    if said := [*_weights(model, bool(account.source)), *_sharing(model, bool(account.source))]:
+        found.append(Section("Weights and dependence", said))
+    found += [_separation(model, account.target)] if model.structure.separated else []
     found.append(suspects_section(model, account, most))
     found += [_skipped(account, most)] if account.skipped_count else []
     return [*found, Section("Noise", [noise_words(model, account.target)]), _loss(model)]
 
 
 def _data(model: FittedModel, account: Account) -> Section:
-    counts, encoding = model.counts, model.encoding
-    predictors = len(encoding.inputs if encoding else model.names)
-    text = f"{counted(counts.rows, 'row')}, {counted(predictors, 'predictor')}"
+    counts = model.counts
+    text = f"{counted(counts.rows, 'row')}, {counted(len(input_names(model)), 'predictor')}"
     if counts.weight != counts.rows:
         text += f", total weight {number(counts.weight)}"
     if account.skipped_count:
         text += f"; {counted(account.skipped_count, 'more row')} had to be skipped (see below)"
     by_reason: dict[str, list[str]] = {}
-    for name, reason in encoding.left_out.items() if encoding else ():
+    for name, reason in encoding_of(model).left_out.items():
         by_reason.setdefault(reason, []).append(name)
     left_out = [f"Left out {listed(names)} ({reason})." for reason, names in by_reason.items()]
     return Section("Data", [f"{text}.", *left_out, *_gaps(model), *account.notes])
 
 
 def _gaps(model: FittedModel) -> list[str]:
-    if not (filled := filled_counts(model)) or not model.encoding:
+    if not (filled := filled_counts(model)):
         return []
     counts = listed([f"{name} ({count:,})" for name, count in filled.items()], 20)
-    said = [
-        f"Missing cells were filled from the rest of their row, or made a level of their category: {counts}."
-    ]
+    how = "filled from the rest of their row, or made a level of their category"
+    said = [f"Missing cells were {how}: {counts}."]
     if found := codes(model):
         each = [f"{number(c['value'], 7)} in {c['column']} ({counted(c['rows'], 'row')})" for c in found]
         said.append(f"Taken for a code that means no value, being far off and repeated: {listed(each, 20)}.")
-    if effects := model.encoding.effects:
+    if effects := encoding_of(model).effects:
         said.append(f"These have an effect of their own: {listed(model.names[-len(effects) :], 20)}.")
     if model.excused and model.counts.set_aside:
         rows = counted(model.excused, "row")
@@ -82,9 +77,7 @@ def _gaps(model: FittedModel) -> list[str]:
 
 
 def _loss(model: FittedModel) -> Section:
-    title = loss_title(model.loss)
-    paragraphs = [f"{title if title[0] == 'ε' else title[0].upper() + title[1:]}: {loss_effect(model.loss)}."]
-    paragraphs[0] = f"{paragraphs[0]} {why_this_loss(model)}".strip()
+    paragraphs = [loss_sentence(model)]
     if isinstance(model, LinearModel) and np.any(model.alpha):
         penalty = _PENALTIES.get(model.penalty.name, model.penalty.name.replace("_", " "))
         paragraphs.append(f"The penalty is {penalty}, with alpha {_strengths(model)}.")
@@ -106,3 +99,51 @@ def _skipped(account: Account, most: int) -> Section:
     more = account.skipped_count - len(rows)
     after = [f"{more:,} more are in --json."] if more else []
     return Section("Skipped rows", [], [[account.place_word, "reason"], *rows], (1,), after)
+
+
+def _weights(model: FittedModel, on_command_line: bool) -> list[str]:
+    found, said = model.structure, []
+    if found.weights:
+        said.append(f"The weights were read as {_READINGS[found.weights]}.")
+        if model.parameters.get("weights", "auto") == "auto":
+            said[0] += f" To say otherwise, give {'--weights-are' if on_command_line else 'weights='}."
+    if found.by_scale:
+        said.append("The size of the noise clearly varies, so noisier rows were weighted less.")
+    return said
+
+
+def _sharing(model: FittedModel, on_command_line: bool) -> list[str]:
+    found, (group, time) = model.structure, ("--group", "--time") if on_command_line else ("groups=", "time=")
+    correlated = f"Residuals are correlated ({found.correlation:.2f})"
+    if found.groups:
+        few = " With so few groups they are rough." * (found.groups < 20)
+        return [f"Standard errors allow for noise shared within {counted(found.groups, 'group')}.{few}"]
+    if found.timed:
+        date = None if found.date is None else model.names[found.date]
+        unasked = "" if date is None else f"{correlated} along {date}, so it was taken for the time. "
+        return [f"{unasked}Standard errors allow for noise shared by rows that are near in time."]
+    if found.identifier:
+        return [
+            f"{correlated} within {found.identifier}, so the fit is less certain than it looks. "
+            f"Give that column as {group}."
+        ]
+    if found.correlation:
+        return [
+            f"{correlated} from one row to the next, so the fit may be less certain than it looks. If the "
+            f"rows are a series, give {time}; if they come in groups, {group}. If they are sorted by a "
+            "predictor, the fit may lack a curve."
+        ]
+    return []
+
+
+def _separation(model: FittedModel, target: str) -> Section:
+    found = model.structure
+    columns = listed([model.names[at] for at in found.separating]) if found.separating else "the columns"
+    held = "They are only as large as the solver left them"
+    if np.any(model.alpha):
+        held = "Only the penalty keeps them finite"
+    text = (
+        f"In {counted(found.separated, 'row')}, {target} is separated by {columns}, so the best "
+        f"fit has infinite coefficients. {held}: trust their signs, not their sizes."
+    )
+    return Section("Separation", [text])

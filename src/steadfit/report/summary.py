@@ -9,8 +9,8 @@ from steadfit.data.threads import threads_for
 from steadfit.model.fitted import FittedModel
 from steadfit.report.account import Account
 from steadfit.report.printable import printable
-from steadfit.report.section import Section
 from steadfit.report.sections import headline, sections
+from steadfit.report.words import Section
 
 
 class Summary(str):
@@ -41,34 +41,38 @@ def as_text(title: str, parts: list[Section], width: int) -> Summary:
 
 
 def _text_of(section: Section, width: int) -> str:
-    def wrapped(paragraphs: list[str]) -> list[str]:
-        return [
-            line
-            for text in paragraphs
-            for line in textwrap.wrap(printable(text), width - 2, break_on_hyphens=False)
-        ]
-
-    lines = [*wrapped(section.paragraphs), *_aligned(section, width), *wrapped(section.after)]
+    before, after = (
+        [line for text in texts for line in _wrapped(printable(text), width - 2)]
+        for texts in (section.paragraphs, section.after)
+    )
+    lines = [*before, *_aligned(section, width), *after]
     lines += [f"    {printable(section.setting)}"] if section.setting else []
     return "\n  ".join([section.title, *lines])
 
 
+def _wrapped(text: str, width: int) -> list[str]:
+    return [text] if len(text) <= width else textwrap.wrap(text, width, break_on_hyphens=False)
+
+
 def _aligned(section: Section, width: int) -> list[str]:
-    rows = [[printable(cell) for cell in row] for row in section.table]
-    widths = [min(max(map(_width, column)), 60) for column in zip(*rows, strict=True)]
-
-    def padded(at: int, cell: str) -> str:
-        gap = " " * (widths[at] - _width(cell))
-        return cell + gap if at in section.text_columns else gap + cell
-
+    if not section.table:
+        return []
+    *columns, last = (list(map(printable, column)) for column in zip(*section.table, strict=True))
+    columns = [_padded(column, at in section.text_columns) for at, column in enumerate(columns)]
     # Text in the last column goes on under itself, where there is room.
-    indent, lines = sum(widths[:-1]) + 3 * len(widths) - 3, []
-    room = width - 2 - indent if len(widths) - 1 in section.text_columns else 0
-    for *cells, last in rows:
-        first, *rest = textwrap.wrap(last, room, break_on_hyphens=False) if 30 <= room < len(last) else [last]
-        lines.append("   ".join(padded(at, cell) for at, cell in enumerate([*cells, first])).rstrip())
-        lines += [" " * indent + more for more in rest]
+    indent, is_text = sum(_width(column[0]) + 3 for column in columns), len(columns) in section.text_columns
+    room, lines = width - 2 - indent if is_text else 0, []
+    for *cells, text in zip(*columns, last if is_text else _padded(last, False), strict=True):
+        first, *rest = _wrapped(text, room) if room >= 30 else [text]
+        lines += ["   ".join([*cells, first]).rstrip(), *(" " * indent + more for more in rest)]
     return lines
+
+
+def _padded(cells: list[str], left: bool) -> list[str]:
+    widths = list(map(_width, cells))
+    widest = min(max(widths), 60)
+    gaps = [" " * (widest - width) for width in widths]
+    return [cell + gap if left else gap + cell for cell, gap in zip(cells, gaps, strict=True)]
 
 
 def _width(text: str) -> int:

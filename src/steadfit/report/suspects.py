@@ -2,9 +2,9 @@
 
 from steadfit.inference.suspects import Suspect
 from steadfit.model.fitted import FittedModel
+from steadfit.model.input_columns import input_names
 from steadfit.report.account import Account
-from steadfit.report.section import Section
-from steadfit.report.words import blamed_cell, cell_text, counted, digits_for, number
+from steadfit.report.words import Section, blamed_cell, cell_text, counted, digits_for, number
 
 
 def suspects_section(model: FittedModel, account: Account, most: int) -> Section:
@@ -71,13 +71,12 @@ def subgroup_remark(model: FittedModel) -> str | None:
         return None
     shared = []
     if alike.offset is not None:
-        shared.append(
-            f"lie about {number(abs(alike.offset), 3)} {'above' if alike.offset > 0 else 'below'} the fit"
-        )
+        side = "above" if alike.offset > 0 else "below"
+        shared.append(f"lie about {number(abs(alike.offset), 3)} {side} the fit")
     if alike.column is not None and alike.low is not None and alike.high is not None:
         name = model.names[alike.column]
-        low, high = cell_text(model, alike.column, alike.low), cell_text(model, alike.column, alike.high)
-        if model.encoding and name not in model.encoding.inputs:
+        low, high = cell_text(model, name, alike.low), cell_text(model, name, alike.high)
+        if name not in input_names(model):
             shared.append(f"have {name}" if alike.low else f"do not have {name}")
         else:
             shared.append(f"have {name} = {low}" if low == high else f"have {name} from {low} to {high}")
@@ -88,10 +87,7 @@ def subgroup_remark(model: FittedModel) -> str | None:
 
 
 def _row(model: FittedModel, account: Account, suspect: Suspect) -> list[str]:
-    blamed, column = account.target, suspect.column
-    if column is not None and suspect.cell is not None:
-        blamed = blamed_cell(model, column, suspect.cell, suspect.plausible)
     digits = digits_for(suspect.expected, model.scale)
     values = [number(suspect.observed, max(digits, 7)), number(suspect.expected, digits)]
     size = "–" if model.noise.shape == "none" else number(suspect.size, 2)
-    return [str(account.locate(suspect.row)), *values, size, blamed]
+    return [str(account.locate(suspect.row)), *values, size, blamed_cell(model, suspect) or account.target]

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from steadfit.inference.suspects import Suspect
 from steadfit.losses import Loss
-from steadfit.losses.families import Family
+from steadfit.losses.families import Bernoulli, Family
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.fitted import FittedModel
+from steadfit.model.input_columns import column_named
 
 _TITLES = {
     "epsilon_insensitive": "ε-insensitive",
@@ -45,6 +49,20 @@ _SHAPES = {
 }
 
 
+@dataclass
+class Section:
+    """One part of what is said about a fit, before it is laid out as text or HTML."""
+
+    title: str
+    paragraphs: list[str]
+    table: list[list[str]] = field(default_factory=list)
+    """The first row is the header."""
+    text_columns: tuple[int, ...] = (0,)
+    after: list[str] = field(default_factory=list)
+    setting: str = ""
+    """To be pasted, so it is never broken across lines."""
+
+
 def number(value: float, digits: int = 4) -> str:
     """Rounded for reading, with an exponent only where digits would be hard to count."""
     if not math.isfinite(value):
@@ -78,25 +96,22 @@ def listed(items: Sequence[str], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
-def cell_text(model: FittedModel, column: int, value: float, digits: int = 6) -> str:
-    """A value in a column of the matrix as the user would write it: a date as a date."""
-    return written(model, model.names[column], value, digits)
-
-
-def blamed_cell(model: FittedModel, column: int, cell: float, plausible: float | None) -> str:
-    """As in "area = 1200 (about 120 would fit)"."""
-    name = model.cell_names[column]
-    text = f"{name} = {written(model, name, cell, 6)}"
-    if plausible is None or not math.isfinite(plausible):
-        return text
-    return f"{text} (about {written(model, name, plausible, 4)} would fit)"
-
-
-def written(model: FittedModel, name: str, value: float, digits: int) -> str:
-    place = model.encoding.places.get(name) if model.encoding else None
-    if place and place[0].kind == "date" and abs(value) < 3e6:
+def cell_text(model: FittedModel, name: str, value: float, digits: int = 6) -> str:
+    """A value of the named column as the user would write it: a date as a date."""
+    if column_named(model, name).kind == "date" and abs(value) < 3e6:
         return str(np.datetime64(math.floor(value), "D"))
     return number(value, digits)
+
+
+def blamed_cell(model: FittedModel, suspect: Suspect) -> str | None:
+    """As in "area = 1200 (about 120 would fit)". None if the target is to blame."""
+    if suspect.column is None or suspect.cell is None:
+        return None
+    name = model.cell_names[suspect.column]
+    text = f"{name} = {cell_text(model, name, suspect.cell)}"
+    if suspect.plausible is None or not math.isfinite(suspect.plausible):
+        return text
+    return f"{text} (about {cell_text(model, name, suspect.plausible, 4)} would fit)"
 
 
 def several_levels(loss: Loss) -> list[float]:
@@ -113,12 +128,14 @@ def loss_title(loss: Loss) -> str:
     return _TITLES.get(loss.name, loss.name.replace("_", " ")) + (f" ({details})" if details else "")
 
 
-def loss_effect(loss: Loss) -> str:
-    if loss.name == "power" and float(loss.get_params()["power"]) > 2:
-        return "large errors count for more than in least squares"
+def loss_sentence(model: FittedModel) -> str:
+    """Which loss it is, what it does, and why it was chosen."""
+    loss, title = model.loss, loss_title(model.loss)
+    effect = _EFFECTS.get(loss.name, "a loss of your own").format(**_parameters(loss))
     if loss.name == "power":
-        return "large errors count for no more than in least squares"
-    return _EFFECTS.get(loss.name, "a loss of your own").format(**_parameters(loss))
+        more = "more" if float(loss.get_params()["power"]) > 2 else "no more"
+        effect = f"large errors count for {more} than in least squares"
+    return f"{title if title[0] == 'ε' else title[0].upper() + title[1:]}: {effect}. {why_this_loss(model)}"
 
 
 def why_this_loss(model: FittedModel) -> str:
@@ -130,11 +147,8 @@ def why_this_loss(model: FittedModel) -> str:
         chosen = next((row for row in others if row.loss == model.loss), None)
         chosen = chosen or max(others, key=lambda row: (row.acceptable, row.gain))
         change = 100 * (chosen.error_ratio - 1)
-        errors = (
-            "about the same"
-            if abs(change) < 0.5
-            else f"{abs(change):.0f}% {'more' if change > 0 else 'less'}"
-        )
+        more = "more" if change > 0 else "less"
+        errors = "about the same" if abs(change) < 0.5 else f"{abs(change):.0f}% {more}"
         cost = "" if isinstance(model.loss, Family) else f", with {errors} squared error"
         return (
             f"It was chosen from {len(model.compared)} losses because it describes the errors on "
@@ -159,6 +173,8 @@ def noise_words(model: FittedModel, target: str) -> str:
     noise = model.noise
     if noise.shape == "none":
         return "None: the sound rows are fitted exactly."
+    if isinstance(model.loss, Bernoulli):
+        return f"It has no scale of its own: where {target} is fitted as p, its variance goes with p·(1 − p)."
     text = f"The scale is {number(model.scale, 3)}, in the units of {target}."
     if model.lacks:
         return f"{text} Part of that is what the model lacks, so the noise's own shape cannot be told yet."
@@ -173,9 +189,7 @@ def noise_words(model: FittedModel, target: str) -> str:
 
 
 def _parameters(loss: Loss) -> dict[str, str]:
-    return {
-        name: value
-        if isinstance(value, str)
-        else ", ".join(number(float(v), 3) for v in np.atleast_1d(value))
-        for name, value in loss.get_params().items()
-    }
+    def text(value: Any) -> str:
+        return value if isinstance(value, str) else ", ".join(number(each, 3) for each in np.ravel(value))
+
+    return {name: text(value) for name, value in loss.get_params().items()}

@@ -40,6 +40,11 @@ class TermLayout:
         return [":".join(parts) for term in self.spans for parts in product(*map(self._names, term))]
 
     @property
+    def main_effects(self) -> dict[Factor, slice]:
+        """The terms of one factor, but for the bends of curves."""
+        return {term[0]: span for term, span in self.spans.items() if len(term) == 1 and not term[0].bent}
+
+    @property
     def blocks(self) -> tuple[Block, ...]:
         return tuple(
             Block("curve" if _bent(term) else "levels", span)

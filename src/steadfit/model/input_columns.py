@@ -1,0 +1,29 @@
+"""A fitted model's input columns, alike for a frame, an array and a model that keeps no encoding."""
+
+from collections.abc import Sequence
+
+from steadfit.model.fitted import FittedModel
+from steadfit.terms.columns import Column
+from steadfit.terms.encoding import Encoding
+
+_UNCHANGED = Encoding(())
+
+
+def encoding_of(model: FittedModel) -> Encoding:
+    return model.encoding or _UNCHANGED
+
+
+def input_names(model: FittedModel) -> Sequence[str]:
+    """The columns that the fit uses."""
+    return model.encoding.inputs if model.encoding else model.names
+
+
+def given_names(model: FittedModel) -> Sequence[str]:
+    """All the columns of the caller's X."""
+    return encoding_of(model).given or input_names(model)
+
+
+def column_named(model: FittedModel, name: str) -> Column:
+    """Any name but that of a frame's column stands for plain numbers."""
+    place = encoding_of(model).places.get(name)
+    return place[0] if place else Column(name, "number")
