@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from steadfit import RobustRegressor
-from steadfit.model import diagnosis
+from steadfit.model import fitted
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_a_model_of_a_numeric_frame_takes_arrays_too(dirty):
 
 
 def test_fitting_and_predicting_compute_no_diagnostics(dirty, monkeypatch):
-    monkeypatch.setattr(diagnosis.Diagnosis, "__init__", None)
+    monkeypatch.setattr(fitted, "Context", None)
     assert RobustRegressor().fit(*dirty).predict(dirty[0]).shape == (200,)
 
 

@@ -18,7 +18,7 @@ def test_left_out_residuals_are_those_of_refitting_without_each_row(rng):
     training = RobustRegressor("squared", alpha=2.0, standardize=False).fit(X, y).model_.training
     (estimate,) = training.estimates
     around = Neighbourhood(estimate.problem, estimate.coef)
-    found = by_curvature(around, estimate.coef, training.rows, lambda rows: rows).errors
+    found = by_curvature(around, estimate.coef, training.rows, lambda rows: rows, False).errors
     refit = RobustRegressor("squared", alpha=2.0 * 12 / 11, standardize=False)
     missed = [
         y[at] - refit.fit(np.delete(X, at, 0), np.delete(y, at)).predict(X[[at]])[0] for at in range(12)

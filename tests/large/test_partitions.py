@@ -74,7 +74,7 @@ def test_self_tuned_predictions_agree(trouble):
     assert parted.model_.training.rows.passes <= 10
 
 
-@pytest.mark.parametrize(("freedom", "most"), [(1000, 8), (3, 14)])
+@pytest.mark.parametrize(("freedom", "most"), [(1000, 5), (3, 8)])
 def test_the_whole_answer_takes_few_passes(freedom, most):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100_000, 4))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats
+from steadfit.data.threads import by_blocks
 
 # Squares of larger numbers overflow when they are added up.
 LARGEST = 1e150
@@ -68,11 +69,8 @@ def matrix(given: Any, first_row: int = 0, gaps: bool = False) -> Any:
 def _check_finite(
     argument: str, array: np.ndarray, first_row: int, gaps: bool, row_starts: np.ndarray | None = None
 ) -> None:
-    with np.errstate(all="ignore"):
-        if array.flags.forc and np.einsum("i,i", flat := array.ravel("K"), flat) < min(
-            1e300, float(np.finfo(array.dtype).max)
-        ):
-            return
+    if array.flags.forc and _summed_squares(array) < min(1e300, float(np.finfo(array.dtype).max)):
+        return
     if gaps:
         array = np.where(np.isnan(array), 0.0, array)
     extreme = float(np.abs([array.min(), array.max()]).max())
@@ -90,23 +88,38 @@ def _check_finite(
     )
 
 
+def _summed_squares(array: np.ndarray) -> float:
+    """One quick sweep, which is finite only if every cell is finite and of moderate size."""
+    flat, step = array.ravel("K"), 2**19
+    with np.errstate(all="ignore"):
+        parts = by_blocks(lambda some: np.einsum("i,i", flat[some], flat[some]), (len(flat), 1), step)
+        return float(np.einsum("i,i", flat, flat) if len(flat) <= 4 * step else sum(parts))
+
+
 def targets_and_weights(y: Any, sample_weight: Any, count: int) -> tuple[Floats, Floats]:
-    y = numbers("y", y, 1).astype(float, copy=False)
-    if len(y) != count:
-        raise ValueError(f"X has {count} rows but y has {len(y)}.")
+    """For a whole table, which must have some weight."""
+    y, weights = checked_vectors(y, sample_weight, count)
     if not count:
         raise ValueError("X has no rows.")
+    if sample_weight is not None and not weights.any():
+        raise ValueError("sample_weight must not be all zero.")
+    return y, weights
+
+
+def checked_vectors(y: Any, sample_weight: Any, count: int, advice: str = "") -> tuple[Floats, Floats]:
+    """y and the weights of `count` rows. The `advice` is for lengths that differ."""
+    y = numbers("y", y, 1).astype(float, copy=False)
+    if len(y) != count:
+        raise ValueError(f"X has {count} rows but y has {len(y)}{advice}.")
     if sample_weight is None:
         return y, np.ones(count)
     if isinstance(sample_weight, Real):
         sample_weight = np.full(count, sample_weight)
     weights = numbers("sample_weight", sample_weight, 1).astype(float)
     if len(weights) != count:
-        raise ValueError(f"X has {count} rows but sample_weight has {len(weights)}.")
-    if weights.min() < 0:
+        raise ValueError(f"X has {count} rows but sample_weight has {len(weights)}{advice}.")
+    if weights.min(initial=0) < 0:
         raise ValueError("sample_weight must not be negative.")
-    if not weights.any():
-        raise ValueError("sample_weight must not be all zero.")
     return y, weights
 
 

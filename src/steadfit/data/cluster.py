@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.data.base import Merge, Result
+from steadfit.data.rows import Merge, Result
 
 FAN_IN = 8
 

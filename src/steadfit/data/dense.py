@@ -67,7 +67,6 @@ class DenseDesign:
         return np.dot(rooted, rooted.T)
 
     def spreads(self, root: Floats) -> Floats:
-        """‖root·x‖² for each row x."""
         cells = if_mostly_zero(self.columns)
         whitened = root @ self.columns if cells is None else (cells @ root.T).T
         return np.einsum("ij,ij->j", whitened, whitened)

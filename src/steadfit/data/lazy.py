@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Indices
-from steadfit.data.checks import is_dask, is_sparse, numbers, refuse_masked
+from steadfit.data.checks import checked_vectors, is_dask, is_sparse, numbers, refuse_masked
 from steadfit.data.circumstances import FIELDS, Target, row_fields
 from steadfit.data.cluster import Runner, later, lazy_rows, require_dask
 from steadfit.data.frames import columns_of, is_frame
@@ -176,15 +176,9 @@ def _part(number: int, arguments: tuple[str, ...], X: Any, y: Any, weights: Any,
     count = X.shape[0]
     try:
         refuse_masked("X", X)
-        y = numbers("y", y, 1).astype(float, copy=False)
-        weights = numbers("sample_weight", np.full(count, weights) if np.isscalar(weights) else weights, 1)
-        for argument, given in (("y", y), ("sample_weight", weights)):
-            if len(given) != count:
-                raise ValueError(f"X has {count} rows but {argument} has {len(given)}; partition them alike.")
-        if weights.min(initial=0) < 0:
-            raise ValueError("sample_weight must not be negative.")
+        y, weights = checked_vectors(y, weights, count, "; partition them alike")
         fields = row_fields(dict(zip(arguments, rest, strict=True)), count)
     except ValueError as error:
         raise ValueError(f"Partition {number} (counting from 0): {error}") from None
     X = columns_of(X) if is_frame(X) else X.tocsr() if is_sparse(X) else X
-    return Part(X, y, weights.astype(float, copy=False), fields)
+    return Part(X, y, weights, fields)

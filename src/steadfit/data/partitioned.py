@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Indices
-from steadfit.data.base import Merge, Result, Source
 from steadfit.data.cluster import Runner, later, lazy_rows
-from steadfit.data.rows import Rows, Transformed, joined, sample_indices
+from steadfit.data.rows import Merge, Result, Rows, Source, Transformed, joined, sample_indices
 
 Reader = Callable[[Any, slice | Indices, int], Rows]
 """Some rows of a loaded partition, given the number of the partition's first row for messages."""

@@ -77,6 +77,11 @@ class SparseDesign:
         upper = upper_gram(*self.arrays, np.ascontiguousarray(weights), self.shape[1])
         return upper + np.triu(upper, 1).T
 
+    def spreads(self, root: Floats) -> Floats:
+        axes, step = np.ascontiguousarray(root.T), 2**20 // max(len(root), 1)
+        whitened = (self.matrix[first : first + step] @ axes for first in range(0, self.shape[0] or 1, step))
+        return np.concatenate([np.einsum("ij,ij->i", part, part) for part in whitened])
+
     def gram_times(self, weights: Floats, vector: Floats) -> Floats:
         from steadfit.data.sparse_loops import gram_times
 

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
-
-from steadfit.data.base import Result
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from steadfit.data.workers import Workers
 
+Result = TypeVar("Result")
 # Fewer rows do not repay the threads' start. With more columns, those of BLAS do better.
 FEWEST_ROWS, MOST_COLUMNS = 2**17, 128
 # Between NumPy's calls a block needs the interpreter, so further threads would mostly wait.
@@ -41,6 +40,9 @@ def threads_for(shape: tuple[int, int]) -> Iterator["Workers | None"]:
 def by_blocks(function: Callable[[slice], Result], shape: tuple[int, int], step: int) -> Iterator[Result]:
     """The function's result for each `step` rows, in order, so that the number of threads changes nothing."""
     blocks = [slice(first, first + step) for first in range(0, shape[0], step)]
+    if shape[0] < FEWEST_ROWS:
+        yield from map(function, blocks)
+        return
     for first in range(0, len(blocks), ROUND):
         some = blocks[first : first + ROUND]
         with threads_for(shape) as workers:

@@ -1,16 +1,17 @@
 """Prediction intervals, calibrated on left-out residuals, and the shape of the noise that these show."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from steadfit.arrays import Floats, typical_size, weighted_mean
+from steadfit.arrays import Floats, typical_size, weighted_mean, weighted_quantile
 from steadfit.data.rows import Rows
-from steadfit.inference.left_out import LeftOut
+from steadfit.inference.left_out import LeftOutRows
 from steadfit.inference.results import Noise, Shape, Unavailable
-from steadfit.inference.stiffness import spreads
 from steadfit.links import Link, Log, Logit
 from steadfit.losses import Loss
 from steadfit.losses.families import Family, families_under
@@ -21,8 +22,8 @@ from steadfit.tuning.weighting import best_scale
 FEWEST_ROWS = 4
 FEWEST_FOR_SHAPE = 20
 QUANTILES = 129
-# From here on it pays to screen the columns along which the spread is fitted.
-MANY_ROWS = 3000
+# From here on, ranks are fine enough to screen the columns along which the spread is fitted.
+MANY_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Band:
 
     def quantile(self, share: float) -> float:
         """Beyond the most extreme residual, the tail goes on as Student's t would."""
-        inside = float(np.clip(share, self.shares[0], self.shares[-1]))
+        inside = float(min(max(share, self.shares[0]), self.shares[-1]))
         middle, found = np.interp((0.5, inside), self.shares, self.quantiles)
         if inside == share:
             return float(found)
@@ -59,7 +60,7 @@ class Band:
 
     def limits(self, inputs: Rows, expanded: Rows, link: Link, level: float) -> Floats:
         fitted, slope = link.terms(expanded.linear(self.coef))
-        doubt = np.zeros(len(fitted)) if self.root is None else spreads(expanded.design, self.root) * slope**2
+        doubt = np.zeros(len(fitted)) if self.root is None else expanded.design.spreads(self.root) * slope**2
         if self.law:
             return self.admissible(self.law.limits(fitted, level, doubt))
         stretch = self.spread.of(fitted, inputs.design)
@@ -74,7 +75,7 @@ class Band:
 
 
 def calibrated(
-    left_out: LeftOut, coef: Floats, link: Link, loss: Loss, free: int
+    left_out: LeftOutRows, coef: Floats, link: Link, loss: Loss, free: int
 ) -> tuple[Band | Unavailable, Noise]:
     """`free` is 1 if the inputs begin with an intercept."""
     counts, count = left_out.counts, float(left_out.counts.sum())
@@ -82,16 +83,7 @@ def calibrated(
         reason = f"There are too few rows for prediction intervals: {FEWEST_ROWS} to spare are needed."
         return Unavailable(reason), Noise("unknown")
     exact = np.abs(left_out.errors).max() <= 1e-8 * typical_size(left_out.fitted, counts)
-    columns = {} if left_out.columns is None else dict(enumerate(left_out.columns))
-    sizes = np.abs(left_out.errors) * (not exact)
-    uneven = left_out.sizes is not None
-    fit = partial(
-        best_scale if uneven else fit_scale, sizes, counts / left_out.design_effect, left_out.fitted
-    )
-    tried = columns if uneven or np.ptp(counts) or len(sizes) < MANY_ROWS else _promising(sizes, columns)
-    spread, factors = fit(tried, len(columns))
-    if spread.trends and len(tried) < len(columns):  # Beside one trend, a fainter one may show.
-        spread, factors = fit(columns, len(columns))
+    spread, factors = (Scale(), np.ones(len(counts))) if exact else _fitted_spread(left_out)
     errors = left_out.errors / factors
     band = Band(
         coef, *_quantiles(errors, counts), count, spread, left_out.root, *_bounds(link, left_out.targets)
@@ -106,29 +98,47 @@ def calibrated(
 
     centred = (errors - weighted_mean(errors, counts)) / np.ptp(errors)
     scores = centred / weighted_mean(centred**2, counts) ** 0.5
-    skewness, kurtosis = weighted_mean(scores**3, counts), weighted_mean(scores**4, counts) - 3
+    skewness, kurtosis = (
+        weighted_mean(scores**2 * scores, counts),
+        weighted_mean((scores**2) ** 2, counts) - 3,
+    )
     shape = _shape(band, kurtosis, weighted_mean(1.0 * (np.abs(scores) < 0.35), counts))
     follows = tuple(None if trend.column is None else trend.column - free for trend in spread.trends)
-    quiet, noisy = np.quantile(factors, (0.05, 0.95), weights=counts, method="inverted_cdf")
-    return band, Noise(shape, skewness, kurtosis, follows, float(noisy / quiet))
+    quiet, noisy = (weighted_quantile(factors, counts, at) for at in (0.05, 0.95)) if follows else (1.0, 1.0)
+    return band, Noise(shape, skewness, kurtosis, follows, noisy / quiet)
 
 
-def _promising(sizes: Floats, columns: dict[int, Floats]) -> dict[int, Floats]:
-    """Those with ties, or with about half the score that `fit_scale` asks for. One sort of each tells."""
+def _fitted_spread(left_out: LeftOutRows) -> tuple[Scale, Floats]:
+    """How the residuals' size follows the columns and the fitted value, and its value in each row."""
+    sizes, counts, fitted = np.abs(left_out.errors), left_out.counts, left_out.fitted
+    columns = dict(enumerate(left_out.rows.design.to_array().T)) if left_out.rows else {}
+    uneven = left_out.sizes is not None
+    fit = partial(best_scale if uneven else fit_scale, sizes, counts / left_out.design_effect, fitted)
+    if not (uneven or np.ptp(counts) or len(sizes) < MANY_ROWS):
+        by_fitted, *by_columns = _promising(sizes, [fitted, *columns.values()])
+        tried = dict(compress(columns.items(), by_columns))
+        spread, factors = fit(tried, len(columns)) if tried or by_fitted else (Scale(), np.ones(len(sizes)))
+        if not spread.trends or len(tried) == len(columns):  # Beside one trend, a fainter one may show.
+            return spread, factors
+    return fit(columns, len(columns))
+
+
+def _promising(sizes: Floats, variables: list[Floats]) -> Iterator[bool]:
+    """Whether each has ties, or about half the score that `fit_scale` asks for. One sort of each tells."""
     excess = np.minimum(sizes, LARGEST_RATIO * sizes.mean())
     excess = (excess - excess.mean()) / (excess.std() or 1.0)
     shapes = legvander(np.linspace(-1, 1, len(sizes)), DEGREE).T[1:]
     shapes /= np.linalg.norm(shapes, axis=1, keepdims=True)
+    rows, last_bits = np.arange(len(sizes)), 2 ** len(sizes).bit_length() - 1
+    for cells in variables:
+        # Sorting with the row's number in each cell's last bits is thrice as fast as argsort.
+        order = np.sort((cells.view(np.int64) & ~last_bits | rows).view(float)).view(np.int64) & last_bits
+        steps = cells[order[:: len(order) // MANY_ROWS]]
+        tied = (steps[1:] == steps[:-1]).any()
+        yield cells.min() < cells.max() if tied else ((shapes @ excess[order]) ** 2).max() > 5
 
-    def promises(cells: Floats) -> bool:
-        order = cells.argsort()
-        tied = not np.diff(cells[order[:: len(order) // 64]]).all()
-        return tied or ((shapes @ excess[order]) ** 2).max() > 5
 
-    return {at: cells for at, cells in columns.items() if promises(cells)}
-
-
-def _with_law(band: Band, left_out: LeftOut, link: Link) -> Band:
+def _with_law(band: Band, left_out: LeftOutRows, link: Link) -> Band:
     """The likeliest law under this link, which need not be that of the loss."""
     y, counts, mean = left_out.targets, left_out.counts, left_out.fitted
     laws = [best_law(family, y, mean, counts) for family in families_under(link)]

@@ -29,8 +29,8 @@ class Profile:
     @classmethod
     def of(cls, rows: Rows, among: Mask) -> "Profile":
         weights, design = rows.weights * among, rows.design
-        low, high = design.extremes(weights > 0)
-        y = rows.y[weights > 0]
+        low, high = design.extremes(used := weights > 0)
+        y = rows.y[used]
         sums, targets = design.rmatvec(weights), (float(y.min(initial=np.inf)), float(y.max(initial=-np.inf)))
         return cls(len(y), float(weights.sum()), low, high, sums, design.squares(weights), targets)
 

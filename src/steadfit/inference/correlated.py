@@ -7,7 +7,7 @@ import numpy as np
 from steadfit.arrays import TINY, Floats, Indices
 from steadfit.data.rows import Rows
 from steadfit.inference.keyed import Keyed, by_place
-from steadfit.inference.sandwich import Sandwich, Scores
+from steadfit.inference.sandwich import Sandwich, ScoreFunction
 
 # With more groups than this, or more cells in all their XᵀX, one factor corrects for them all.
 MOST_GROUPS = 1000
@@ -100,7 +100,7 @@ def _moves(keyed: Keyed, found: Sandwich, restate: Floats) -> tuple[Floats, Floa
     return moves + levels, hidden.T @ hidden * found.pooled / stiffness.factor, freedom.clip(1.0, count - 1)
 
 
-def _group_sums(scores: Scores, singly: bool, rows: Rows, places: Indices, count: int) -> Floats:
+def _group_sums(scores: ScoreFunction, singly: bool, rows: Rows, places: Indices, count: int) -> Floats:
     """Each group's summed residuals and weight, its score and, if groups are corrected `singly`, its XᵀWX."""
     from scipy.sparse import csc_array
 

@@ -6,12 +6,11 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask, weighted_mean
-from steadfit.data.base import total
-from steadfit.data.rows import Rows, changed
+from steadfit.data.rows import Rows, changed, total
 from steadfit.inference.correlated import clustered, serial
 from steadfit.inference.keyed import Keyed, groups, periods
 from steadfit.inference.results import Reading, Unavailable, Uncertainty
-from steadfit.inference.sandwich import Sandwich, Scores, sandwich
+from steadfit.inference.sandwich import Sandwich, ScoreFunction, sandwich
 from steadfit.inference.separation import separation
 from steadfit.inference.stiffness import (
     AMPLE_ROWS,
@@ -23,6 +22,7 @@ from steadfit.inference.stiffness import (
     refitted,
     rounded,
     spanning,
+    unpenalised,
     without_abandoned,
 )
 from steadfit.linalg import damped_inverse_root
@@ -30,7 +30,6 @@ from steadfit.links import Link
 from steadfit.losses import Loss, OneSidedHuber, Power, Squared
 from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Piecewise
-from steadfit.penalties import L2
 from steadfit.solvers.problem import NormalEquations, Problem, residuals
 from steadfit.solvers.solve import TOL, solve
 
@@ -81,7 +80,7 @@ def uncertainty(
             f"needed for {wanted:,} coefficients."
         )
     folding = _folding(gram, kept)
-    free = replace(problem.unconstrained(), strength=0.0, penalty=L2())
+    free = unpenalised(problem)
     free = free if len(kept) == len(coef) else free.on_columns(kept)
     centre = folding @ coef
     if approach.to_mean and isinstance(free.loss, OneSidedHuber):
@@ -91,43 +90,64 @@ def uncertainty(
         free = replace(free, loss=_tempered(free, centre, effective))
     # Where too few rows bear on the fit, as when a tube holds them all, only least squares can be assessed.
     for loss in (free.loss, Squared()):
-        if approach.tuned or problem.strength or problem.constrained or loss != problem.loss:
+        at_minimum = loss == problem.loss and not (approach.tuned or problem.strength or problem.constrained)
+        ample = min(rows, effective) > AMPLE_ROWS * len(kept)
+        assess = partial(_sandwich_at, replace(free, loss=loss), approach, effective)
+        if ample and not (at_minimum or loss.rough or loss == Squared()) and (found := assess(centre)):
             # Among ample rows, a Newton step of under a standard error lands on the minimum.
-            near_enough = rows > AMPLE_ROWS * len(kept) and not loss.rough and free.normal
-            solution = solve(replace(free, loss=loss), centre, max(0.2 / count, TOL) if near_enough else TOL)
-            if not solution.converged and not solution.gap < 1e-6:
+            centre = found.scores.coef + found.step
+            if (found.step**2 <= found.covariance.diagonal()).all():
+                break
+        if not at_minimum:
+            tol = max(0.2 / count, TOL) if ample and not loss.rough else TOL
+            if (minimum := _minimum(replace(free, loss=loss), centre, tol)) is None:
                 return UNSETTLED
-            centre = solution.coef
-        held = without_abandoned(replace(free, loss=loss), centre)
-        smooth = loss if approach.tuned else rounded(held, centre, effective, len(kept))
-        near = refitted(held, smooth, centre, effective)
-        stiffness = Stiffness.of(replace(held, loss=smooth), near)
-        if _bearing(held, near, stiffness) >= len(kept) + 1:
+            centre = minimum
+        if found := assess(centre):
             break
-    # Only under squared loss does a row's pull shrink with its precision.
-    reading = "sampling" if approach.weights == "precision" and smooth != Squared() else approach.weights
-    scores = Scores(loss if loss.convex else smooth, smooth, free.link, near, reading)
-    textbook = approach.textbook and reading != "sampling"
-    found = sandwich(held, scores, stiffness, textbook, approach.to_mean)
-    centre = centre + found.shift * (free.units == 0)
+    assert found
+    centre, stiffness, smooth = (
+        centre + found.shift * (free.units == 0),
+        found.stiffness,
+        found.scores.bending,
+    )
 
     known = np.where(_identified(restate, gram, kept, folding), 1.0, np.nan)
     restate = restate[:, kept]
-    if isinstance(restated := _restated(held, found, restate), Unavailable):
+    if isinstance(restated := _restated(found, restate), Unavailable):
         return restated
     covariance, freedom = restated
     covariance *= np.outer(known, known) * (1 + approach.tuned * TUNING_COST / count)
     # Under a high power the few rows that bear on the fit also dominate its variance.
     steep = isinstance(smooth, Power) and float(smooth.power) > 2
     most = (stiffness.count - len(kept)) / stiffness.unevenness ** (1.5 if steep else 1.0)
-    most *= 1.0 if textbook else effective / count
+    most *= 1.0 if approach.textbook and found.scores.reading != "sampling" else effective / count
     np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0))
     return Uncertainty(restate @ centre * known + offset, covariance, np.minimum(freedom, most).clip(1.0))
 
 
-def _restated(problem: Problem, found: Sandwich, restate: Floats) -> tuple[Floats, Floats] | Unavailable:
+def _minimum(free: Problem, start: Floats, tol: float = TOL) -> Floats | None:
+    solution = solve(free, start, tol)
+    return solution.coef if solution.converged or solution.gap < 1e-6 else None
+
+
+def _sandwich_at(free: Problem, approach: Approach, count: float, centre: Floats) -> Sandwich | None:
+    """None if no more rows bear on the fit than it has coefficients, which is excused under squared loss."""
+    loss, held = free.loss, without_abandoned(free, centre)
+    smooth = loss if approach.tuned else rounded(held, centre, count, len(centre))
+    near = refitted(held, smooth, centre, count)
+    stiffness = Stiffness.of(replace(held, loss=smooth), near)
+    if loss != Squared() and _bearing(held, near, stiffness) < len(centre) + 1:
+        return None
+    # Only under squared loss does a row's pull shrink with its precision.
+    reading = "sampling" if approach.weights == "precision" and smooth != Squared() else approach.weights
+    scores = ScoreFunction(loss if loss.convex else smooth, smooth, free.link, near, reading)
+    return sandwich(held, scores, stiffness, approach.textbook and reading != "sampling", approach.to_mean)
+
+
+def _restated(found: Sandwich, restate: Floats) -> tuple[Floats, Floats] | Unavailable:
     """The covariance, and the degrees of freedom that groups or periods leave."""
-    data, some = problem.data, problem.data.sample(1)
+    data, some = found.problem.data, found.problem.data.sample(1)
     if some.group is not None:
         if len((keyed := Keyed.of(data, groups)).labels) < 2:
             return Unavailable("There are no standard errors: all fitted rows are in one group.")
@@ -146,11 +166,10 @@ def _by_pearson(
 
     Separated rows are left out, and with them the coefficients that they would send to infinity.
     """
-    free = replace(problem.unconstrained(), strength=0.0, penalty=L2())
-    solution = solve(free, coef)
-    if not solution.converged and not solution.gap < 1e-6:
+    free = unpenalised(problem)
+    if (minimum := _minimum(free, coef)) is None:
         return UNSETTLED
-    data, coef = free.data, solution.coef
+    data, coef = free.data, minimum
     if separated := separation(free, coef):
         if separated.complete:
             return Unavailable("There are no standard errors: the columns separate the outcomes completely.")
@@ -177,8 +196,7 @@ def _plain_sums(link: Link, coef: Floats, rows: Rows) -> tuple:
 def _folding(gram: Floats, kept: Indices) -> Floats:
     """Turns coefficients for all columns into ones for the kept columns that predict the same."""
     folding = np.eye(len(gram))[kept]
-    rest = np.setdiff1d(np.arange(len(gram)), kept)
-    if len(rest):
+    if len(rest := np.flatnonzero(~folding.any(axis=0))):
         root, sizes = damped_inverse_root(gram[np.ix_(kept, kept)]), np.sqrt(gram.diagonal())
         shares = root.T @ (root @ gram[np.ix_(kept, rest)])
         folding[:, rest] = shares * (np.abs(shares) * sizes[kept, None] > 1e-6 * sizes[rest])

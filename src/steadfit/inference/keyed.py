@@ -7,14 +7,13 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats, Indices
-from steadfit.data.base import Source
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, Source
 
 # More distinct times than this are joined into stretches of about equally many rows.
 MOST_PERIODS = 20_000
 
 Keys = Callable[[Rows], Indices]
-Table = tuple[Indices, Floats]
+KeyedSums = tuple[Indices, Floats]
 """Sorted keys, and a row of sums for each."""
 
 
@@ -66,13 +65,13 @@ def _labels(keys: Keys, rows: Rows) -> Indices:
     return np.unique(keys(rows)[rows.weights > 0])
 
 
-def _table(keys: Keys, function: Callable[[Rows, Indices, int], Floats], rows: Rows) -> Table:
-    rows = rows if rows.weights.all() else rows.take(np.flatnonzero(rows.weights))
+def _table(keys: Keys, function: Callable[[Rows, Indices, int], Floats], rows: Rows) -> KeyedSums:
+    rows = rows.with_weight()
     labels, places = np.unique(keys(rows), return_inverse=True)
     return labels, function(rows, places, len(labels))
 
 
-def _merged(first: Table, second: Table) -> Table:
+def _merged(first: KeyedSums, second: KeyedSums) -> KeyedSums:
     labels = np.union1d(first[0], second[0])
     sums = np.zeros((len(labels), first[1].shape[1]))
     for some, part in (first, second):

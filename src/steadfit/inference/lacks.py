@@ -201,13 +201,12 @@ def _screened(misfit: Misfit, spans: dict[Factor, slice], tests: float) -> Itera
 def _between_bins(columns: Floats, scores: Floats, bins: int) -> Floats:
     """For each column, the χ² of the scores' sums over its quantile bins."""
     edges = np.sort(columns, axis=1)[:, np.arange(1, bins) * columns.shape[1] // bins]
-    below = (columns[:, None] < edges[:, :, None]).reshape(-1, len(scores))
-    powers = np.column_stack([scores, scores**2])
-    running = (below @ powers).reshape(len(columns), bins - 1, 2)
-    sums = np.diff(
-        running, axis=1, prepend=0.0, append=np.broadcast_to(powers.sum(axis=0), running[:, :1].shape)
+    places = (columns[:, None] >= edges[:, :, None]).sum(axis=1, dtype=np.int8)
+    places = (places + bins * np.arange(len(columns))[:, None]).ravel()
+    sums, squares = (
+        np.bincount(places, np.tile(each, len(columns)), bins * len(columns)) for each in (scores, scores**2)
     )
-    return (sums[..., 0] ** 2 / (np.abs(sums[..., 1]) + 1e-9 * (scores @ scores) + TINY)).sum(axis=1)
+    return (sums**2 / (squares + 1e-9 * (scores @ scores) + TINY)).reshape(-1, bins).sum(axis=1)
 
 
 def _standardised(columns: Floats, weights: Floats) -> Floats:

@@ -6,22 +6,18 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from steadfit.arrays import TINY, Floats, Indices, Mask, weighted_mean
-from steadfit.data.base import Source
+from steadfit.arrays import TINY, Floats, Indices, weighted_mean
 from steadfit.data.rows import Rows, changed
 from steadfit.inference.stiffness import (
-    SAMPLE_ROWS,
     Stiffness,
     as_squares,
     link_terms,
     refitted,
     rounded,
-    spreads,
     too_wide,
     without_abandoned,
 )
 from steadfit.losses import Loss
-from steadfit.losses.base import secant
 from steadfit.losses.families import Family
 from steadfit.solvers.problem import Problem
 from steadfit.solvers.solve import solve
@@ -30,21 +26,18 @@ from steadfit.tuning.smoothers.folds import blocks_of
 from steadfit.tuning.smoothers.ridge import LONGEST_STEP
 from steadfit.tuning.weighting import Weighting, weighted
 
-SAMPLE_CELLS = 4_000_000
 FOLDS = 10
 ENOUGH_HELD_OUT = 2000
 
 
 @dataclass(frozen=True)
-class LeftOut:
+class LeftOutRows:
     errors: Floats
     """Residuals over √(1 + the prediction's variance relative to the noise)."""
     counts: Floats
     """How many observations each stands for."""
     targets: Floats
     fitted: Floats
-    columns: Floats | None
-    """The rows' cells, one row of this array for each column."""
     root: Floats | None
     """|root·x|² is a prediction's variance relative to the noise."""
     residuals: Floats
@@ -56,7 +49,7 @@ class LeftOut:
     design_effect: float = 1.0
     """How many rows tell as much about the noise's size as one independent row would."""
 
-    def charged(self, cost: float, optimism: float = 1.0) -> "LeftOut":
+    def charged(self, cost: float, optimism: float = 1.0) -> "LeftOutRows":
         """Enlarged for tuning that saw every row, and so hid about `cost` rows' worth of variance."""
         share = cost / max(float(self.counts.sum()), 2 * cost, 1.0)
         factor = optimism * (1 + share) ** 0.5
@@ -92,6 +85,11 @@ class Neighbourhood:
     def smooth(self) -> Loss:
         return rounded(self.even, self.coef, self.count, min(len(self.coef), self.count / 3))
 
+    @property
+    def reweighting(self) -> Loss:
+        """The loss whose slope over the residual is a row's weight in reweighted least squares."""
+        return self.smooth if self.problem.loss.rough else self.even.loss
+
     @cached_property
     def near(self) -> Floats:
         return refitted(self.even, self.smooth, self.coef, self.count)
@@ -101,36 +99,15 @@ class Neighbourhood:
         return Stiffness.of(replace(self.even, loss=self.smooth), self.near)
 
 
-def robustness_weights(around: Neighbourhood, errors: Floats, usual: Mask) -> Floats:
-    """Each residual's weight in reweighted least squares, over the largest among zero and the usual ones."""
-    smooth = around.smooth if around.problem.loss.rough else around.even.loss
-    errors = np.append(errors, 0.0)
-    with np.errstate(over="ignore", invalid="ignore"):
-        _, slope, curvature = smooth.terms(errors)
-        weights = np.maximum(secant(errors, slope - slope[-1], curvature), 0.0)
-    return weights[:-1] / (weights[np.append(usual, True)].max() or 1.0)
-
-
-def _weighted_sample(sound: Source, size: int) -> Rows:
-    rows = sound.sample(size)
-    return rows.take(np.flatnonzero(rows.weights))
-
-
 def by_curvature(
-    around: Neighbourhood,
-    coef: Floats,
-    sound: Source,
-    expand: Callable[[Rows], Rows],
-    precisions: bool = False,
-) -> LeftOut:
+    around: Neighbourhood, coef: Floats, given: Rows, expand: Callable[[Rows], Rows], precisions: bool
+) -> LeftOutRows:
     """One Newton step for each row, exact for ridge regression. Identical rows are left out together.
 
-    If the weights are `precisions`, each row counts once.
+    `given` is a sample of the sound rows. If the weights are `precisions`, each row counts once.
     """
-    width = max(len(coef), sound.shape[1])
-    given = _weighted_sample(sound, min(SAMPLE_ROWS, max(2000, SAMPLE_CELLS // width)))
     # A kernel's inputs may be too many to make dense; its own columns then tell the rows apart.
-    plain = not too_wide(sound)
+    plain = not too_wide(given)
     sample, places = Sample.of(given if plain else expand(given))
     rows = expand(sample.rows) if plain else sample.rows
     link, stiffness = around.problem.link, around.stiffness
@@ -143,7 +120,7 @@ def by_curvature(
     errors, slope = (each / size for each in link_terms(rows, link, coef))
     near_errors = link_terms(rows, link, around.near)[0] / size
     pull = around.smooth.terms(near_errors)[1]
-    spread = spreads(rows.design, stiffness.root) * slope**2
+    spread = rows.design.spreads(stiffness.root) * slope**2
     rest = 1 - stiffness.factor * spread * own
     known = rest > 1e-6  # A row that alone settles a coefficient says nothing about the noise.
     spread /= np.maximum(rest, 1e-6)
@@ -152,7 +129,7 @@ def by_curvature(
     variance = max(weighted_mean(near_errors**2, rows.weights), TINY)
     relative = unit * weighted_mean(pull**2, rows.weights) / variance / stiffness.factor
     # With no more rows than columns, the root would give the rows away in a saved model.
-    root = stiffness.root * relative**0.5 if around.problem.data.shape[0] > sound.shape[1] else None
+    root = stiffness.root * relative**0.5 if around.problem.data.shape[0] > given.shape[1] else None
     residuals = (errors + step) * size
     scaled = residuals / np.sqrt(1 + (0.0 if root is None else relative * spread))
     # The spread may follow the fitted value, so that must not echo the row's own target. Leaving the row out
@@ -167,17 +144,15 @@ def by_curvature(
     if precisions and sizes is None:
         sizes = np.sqrt(unit / own)
     inputs = (sample.rows if known.all() else sample.rows.take(np.flatnonzero(known))) if plain else None
-    columns = inputs.design.to_array().T if inputs else None
-    found = scaled[known], counts[known], rows.y[known], fitted[known], columns, root
-    return LeftOut(*found, residuals[known], inputs, None if sizes is None else sizes[known])
+    found = scaled[known], counts[known], rows.y[known], fitted[known], root
+    return LeftOutRows(*found, residuals[known], inputs, None if sizes is None else sizes[known])
 
 
 def by_folds(
-    around: Neighbourhood, coef: Floats, sound: Source, expand: Callable[[Rows], Rows], precisions: bool
-) -> LeftOut:
+    around: Neighbourhood, coef: Floats, given: Rows, expand: Callable[[Rows], Rows], precisions: bool
+) -> LeftOutRows:
     """Refits without a tenth of the rows at a time: for groups, times, or data too wide for a Hessian."""
     problem, solved = around.problem, around.coef
-    given = _weighted_sample(sound, FOLDS * ENOUGH_HELD_OUT)
     rows, blocks = expand(given), blocks_of(given, FOLDS)
     if blocks:  # Each block has its own noise, so all are left out in turn. The sample keeps that cheap.
         problem = replace(problem, data=rows, strength=problem.strength * rows.weight / problem.data.weight)
@@ -193,13 +168,12 @@ def by_folds(
     known = ~np.isnan(fitted)
     counts = np.where(precisions, 1.0, rows.weights / rows.weights.mean())[known]
     residuals = (rows.y - fitted)[known]
-    inputs = given if blocks and not too_wide(sound) else None
-    columns = inputs.design.to_array().T if inputs else None
+    inputs = given if blocks and not too_wide(given) else None
     finer = blocks_of(given, 4 * FOLDS)
     effect = _design_effect(np.abs(residuals), finer(rows)) if finer else 1.0
     sizes = around.sizes(rows.take(np.flatnonzero(known)))
-    return LeftOut(
-        residuals, counts, rows.y[known], fitted[known], columns, None, residuals, inputs, sizes, effect
+    return LeftOutRows(
+        residuals, counts, rows.y[known], fitted[known], None, residuals, inputs, sizes, effect
     )
 
 

@@ -2,17 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 from statistics import NormalDist
-from typing import Literal
 
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Indices, typical_sd
-from steadfit.data.base import total
 from steadfit.data.rows import Rows
 from steadfit.inference.keyed import Keyed, by_place, groups, periods
-from steadfit.inference.stiffness import link_terms, spreads
+from steadfit.inference.stiffness import link_terms
 from steadfit.linalg import damped_inverse_root
 from steadfit.links import Link
 from steadfit.losses import Loss, StudentT
@@ -24,20 +21,22 @@ SAMPLE = 5000
 PRECISION_EVIDENCE = 1.0
 # Residuals count up to this many standard deviations, so that a few far ones decide nothing.
 REACH = 3.0
+# A correlation is acted on or pointed out if it is at least this strong, and has so small a p-value.
+# One of 0.1 between neighbours understates a trend's standard error by a tenth.
+WEAKEST, CHANCE = 0.1, 0.005
 
 
 def act_as_precisions(problem: Problem, coef: Floats) -> bool:
     """Whether the residuals' variance is rather 1/weight than constant, by a likelihood with heavy tails."""
-    rows = problem.data.sample(SAMPLE)
-    rows = linearised(rows.take(np.flatnonzero(rows.weights)), problem.link, coef, problem.loss)
+    rows = linearised(problem.data.sample(SAMPLE).with_weight(), problem.link, coef, problem.loss)
     design, weights, errors = rows.design, rows.weights, rows.y - rows.design.matvec(coef)
     as_precisions, as_repeats = 1 / weights, np.ones(len(weights))
     if not design.wide and len(weights) > 2 * len(coef):
         # Heavy rows draw the fit towards themselves, so their residuals shrink under either reading.
         root = damped_inverse_root(design.gram(weights), (1e-10, 1e-6))
-        leverage = weights * spreads(design, root)
+        leverage = weights * design.spreads(root)
         sizes, axes = np.linalg.eigh(root @ design.gram(weights**2) @ root.T)
-        of_fit = spreads(design, (axes * np.sqrt(np.abs(sizes))).T @ root)
+        of_fit = design.spreads((axes * np.sqrt(np.abs(sizes))).T @ root)
         as_precisions, as_repeats = (1 - leverage) / weights, 1 - 2 * leverage + of_fit
     free = as_precisions * weights > 1e-6
     if not errors[free].any():
@@ -62,53 +61,58 @@ class Correlation:
     p_value: float = 1.0
     """One-sided: only a positive correlation makes the usual standard errors too small."""
 
-
-def residual_correlation(
-    problem: Problem, coef: Floats, along: Literal["rows", "time", "group"]
-) -> Correlation:
-    """Along the rows' order or their `time`, or within their `group`. Every row with weight counts once."""
-    data, rows = problem.data, problem.data.sample(SAMPLE)
-    errors = link_terms(rows, problem.link, coef, problem.loss)[0][rows.weights > 0]
-    if not errors.any():
-        return Correlation()
-    scale = typical_sd(errors, np.ones(len(errors)))
-    centre = float((errors / scale).clip(-REACH, REACH).mean())
-    score = _Score(problem.loss, problem.link, coef, scale, centre)
-    if along == "rows":
-        return _between_neighbours(*total(data, partial(_row_sums, score)))
-    keyed = Keyed.of(data, groups if along == "group" else periods(data))
-    counts, sums, squares = keyed.sums(partial(_place_sums, score)).T
-    within = _within(counts, sums, squares)
-    if along == "group" or len(counts) < 3:
-        return within
-    between = _between_neighbours(*_lag_sums(sums / np.sqrt(counts)))
-    if counts.max() == 1:
-        return between
-    clearer = min(between, within, key=lambda found: found.p_value)
-    return Correlation(clearer.strength, min(2 * clearer.p_value, 1.0))
+    @property
+    def clear_strength(self) -> float:
+        """0 if it may be chance, or is too weak to matter."""
+        return self.strength if self.strength >= WEAKEST and self.p_value < CHANCE else 0.0
 
 
 @dataclass(frozen=True)
-class _Score:
-    """Clipped and centred residuals of the rows that have weight."""
+class Clipped:
+    """Gives the clipped and centred residuals of the rows that have weight. Each such row counts once."""
 
     loss: Loss
     link: Link
     coef: Floats
-    scale: float
-    centre: float
+    scale: float = 1.0
+    centre: float = 0.0
 
-    def of(self, rows: Rows) -> Floats:
+    @classmethod
+    def of(cls, problem: Problem, coef: Floats) -> "Clipped":
+        rows = problem.data.sample(SAMPLE)
+        errors = link_terms(rows, problem.link, coef, problem.loss)[0][rows.weights > 0]
+        if not errors.any():
+            return cls(problem.loss, problem.link, coef, np.inf)
+        scale = typical_sd(errors, np.ones(len(errors)))
+        return cls(
+            problem.loss, problem.link, coef, scale, float((errors / scale).clip(-REACH, REACH).mean())
+        )
+
+    def residuals(self, rows: Rows) -> Floats:
         errors = link_terms(rows, self.link, self.coef, self.loss)[0][rows.weights > 0]
         return (errors / self.scale).clip(-REACH, REACH) - self.centre
 
+    def lag_sums(self, rows: Rows) -> tuple[float, float, float]:
+        """For `between_neighbours`, along the rows' order."""
+        return _lag_sums(self.residuals(rows))
 
-def _row_sums(score: _Score, rows: Rows) -> tuple[float, float, float]:
-    return _lag_sums(score.of(rows))
+    def place_sums(self, rows: Rows, places: Indices, count: int) -> Floats:
+        return by_place(self.residuals(rows) ** np.arange(3)[:, None], places, count)
 
 
-def _place_sums(score: _Score, rows: Rows, places: Indices, count: int) -> Floats:
-    return by_place(score.of(rows) ** np.arange(3)[:, None], places, count)
+def shared_correlation(problem: Problem, coef: Floats) -> Correlation:
+    """Of the residuals within each `group` or, if the rows have none, along their `time`."""
+    data, grouped = problem.data, problem.data.sample(1).group is not None
+    keyed = Keyed.of(data, groups if grouped else periods(data))
+    counts, sums, squares = keyed.sums(Clipped.of(problem, coef).place_sums).T
+    within = _within(counts, sums, squares)
+    if grouped or len(counts) < 3:
+        return within
+    between = between_neighbours(*_lag_sums(sums / np.sqrt(counts)))
+    if counts.max() == 1:
+        return between
+    clearer = min(between, within, key=lambda found: found.p_value)
+    return Correlation(clearer.strength, min(2 * clearer.p_value, 1.0))
 
 
 def _lag_sums(series: Floats) -> tuple[float, float, float]:
@@ -116,7 +120,7 @@ def _lag_sums(series: Floats) -> tuple[float, float, float]:
     return float(products.sum()), float(products @ products), float(series @ series)
 
 
-def _between_neighbours(products: float, squared_products: float, squares: float) -> Correlation:
+def between_neighbours(products: float, squared_products: float, squares: float) -> Correlation:
     """The products are measured by their own size, lest a changing spread pass for correlation."""
     score = products / math.sqrt(squared_products + TINY)
     return Correlation(products / (squares + TINY), NormalDist().cdf(-score))

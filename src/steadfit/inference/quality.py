@@ -6,9 +6,8 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask, weighted_mean
 from steadfit.data.rows import Rows
-from steadfit.inference.left_out import FOLDS, LeftOut
+from steadfit.inference.left_out import FOLDS, LeftOutRows
 from steadfit.inference.results import Unavailable
-from steadfit.inference.stiffness import spreads
 from steadfit.linalg import damped_inverse_root
 from steadfit.tuning.smoothers.folds import blocks_of
 
@@ -32,11 +31,12 @@ class Quality:
     """How many distinct rows were measured: a sample, if there are many."""
 
 
-def quality(left_out: LeftOut, least_squares: float | None) -> Quality | Unavailable:
+def quality(left_out: LeftOutRows, least_squares: float | None, optimism: float) -> Quality | Unavailable:
+    """`optimism` is the factor by which tuning has made the fit's own left-out residuals too small."""
     counts, y = left_out.counts, left_out.targets
     if (count := float(counts.sum())) < FEWEST_ROWS - 1e-9:
         return Unavailable(f"There are too few rows to measure the error: {FEWEST_ROWS} to spare are needed.")
-    rmse = root_mean_square(left_out.residuals, counts)
+    rmse = optimism * root_mean_square(left_out.residuals, counts)
     offset = left_out.rows.offset if left_out.rows else None
     exposure = np.ones(len(y)) if offset is None else np.exp(offset)
     of_mean = (
@@ -49,12 +49,13 @@ def quality(left_out: LeftOut, least_squares: float | None) -> Quality | Unavail
 def least_squares_error(rows: Rows, sound: Mask, sampled_share: float) -> float | None:
     """On the sound rows of a sample that holds this share of all. Groups and stretches are left out whole."""
     design, weights = rows.design, rows.weights
-    if design.shape[1] > min(MOST_COLUMNS, int(np.count_nonzero(weights)) - FEWEST_ROWS):
+    spare = int(np.count_nonzero(weights)) - FEWEST_ROWS
+    if rows.offset is not None or design.shape[1] > min(MOST_COLUMNS, spare):
         return None
     if fold_of := blocks_of(rows, FOLDS):
         return root_mean_square(_by_blocks(rows, fold_of(rows))[sound], weights[sound])
     root, errors = _least_squares(rows, weights)
-    leverage = weights * spreads(design, root)
+    leverage = weights * design.spreads(root)
     known = np.flatnonzero(sound & (weights > 0) & (leverage < 1 - 1e-6))
     if len(known) < FEWEST_ROWS:
         return None

@@ -6,14 +6,9 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats
-from steadfit.data.base import total
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, total
 from steadfit.inference.results import Reading
-from steadfit.inference.stiffness import (
-    Stiffness,
-    link_terms,
-    spreads,
-)
+from steadfit.inference.stiffness import SAMPLE_ROWS, Stiffness, link_terms
 from steadfit.links import Link
 from steadfit.losses import Loss, Squared
 from steadfit.solvers.problem import Problem
@@ -23,7 +18,9 @@ POOLING = 5.0
 
 
 @dataclass(frozen=True)
-class Scores:
+class ScoreFunction:
+    """A row's score is weight·pull·slope·x, with the pull ψ(e) of its residual and the link's slope."""
+
     pulling: Loss
     """Gives each row's pull on the fit."""
     bending: Loss
@@ -38,47 +35,54 @@ class Scores:
         return errors, self.pulling.terms(errors)[1], slope
 
     def pooled_sums(self, rows: Rows) -> tuple[Floats, float]:
-        errors, pull, slope = self.of(rows)
-        products = np.stack((pull * pull, pull * errors, errors * errors)) @ rows.weights
-        return products, float((rows.weights * slope) @ errors)
+        errors, pull, _ = self.of(rows)
+        return np.stack((pull * pull, pull * errors, errors * errors)) @ rows.weights, rows.weight
 
     def sandwich_sums(self, stiffness: Stiffness, pooled: Floats, rows: Rows) -> tuple:
-        """The Hessian, unless it is XᵀWX; then the scores' products, scaled lest they underflow."""
-        errors, pull, slope = self.of(rows)
+        """The Hessian, unless it is XᵀWX; the scores' products, scaled lest they underflow; their sum; Σe."""
+        errors, slope = link_terms(rows, self.link, self.coef)
+        design, (_, pull, curvature) = rows.design, self.pulling.terms(errors)
         # The weight of one observation: a row with a frequency is many, and any other row is one.
         copies = 1.0 if self.reading == "frequency" else rows.weights
-        leverage = stiffness.factor * spreads(rows.design, stiffness.root) * slope**2 * copies
-        leverage = np.minimum(leverage, 1 - 1e-9)
-        own = (1 - leverage) / (1 + (POOLING * stiffness.unevenness * leverage) ** 2)
-        weights = rows.weights * slope**2
+        leverage = np.minimum(
+            design.spreads(stiffness.root) * slope**2 * (stiffness.factor * copies), 1 - 1e-9
+        )
+        trust = 1 / (1 + (POOLING * stiffness.unevenness * leverage) ** 2)
+        own, sloped = (1 - leverage) * trust, rows.weights * slope
+        weights = sloped * slope
         hessian: Floats | float = 0.0
         if not isinstance(self.bending, Squared):
-            curvature = own * self.bending.terms(errors)[2] / stiffness.mean_curvature + 1 - own
-            hessian = rows.design.gram(weights * curvature)
-        counted = own / (1 - leverage) * copies
+            curvature = curvature if self.bending == self.pulling else self.bending.terms(errors)[2]
+            hessian = design.gram(weights * (own * (curvature / stiffness.mean_curvature - 1) + 1))
+        unit = pooled[2] or 1.0
+        counted = trust * weights * copies
         # A row's variance is the pooled one over its precision, which cancels one of its two weights.
-        borrowed = (1 - own) * (1.0 if self.reading == "precision" else copies)
+        borrowed = (1 - own) * weights * (1.0 if self.reading == "precision" else copies)
 
         def mixed(products: Floats, usual: float) -> Floats:
-            return (products * counted + usual * borrowed) / (pooled[2] or 1.0) * weights
+            return products / unit * counted + usual / unit * borrowed
 
         level = meat = cross = mixed(errors * errors, pooled[2])
         if self.pulling != Squared():
             meat, cross = mixed(pull * pull, pooled[0]), mixed(pull * errors, pooled[1])
-        return hessian, rows.design.gram(meat), rows.design.rmatvec(cross), level.sum()
+        products = design.gram(meat), design.rmatvec(cross), level.sum()
+        return hessian, *products, design.rmatvec(sloped * pull), sloped @ errors
 
 
 @dataclass(frozen=True)
 class Sandwich:
     """The covariance for independent rows, and the parts from which those for correlated rows are made."""
 
-    scores: Scores
+    problem: Problem
+    scores: ScoreFunction
     stiffness: Stiffness
     covariance: Floats
     influence: Floats
     """How the coefficients move with a score, once `stiffness.root` has whitened it."""
     pooled: float
     """The variance of a row's pull."""
+    step: Floats
+    """Newton's, from `scores.coef` towards the minimum."""
     shift: float = 0.0
     """How far the intercept moves if it is to aim at the mean."""
     mean_influence: float = 0.0
@@ -86,35 +90,43 @@ class Sandwich:
 
 
 def sandwich(
-    problem: Problem, scores: Scores, stiffness: Stiffness, textbook: bool, to_mean: bool
+    problem: Problem, scores: ScoreFunction, stiffness: Stiffness, textbook: bool, to_mean: bool
 ) -> Sandwich:
     """A row's own pull and curvature give way to the pooled ones as its leverage grows.
 
     So the estimate is right for unequal variances in large samples, and steady in small ones and for rare
     categories.
     """
-    if problem.normal and scores.pulling == Squared() and (normal := problem.normal.at(scores.coef)):
-        products, excess = np.full(3, normal.energy), normal.pull[0]
-    else:
-        products, excess = total(problem.data, scores.pooled_sums)
-    pooled = products / max(stiffness.count - len(scores.coef), 1.0)
-    root, first = stiffness.root, stiffness.gram[0]
+    pooled = _pooled(problem, scores) * (stiffness.count / max(stiffness.count - len(scores.coef), 1.0))
+    root, first, parts = stiffness.root, stiffness.gram[0], (problem, scores, stiffness)
     if textbook:
-        return Sandwich(scores, stiffness, root.T @ root * pooled[0], root.T, pooled[0])
-    hessian, meat, cross, level = total(problem.data, partial(scores.sandwich_sums, stiffness, pooled))
+        return Sandwich(*parts, root.T @ root * pooled[0], root.T, pooled[0], 0 * first)
+    sums = total(problem.data, partial(scores.sandwich_sums, stiffness, pooled))
+    hessian, meat, cross, level, gradient, excess = sums
     hessian = stiffness.factor * (stiffness.gram if isinstance(scores.bending, Squared) else hessian)
     # Whitened first, because the product of three ill-conditioned matrices would lose too many digits.
     sizes, axes = np.linalg.eigh(root @ hessian @ root.T)
-    influence = root.T @ (axes / np.maximum(sizes, 0.01)) @ axes.T
+    influence, unit = root.T @ (axes / np.maximum(sizes, 0.01)) @ axes.T, pooled[2] or 1.0
     if to_mean:
         influence[0] -= first @ influence / first[0]
-    covariance = influence @ (root @ meat @ root.T) @ influence.T * pooled[2]
-    found = Sandwich(scores, stiffness, covariance, influence, pooled[0])
+    covariance = influence @ (root @ meat @ root.T) @ influence.T * unit
+    found = Sandwich(*parts, covariance, influence, pooled[0], influence @ (root @ gradient))
     if not to_mean:
         return found
-    unit = pooled[2] / first[0]
-    shared = influence @ (root @ cross) * unit
+    shared = influence @ (root @ cross) * (unit / first[0])
     covariance[0] += shared
     covariance[:, 0] += shared
-    covariance[0, 0] += level / first[0] * unit
-    return replace(found, covariance=covariance, shift=excess / first[0], mean_influence=1 / first[0])
+    covariance[0, 0] += level / first[0] * (unit / first[0])
+    return replace(found, shift=excess / first[0], mean_influence=1 / first[0])
+
+
+def _pooled(problem: Problem, scores: ScoreFunction) -> Floats:
+    """The means of pull², pull·e and e²."""
+    squared = scores.pulling == Squared()
+    if squared and problem.normal and (normal := problem.normal.at(scores.coef)):
+        return np.full(3, normal.energy / normal.weight)
+    # Other losses use them only for the few rows of high leverage, so a sample will do.
+    products, weight = total(
+        problem.data if squared else problem.data.sample(SAMPLE_ROWS), scores.pooled_sums
+    )
+    return products / (weight or 1.0)

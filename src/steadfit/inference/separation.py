@@ -3,17 +3,15 @@
 They are 0/1 outcomes that some columns tell apart, or zeros in a level that holds nothing else.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
-from steadfit.data.base import total
-from steadfit.data.rows import Rows
-from steadfit.inference.stiffness import too_wide
+from steadfit.data.rows import Rows, total
+from steadfit.inference.stiffness import too_wide, unpenalised
 from steadfit.losses.families import Family
-from steadfit.penalties import L2
 from steadfit.solvers.dependence import on_independent_columns
 from steadfit.solvers.newton import newton
 from steadfit.solvers.problem import Problem
@@ -41,7 +39,7 @@ def separation(problem: Problem, coef: Floats) -> Separation | None:
     """What keeps the unpenalised fit from being finite, if anything does. `coef` is only a start."""
     if not isinstance(problem.loss, Family) or too_wide(problem.data):
         return None
-    free = replace(problem.unconstrained(), strength=0.0, penalty=L2())
+    free = unpenalised(problem)
     if not (solution := solve(free, coef)).converged:
         return None
     coef = solution.coef

@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices
-from steadfit.data.base import Design, Source, total
-from steadfit.data.dense import DenseDesign
-from steadfit.data.rows import Rows
+from steadfit.arrays import Floats, Indices, weighted_quantile
+from steadfit.data.rows import Rows, Source, total
 from steadfit.linalg import damped_inverse_root, independent_columns, inverse_root
 from steadfit.links import Identity, Link
 from steadfit.losses import Loss, Squared
 from steadfit.losses.base import secant
 from steadfit.losses.piecewise import Piecewise
+from steadfit.penalties import L2
 from steadfit.solvers.problem import Problem, linearised, link_residuals, residuals
 from steadfit.solvers.solve import solve
 
@@ -38,20 +37,17 @@ def spanning(gram: Floats) -> Indices:
     return independent_columns(gram) if inverse_root(gram) is None else np.arange(len(gram))
 
 
-def spreads(design: Design, root: Floats) -> Floats:
-    """xᵀRᵀRx for each row."""
-    if isinstance(design, DenseDesign):
-        return design.spreads(root)
-    return sum((design.matvec(axis) ** 2 for axis in root), np.zeros(design.shape[0]))
-
-
 def link_terms(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -> tuple[Floats, Floats]:
     """Residuals and the slope of the inverse link, as `link_residuals`, but zero in rows without weight."""
-    used = rows.weights > 0
-    if used.all():
-        return link_residuals(rows.y, rows.linear(coef), link, loss)
-    errors, slope = link_residuals(rows.y, np.where(used, rows.linear(coef), 0.0), link, loss)
-    return np.where(used, errors, 0.0), slope * used
+    linear, idle = rows.linear(coef), np.flatnonzero(rows.weights == 0)
+    linear[idle] = 0.0
+    errors, slope = link_residuals(rows.y, linear, link, loss)
+    errors[idle] = 0.0
+    return errors, slope * (rows.weights > 0) if len(idle) else slope
+
+
+def unpenalised(problem: Problem) -> Problem:
+    return replace(problem, strength=0.0, penalty=L2(), signs=None, inequalities=None)
 
 
 def as_squares(problem: Problem, coef: Floats) -> Problem:
@@ -86,8 +82,8 @@ def rounded(problem: Problem, coef: Floats, count: float, rank: float) -> Loss:
     score = NormalDist().inv_cdf(loss.level_of_y or 0.5)
     share = 2 * (5.76 * NormalDist().pdf(score) ** 2 / (2 * score**2 + 1) / count) ** (1 / 3)
     share = min(share + (1 - share) * rank / count, 0.9)
-    width = np.quantile(distances, share, weights=rows.weights, method="inverted_cdf")
-    return loss.smoothed(max(float(width), 1e-6 * float(sizes.max()), 1e-100))
+    width = weighted_quantile(distances, rows.weights, share)
+    return loss.smoothed(max(width, 1e-6 * float(sizes.max()), 1e-100))
 
 
 def refitted(problem: Problem, loss: Loss, coef: Floats, count: float) -> Floats:

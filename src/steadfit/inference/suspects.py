@@ -1,7 +1,7 @@
 """The gross errors, worst first: what was expected, which cell may be wrong, and what they have in common."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.dense import DenseDesign
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, joined
 from steadfit.inference.columns import MOST_CELLS, Profile, excess
 from steadfit.terms.codes import FEWEST_ROWS, codes_among
 from steadfit.tuning.rule import Rule
@@ -22,7 +22,7 @@ TRIED_VALUES = 41
 MOST_CODES = 20
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)  # Freezing would treble the time it takes to list 10,000.
 class Suspect:
     row: int
     """Among the caller's rows, counting from 0."""
@@ -68,16 +68,19 @@ class Examined(NamedTuple):
     """What one block of rows shows."""
 
     length: int
-    table: Floats
-    """For each of its worst suspects: row, observed, expected, and the blamed column, cell and value."""
-    group: Profile
-    """Of the suspects that may have something in common."""
-    repeats: Floats
-    """For each of the suspects' commonest targets: the value, its count and its weight."""
-    totals: tuple[float, float]
-    """Σ weight·|y| of all rows, and of the suspects."""
+    total: float
+    """Σ weight·|y|."""
     kept: Indices
     """How many sound rows have each of `Inquiry.plain_codes`."""
+    suspects_total: float = 0.0
+    table: Floats = np.zeros((4, 0))
+    """For each of the worst suspects: row, observed, expected, and 1 if it is in `far`."""
+    repeats: Floats = np.zeros((3, 0))
+    """For each of the suspects' commonest targets: the value, its count and its weight."""
+    far: Rows | None = None
+    """Those with a cell far from the block's sound rows. No others can be far from all sound rows."""
+    group: Profile | None = None
+    """Of the suspects that may have something in common."""
 
 
 @dataclass(frozen=True)
@@ -85,9 +88,6 @@ class Inquiry:
     """Examines blocks of centred rows, wherever they are stored, and puts the findings together."""
 
     expect: Callable[[Rows], Floats]
-    sound: Profile
-    count: int
-    """Of the rows with weight."""
     scale: float
     rule: Rule
     origin: float
@@ -100,24 +100,65 @@ class Inquiry:
         """The targets that are written as codes are, such as −999, whatever the fit makes of them."""
         return np.array(codes_among(self.targets + self.origin, any_code=False))
 
-    def examine(self, rows: Rows, sound: Mask) -> Examined:
-        places = np.flatnonzero(~sound & (rows.weights > 0))
+    def examine(self, rows: Rows, sound: Mask, profile: Profile) -> Examined:
+        """`profile` is that of the block's sound rows."""
+        y, used = rows.y + self.origin, rows.weights > 0
+        kept = np.array([np.count_nonzero((y == code) & sound & used) for code in self.plain_codes], np.intp)
+        of_all = len(y), float(rows.weights @ np.abs(y)), kept
+        if not len(places := np.flatnonzero(used & ~sound)):
+            return Examined(*of_all)
         suspects = rows.take(places)
-        expected = self.expect(suspects) if len(places) else np.zeros(0)
+        expected = self.expect(suspects)
         values, which, counts = np.unique(suspects.y, return_inverse=True, return_counts=True)
         # So many equal targets would leave no room for the others.
         worst = _worst(suspects.y - expected, counts[which] > MOST_LISTED // MOST_CODES)
-        blame = self._blame(suspects.take(worst), expected[worst])
-        table = np.vstack([places[worst], suspects.y[worst], expected[worst], blame])
-        repeats = np.vstack([values, counts, np.bincount(which, suspects.weights)])
-        amounts = rows.weights * np.abs(rows.y + self.origin)
+        margin = FAR * (profile.high - profile.low)
+        far = suspects.design.outside(profile.low - margin, profile.high + margin)[worst]
         return Examined(
-            len(rows.y),
-            table,
+            *of_all,
+            float(suspects.weights @ np.abs(y[places])),
+            np.vstack([places[worst], suspects.y[worst], expected[worst], far]),
+            np.vstack([values, counts, np.bincount(which, suspects.weights)])[
+                :, np.argsort(-counts)[:MOST_CODES]
+            ],
+            suspects.take(worst[far]),
             Profile.of(suspects, self._grouped(suspects)),
-            repeats[:, np.argsort(-counts)[:MOST_CODES]],
-            (float(amounts.sum()), float(amounts[places].sum())),
-            (rows.y + self.origin == self.plain_codes[:, None]) @ (1 * (sound & (rows.weights > 0))),
+        )
+
+    def conclude(self, blocks: Sequence[Examined], sound: Profile, count: int, x: Floats) -> Suspects:
+        """`count` is the number of suspects. `x`, the columns' origin, restores the caller's units."""
+        lengths, totals, kept, suspects_totals, tables, repeats, far, groups = zip(*blocks, strict=True)
+        kept_codes = {
+            c: n for c, n in zip(self.plain_codes.tolist(), np.sum(kept, axis=0).tolist(), strict=True) if n
+        }
+        if not count:
+            return Suspects(0, (), None, kept_codes=kept_codes)
+        rows, observed, expected, is_far = np.hstack(tables)
+        rows += np.repeat(np.cumsum([0, *lengths[:-1]]), [table.shape[1] for table in tables])
+        values, counts, weights = np.hstack(repeats)
+        codes, misses = self._codes(values, counts), observed - expected
+        coded = np.isin(observed, list(codes))
+        worst = _worst(misses, coded)
+        cells = rows.astype(np.intp), observed + self.origin, expected + self.origin, misses / self.scale
+        listed = list(map(Suspect, *(each[worst].tolist() for each in cells)))
+        if len(tried := np.flatnonzero((is_far[worst] > 0) & ~coded[worst])):
+            places = np.flatnonzero(is_far).searchsorted(worst[tried])
+            some = joined(list(filter(None, far))).take(places)
+            for at, column, cell, plausible in self._blame(some, expected[worst[tried]], sound):
+                suspect, column = listed[tried[at]], column - (len(sound.low) - len(x))
+                suspect.column = column
+                suspect.cell, suspect.plausible = cell + float(x[column]), plausible + float(x[column])
+
+        in_codes = float((weights * np.abs(values + self.origin)) @ np.isin(values, list(codes)))
+        whole, part = sum(totals) - in_codes, sum(suspects_totals) - in_codes
+        group = Profile.joined(filter(None, groups))
+        return Suspects(
+            count,
+            tuple(listed),
+            self._resemblance(observed[~coded], misses[~coded], group, sound, x),
+            {value + self.origin: repeated for value, repeated in codes.items()},
+            min(max(part / whole, 0.0), 1.0) if whole > 0 and not coded.all() else 0.0,
+            kept_codes,
         )
 
     def _grouped(self, suspects: Rows) -> Mask:
@@ -128,58 +169,27 @@ class Inquiry:
         table = rule.cells.table(suspects.design)
         return uncoded & np.logical_or.reduce([region.holds(table) for region in rule.groups])
 
-    def _blame(self, rows: Rows, expected: Floats) -> Floats:
-        """Column, cell and plausible value, or NaN, for each row."""
-        blame = np.full((3, len(rows.y)), np.nan)
-        low, high = self.sound.low, self.sound.high
+    def _blame(self, rows: Rows, expected: Floats, sound: Profile) -> Iterable[tuple[int, int, float, float]]:
+        """Row, column, cell and plausible value, where a far cell's mending would explain the target."""
+        low, high = sound.low, sound.high
         margin = np.where(high > low, FAR * (high - low), np.inf)
         far = np.flatnonzero(rows.design.outside(low - margin, high + margin))[: MOST_CELLS // len(low) + 1]
         if not len(far):
-            return blame
-        mended, y, each = np.array(rows.design.take(far).to_array().T), rows.y[far], np.arange(len(far))
+            return ()
+        rows, each = rows.take(far), np.arange(len(far))
+        mended = np.array(rows.design.to_array().T)
         column = (excess(mended, low, high) * (high > low)[:, None]).argmax(axis=0)
         cells = mended[column, each]
         tried = np.linspace(low[column], high[column], TRIED_VALUES)
         outcomes = np.empty_like(tried)
         for at, values in enumerate(tried):
             mended[column, each] = values
-            outcomes[at] = self.expect(rows.take(far).with_design(DenseDesign(mended)))
-        misses = np.abs(outcomes - y)
+            outcomes[at] = self.expect(rows.with_design(DenseDesign(mended)))
+        misses = np.abs(outcomes - rows.y)
         telling = np.ptp(outcomes, axis=0) > 2 * self.scale
-        plausible = np.where(telling, tried[misses.argmin(axis=0), each], self.sound.means[column])
-        explained = misses.min(axis=0) <= np.maximum(4 * self.scale, np.abs(y - expected[far]) / 3)
-        blame[:, far[explained]] = np.array([column, cells, plausible])[:, explained]
-        return blame
-
-    def conclude(self, blocks: Iterable[Examined], x: Floats) -> Suspects:
-        """`x` is the origin of the columns, which puts the findings back in the caller's units."""
-        lengths, tables, groups, repeats, totals, kept = zip(*blocks, strict=True)
-        table, group, y = np.hstack(tables), Profile.joined(groups), self.origin
-        table[0] += np.repeat(np.cumsum([0, *lengths[:-1]]), [each.shape[1] for each in tables])
-        values, counts, weights = np.hstack(repeats)
-        codes = self._codes(values, counts)
-        coded = np.isin(table[1], list(codes))
-        worst = _worst(table[1] - table[2], coded)
-        free, listed = len(group.low) - len(x), []
-        for row, observed, expected, column, cell, plausible in table.T[worst].tolist():
-            at = None if np.isnan(column) or observed in codes else int(column) - free
-            blamed = () if at is None else (at, cell + float(x[at]), plausible + float(x[at]))
-            size = (observed - expected) / self.scale
-            listed.append(Suspect(int(row), observed + y, expected + y, size, *blamed))
-        in_codes = float((weights * np.abs(values + y)) @ np.isin(values, list(codes)))
-        whole, part = np.sum(totals, axis=0) - in_codes
-        return Suspects(
-            self.count - self.sound.rows,
-            tuple(listed),
-            self._resemblance(table[1, ~coded], table[2, ~coded], group, x),
-            {value + y: count for value, count in codes.items()},
-            float(np.clip(part / whole, 0.0, 1.0)) if whole > 0 and not coded.all() else 0.0,
-            {
-                code: n
-                for code, n in zip(self.plain_codes.tolist(), np.sum(kept, axis=0).tolist(), strict=True)
-                if n
-            },
-        )
+        plausible = np.where(telling, tried[misses.argmin(axis=0), each], sound.means[column])
+        explained = misses.min(axis=0) <= np.maximum(4 * self.scale, np.abs(rows.y - expected[far]) / 3)
+        return zip(*(found[explained].tolist() for found in (far, column, cells, plausible)), strict=True)
 
     def _codes(self, values: Floats, counts: Floats) -> dict[float, int]:
         """Tuning's sample may have been too small to show a rare code, so each repeated value is tried."""
@@ -192,21 +202,22 @@ class Inquiry:
         found = codes_among(np.append(self.targets, np.repeat(list(repeated), FEWEST_ROWS)) + self.origin)
         return {v: n for v, n in repeated.items() if v + self.origin in found or v in self.rule.fill_values}
 
-    def _resemblance(self, y: Floats, expected: Floats, group: Profile, x: Floats) -> Resemblance | None:
-        sound, known = self.sound, bool(self.rule.groups)
+    def _resemblance(
+        self, y: Floats, misses: Floats, group: Profile, sound: Profile, x: Floats
+    ) -> Resemblance | None:
+        known = bool(self.rule.groups)
         filled = (group.low == group.high) & ((group.low < sound.low) | (group.high > sound.high))
         # One odd value throughout is a code for "missing", not a subgroup.
         if min(group.rows, len(y)) < 4 - known or not np.ptp(y) or (filled & (sound.low < sound.high)).any():
             return None
-        low, middle, high = np.quantile(y - expected, (0.1, 0.5, 0.9))
+        low, middle, high = np.quantile(misses, (0.1, 0.5, 0.9))
         alike = low * high > 0 and high - low < min(4 * self.scale, abs(middle) / 2)
         offset = float(middle) if alike else None
 
         apart = np.abs(group.means - sound.means)
         narrow = known | (group.deviations <= np.maximum(sound.deviations / 2, apart / 8))
-        narrow &= (
-            (group.low > sound.low) | (group.high < sound.high) | (group.high - group.low != 1)
-        )  # Both 0 and 1.
+        # A group that has both the 0 and the 1 of a column is not narrow in it.
+        narrow &= (group.low > sound.low) | (group.high < sound.high) | (group.high - group.low != 1)
         distance = narrow * apart / np.where(sound.deviations > 0, sound.deviations, np.inf)
         column = int(distance.argmax())
         clear = distance[column] >= 0.7 and distance[column] ** 2 * group.rows >= 2 * np.log(len(x)) + 8

@@ -1,6 +1,5 @@
 """Blaming the user's own cells, where the matrix holds something else in their place: terms, or fills."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
@@ -8,40 +7,30 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices
+from steadfit.arrays import Floats
 from steadfit.data.rows import sample_indices
-from steadfit.inference.suspects import Suspect
+from steadfit.inference.suspects import FAR, TRIED_VALUES, Suspect
 from steadfit.model.fills import Predict
+from steadfit.model.training import Context
 from steadfit.settings import DomainError
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.filling import FEW_ROWS, dense_columns, holes_in
 
-# How far beyond the sound rows' range a cell must lie to be tried, as a share of that range or of its log's.
-FAR = 0.25
-TRIED_VALUES = 41
 
-
-def in_users_cells(
-    suspects: tuple[Suspect, ...],
-    cells_at: Callable[[Indices], Any],
-    rows: int,
-    encoding: Encoding,
-    predict: Predict,
-    scale: float,
-) -> tuple[Suspect, ...]:
+def in_users_cells(suspects: tuple[Suspect, ...], context: Context, rows: int) -> tuple[Suspect, ...]:
     """A far cell is blamed if some value in its column's range would explain the target.
 
     If such a value of a missing cell would, the row is dropped from the list: the fill is at fault.
     """
+    encoding, cells_at, scale = context.encoding, context.cells_at, context.training.scale
+    assert encoding and cells_at
     if encoding.filling:  # Limits are for new rows: here, a cell beyond them is to be blamed.
         encoding = replace(encoding, filling=replace(encoding.filling, limits=None))
     positions = np.array([suspect.row for suspect in suspects], np.intp)
     looked = np.union1d(positions, sample_indices(rows, FEW_ROWS))
     cells, own = cells_at(looked), looked.searchsorted(positions)
-    sound, filled = (
-        np.delete(np.arange(len(looked)), own[: len(looked) - 1]),
-        encoding.filled(cells).astype(float),
-    )
+    sound = np.delete(np.arange(len(looked)), own[: len(looked) - 1])
+    filled = encoding.filled(cells).astype(float)
     holed = holes_in(encoding.filling.marked(cells[own]))[1] if encoding.filling else ()
     numbers = [span.start for column, span in encoding.places.values() if not column.levels]
     found = [replace(s, column=None, cell=None, plausible=None) if encoding.formula else s for s in suspects]
@@ -54,7 +43,7 @@ def in_users_cells(
         if not len(some := np.flatnonzero((missing | (far > furthest)) & ~excused)):
             continue
         tried = np.linspace(values[sound].min(), values[sound].max(), TRIED_VALUES)
-        misses = _outcomes(encoding, predict, filled[own[some]], column, tried) - observed[some]
+        misses = _outcomes(encoding, context.predict, filled[own[some]], column, tried) - observed[some]
         reached = (np.fmin.reduce(misses) <= 4 * scale) & (np.fmax.reduce(misses) >= -4 * scale)
         excused[some] = missing[some] & reached
         misses = np.nan_to_num(np.abs(misses), nan=np.inf)

@@ -7,9 +7,8 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats
-from steadfit.data.base import Source, total
-from steadfit.data.rows import Rows
-from steadfit.inference.stiffness import link_terms
+from steadfit.data.rows import Rows, Source, total
+from steadfit.inference.stiffness import AMPLE_ROWS, link_terms
 from steadfit.linalg import damped_inverse_root
 from steadfit.links import Link
 from steadfit.losses import Loss, Squared
@@ -84,13 +83,24 @@ def _solved(data: Source, settings: Settings, choice: Choice, tuned: Tuned | Non
     if tuned and settings.reject and (sums := tuned.sound.sums) and tuned.sound.rule.fit.expand is unchanged:
         normal = NormalEquations(data, np.zeros(len(units)), sums.gram, sums.pull, sums.energy, sums.count)
         problem = replace(problem, normal=normal if tuned.sound.rule.fit.linear else None)
-    plain = choice.loss == Squared() and problem.linear and not choice.weighting
-    if tuned and tuned.sound.sums and settings.reject and settings.tunes_ridge and plain:
-        start = _ridge_of_all(tuned, strength * units**2)
+    if tuned and tuned.sound.sums and settings.reject and settings.tunes_ridge:
+        start = _start_from_sums(problem, choice, tuned)
     solution = solve(weighted(problem, choice.weighting), start, settings.tol, settings.max_iter)
     if solution.converged and _has_collapsed(problem, solution.coef):
         solution = replace(solution, status=Status.COLLAPSED)
     return Estimate(problem, solution, strength / weight if alpha is None else alpha, choice)
+
+
+def _start_from_sums(problem: Problem, choice: Choice, tuned: Tuned) -> Floats | None:
+    """Least squares on all sound rows, where that lies nearer the minimum than the sample's fit does.
+
+    With ample rows and symmetric noise it does for any loss that the default picks, which saves a pass.
+    """
+    ample = problem.normal and problem.data.shape[0] > AMPLE_ROWS * len(problem.units)
+    near = choice.loss == Squared() or (choice.compared and ample and not choice.skewed)
+    if near and problem.linear and not choice.weighting:
+        return _ridge_of_all(tuned, problem.strength * problem.units**2)
+    return choice.start
 
 
 def _has_collapsed(problem: Problem, coef: Floats) -> bool:

@@ -11,8 +11,8 @@ from steadfit.inference.lacks import Lacks
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Counts, Noise, Ranges, Structure, Unavailable, Uncertainty
 from steadfit.inference.suspects import Suspects
-from steadfit.model.diagnosis import RowResults
 from steadfit.model.effects import Effects
+from steadfit.model.per_row import RowResults
 
 Found = TypeVar("Found")
 # A pickle is to be about as small as a model file, so it holds no residuals of more rows than this.
@@ -44,13 +44,13 @@ class Findings:
 
 @dataclass(frozen=True)
 class KeptRows:
-    """The per-row results that a pickle holds in place of the training rows."""
+    """What is known of single rows, in place of the training rows."""
 
-    per_row: RowResults | None
-    leverage: Floats | Unavailable
     suspects: Suspects
+    excused_rows: list[int]
     packed_mask: np.ndarray
     rows: int
+    per_row: RowResults | Unavailable
 
 
 class UnavailableError(ValueError, AttributeError):

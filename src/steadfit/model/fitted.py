@@ -21,22 +21,28 @@ from steadfit.links import Link, Log
 from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
 from steadfit.model import fills
-from steadfit.model.assessment import Assessment
-from steadfit.model.blame import in_users_cells
-from steadfit.model.diagnosis import Diagnosis, Expand, RowResults, uncrossed
+from steadfit.model.diagnosis import diagnose
 from steadfit.model.effects import Effects
 from steadfit.model.findings import MOST_PICKLED_ROWS, NOT_PICKLED, Findings, KeptRows, available
 from steadfit.model.inputs import Origin, Prepared
-from steadfit.model.training import Training, nearest_middle
+from steadfit.model.per_row import RowResults, row_results, row_table, uncrossed
+from steadfit.model.structure import structure_of
+from steadfit.model.survey import Survey, survey
+from steadfit.model.training import Context, Training, nearest_middle
 from steadfit.settings import check_number
 from steadfit.solvers.solution import Solution
 from steadfit.terms.encoding import Encoding, numbered
 from steadfit.tuning.selection import Compared
+from steadfit.tuning.smoothers.base import Expand
 
 
 @dataclass(kw_only=True)
 class FittedModel:
-    """Diagnostics come from `training` when first asked for, or from `findings` once the rows are gone."""
+    """Its diagnostics are plain data, each made from `training` at most once.
+
+    `survey` sorts the rows, `structure_of` finds how they are related, a linear model adds its `uncertainty`,
+    and `diagnose` completes the `findings`. A question takes only the steps that it needs.
+    """
 
     is_linear: ClassVar[bool] = False
 
@@ -128,100 +134,95 @@ class FittedModel:
 
     @property
     def scale(self) -> float:
-        return (self.findings or self._diagnosis).scale
+        return (self.findings or self._context.training).scale
 
     @property
     def counts(self) -> Counts:
-        if self.findings:
-            return self.findings.counts
-        return replace(counts := self._diagnosis.counts, suspects=counts.suspects - self.excused)
-
-    @property
-    def excused(self) -> int:
-        """How many rows the fit took for gross errors, though a filled cell explains their miss."""
-        return self.findings.excused if self.findings else len(self.excused_rows)
-
-    @property
-    def noise(self) -> Noise:
-        return (self.findings or self._diagnosis).noise
-
-    @property
-    def structure(self) -> Structure:
-        return self.findings.structure if self.findings else self._diagnosis.structure
+        return (self.findings or self._survey).counts
 
     @property
     def ranges(self) -> Ranges:
-        return (self.findings or self._diagnosis).ranges
-
-    @property
-    def band(self) -> Band | Unavailable:
-        return (self.findings or self._diagnosis).band
+        return (self.findings or self._survey).ranges
 
     @property
     def uncertainty(self) -> Uncertainty | Unavailable | None:
         return None
 
     @property
+    def excused(self) -> int:
+        """How many rows the fit took for gross errors, though a filled cell explains their miss."""
+        return self._diagnosed().excused
+
+    @property
+    def noise(self) -> Noise:
+        return self._diagnosed().noise
+
+    @property
+    def structure(self) -> Structure:
+        return self._diagnosed().structure
+
+    @property
+    def band(self) -> Band | Unavailable:
+        return self._diagnosed().band
+
+    @property
     def quality(self) -> Quality | Unavailable:
-        return (self.findings or self._assessment).quality
+        return self._diagnosed().quality
 
     @property
     def target_range(self) -> Floats:
         """The least and the greatest y of the sound rows."""
-        found = (self.findings or self._assessment).target_range
+        found = self._diagnosed().target_range
         return np.array([-np.inf, np.inf]) if found is None else found
 
     @property
     def lacks(self) -> Lacks:
-        return (self.findings or self._assessment).lacks
+        return self._diagnosed().lacks
 
     @property
     def effects(self) -> Effects | Unavailable:
-        return (self.findings or self._assessment).effects
+        return self._diagnosed().effects
 
     @cached_property
     def remembered(self) -> dict[str, Any]:
         """For what a report derives from the rows. Copies of the model start without it."""
         return {}
 
-    @cached_property
-    def _assessment(self) -> Assessment:
-        return Assessment(self._diagnosis, self.encoding, self.bare().central, self.cells_at, self.is_linear)
-
     @property
     def has_rows(self) -> bool:
         return self.training is not None or self.kept_rows is not None
 
-    @property
+    @cached_property
     def per_row(self) -> RowResults:
-        return available((self.kept_rows or self._diagnosis).per_row or NOT_PICKLED)
+        return available(self.kept_rows.per_row) if self.kept_rows else row_results(self._context)
 
     @property
     def leverage(self) -> Floats:
-        return available((self.kept_rows or self._diagnosis).leverage)
+        return available(self.per_row.leverage)
 
-    @cached_property
+    @property
     def suspects(self) -> Suspects:
-        found = (self.kept_rows or self._diagnosis).suspects
-        if not (self.cells_at and self.encoding and found.listed):
-            return found
-        context = self.cells_at, self._diagnosis.counts.rows, self.encoding, self.central, self.scale
-        listed = in_users_cells(found.listed, *context)
-        if excused := len(found.listed) - len(listed):
-            return replace(found, count=found.count - excused, listed=listed, resemblance=None)
-        return replace(found, listed=listed)
+        return (self.kept_rows or self._survey).suspects
+
+    @property
+    def excused_rows(self) -> list[int]:
+        return (self.kept_rows or self._survey).excused_rows if self.kept_rows or self.cells_at else []
 
     @property
     def inlier_mask(self) -> Mask:
         """A Dask array, not yet computed, if the rows were partitioned."""
         if self.kept_rows:
             return np.unpackbits(self.kept_rows.packed_mask, count=self.kept_rows.rows).astype(bool)
-        training = self._diagnosis.training
+        training = self._context.training
         if lazily := getattr(training.rows, "per_row", None):
             return lazily(training.is_sound)
         mask = training.sound_mask.copy()
         mask[self.excused_rows] = True
         return mask
+
+    def row_results(self, lazily: bool = False) -> Any:
+        """Observed, expected, sound and weighted, for each row. `lazily` gives a Dask array of partitions."""
+        return self.per_row.table(self.central_level) if self.kept_rows else row_table(self._context, lazily)
 
     def bare(self) -> Self:
         """A copy that only predicts, and so is cheap to send to workers."""
@@ -229,32 +230,40 @@ class FittedModel:
 
     def for_saving(self) -> Self:
         """A copy of plain data, without training rows or per-row results."""
-        found = self.scale, self.counts, self.noise, self.ranges, self.band, self.uncertainty, self.excused
-        assessed = self.structure, self.quality, self.lacks, self.effects, self.target_range
-        return replace(self.bare(), findings=Findings(*found, *assessed))
+        return replace(self.bare(), findings=self._diagnosed())
 
     def __getstate__(self) -> dict[str, Any]:
-        if self.training is None:
+        if not self.has_rows:
             return vars(self)
-        copy, found = self.for_saving(), self._diagnosis
-        if self.training.in_memory:
-            mask = self.inlier_mask
-            few = len(mask) <= MOST_PICKLED_ROWS
-            per_row, leverage = (found.per_row, found.leverage) if few else (None, NOT_PICKLED)
-            copy.kept_rows = KeptRows(per_row, leverage, self.suspects, np.packbits(mask), len(mask))
+        copy = self.for_saving()
+        if not self.training or self.training.in_memory:
+            copy.kept_rows = self._rows_to_keep(MOST_PICKLED_ROWS)
         return vars(copy)
 
-    @cached_property
-    def _diagnosis(self) -> Diagnosis:
-        if self.training is None:
-            raise AttributeError("Results for the training rows are not saved with a model; fit it again.")
-        return Diagnosis(self.training, self.bare().expand, self.encoding)
+    def _rows_to_keep(self, most: float) -> KeptRows:
+        """With the per-row results, if there are no more than `most` rows."""
+        per_row = self.per_row if len(mask := self.inlier_mask) <= most else NOT_PICKLED
+        return KeptRows(self.suspects, self.excused_rows, np.packbits(mask), len(mask), per_row)
 
     @property
-    def excused_rows(self) -> list[int]:
-        if not self.cells_at:
-            return []
-        return list({s.row for s in self._diagnosis.suspects.listed} - {s.row for s in self.suspects.listed})
+    def _context(self) -> Context:
+        if self.training is None:
+            raise AttributeError("Results for the training rows are not saved with a model; fit it again.")
+        bare = self.bare()
+        return Context(self.training, bare.expand, bare.central, self.encoding, self.cells_at, self.is_linear)
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return survey(self._context)
+
+    @cached_property
+    def _structure(self) -> Structure:
+        return structure_of(self._context.training, self.encoding)
+
+    def _diagnosed(self) -> Findings:
+        if self.findings is None:
+            self.findings = diagnose(self._context, self._survey, self._structure, self.uncertainty)
+        return self.findings
 
     @cached_property
     def _usual_variances(self) -> Floats:
@@ -269,16 +278,6 @@ class FittedModel:
     @property
     def central_level(self) -> int:
         return nearest_middle(self.loss.levels) if isinstance(self.loss, Levelled) else 0
-
-    def row_results(self, lazily: bool = False) -> Any:
-        """Observed, expected, sound and weighted, for each row. `lazily` gives a Dask array of partitions."""
-        if self.training:
-            return self._assessment.row_results(lazily)
-        found = self.per_row
-        fitted, residuals = (
-            each.reshape(len(each), -1)[:, self.central_level] for each in (found.fitted, found.residuals)
-        )
-        return np.column_stack([fitted + residuals, fitted, self.inlier_mask, np.ones(len(fitted))])
 
     def _centred(self, X: Any, exposure: Any = None) -> Rows:
         count = (X := matrix(X)).shape[0]

@@ -12,7 +12,9 @@ from steadfit.data.checks import matrix
 from steadfit.data.rows import Rows
 from steadfit.data.threads import threads_for
 from steadfit.inference.results import Unavailable, Uncertainty
+from steadfit.inference.stiffness import MOST_COLUMNS, too_wide
 from steadfit.model import fills, levels
+from steadfit.model.diagnosis import uncertainty_of
 from steadfit.model.fitted import FittedModel, shared_fields
 from steadfit.model.inputs import Labelled, Prepared
 from steadfit.model.prepared import prepare
@@ -66,16 +68,19 @@ class LinearModel(FittedModel):
     def uncertainty(self) -> Uncertainty | Unavailable:
         if self.findings:
             return self.findings.uncertainty or Unavailable("The model file holds no standard errors.")
-        found, encoding = self._diagnosis.uncertainty(self._restated), self.encoding
+        training, encoding = self._context.training, self.encoding
+        if too_wide(training.rows):
+            return Unavailable(f"Standard errors are not computed for more than {MOST_COLUMNS:,} columns.")
+        restate = np.eye(training.rows.shape[1])
+        if self.origin.intercept:
+            restate[0, 1:] = -self.origin.x
+            restate = self._contrasts(restate)
+        sound = self._survey.profile if training.settings.loss is None else None
+        found = uncertainty_of(training, self._structure, restate, sound)
         if isinstance(found, Uncertainty) and encoding and encoding.filling and encoding.filling.gaps:
-            factor = fills.inflation(encoding, self._usual_variances, self.scale, self._diagnosis.counts.rows)
+            factor = fills.inflation(encoding, self._usual_variances, self.scale, self.counts.rows)
             return replace(found, covariance=found.covariance * factor)
         return found
-
-    def _restated(self, coef: Floats) -> Floats:
-        if not self.origin.intercept:
-            return coef
-        return self._contrasts(np.concatenate([coef[:1] - self.origin.x @ coef[1:], coef[1:]]))
 
     def _contrasts(self, values: Floats) -> Floats:
         return self.encoding.contrasts(values) if self.encoding else values
@@ -85,20 +90,18 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: Settings) -> LinearModel:
     X = levels.with_codes(X, settings) if isinstance(X, Labelled) else X
     with threads_for(X.shape) if isinstance(X, np.ndarray) and X.ndim == 2 else nullcontext():
         data = prepare(X, y, sample_weight, settings)
-    if data.encoding and data.encoding.coded:
-        return _beside_levels(data, X, settings)
-    model = LinearModel.of(trained(data, settings))
-    model.adopt(data)
+        coded = data.encoding and data.encoding.coded
+        found = levels.with_effects(data, X.columns, settings) if coded else None
+        model = _beside_levels(found, data, settings) if found else LinearModel.of(trained(data, settings))
+        model.adopt(found.data if found else data)
     return model
 
 
-def _beside_levels(data: Prepared, X: Labelled, settings: Settings) -> LinearModel:
-    found = levels.with_effects(data, X.columns, settings)
+def _beside_levels(found: levels.WithLevels, data: Prepared, settings: Settings) -> LinearModel:
     training = replace(trained(found.data, settings), within=found.within, optimism=found.optimism)
     model = replace(LinearModel.of(training), exposure=None if data.rows.sample(1).offset is None else "")
     if not found.converged:
         model.solution = replace(model.solution, status=Status.ITERATION_LIMIT)
-    model.adopt(found.data)
     return model
 
 

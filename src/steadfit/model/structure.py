@@ -10,7 +10,7 @@ from steadfit.data.circumstances import group_codes
 from steadfit.data.kinds import label_of
 from steadfit.data.rows import Rows, changed
 from steadfit.inference.keyed import Keyed, groups
-from steadfit.inference.patterns import SAMPLE, act_as_precisions, residual_correlation
+from steadfit.inference.patterns import SAMPLE, act_as_precisions, shared_correlation
 from steadfit.inference.results import Reading, Structure
 from steadfit.inference.separation import separation
 from steadfit.model.estimate import Estimate
@@ -20,36 +20,30 @@ from steadfit.terms.encoding import Encoding
 from steadfit.terms.formula import Factor
 from steadfit.terms.low_rank import inputs_of
 
-# A correlation is acted on or pointed out if it is at least this strong, and has so small a p-value.
-# One of 0.1 between neighbours understates a trend's standard error by a tenth.
-WEAKEST, CHANCE = 0.1, 0.005
-
 
 def structure_of(training: Training, encoding: Encoding | None) -> Structure:
-    estimate = training.estimates[training.central]
+    """Without the correlation along the rows' order, which the survey finds."""
+    estimate = training.estimate
     problem, coef, weighting = estimate.problem, estimate.solution.coef, estimate.choice.weighting
     found = Structure(_reading(training, estimate), bool(weighting and weighting.scale))
     if separated := separation(problem, coef):
-        columns = (
-            separated.columns[:10] - training.settings.free if len(coef) == training.rows.shape[1] else ()
-        )
-        found = replace(
-            found, separated=separated.rows, separating=tuple(int(at) for at in columns if at >= 0)
-        )
+        on_inputs = len(coef) == training.rows.shape[1]
+        columns = (separated.columns[:10] - training.settings.free).tolist() if on_inputs else ()
+        found = replace(found, separated=separated.rows, separating=tuple(at for at in columns if at >= 0))
     some = problem.data.sample(1)
     if some.group is not None:
         return replace(found, groups=len(Keyed.of(problem.data, groups).labels))
     if some.time is not None:
         return replace(found, timed=True)
     for at in _dates(encoding):
-        if strength := _clear(dated(problem, training.settings.free + at), estimate, "time"):
+        if strength := shared_correlation(dated(problem, training.settings.free + at), coef).clear_strength:
             return replace(found, timed=True, date=at, correlation=strength)
     for name, cells in training.identifiers.items() if isinstance(problem.data, Rows) else ():
         labels = np.array([label_of(cell) or f"row {row}" for row, cell in enumerate(cells.tolist())], object)
         grouped = replace(problem, data=replace(problem.data, group=group_codes(labels)))  # type: ignore[type-var]
-        if strength := _clear(grouped, estimate, "group"):
+        if strength := shared_correlation(grouped, coef).clear_strength:
             return replace(found, identifier=name, correlation=strength)
-    return replace(found, correlation=_clear(problem, estimate, "rows"))
+    return found
 
 
 def dated(problem: Problem, column: int) -> Problem:
@@ -65,7 +59,7 @@ def _reading(training: Training, estimate: Estimate) -> Reading | None:
     weights, weighting = training.rows.sample(SAMPLE).weights, estimate.choice.weighting
     if training.settings.weights != "auto":
         return training.settings.weights  # type: ignore[return-value]
-    if np.isin(weights, (0.0, 1.0)).all():
+    if ((weights == 0) | (weights == 1)).all():
         return None
     if weighting:
         return "frequency" if weighting.scale else "precision"
@@ -79,9 +73,3 @@ def _dates(encoding: Encoding | None) -> list[int]:
     if not encoding or not (dates := [column.name for column in encoding.columns if column.kind == "date"]):
         return []
     return [span.start for name in dates if (span := encoding.layout.spans.get((Factor(name),)))]
-
-
-def _clear(problem: Problem, estimate: Estimate, along: str) -> float:
-    """The residuals' correlation, or 0 if it may be chance or is too weak to matter."""
-    found = residual_correlation(problem, estimate.solution.coef, along)  # type: ignore[arg-type]
-    return found.strength if found.strength >= WEAKEST and found.p_value < CHANCE else 0.0

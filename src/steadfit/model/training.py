@@ -1,24 +1,26 @@
-"""What a fit leaves behind, from which diagnostics are computed if they are asked for."""
+"""A fit together with its rows: what the diagnostics are computed from."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Mask
-from steadfit.data.base import Result, Source
+from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.kinds import Columns
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Result, Rows, Source, sample_indices
 from steadfit.data.threads import by_blocks
+from steadfit.inference.left_out import Neighbourhood
 from steadfit.inference.levels import Within
-from steadfit.links import Identity
+from steadfit.links import Identity, Link
 from steadfit.losses import Bisquare
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.estimate import Estimate, estimates
 from steadfit.model.inputs import Origin, Prepared
 from steadfit.model.monotone import constraints
 from steadfit.model.settings import Settings, silently
+from steadfit.terms.encoding import Encoding
 from steadfit.tuning.rule import Rule
 from steadfit.tuning.smoothers.base import Expand, Fit
 from steadfit.tuning.tune import Sampled, Tuned, tune
@@ -78,10 +80,25 @@ class Training:
         loss = self.settings.loss
         return isinstance(loss, Levelled) and np.ndim(loss.level) > 0
 
+    @property
+    def levels(self) -> list[float]:
+        return [estimate.problem.loss.level_of_y or 0.5 for estimate in self.estimates]
+
     @cached_property
     def central(self) -> int:
-        """The estimate from which intervals, suspects and plots are measured."""
-        return nearest_middle([estimate.problem.loss.level_of_y or 0.5 for estimate in self.estimates])
+        """The place of `estimate` among all."""
+        return nearest_middle(self.levels)
+
+    @property
+    def estimate(self) -> Estimate:
+        """The one from which intervals, suspects and plots are measured."""
+        return self.estimates[self.central]
+
+    @cached_property
+    def neighbourhoods(self) -> list[Neighbourhood]:
+        return [
+            Neighbourhood(each.problem, each.solution.coef, each.choice.weighting) for each in self.estimates
+        ]
 
     @cached_property
     def scale(self) -> float:
@@ -110,23 +127,47 @@ class Training:
         mask[rows.weights > 0] = known
         return mask
 
-    @cached_property
-    def sound_rows(self) -> Source:
-        """The rows, with no weight on gross errors."""
+    def sample(self, size: int) -> tuple[Rows, Mask]:
+        """About so many rows, and which of them are sound."""
         rows = self.rows
         if not isinstance(rows, Rows):
-            return rows.transformed(partial(_only_sound, self.is_sound))
-        rows = rows.reweighted(rows.weights * self.sound_mask)
-        # Samples are drawn by position, so they must not be spent on rows that were never counted.
-        return rows if rows.weights.astype(bool).mean() > 0.5 else rows.take(np.flatnonzero(rows.weights))
+            return (some := rows.sample(size)), self.is_sound(some)
+        chosen = sample_indices(len(rows.y), size)
+        if np.count_nonzero(rows.weights[chosen]) <= len(chosen) / 2:
+            # The sample must not be spent on rows that were never counted.
+            chosen = np.flatnonzero(rows.weights)
+            chosen = chosen[sample_indices(len(chosen), size)]
+        return rows if len(chosen) == len(rows.y) else rows.take(chosen), self.sound_mask[chosen]
 
-    def visit(self, function: Callable[[Rows, Mask], Result]) -> Iterable[Result]:
-        """One pass: the function's result for each block and the mask of its sound rows."""
+    def visit(self, function: Callable[[Rows, Mask], Result], joining: int = 1) -> Iterable[Result]:
+        """One pass: the function's result for each block and the mask of its sound rows.
+
+        In memory, `joining` so many of the usual blocks spares the interpreter's time.
+        """
         rows = self.rows
         if not isinstance(rows, Rows):
             return rows.map(partial(with_mask, function, self.is_sound))
-        sound, step = self.sound_mask, rows.design.block_rows
+        sound, step = self.sound_mask, joining * rows.design.block_rows
         return by_blocks(lambda block: function(rows.take(block), sound[block]), rows.shape, step)
+
+
+@dataclass(frozen=True)
+class Context:
+    """A training, and what its diagnostics need of the model that was made from it."""
+
+    training: Training
+    expand: Expand
+    """From the input columns to the design that was solved."""
+    predict: Callable[[Any], Floats]
+    """From the matrix to one prediction for each row."""
+    encoding: Encoding | None
+    cells_at: Callable[[Indices], Any] | None
+    """As in `Prepared`."""
+    linear: bool
+
+
+def predicted(expand: Expand, link: Link, coef: Floats, rows: Rows) -> Floats:
+    return link.predict(expand(rows).linear(coef))
 
 
 def nearest_middle(levels: list[float]) -> int:
@@ -135,10 +176,6 @@ def nearest_middle(levels: list[float]) -> int:
 
 def _held_by(rule: Rule, fit: Fit, cutoff: float, rows: Rows) -> Mask:
     return rule.sound(rows) & (np.abs(rows.y - fit.predict(rows)) < cutoff)
-
-
-def _only_sound(is_sound: Callable[[Rows], Mask], rows: Rows) -> Rows:
-    return rows.reweighted(rows.weights * is_sound(rows))
 
 
 def with_mask(
