@@ -1,6 +1,7 @@
 """Kernel functions, evaluated a block at a time on dense or SciPy sparse rows."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from steadfit.arrays import Floats, column_medians
 
 KERNELS = ("rbf", "laplacian", "linear", "poly", "sigmoid")
 
-Rows = Any  # a two-dimensional NumPy array or a CSR matrix
+Matrix = Any  # a two-dimensional NumPy array or a CSR matrix
 
 # Beyond this squared distance from the centre, |a|² + |b|² − 2a·b keeps under ten digits.
 _FAR = 1e5
@@ -25,8 +26,8 @@ class Kernel:
     rbf: exp(−Σ γ(a − b)²); laplacian: exp(−Σ γ|a − b|); linear: a·b;
     poly: (Σ γab + coef0)^degree; sigmoid: tanh(Σ γab + coef0).
 
-    `block` does everything at once. For many blocks of the same rows, take `centre` and `factors`
-    once, then call `arguments` on slices of the factors and `finish` on the result.
+    `block` does everything at once. For many blocks of the same rows, take `centre` and the factors
+    once, then call `of_factors` on slices of them.
     """
 
     name: str = "rbf"
@@ -45,57 +46,58 @@ class Kernel:
         """Whether k is the exponential of a distance, which no shift of the rows changes."""
         return self.name in ("rbf", "laplacian")
 
-    def block(self, A: Rows, B: Rows) -> Floats:
+    def block(self, A: Matrix, B: Matrix) -> Floats:
         """The dense matrix of k(a, b), with a row for each row of A."""
         centre = self.centre(B)
-        return self.finish(self.arguments(self.factors(A, centre)[0], self.factors(B, centre)[1]))
+        return self.of_factors(self.left_factor(A, centre), self.right_factor(self.left_factor(B, centre)))
 
-    def diagonal(self, X: Rows) -> Floats:
+    def diagonal(self, X: Matrix) -> Floats:
         """k(x, x) for each row."""
         if self.stationary:
             return np.ones(X.shape[0])
-        return self.finish(_squared_norms(self.factors(X, self.centre(X))[0]))
+        return self._of_products(_squared_norms(self.left_factor(X, self.centre(X))))
 
-    def centre(self, X: Rows) -> Floats:
+    def centre(self, X: Matrix) -> Floats:
         """The point to measure from, so that offsets in X cost no precision."""
         return central_row(X) if self.stationary and X.shape[0] else np.zeros(X.shape[1])
 
-    def factors(self, X: Rows, centre: Floats) -> tuple[Rows, Rows]:
-        """The rows as the left and as the right operand of `arguments`."""
+    def left_factor(self, X: Matrix, centre: Floats) -> Matrix:
+        """The rows, centred and scaled. For rbf, two more columns put the norms inside the matrix product."""
         stretch = {"linear": 1.0, "laplacian": self.gamma, "rbf": np.sqrt(2 * self.gamma)}
         Z = shifted(X, centre, stretch.get(self.name, np.sqrt(self.gamma)))
         if self.name != "rbf":
-            return Z, Z
-        # Two more columns put the norms inside the one matrix product.
+            return Z
         ends = np.ones((Z.shape[0], 2))
         ends[:, 1] = -0.5 * _finite(_squared_norms(Z))
-        if sparse.issparse(Z):
-            return tuple(sparse.hstack([Z, sparse.csr_array(e)], "csr") for e in (ends, ends[:, ::-1]))
-        return np.hstack([Z, ends]), np.hstack([Z, ends[:, ::-1]])
+        return (
+            sparse.hstack([Z, sparse.csr_array(ends)], "csr") if sparse.issparse(Z) else np.hstack([Z, ends])
+        )
 
-    def arguments(self, left: Rows, right: Rows, out: Floats | None = None) -> Floats:
-        """The exponents of a stationary kernel or the inner products of another, in the operands' type."""
-        if out is None:
-            out = np.empty((left.shape[0], right.shape[0]), left.dtype)
-        if not out.size:
-            return out
+    def right_factor(self, left: Matrix) -> Matrix:
+        """The same rows as the other operand: for rbf, the last two columns change places."""
+        if self.name != "rbf":
+            return left
+        stack = partial(sparse.hstack, format="csr") if sparse.issparse(left) else np.hstack
+        return stack([left[:, :-2], left[:, -2:][:, ::-1]])
+
+    def of_factors(self, left: Matrix, right: Matrix) -> Floats:
+        """The dense block of kernel values."""
+        if not (left.shape[0] and right.shape[0]):
+            return np.empty((left.shape[0], right.shape[0]))
         if sparse.issparse(left) or sparse.issparse(right):
             left, right = _same_storage(left, right)
         if self.name == "laplacian":
-            return np.negative(_city_block(left, right), out=out, casting="same_kind")
-        if sparse.issparse(left):
-            (left @ right.T).toarray(out=out)
-        else:
-            with np.errstate(over="ignore", invalid="ignore"):  # `finish` reports overflow
-                np.matmul(left, right.T, out=out)
-        if self.name == "rbf":
-            _redo_far_pairs(left, right, out)
-        return out
+            arguments = _city_block(left, right)
+            return np.exp(np.negative(arguments, out=arguments), out=arguments)
+        with np.errstate(over="ignore", invalid="ignore"):  # `_of_products` reports overflow
+            arguments = expanded(left @ right.T)
+        if self.name != "rbf":
+            return self._of_products(arguments)
+        _redo_far_pairs(left, right, arguments)
+        return np.exp(arguments, out=arguments)
 
-    def finish(self, arguments: Floats) -> Floats:
-        """Kernel values from their arguments, in place."""
-        if self.stationary:
-            return np.exp(arguments, out=arguments)
+    def _of_products(self, arguments: Floats) -> Floats:
+        """Kernel values from inner products, in place."""
         if self.name != "linear":
             arguments += self.coef0
         if self.name == "sigmoid":
@@ -105,7 +107,7 @@ class Kernel:
         return _finite(arguments)
 
 
-def scale_gamma(X: Rows, weights: Floats) -> float:
+def scale_gamma(X: Matrix, weights: Floats) -> float:
     """scikit-learn's `gamma="scale"`, 1 / (columns × variance of all cells), with rows weighted."""
     share = weights / weights.sum()
     width = X.shape[1]
@@ -123,12 +125,12 @@ def scale_gamma(X: Rows, weights: Floats) -> float:
     return float(1 / (width * _finite(variance))) if variance else 1.0
 
 
-def central_row(X: Rows) -> Floats:
+def central_row(X: Matrix) -> Floats:
     """Column medians of about a hundred evenly spaced rows; 0 in any column that is mostly 0."""
     return column_medians(X[:: max(1, X.shape[0] // 100)])
 
 
-def shifted(X: Rows, centre: Floats, stretch: Any = 1.0) -> Rows:
+def shifted(X: Matrix, centre: Floats, stretch: Any = 1.0) -> Matrix:
     """A new (X − centre)·stretch. Sparse X fills in only where the centre is not 0."""
     if not sparse.issparse(X):
         return (X - centre) * stretch
@@ -137,21 +139,21 @@ def shifted(X: Rows, centre: Floats, stretch: Any = 1.0) -> Rows:
     return Z
 
 
-def is_plain_product(left: Rows, right: Rows) -> bool:
+def is_plain_product(left: Matrix, right: Matrix) -> bool:
     """Whether these RBF factors may be expanded block by block and multiplied, losing no distance."""
     near = _column(left, -1).min(initial=0) >= -_FAR or _column(right, -2).min(initial=0) >= -_FAR
     return bool(near) and _is_full(left) and _is_full(right)
 
 
-def expanded(block: Rows) -> Floats:
+def expanded(block: Matrix) -> Floats:
     return block.toarray() if sparse.issparse(block) else block
 
 
-def _is_full(block: Rows) -> bool:
+def _is_full(block: Matrix) -> bool:
     return block.size >= _FULL * block.shape[0] * block.shape[1]
 
 
-def _column(block: Rows, index: int) -> Floats:
+def _column(block: Matrix, index: int) -> Floats:
     return block[:, [index]].toarray()[:, 0] if sparse.issparse(block) else block[:, index]
 
 
@@ -163,7 +165,7 @@ def _finite(values: Any) -> Any:
     return values
 
 
-def _squared_norms(Z: Rows) -> Floats:
+def _squared_norms(Z: Matrix) -> Floats:
     with np.errstate(over="ignore"):
         return Z.multiply(Z).sum(axis=1) if sparse.issparse(Z) else np.einsum("ij,ij->i", Z, Z)
 
@@ -179,14 +181,14 @@ def _raise_to(values: Floats, degree: int) -> None:
                 values *= base
 
 
-def _same_storage(left: Rows, right: Rows) -> tuple[Rows, Rows]:
+def _same_storage(left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
     """Both blocks dense if that expands neither by much, or else both sparse."""
     if _is_full(left) and _is_full(right):
         return expanded(left), expanded(right)
     return sparse.csr_array(left), sparse.csr_array(right)
 
 
-def _city_block(left: Rows, right: Rows) -> Floats:
+def _city_block(left: Matrix, right: Matrix) -> Floats:
     if not sparse.issparse(left):
         from scipy.spatial.distance import cdist
 
@@ -201,7 +203,7 @@ def _city_block(left: Rows, right: Rows) -> Floats:
     return distances
 
 
-def _redo_far_pairs(left: Rows, right: Rows, exponents: Floats) -> None:
+def _redo_far_pairs(left: Matrix, right: Matrix, exponents: Floats) -> None:
     """Subtracts directly where two rows lie near each other and far from the centre."""
     norms = -_column(left, -1)
     if norms.max() <= _FAR:

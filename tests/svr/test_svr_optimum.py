@@ -71,6 +71,19 @@ def test_is_optimal_to_tol(curve, kind, count, width, settings):
 
 
 @BOTH
+@pytest.mark.parametrize("fault", ["none", "far cluster", "heavy rows"])
+def test_the_gap_covers_float32s_errors_in_a_few_rows(curve, kind, fault):
+    X, y = curve(2500, 8)
+    weights = np.ones(len(y))
+    if fault == "far cluster":
+        X[1001:1007] = 150 + X[1001:1007] / 2
+    if fault == "heavy rows":
+        X[1001:1007], weights[1001:1007] = X[1000] + X[1001:1007] / 100, 1e4
+    model = kind(gamma=0.1).fit(X, y, weights)
+    assert violation(model, X, y, weights) <= model.solution_.gap + 1e-9 <= model.tol
+
+
+@BOTH
 @pytest.mark.parametrize("cache_size", [200, 3])
 def test_a_nearly_singular_kernel_converges(kind, cache_size):
     """Float32 makes this matrix indefinite, and a small cache cannot hold all of its free rows."""

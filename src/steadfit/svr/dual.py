@@ -38,6 +38,9 @@ class Dual:
     def __len__(self) -> int:
         return len(self.residuals)
 
+    def copy(self) -> Self:
+        return self.subset(np.arange(len(self)))
+
     def subset(self, rows: Indices) -> Self:
         """A copy of the problem in which only these rows may move."""
         coef, lower, upper = (part.take(rows, axis=1) for part in (self.coef, self.lower, self.upper))

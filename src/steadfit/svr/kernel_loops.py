@@ -47,29 +47,29 @@ def _exp_by_polynomial(x: Any) -> Callable[[Any], Any]:
 
 # Reordering lets the sum along a row vectorise. `_exp` keeps its own, stricter, flags.
 @compiled(fastmath={"contract", "reassoc"})
-def sweep_exponentials(
+def exponential_tile(
     left: Floats,
     right: Floats,
     factors: Floats,
-    mirror: Floats,
+    vector: Floats,
     store: Floats,
     slots: Indices,
     start: int,
     scratch: Floats,
-    sums: Floats,
-    mirror_sums: Floats,
+    down: Floats,
+    across: Floats,
 ) -> None:
-    """`KernelMatrix._sweep` for exp(left @ right.T), as many rows at a time as `scratch` holds."""
+    """`KernelMatrix._tile` for exp(left @ right.T), as many rows at a time as `scratch` holds."""
     height = len(scratch)
     for i in range(len(left)):
         if i % height == 0:
             np.dot(left[i : i + height], right.T, scratch[: len(left) - i])
-        row, factor, across = scratch[i % height], factors[i], mirror_sums[i]
+        row, factor, total = scratch[i % height], factors[i], across[i]
         for j in range(len(row)):
             row[j] = value = _exp(row[j])
-            sums[j] += factor * value
-            across += value * mirror[j]
-        mirror_sums[i] = across
+            down[j] += factor * value
+            total += value * vector[j]
+        across[i] = total
         if i < len(slots):
             kept = store[slots[i], start:]
             for j in range(len(row)):

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from steadfit.arrays import Floats, Indices
 from steadfit.data.workers import Workers
-from steadfit.kernels import Kernel, Rows, expanded, is_plain_product
-from steadfit.svr.kernel_loops import sweep_exponentials
+from steadfit.kernels import Kernel, Matrix, expanded, is_plain_product
+from steadfit.svr.kernel_loops import exponential_tile
 
 # A tile is tall enough for BLAS to run at full speed, and long enough to outlast waking a thread.
 _HEIGHT = 256
@@ -35,17 +35,17 @@ class KernelMatrix:
     `fused` says that the block is exp(left @ right.T), for which there is a compiled loop.
     """
 
-    left: Rows
-    right: Rows
-    evaluate: Callable[[Rows, Rows], Floats]
+    left: Matrix
+    right: Matrix
+    evaluate: Callable[[Matrix, Matrix], Floats]
     workers: Workers
     fused: bool = False
     dtype: Any = np.float64
 
     @classmethod
-    def of(cls, kernel: Kernel, left: Rows, right: Rows, workers: Workers) -> Self:
+    def of(cls, kernel: Kernel, left: Matrix, right: Matrix, workers: Workers) -> Self:
         fused = kernel.name == "rbf" and is_plain_product(left, right)
-        return cls(left, right, lambda a, b: kernel.finish(kernel.arguments(a, b)), workers, fused)
+        return cls(left, right, kernel.of_factors, workers, fused)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -73,11 +73,11 @@ class KernelMatrix:
 
     def write_square(self, out: Floats) -> None:
         """Writes the whole of a square matrix. Dear entries are computed once and copied across."""
-        rows, unused = np.arange(len(out)), np.zeros(len(out), self.dtype)
+        rows, zeros = np.arange(len(out)), np.zeros(len(out), self.dtype)
 
         def write(strip: slice) -> None:
             for columns in spans(len(out), _WIDTH, strip.start if self.dear else 0):
-                self._sweep(self.left[strip], columns, unused[strip], store=out, slots=rows[strip])
+                self._tile(strip, columns, zeros[strip], zeros[columns], out, rows[strip])
             if self.dear:
                 out[strip.stop :, strip] = out[strip, strip.stop :].T
 
@@ -85,80 +85,79 @@ class KernelMatrix:
 
     def product(self, vector: Floats) -> Floats:
         """K @ vector."""
-        unused, vector = np.zeros(self.shape[0], self.dtype), np.array(vector, self.dtype)
-
-        def sweep(strip: slice, columns: slice) -> tuple[Floats, Floats]:
-            return self._sweep(self.left[strip], columns, unused[strip], vector[columns])
-
-        return self._add_up(sweep, self.shape[0])[1]
+        return self._both_products(np.zeros(self.shape[0]), vector)[1]
 
     def combine(self, rows: Indices, factors: Floats, store: Floats, slots: Indices) -> Floats:
         """factors @ K[rows]. The first len(slots) of these rows are also written to store[slots]."""
-        left, factors = _take(self.left, rows), factors.astype(self.dtype)
-
-        def sweep(strip: slice, columns: slice) -> tuple[Floats, Floats]:
-            return self._sweep(left[strip], columns, factors[strip], store=store, slots=slots[strip])
-
-        return self._add_up(sweep, len(rows))[0]
+        matrix = replace(self, left=_take(self.left, rows))
+        return matrix._both_products(factors, np.zeros(self.shape[1]), store, slots)[0]
 
     def symmetric_product(self, vector: Floats) -> Floats:
         """K @ vector, evaluating once each pair of rows of which either has a non-zero entry."""
-        order = np.argsort(vector == 0, kind="stable")
-        matrix, factors = self.take(order, order), vector[order].astype(self.dtype)
-
-        def sweep(strip: slice, columns: slice) -> tuple[Floats, Floats]:
-            mirror = factors[columns] * (np.arange(columns.start, columns.stop) >= strip.stop)
-            return matrix._sweep(matrix.left[strip], columns, factors[strip], mirror)
-
-        down, across = self._add_up(sweep, int(np.count_nonzero(vector)), triangle=True)
-        down[: len(across)] += across
+        order, count = np.argsort(vector == 0, kind="stable"), np.count_nonzero(vector)
+        matrix, vector = self.take(order[:count], order), vector[order]
+        down, across = matrix._both_products(vector[:count], vector, triangle=True)
+        down[:count] += across
         return down[np.argsort(order, kind="stable")]
 
-    def _add_up(
-        self, sweep: Callable[[slice, slice], tuple[Floats, Floats]], height: int, triangle: bool = False
+    def _both_products(
+        self,
+        factors: Floats,
+        vector: Floats,
+        store: Floats | None = None,
+        slots: Indices = _NO_SLOTS,
+        triangle: bool = False,
     ) -> tuple[Floats, Floats]:
-        """Totals of the tiles' column and row sums, added in an order that threads do not change."""
-        width = self.shape[1]
-        down, across = np.zeros(width), np.zeros(height)
+        """factors @ K and K @ vector, with the tiles added in an order that threads do not change.
+
+        `triangle` leaves out the tiles below the diagonal, and in the second product those on it too.
+        """
+        factors, vector = np.array(factors, self.dtype), np.array(vector, self.dtype)
+
+        def of_tile(tile: tuple[slice, slice]) -> tuple[Floats, Floats]:
+            strip, columns = tile
+            part = vector[columns]
+            if triangle:
+                part = part * (np.arange(columns.start, columns.stop) >= strip.stop)
+            return self._tile(strip, columns, factors[strip], part, store, slots[strip])
+
+        down, across = np.zeros(len(vector)), np.zeros(len(factors))
         tiles = (
             (strip, columns)
-            for strip in spans(height, _HEIGHT)
-            for columns in spans(width, _WIDTH, strip.start if triangle else 0)
+            for strip in spans(len(factors), _HEIGHT)
+            for columns in spans(len(vector), _WIDTH, strip.start if triangle else 0)
         )
         while batch := list(islice(tiles, _TILES_AT_ONCE)):
-            for (strip, columns), sums in zip(
-                batch, self.workers.map(lambda t: sweep(*t), batch), strict=True
-            ):
+            for (strip, columns), sums in zip(batch, self.workers.map(of_tile, batch), strict=True):
                 down[columns] += sums[0]
                 across[strip] += sums[1]
         return down, across
 
-    def _sweep(
+    def _tile(
         self,
-        left: Rows,
+        strip: slice,
         columns: slice,
         factors: Floats,
-        mirror: Floats | None = None,
-        store: Floats | None = None,
-        slots: Indices = _NO_SLOTS,
+        vector: Floats,
+        store: Floats | None,
+        slots: Indices,
     ) -> tuple[Floats, Floats]:
-        """factors @ tile and tile @ mirror. Keeps rows as `combine` does."""
-        right = self.right[columns]
+        """factors @ tile and tile @ vector. Keeps rows as `combine` does."""
+        left, right = self.left[strip], self.right[columns]
         if not self.fused:
             tile = self.evaluate(left, right)
             if store is not None:
                 store[slots, columns] = tile[: len(slots)]
-            return factors @ tile, np.zeros(len(tile)) if mirror is None else tile @ mirror
+            return factors @ tile, tile @ vector if vector.any() else np.zeros(len(tile))
         # One memory layout, and never read-only: each other kind would be compiled anew.
         left, right = (np.require(expanded(M), requirements=("C", "W")) for M in (left, right))
         # Narrow data is bound by the processor's cache, wide data by how often BLAS repacks its operands.
         scratch = np.empty((min(8 * left.shape[1], len(left)), len(right)), self.dtype)
         sums = np.zeros(len(right), self.dtype), np.zeros(len(left), self.dtype)
-        mirror = np.zeros_like(sums[0]) if mirror is None else mirror
         store = scratch if store is None else store  # with no slots, nothing is written to it
-        sweep_exponentials(left, right, factors, mirror, store, slots, columns.start, scratch, *sums)
+        exponential_tile(left, right, factors, vector, store, slots, columns.start, scratch, *sums)
         return sums
 
 
-def _take(operand: Rows, rows: Indices) -> Rows:
+def _take(operand: Matrix, rows: Indices) -> Matrix:
     return operand[rows] if sparse.issparse(operand) else operand.take(rows, axis=0)

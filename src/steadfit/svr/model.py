@@ -10,14 +10,18 @@ import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls, so that `Wo
 from steadfit import rules
 from steadfit.arrays import Floats, Indices, weighted_quantile
 from steadfit.data.workers import Workers
-from steadfit.kernels import Kernel, Rows, central_row, shifted
+from steadfit.kernels import Kernel, Matrix, central_row, shifted
 from steadfit.losses import EpsilonInsensitive
 from steadfit.model.linear_svr import fit_linear_svr
 from steadfit.solvers.solution import Solution
 from steadfit.solvers.solve import MAX_ITER
 from steadfit.svr.dual import Dual
 from steadfit.svr.kernel_matrix import KernelMatrix
-from steadfit.svr.smo import SMALL, Effort, solve_smo
+from steadfit.svr.smo import Effort, solve_smo
+
+# From about this many multiplications BLAS wakes its own threads. They wait by spinning, so if a core is
+# busy, if only with the threads of another BLAS, each product takes milliseconds. `Workers` holds them back.
+MANY_PRODUCTS = 250_000
 
 # Given row and column numbers, that block of the training rows' kernel matrix.
 Lookup = Callable[[Indices, Indices], Floats]
@@ -39,13 +43,13 @@ class SupportVectors:
 class Expansion:
     """Σ coef·k(x, vector), with the work that depends only on the vectors done once."""
 
-    def __init__(self, kernel: Kernel, vectors: Rows, coef: Floats) -> None:
+    def __init__(self, kernel: Kernel, vectors: Matrix, coef: Floats) -> None:
         self.kernel, self.coef, self.centre = kernel, coef, kernel.centre(vectors)
-        self.right = kernel.factors(vectors, self.centre)[1]
+        self.right = kernel.right_factor(kernel.left_factor(vectors, self.centre))
 
-    def __call__(self, X: Rows) -> Floats:
-        with Workers(parallel=X.shape[0] * len(self.coef) > 500_000) as workers:
-            left = self.kernel.factors(X, self.centre)[0]
+    def __call__(self, X: Matrix) -> Floats:
+        with Workers(parallel=X.shape[0] * self.right.size > MANY_PRODUCTS) as workers:
+            left = self.kernel.left_factor(X, self.centre)
             return KernelMatrix.of(self.kernel, left, self.right, workers).product(self.coef)
 
 
@@ -54,7 +58,7 @@ class SVRProblem:
     """Checked rows and their kernel. With a `Lookup`, X serves only to estimate the noise and may be None."""
 
     kernel: Kernel | Lookup
-    X: Rows
+    X: Matrix
     y: Floats
     weights: Floats
     effort: Effort
@@ -91,12 +95,13 @@ class SVRProblem:
         dual = pose(y - level, C * weights)
         linear = isinstance(kernel, Kernel) and kernel.name == "linear"
         # A user's function may not be safe on two threads.
-        with Workers(parallel=len(rows) > SMALL and isinstance(kernel, Kernel)) as workers:
+        with Workers(parallel=isinstance(kernel, Kernel)) as workers:
             if isinstance(kernel, Kernel):
                 X = self.X[rows] if len(rows) < len(self.y) else self.X
                 if linear:  # β sums to zero, so a shift of X moves the intercept only
                     X = shifted(X, offset := central_row(X))
-                matrix = KernelMatrix.of(kernel, *kernel.factors(X, kernel.centre(X)), workers)
+                left = kernel.left_factor(X, kernel.centre(X))
+                matrix = KernelMatrix.of(kernel, left, kernel.right_factor(left), workers)
             else:
                 matrix = KernelMatrix(rows, rows, kernel, workers)
             solution, tube = solve_smo(matrix, dual, self.effort)

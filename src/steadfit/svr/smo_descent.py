@@ -30,12 +30,12 @@ class Descent:
         self._crawled = 0.0  # nanoseconds of pair steps since the last Newton step, by estimate
         self._reported = time.monotonic()
 
-    def run(self, matrix: KernelMatrix, dual: Dual, tol: float) -> Floats:
-        """The coefficients at which the violation is `tol`, or the noise, as far as `matrix` can tell."""
+    def run(self, matrix: KernelMatrix, dual: Dual, tol: float) -> Dual:
+        """A point at which the violation is `tol`, or the noise, as far as `matrix` can tell."""
         self.noise, self._stuck = 0.0, False
-        working = dual.subset(np.arange(len(dual)))
+        working = dual.copy()
         self._decompose(CachedGram(matrix, _CACHE_SHARE * self.budget), working, tol)
-        return working.coef
+        return working
 
     def _unfinished(self, slopes: Slopes, tol: float) -> bool:
         return slopes.violation > max(tol, self.noise) and self.steps < self.limit and not self._stuck
