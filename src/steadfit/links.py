@@ -84,9 +84,8 @@ class Custom(Link):
         if self.derivative is not None:
             return self.inverse(linear), self.derivative(linear)
         nudge = 1e-6 * (1 + np.abs(linear))
-        return self.inverse(linear), (self.inverse(linear + nudge) - self.inverse(linear - nudge)) / (
-            2 * nudge
-        )
+        rise = self.inverse(linear + nudge) - self.inverse(linear - nudge)
+        return self.inverse(linear), rise / (2 * nudge)
 
 
 LINKS: tuple[type[Link], ...] = (Identity, Log, Logit)

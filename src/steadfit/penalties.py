@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import TINY, Floats
-from steadfit.losses.base import Terms, secant
+from steadfit.losses.base import Terms, cautious_curvature
 from steadfit.losses.power import HIGHEST_POWER, Power
 from steadfit.settings import Setting, check_number, resolve
 
@@ -29,9 +29,9 @@ class Penalty(Setting):
         """Whether the smooth part is a parabola in each coefficient."""
         return True
 
-    def cautious_curvature(self, coef: Floats, slope: Floats, curvature: Floats) -> Floats:
-        """A curvature under which a Newton step does not overshoot zero."""
-        return curvature
+    def cautious_terms(self, coef: Floats, width: float, caution: float) -> Terms:
+        """As `terms`. At a `caution` of 1, a Newton step under the curvature does not overshoot zero."""
+        return self.terms(coef, width)
 
     def admissible(self, coef: Floats) -> Floats:
         """The nearest coefficients at which the penalty is defined."""
@@ -99,8 +99,9 @@ class Lq(Penalty):
         power = Power(self.q)
         return (power.smoothed(width) if width else power).terms(coef)
 
-    def cautious_curvature(self, coef: Floats, slope: Floats, curvature: Floats) -> Floats:
-        return np.maximum(secant(coef, slope, curvature), curvature)
+    def cautious_terms(self, coef: Floats, width: float, caution: float) -> Terms:
+        value, slope, curvature = self.terms(coef, width)
+        return value, slope, cautious_curvature(coef, slope, curvature, caution)
 
 
 @dataclass

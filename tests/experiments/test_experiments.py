@@ -8,10 +8,9 @@ from typer.testing import CliRunner
 
 from steadfit import RobustRegressor
 from steadfit.cli import app
-from steadfit.experiments import EXPERIMENTS, Simulation, sinc
-from steadfit.experiments.fitting import NOISES, unit_noise
-from steadfit.experiments.planes import LARGE_C, TWENTY_SLOPES, Plane
-from steadfit.experiments.result import column, where
+from steadfit.experiments import EXPERIMENTS, Simulation, wang
+from steadfit.experiments.fitting import LARGE_C, NOISES, TWENTY_SLOPES, Plane, unit_noise
+from steadfit.experiments.simulation import column, where
 from steadfit.losses import EpsilonInsensitive
 
 # Least squares, least modulus and SVM under each noise, from 10,000 runs with other solvers.
@@ -57,9 +56,9 @@ def test_the_papers_svm_is_libsvms_and_the_public_rule():
 
 
 def test_the_sinc_fit_is_a_kernel_machine():
-    y = sinc.SINC + np.random.default_rng(0).normal(0, 0.1, 41)
-    expected = SVR(gamma=1 / (2 * 2**2), C=1, epsilon=0.05, tol=1e-8).fit(sinc.X, y).predict(sinc.X)
-    assert sinc._fitted(y, EpsilonInsensitive(0.05), 1) == pytest.approx(expected, abs=1e-4)
+    y = wang.SINC + np.random.default_rng(0).normal(0, 0.1, 41)
+    expected = SVR(gamma=1 / (2 * 2**2), C=1, epsilon=0.05, tol=1e-8).fit(wang.X, y).predict(wang.X)
+    assert wang._fitted(y, EpsilonInsensitive(0.05), 1) == pytest.approx(expected, abs=1e-4)
 
 
 def test_each_noise_gets_the_loss_that_suits_it():

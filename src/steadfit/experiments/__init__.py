@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
-from steadfit.experiments import cherkassky_ma, sinc, tube_rule, wang
-from steadfit.experiments.result import Result
-from steadfit.experiments.simulation import Simulation
+from steadfit.experiments import cherkassky_ma, wang
+from steadfit.experiments.simulation import Result, Simulation
 
 __all__ = ["EXPERIMENTS", "Result", "Simulation"]
 
@@ -18,15 +17,15 @@ EXPERIMENTS: dict[str, Callable[[Simulation], Result]] = {
         cherkassky_ma.sample_size,
         cherkassky_ma.noise_level,
         cherkassky_ma.sparsity,
-        tube_rule.cross_validation,
-        tube_rule.shrinkage,
-        tube_rule.large_n,
+        cherkassky_ma.cross_validation,
+        cherkassky_ma.shrinkage,
+        cherkassky_ma.large_n,
         wang.losses,
         wang.gamma,
         wang.power_rule,
-        sinc.sinc_fits,
-        sinc.sinc_delta,
-        sinc.sinc_power,
-        sinc.kernel_losses,
+        wang.sinc_fits,
+        wang.sinc_delta,
+        wang.sinc_power,
+        wang.kernel_losses,
     )
 }

@@ -1,26 +1,27 @@
-"""The table and figures of Cherkassky and Ma (2002)."""
+"""The table and figures of Cherkassky and Ma (2002), and three further tests of their rule."""
 
 import math
 from functools import partial
 
 import numpy as np
+from matplotlib.axes import Axes
 from numpy.random import Generator
 from scipy import stats
 
-from steadfit.experiments.drawing import (
-    RISK,
-    bars,
-    curve,
-    log_lines,
-    panel_for_each,
-    panels,
-    with_legend,
+from steadfit.arrays import Floats, Indices
+from steadfit.experiments.drawing import RISK, bars, curve, log_lines, panel_for_each, panels, with_legend
+from steadfit.experiments.fitting import (
+    BIMODAL_SD,
+    LARGE_C,
+    NOISES,
+    TWENTY_SLOPES,
+    TWO_SLOPES,
+    Plane,
+    penalised_fit,
 )
-from steadfit.experiments.fitting import BIMODAL_SD, NOISES
-from steadfit.experiments.planes import TWENTY_SLOPES, TWO_SLOPES, Plane
-from steadfit.experiments.result import Result, Table
-from steadfit.experiments.simulation import DEFAULT, Simulation
-from steadfit.rules import evidence
+from steadfit.experiments.simulation import DEFAULT, Records, Result, Simulation
+from steadfit.losses import EpsilonInsensitive, Squared
+from steadfit.rules import cherkassky_ma_c, cherkassky_ma_epsilon, cv_epsilon, evidence
 
 # Least squares, least modulus and SVM, as printed.
 TABLE_2 = {
@@ -56,7 +57,7 @@ def noises(simulation: Simulation) -> Result:
         stats.rv_histogram(([1, 0, 1], np.array([-3, -1, 1, 3]) / BIMODAL_SD), density=True),
     )
     figure, row = panels("Figure 1: each noise with the loss of best evidence", NOISES, "residual / σ")
-    errors, table = np.linspace(-3, 3, 601), Table()
+    errors, table = np.linspace(-3, 3, 601), Records()
     for axes, noise, distribution in zip(row, NOISES, distributions, strict=True):
         found = [evidence(name, distribution) for name in ("squared", "absolute", "epsilon_insensitive")]
         # Under Laplace noise the best tube has no width, and ties with least modulus.
@@ -137,3 +138,59 @@ def _twenty_columns(
 def _by_width(plane: Plane) -> dict[str, float]:
     risks = {f"SVM, ε × {width:g}": plane.svm_risk(width * plane.epsilon) for width in WIDTHS}
     return risks | {DEFAULT: plane.tuned_risk()}
+
+
+def cross_validation(simulation: Simulation) -> Result:
+    """Cherkassky and Ma: the rule's ε against a cross-validated one."""
+
+    def trial(rng: Generator, noise: str) -> dict[str, float]:
+        plane = Plane.draw(rng, TWENTY_SLOPES, noise)
+        X, y, sigma = plane.X, plane.y, plane.estimated_sigma()
+
+        def fit_predict(epsilon: float, train: Indices, test: Indices) -> Floats:
+            coef = penalised_fit(X[train], y[train], EpsilonInsensitive(epsilon), LARGE_C)
+            return coef[0] + X[test] @ coef[1:]
+
+        return {
+            "rule, σ known": plane.svm_risk(),
+            "rule, σ estimated": plane.svm_risk(cherkassky_ma_epsilon(sigma, len(y))),
+            "cross-validated": plane.svm_risk(cv_epsilon(fit_predict, y, None, sigma, X)),
+            DEFAULT: plane.tuned_risk(),
+        }
+
+    table = simulation.repeat(trial, 40, noise=NOISES)
+    return panel_for_each(table, "noise", bars, "Choosing ε: 30 rows, 20 columns, SNR 2", RISK)
+
+
+def shrinkage(simulation: Simulation) -> Result:
+    """Why SVM beats least squares on few rows: the penalty, not the loss."""
+
+    def trial(rng: Generator, SNR: float) -> dict[str, float]:
+        plane = Plane.draw(rng, TWENTY_SLOPES, snr=SNR)
+        return {
+            "least squares": plane.risk_of(Squared()),
+            "SVM, no penalty": plane.svm_risk(c=math.inf),
+            "SVM, C = 10,000": plane.svm_risk(),
+            "SVM, C by the rule": plane.svm_risk(c=cherkassky_ma_c(plane.y)),
+            "tuned ridge": plane.tuned_risk("squared"),
+            DEFAULT: plane.tuned_risk(),
+        }
+
+    table = simulation.repeat(trial, 100, SNR=(1, 2, 7))
+    return panel_for_each(table, "SNR", bars, "Loss or penalty? 30 rows, 20 columns, Gaussian noise", RISK)
+
+
+def large_n(simulation: Simulation) -> Result:
+    """The rule's ε shrinks to nothing as rows are added."""
+
+    def trial(rng: Generator, noise: str, n: int) -> dict[str, float]:
+        plane = Plane.draw(rng, TWO_SLOPES, noise, n)
+        return plane.contest() | {"SVM, ε = σ": plane.svm_risk(plane.sigma)}
+
+    def draw(axes: Axes, rows: Records) -> None:
+        axes.set_xscale("log")
+        log_lines(axes, rows, "n")
+        axes.xaxis.set_major_formatter("{x:g}")
+
+    table = simulation.repeat(trial, 30, noise=NOISES, n=(30, 100, 300, 3000))
+    return panel_for_each(table, "noise", draw, "The rule on more rows: 2 columns, SNR 2", "rows", RISK)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from steadfit.experiments.result import Result, Table, column, groups
+from steadfit.experiments.simulation import Records, Result, column, groups
 
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9")
 DEFAULT_COLOUR = "#d55e00"
@@ -31,7 +31,7 @@ def panels(
     return figure, row
 
 
-def with_legend(table: Table, figure: Figure) -> Result:
+def with_legend(table: Records, figure: Figure) -> Result:
     """One legend under all panels."""
     entries = {
         label: handle
@@ -43,9 +43,9 @@ def with_legend(table: Table, figure: Figure) -> Result:
 
 
 def panel_for_each(
-    table: Table,
+    table: Records,
     name: str,
-    draw: Callable[[Axes, Table], None],
+    draw: Callable[[Axes, Records], None],
     title: str,
     xlabel: str,
     ylabel: str = "",
@@ -61,7 +61,7 @@ def panel_for_each(
     return with_legend(table, figure)
 
 
-def bars(axes: Axes, table: Table) -> None:
+def bars(axes: Axes, table: Records) -> None:
     """A bar for each method, and one for the default."""
     methods, first = column(table, "method"), table[0]
     axes.barh(
@@ -77,7 +77,7 @@ def bars(axes: Axes, table: Table) -> None:
     axes.xaxis.set_major_formatter("{x:g}")
 
 
-def curve(axes: Axes, table: Table, places: Sequence[float], label: str) -> None:
+def curve(axes: Axes, table: Records, places: Sequence[float], label: str) -> None:
     """Methods that differ in one number, against the level of the default."""
     _series(axes, places, table, "ours", label=label)
     level, error = table[0]["default"], table[0]["default_se"]
@@ -85,14 +85,14 @@ def curve(axes: Axes, table: Table, places: Sequence[float], label: str) -> None
     axes.axhline(level, color=DEFAULT_COLOUR, linestyle="--", label=DEFAULT_LABEL)
 
 
-def lines(axes: Axes, table: Table, x: str, default_label: str = DEFAULT_LABEL) -> None:
+def lines(axes: Axes, table: Records, x: str, default_label: str = DEFAULT_LABEL) -> None:
     """A line for each method against the setting `x`, and one for the default."""
     for method, rows in groups(table, "method").items():
         _series(axes, column(rows, x), rows, "ours", label=method)
     _series(axes, column(rows, x), rows, "default", label=default_label, color=DEFAULT_COLOUR, linestyle="--")
 
 
-def log_lines(axes: Axes, table: Table, x: str) -> None:
+def log_lines(axes: Axes, table: Records, x: str) -> None:
     lines(axes, table, x)
     axes.set_xticks(list(groups(table, x)))
     axes.set_yscale("log")
@@ -102,5 +102,5 @@ def log_lines(axes: Axes, table: Table, x: str) -> None:
     axes.yaxis.set_minor_formatter(NullFormatter())
 
 
-def _series(axes: Axes, places: Sequence[float], table: Table, name: str, **style: Any) -> None:
+def _series(axes: Axes, places: Sequence[float], table: Records, name: str, **style: Any) -> None:
     axes.errorbar(places, column(table, name), column(table, f"{name}_se"), marker="o", markersize=3, **style)

@@ -101,3 +101,10 @@ class Loss(Setting):
 def secant(residuals: Floats, slopes: Floats, curvatures: Floats) -> Floats:
     """Slope over residual: the weight a row has in reweighted least squares."""
     return np.divide(slopes, residuals, out=curvatures.copy(), where=residuals != 0)
+
+
+def cautious_curvature(residuals: Floats, slopes: Floats, curvatures: Floats, caution: float) -> Floats:
+    """The curvature, moved this share of the way to the secant where that is greater."""
+    if not caution:
+        return curvatures
+    return curvatures + caution * np.maximum(secant(residuals, slopes, curvatures) - curvatures, 0.0)

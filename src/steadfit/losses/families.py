@@ -88,9 +88,9 @@ class Poisson(PowerVariance):
 
     def deviance_terms(self, y: Floats, linear: Floats) -> Terms:
         mean = _exp(linear)
-        pull = y - mean
+        residuals = y - mean
         # The logarithm of a number near zero is slow, and zero times any other is zero too.
-        return y * (np.log(y + (y == 0)) - linear) - pull, pull, mean
+        return y * (np.log(y + (y == 0)) - linear) - residuals, residuals, mean
 
 
 @dataclass

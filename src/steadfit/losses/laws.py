@@ -149,5 +149,5 @@ def _amount_parts(loss: Loss, mean: Floats, variance: Floats, least: float) -> t
     log_zero = -mean * (mean / variance) / max(2 - loss.exponent, 1e-12)
     present = -np.expm1(log_zero)
     centre = mean / present
-    spread = np.maximum(variance / present - np.exp(log_zero) * centre**2, 1e-12 * centre**2 + least)
-    return log_zero, centre**2 / spread, spread / centre
+    gamma_variance = np.maximum(variance / present - np.exp(log_zero) * centre**2, 1e-12 * centre**2 + least)
+    return log_zero, centre**2 / gamma_variance, gamma_variance / centre

@@ -14,10 +14,10 @@ from steadfit.settings import check_number
 
 @dataclass
 class Piecewise(Loss):
-    """A loss that is a `Shape`."""
+    """A piecewise linear-quadratic loss. Its `shape` gives the numbers from which everything follows."""
 
     @property
-    def shape(self) -> "Shape":
+    def shape(self) -> "LossShape":
         raise NotImplementedError
 
     @property
@@ -35,7 +35,7 @@ class Piecewise(Loss):
         soft: float | Floats = shape.soft_above
         if shape.soft_below != shape.soft_above:
             soft = np.where(beyond > 0, shape.soft_above, shape.soft_below)
-        unbounded = beyond / soft
+        unbounded = beyond if shape.soft_above == shape.soft_below == 1 else beyond / soft
         slope = unbounded.clip(-shape.fall, shape.rise)
         bending = slope == unbounded
         if shape.tube:
@@ -63,7 +63,7 @@ class Piecewise(Loss):
 
 
 @dataclass
-class Shape(Piecewise):
+class LossShape(Piecewise):
     """Zero within `tube` of `shift`; outside, the slope grows by 1/soft until it reaches `rise` or `−fall`.
 
     A softness of zero makes a corner. Solvers read these numbers and know no loss by name.
@@ -77,7 +77,7 @@ class Shape(Piecewise):
     shift: float = 0.0
 
     @property
-    def shape(self) -> "Shape":
+    def shape(self) -> "LossShape":
         return self
 
 
@@ -86,8 +86,12 @@ class Squared(Piecewise):
     """e²/2: least squares."""
 
     @property
-    def shape(self) -> Shape:
-        return Shape()
+    def shape(self) -> LossShape:
+        return LossShape()
+
+    def terms(self, residuals: Floats) -> Terms:
+        """A short cut for the commonest loss."""
+        return residuals * (residuals / 2), residuals.copy(), np.ones_like(residuals)
 
     def best_beta(self, mean_loss: float, guess: float) -> float:
         return 1 / (2 * mean_loss)
@@ -98,8 +102,8 @@ class Absolute(Piecewise):
     """|e|: least modulus."""
 
     @property
-    def shape(self) -> Shape:
-        return Shape(0.0, 1.0, 1.0, 0.0, 0.0)
+    def shape(self) -> LossShape:
+        return LossShape(0.0, 1.0, 1.0, 0.0, 0.0)
 
 
 @dataclass
@@ -120,8 +124,8 @@ class EpsilonInsensitive(_Tube):
     """max(|e| − ε, 0): the loss of support vector regression."""
 
     @property
-    def shape(self) -> Shape:
-        return Shape(float(self.epsilon), 1.0, 1.0, 0.0, 0.0)
+    def shape(self) -> LossShape:
+        return LossShape(float(self.epsilon), 1.0, 1.0, 0.0, 0.0)
 
 
 @dataclass
@@ -129,8 +133,8 @@ class SquaredEpsilonInsensitive(_Tube):
     """max(|e| − ε, 0)²/2."""
 
     @property
-    def shape(self) -> Shape:
-        return Shape(float(self.epsilon))
+    def shape(self) -> LossShape:
+        return LossShape(float(self.epsilon))
 
 
 @dataclass
@@ -144,8 +148,8 @@ class Huber(Piecewise):
         check_number("delta", self.delta, words=("auto", "wang", "classical"))
 
     @property
-    def shape(self) -> Shape:
-        return Shape(0.0, float(self.delta), float(self.delta))
+    def shape(self) -> LossShape:
+        return LossShape(0.0, float(self.delta), float(self.delta))
 
     def span(self, scale: float) -> tuple[float, float]:
         return 6 * scale, 0.002 * scale
@@ -163,8 +167,9 @@ class OneSidedHuber(Huber):
             raise ValueError(f"tail must be 'upper' or 'lower'; got {self.tail!r}.")
 
     @property
-    def shape(self) -> Shape:
-        return Shape(rise=float(self.delta)) if self.tail == "upper" else Shape(fall=float(self.delta))
+    def shape(self) -> LossShape:
+        delta = float(self.delta)
+        return LossShape(rise=delta) if self.tail == "upper" else LossShape(fall=delta)
 
 
 @dataclass
@@ -192,9 +197,9 @@ class Quantile(Levelled):
     """level·e above zero and (level − 1)·e below: the pinball loss."""
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> LossShape:
         level = self.level_of_y
-        return Shape(0.0, level, 1 - level, 0.0, 0.0)
+        return LossShape(0.0, level, 1 - level, 0.0, 0.0)
 
 
 @dataclass
@@ -202,6 +207,6 @@ class Expectile(Levelled):
     """level·e²/2 above zero and (1 − level)·e²/2 below."""
 
     @property
-    def shape(self) -> Shape:
+    def shape(self) -> LossShape:
         level = self.level_of_y
-        return Shape(soft_above=1 / level, soft_below=1 / (1 - level))
+        return LossShape(soft_above=1 / level, soft_below=1 / (1 - level))

@@ -1,13 +1,12 @@
 """Published rules for a loss's parameter, the noise levels they need, and the evidence criterion."""
 
-from steadfit.rules.criterion import evidence
 from steadfit.rules.cross_validation import cv_epsilon
-from steadfit.rules.neighbours import neighbour_sigma
-from steadfit.rules.noise import residual_sigma, resistant_sigma
+from steadfit.rules.noise import neighbour_sigma, residual_sigma, resistant_sigma
 from steadfit.rules.published import (
     by_rule,
     cherkassky_ma_c,
     cherkassky_ma_epsilon,
+    evidence,
     kwok_tsang_epsilon,
     smola_epsilon,
     wang_delta,

@@ -13,7 +13,7 @@ import numpy as np
 from steadfit.arrays import TINY, Floats
 from steadfit.data.base import Design
 from steadfit.data.rows import Rows
-from steadfit.losses.piecewise import Shape
+from steadfit.losses.piecewise import LossShape
 from steadfit.solvers.constraints import feasible_start
 from steadfit.solvers.problem import Problem, residuals
 
@@ -46,7 +46,7 @@ class Arms:
 INEQUALITY_MARGIN = 10.0
 
 
-def arms_of(problem: Problem, rows: Rows, shape: Shape, start: Floats) -> Arms:
+def arms_of(problem: Problem, rows: Rows, shape: LossShape, start: Floats) -> Arms:
     """The data's rows come first, then those of an L1 penalty, then those of the constraints."""
     arms = _loss_and_penalty(problem, rows, shape, start)
     if not problem.constrained:
@@ -65,7 +65,7 @@ def arms_of(problem: Problem, rows: Rows, shape: Shape, start: Floats) -> Arms:
     )
 
 
-def greatest_pulls(problem: Problem, rows: Rows, shape: Shape, start: Floats) -> tuple[Floats, Floats]:
+def greatest_pulls(problem: Problem, rows: Rows, shape: LossShape, start: Floats) -> tuple[Floats, Floats]:
     """Each column's root mean square, and twice the most that can pull its coefficient off zero."""
     used = rows.weights > 0
     slopes = np.maximum(*_slope_bounds(problem, rows, shape, start))[used]
@@ -75,23 +75,20 @@ def greatest_pulls(problem: Problem, rows: Rows, shape: Shape, start: Floats) ->
     return sizes, 2 * (sizes * length + np.abs(problem.penalty_terms(np.zeros(len(sizes)))[1]))
 
 
-def _slope_bounds(problem: Problem, rows: Rows, shape: Shape, start: Floats) -> tuple[Floats, Floats]:
+def _slope_bounds(problem: Problem, rows: Rows, shape: LossShape, start: Floats) -> tuple[Floats, Floats]:
     weights = rows.weights
     rise, fall = (np.where(weights > 0, slope, 0.0) * weights for slope in (shape.rise, shape.fall))
     if np.isinf(shape.rise + shape.fall):
         start = feasible_start(problem, start)
         # No slope at the optimum can cost more than the whole objective does at the start.
-        value = (
-            shape.terms(residuals(rows, problem.link, start))[0] @ weights + problem.penalty_terms(start)[0]
-        )
-        bound = (
-            2 * np.sqrt(2 * weights) * np.sqrt((abs(value) or 1.0) / min(shape.soft_above, shape.soft_below))
-        )
+        value = shape.terms(residuals(rows, problem.link, start))[0] @ weights
+        size = abs(value + problem.penalty_terms(start)[0]) or 1.0
+        bound = 2 * np.sqrt(2 * weights) * np.sqrt(size / min(shape.soft_above, shape.soft_below))
         rise, fall = np.minimum(rise, bound), np.minimum(fall, bound)
     return rise, fall
 
 
-def _loss_and_penalty(problem: Problem, rows: Rows, shape: Shape, start: Floats) -> Arms:
+def _loss_and_penalty(problem: Problem, rows: Rows, shape: LossShape, start: Floats) -> Arms:
     y, weights = rows.y - shape.shift, rows.weights
     rise, fall = _slope_bounds(problem, rows, shape, start)
     design, tube, softness = rows.design, np.full(len(y), shape.tube), 1 / weights
@@ -102,9 +99,8 @@ def _loss_and_penalty(problem: Problem, rows: Rows, shape: Shape, start: Floats)
         y, tube, softness = (np.pad(array, (0, len(held))) for array in (y, tube, softness))
         rise, fall = (np.concatenate([array, (bounds[held] / problem.units[held])]) for array in (rise, fall))
     if not shape.tube and shape.soft_above == shape.soft_below:
-        return Arms(
-            design, y[None], -fall[None], rise[None], shape.soft_above and shape.soft_above * softness
-        )
+        soft: Floats | float = shape.soft_above and shape.soft_above * softness
+        return Arms(design, y[None], -fall[None], rise[None], soft)
     zero = np.zeros(len(y))
     soft = shape.soft_above and np.outer((shape.soft_above, shape.soft_below), softness)
     return Arms(design, np.stack((y - tube, y + tube)), np.stack((zero, -fall)), np.stack((rise, zero)), soft)

@@ -1,5 +1,6 @@
 """Newton steps from products with X alone, for sparse designs whose XᵀX is out of reach."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,7 +31,7 @@ class Normal:
     def of(cls, design: Design, weights: Floats) -> "Normal":
         return cls(design, weights, np.zeros(design.shape[1]), design.squares(weights))
 
-    def __matmul__(self, vector: Floats) -> Floats:
+    def times(self, vector: Floats) -> Floats:
         return self.design.gram_times(self.weights, vector) + self.ridge * vector
 
     def diagonal(self) -> Floats:
@@ -49,31 +50,47 @@ class Normal:
         return 1 / np.where(diagonal > TINY, diagonal, np.inf)
 
 
-def conjugate_step(normal: Normal, pull: Floats, size: float, tol: float) -> Floats:
-    """Solves normal·step = pull, as closely as an objective of this size and tolerance needs."""
-    scaling, step, left = normal.scaling(), np.zeros(len(pull)), pull.copy()
-    direction = scaling * left
-    energy = first_energy = float(left @ direction)
-    gained, factorisable = 0.0, len(pull) <= FACTORISABLE
-    for count in range(1, 20 + len(pull) // 10 if factorisable else MOST_PRODUCTS):
-        image = normal @ direction
-        bend = float(direction @ image)
-        if not bend > 0:
-            return step if gained else direction
+def conjugate_gradients(
+    times: Callable[[Floats], Floats], preconditioned: Callable[[Floats], Floats], pull: Floats
+) -> Iterator[tuple[Floats, float, float]]:
+    """Ever closer solutions of A·step = pull, from zero, until a direction has no curvature.
+
+    Each comes with its gain in pull·step, and the squared length of its preconditioned residual.
+    """
+    step, left, direction = np.zeros(len(pull)), pull.copy(), preconditioned(pull)
+    gain, energy = 0.0, float(left @ direction)
+    while True:
+        yield step, gain, energy
+        image = times(direction)
+        if not (bend := float(direction @ image)) > 0:
+            return
         step += energy / bend * direction
         left -= energy / bend * image
-        gain = energy / bend * energy
+        gain, previous, scaled = energy / bend * energy, energy, preconditioned(left)
+        energy = float(left @ scaled)
+        direction = scaled + energy / previous * direction
+
+
+def conjugate_step(normal: Normal, pull: Floats, size: float, tol: float) -> Floats:
+    """Solves normal·step = pull, as closely as an objective of this size and tolerance needs."""
+    scaling, factorisable = normal.scaling(), len(pull) <= FACTORISABLE
+    most = 20 + len(pull) // 10 if factorisable else MOST_PRODUCTS
+    iterates = conjugate_gradients(normal.times, lambda left: scaling * left, pull)
+    step, gained, first_energy = next(iterates)
+    previous = first_energy
+    for count, (step, gain, energy) in enumerate(iterates, 1):
         gained += gain
-        previous, energy = energy, float(left @ (scaling * left))
         # Both the residual and the latest gains must say that little is left; either can mislead alone.
         share = max(energy / first_energy, count * gain / gained * min(1.0, energy / previous))
         if share <= _slack(gained, size, tol):
             return step
-        direction = scaling * left + energy / previous * direction
-    if not factorisable:
-        return step
-    root = damped_inverse_root(normal.to_array())
-    return (root @ pull) @ root
+        if count + 1 == most:
+            if not factorisable:
+                return step
+            root = damped_inverse_root(normal.to_array())
+            return (root @ pull) @ root
+        previous = energy
+    return step if gained else scaling * pull
 
 
 def _slack(gained: float, size: float, tol: float) -> float:
@@ -93,7 +110,7 @@ def shrinking_target(
         aim, reach = ahead - slope_ahead * scaling / stiffness, bounds * scaling / stiffness
         trial = with_signs(np.where(scaling > 0, aim - aim.clip(-reach, reach), 0.0), signs)
         change = trial - ahead
-        image, move = normal @ change, stiffness * float(normal.diagonal() @ change**2)
+        image, move = normal.times(change), stiffness * float(normal.diagonal() @ change**2)
         if change @ image > move:
             stiffness *= 2
             continue

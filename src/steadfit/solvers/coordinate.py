@@ -11,16 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import ROUNDING, TINY, Floats, Indices, Mask, typical_size
+from steadfit.compiling import compiled
 from steadfit.data.rows import Rows
 from steadfit.data.sparse import SparseDesign
-from steadfit.losses.piecewise import Shape
+from steadfit.losses.piecewise import LossShape
 from steadfit.solvers.arms import greatest_pulls
 from steadfit.solvers.conjugate import LARGEST_SHARE, without_dominance
 from steadfit.solvers.constraints import with_signs
-from steadfit.solvers.coordinate_loops import pack, sweep
-from steadfit.solvers.interior import ATTAINABLE
 from steadfit.solvers.problem import SCALE_SAMPLE, Problem
-from steadfit.solvers.solution import Solution, Status
+from steadfit.solvers.solution import Solution, status_of
 
 # A dual may need at most this many typical residuals to cross its range, or sweeps would crawl.
 STIFFEST = 100.0
@@ -29,10 +28,12 @@ SWEEPS = 4.0
 GROWTH = 1.15
 MOST_SWEEPS = 200
 MOST_IDLE_ROUNDS = 40
+# Sums may be reordered, but bounds can be infinite.
+REORDERED = {"reassoc", "contract"}
 
 
 @dataclass(frozen=True)
-class Terms:
+class DualTerms:
     """The objective as a sum over rows of max(u·e − tube·|u| − soft·u²/2), with u between two bounds."""
 
     design: SparseDesign
@@ -44,7 +45,7 @@ class Terms:
     soft_above: Floats
 
     @classmethod
-    def of(cls, rows: Rows, shape: Shape, costs: Floats) -> "Terms":
+    def of(cls, rows: Rows, shape: LossShape, costs: Floats) -> "DualTerms":
         """`costs` are each coefficient's slopes above and below zero: a pinball loss on one more row."""
         design, weights, held = rows.design, rows.weights, np.flatnonzero(costs.any(axis=0))
         assert isinstance(design, SparseDesign)
@@ -81,7 +82,7 @@ class Terms:
 
 def coordinate_descent(
     problem: Problem,
-    shape: Shape,
+    shape: LossShape,
     start: Floats | None,
     tol: float,
     max_iter: int,
@@ -93,25 +94,24 @@ def coordinate_descent(
     centre, costs = np.zeros(width) if start is None else start, np.tile(problem.l1_bounds, (2, 1))
     if problem.signs is not None:
         costs += greatest_pulls(problem, rows, shape, centre)[1] * (problem.signs < 0, problem.signs > 0)
-    terms, used = Terms.of(rows, shape, costs), rows.weights > 0
+    terms, used = DualTerms.of(rows, shape, costs), rows.weights > 0
     design, held = terms.design, np.flatnonzero(costs.any(axis=0))
     _, linear, ridge = problem.penalty_terms(np.zeros(width))
     some = rows.sample(SCALE_SAMPLE)
     y_size = typical_size(some.y, some.weights)
     weight = typical_size(some.weights, np.ones(len(some.y)))
-    say = np.minimum(rows.weights, 10 * weight)
-    squares = rows.design.squares(say / say.sum())
+    capped = np.minimum(rows.weights, 10 * weight)
+    squares = rows.design.squares(capped / capped.sum())
     slope = max(shape.rise, shape.fall) if shape.soft_above == 0 else min(max(shape.rise, shape.fall), y_size)
-    yielding = _compliance(squares, STIFFEST * y_size / (slope * weight), ridge, problem.units == 0)
+    compliance = _compliance(squares, STIFFEST * y_size / (slope * weight), ridge, problem.units == 0)
     # No coefficient is likely to be further from its optimum than this.
     reach = y_size / np.sqrt(np.where(squares > 0, squares, np.inf))
-    anchored = np.where(yielding * ridge < 1 - 1e-9, 1 - yielding * ridge, 0.0)
-    sweeper = Sweeper(terms, yielding, float(squares @ yielding) or 1.0, y_size)
+    anchored = np.where(compliance * ridge < 1 - 1e-9, 1 - compliance * ridge, 0.0)
+    sweeper = Sweeper(terms, compliance, float(squares @ compliance) or 1.0, y_size)
     if pulls is not None:
         sweeper.duals[:count] = pulls.clip(terms.lower[:count], terms.upper[:count])
-        sweeper.duals[count:] = (linear - design.rmatvec(sweeper.duals))[held].clip(
-            terms.lower[count:], terms.upper[count:]
-        )
+        unbalanced = (linear - design.rmatvec(sweeper.duals))[held]
+        sweeper.duals[count:] = unbalanced.clip(terms.lower[count:], terms.upper[count:])
     best: tuple[float, Floats, Floats] = (np.inf, centre, sweeper.duals)
     # Usually only the intercept is anchored, and moving it needs no product with X.
     first_column = None if anchored[1:].any() else design.matvec(np.eye(1, width)[0])
@@ -119,7 +119,7 @@ def coordinate_descent(
     for iteration in range(1, max_iter + 1):
         duals = sweeper.duals
         pull = design.rmatvec(duals) - linear if duals.any() else -linear
-        coef = anchored * centre + yielding * pull
+        coef = anchored * centre + compliance * pull
         errors = terms.targets - design.matvec(coef) if coef.any() else terms.targets
 
         # Far rows count only up to a limit, so that a fill value cannot loosen the stopping rule.
@@ -129,9 +129,8 @@ def coordinate_descent(
         excess = loss + cost - terms.dual_value(duals, near)
         unmet = np.abs(pull - ridge * coef) * (anchored > 0)
         # Exact under a ridge, but far too large under a weak one.
-        excess += unmet @ np.minimum(
-            np.abs(coef) + reach, unmet / np.maximum(2 * ridge, 1e-9 * unmet / (reach + TINY) + TINY)
-        )
+        distance = unmet / np.maximum(2 * ridge, 1e-9 * unmet / (reach + TINY) + TINY)
+        excess += unmet @ np.minimum(np.abs(coef) + reach, distance)
         size = loss + abs(problem.penalty_terms(coef)[0])
         if iteration == 1:
             floor = 1e-18 * size if problem.strength else 1e-13 * size
@@ -146,32 +145,33 @@ def coordinate_descent(
     gap, coef, duals = best
     coef[held[(terms.lower < duals)[count:] & (duals < terms.upper)[count:]]] = 0.0
     coef = with_signs(coef, problem.signs)
-    unfinished = Status.ITERATION_LIMIT if iteration == max_iter else Status.STALLED
-    status = Status.CONVERGED if gap <= max(tol, ATTAINABLE) else unfinished
+    status = status_of(gap, tol, iteration, max_iter)
     return Solution(coef, status, iteration, float(gap), duals[:count] / np.where(used, rows.weights, 1.0))
 
 
-def _compliance(squares: Floats, longest: float, ridge: Floats, free: Mask) -> Floats:
+def _compliance(squares: Floats, longest: float, ridge: Floats, unpenalised: Mask) -> Floats:
     """How far each coefficient moves for a unit of pull: one over its ridge, within limits."""
     present = squares > 0
     squares = np.where(present, squares, 1.0)
     # Columns share a row's length as they would under their ridge or, without one, equally.
-    shares = without_dominance(squares / np.maximum(ridge, 1e-30 * squares / longest) * (present & ~free))
+    shares = without_dominance(
+        squares / np.maximum(ridge, 1e-30 * squares / longest) * (present & ~unpenalised)
+    )
     shares *= min(1.0, longest / (shares.sum() or 1.0))
-    shares[free] = LARGEST_SHARE * (shares.sum() or longest)
+    shares[unpenalised] = LARGEST_SHARE * (shares.sum() or longest)
     return np.where(present, shares / squares, 1 / np.where(ridge > 0, ridge, np.inf))
 
 
 class Sweeper:
     """The duals, and the momentum that carries over from round to round."""
 
-    def __init__(self, terms: Terms, yielding: Floats, length: float, y_size: float) -> None:
+    def __init__(self, terms: DualTerms, compliance: Floats, length: float, y_size: float) -> None:
         """Sweeps work in units of a typical row's squared `length` and of y, lest float32 overflow."""
-        self.terms, self.column_factors = terms, np.sqrt(yielding) / length**0.5
-        self.length, self.units = length, (y_size, length / y_size)
+        self.terms, self.column_factors = terms, np.sqrt(compliance) / length**0.5
+        self.length, self.conversions = length, (y_size, length / y_size)
         count, cells = len(terms.targets), terms.design.matrix.nnz
         self.duals, self.velocity = np.zeros(count), np.zeros(count)
-        self.drift = np.zeros(len(yielding), np.float32)
+        self.drift = np.zeros(len(compliance), np.float32)
         self.streak, self.effort = 0, SWEEPS
         self.buffers = np.empty(cells, np.uint32), np.empty(cells, np.float32)
         self.random = np.random.default_rng(0)
@@ -181,11 +181,10 @@ class Sweeper:
         active: Indices = np.flatnonzero(terms.may_move(self.duals, errors) | (self.velocity != 0))
         if not len(active):
             return
-        starts, lengths = pack(*terms.design.arrays, active, self.column_factors, *self.buffers)
+        starts, lengths = _pack(*terms.design.arrays, active, self.column_factors, *self.buffers)
         limits = (errors, terms.tubes, terms.lower, terms.upper, terms.soft_below, terms.soft_above)
-        facts = np.column_stack(
-            [self.length * np.maximum(lengths, 1e-30), *(column[active] for column in limits)]
-        )
+        lengths = self.length * np.maximum(lengths, 1e-30)
+        facts = np.column_stack([lengths, *(column[active] for column in limits)])
         duals, velocity, moved = self.duals[active], self.velocity[active], np.zeros_like(self.drift)
         # Rows are visited in shuffled runs: random enough to converge, long enough for memory to keep up.
         run = min(max(len(active) // 512, 1), 32)
@@ -194,9 +193,78 @@ class Sweeper:
             momentum = self.streak / (self.streak + 3)
             ahead = moved + np.float32(momentum) * self.drift
             order = self.random.permutation(-(-len(active) // run))
-            onward = sweep(
-                starts, *self.buffers, order, run, facts, self.units, momentum, duals, velocity, ahead
+            onward = _sweep(
+                starts, *self.buffers, order, run, facts, self.conversions, momentum, duals, velocity, ahead
             )
             moved, self.drift = ahead, ahead - moved
             self.streak = self.streak + 1 if onward >= 0 else 0
         self.duals[active], self.velocity[active] = duals, velocity
+
+
+@compiled(fastmath=REORDERED)
+def _pack(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: Floats,
+    rows: Indices,
+    column_factors: Floats,
+    packed_columns: np.ndarray,
+    packed_values: np.ndarray,
+) -> tuple[np.ndarray, Floats]:
+    """Copy these CSR rows side by side with scaled columns. Returns their starts and squared lengths."""
+    packed_starts, lengths = np.zeros(len(rows) + 1, np.uint64), np.empty(len(rows))
+    filled = np.uint64(0)
+    for place, row in enumerate(rows):
+        length = 0.0
+        for cell in range(starts[row], starts[row + 1]):
+            value = values[cell] * column_factors[columns[cell]]
+            packed_columns[filled], packed_values[filled] = columns[cell], value
+            length += value * value
+            filled += np.uint64(1)
+        packed_starts[place + 1], lengths[place] = filled, length
+    return packed_starts, lengths
+
+
+@compiled(fastmath=REORDERED)
+def _sweep(
+    starts: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    runs: Indices,
+    run_length: int,
+    facts: Floats,
+    conversions: tuple[float, float],
+    momentum: float,
+    duals: Floats,
+    velocity: Floats,
+    moved: np.ndarray,
+) -> float:
+    """Give each row its best dual in turn, adding the effect on the coefficients to `moved`.
+
+    `moved` already holds the effect of the momentum. A row's facts are its squared length, its residual
+    when `moved` is zero, its tube, its bounds, and its softness below and above. `conversions` turn a product
+    with `moved` into a residual, and a dual into a step of `moved`. The result is negative if the sweep
+    worked against the momentum.
+    """
+    onward = 0.0
+    for run in runs:
+        for row in range(run * run_length, min((run + 1) * run_length, len(duals))):
+            first, last = starts[row], starts[row + 1]
+            fitted = np.float32(0.0)
+            for cell in range(first, last):
+                fitted += values[cell] * moved[columns[cell]]
+            length, tube = facts[row, 0], facts[row, 2]
+            ahead = duals[row] + momentum * velocity[row]
+            pull = facts[row, 1] - conversions[0] * fitted + length * ahead
+            best = 0.0
+            if pull > tube:
+                best = min((pull - tube) / (length + facts[row, 6]), facts[row, 4])
+            elif pull < -tube:
+                best = max((pull + tube) / (length + facts[row, 5]), facts[row, 3])
+            velocity[row], duals[row] = best - duals[row], best
+            if best != ahead:
+                onward += (best - ahead) * velocity[row] * length
+                step = np.float32(conversions[1] * (best - ahead))
+                for cell in range(first, last):
+                    moved[columns[cell]] += step * values[cell]
+    return onward

@@ -3,7 +3,7 @@
 from steadfit.arrays import Floats
 from steadfit.data.base import Source
 from steadfit.data.rows import Rows
-from steadfit.losses.piecewise import Shape
+from steadfit.losses.piecewise import Piecewise
 from steadfit.solvers.conjugate import FACTORISABLE
 from steadfit.solvers.problem import Problem
 from steadfit.solvers.screening import screened
@@ -18,17 +18,14 @@ def is_wide(data: Source) -> bool:
 
 
 def exactly(
-    problem: Problem,
-    shape: Shape,
-    start: Floats | None,
-    tol: float,
-    max_iter: int,
-    pulls: Floats | None = None,
+    problem: Problem, start: Floats | None, tol: float, max_iter: int, pulls: Floats | None = None
 ) -> Solution:
     """The link must be the identity, and the penalty quadratic apart from L1.
 
     `pulls` are the weighted duals of a similar problem, from which a wide one can start.
     """
+    assert isinstance(problem.loss, Piecewise)
+    shape = problem.loss.shape
     if not is_wide(problem.data) or problem.inequalities is not None:
         return screened(problem, shape, start, tol, max_iter)
     from steadfit.solvers.coordinate import coordinate_descent  # Numba is slow to import.

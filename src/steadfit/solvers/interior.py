@@ -8,18 +8,20 @@ import numpy as np
 from steadfit.arrays import TINY, Floats, typical_size
 from steadfit.data.rows import Rows
 from steadfit.linalg import damped_inverse_root
-from steadfit.losses.piecewise import Shape
+from steadfit.losses.piecewise import LossShape
 from steadfit.solvers.arms import Arms, arms_of
 from steadfit.solvers.constraints import with_signs
 from steadfit.solvers.problem import Problem
-from steadfit.solvers.solution import Solution, Status
-
-# A gap this small counts as solved when rounding keeps a tighter tolerance out of reach.
-ATTAINABLE = 1e-8
+from steadfit.solvers.solution import ATTAINABLE, Solution, status_of
 
 
 class Iterate(NamedTuple):
-    """A point of the method, with the linear system that belongs to it."""
+    """A point of the method, with the linear system that belongs to it.
+
+    `room` is each dual's distance to its two bounds, and `price` their multipliers. `mismatch` and `pull` are
+    what is left of the optimality conditions of the duals and of the coefficients. `stiffness` is each arm's
+    weight in the normal matrix, whose inverse is rootᵀ·root.
+    """
 
     coef: Floats
     errors: Floats
@@ -34,7 +36,7 @@ class Iterate(NamedTuple):
 
 
 @dataclass
-class Path:
+class CentralPath:
     """One problem's fixed parts, and the sizes against which progress is measured."""
 
     problem: Problem
@@ -64,18 +66,15 @@ class Path:
         if duals.shape[1] > count:
             # Under a weak L1 penalty the duals are tiny, and the give must match them.
             softness = softness.copy()
-            softness[:, :count] += self.give[:, :count] / max(
-                np.abs(duals[:, :count] / self.width).max(), 1e-6
-            )
+            largest_share = max(np.abs(duals[:, :count] / self.width).max(), 1e-6)
+            softness[:, :count] += self.give[:, :count] / largest_share
         ratios = price / room
         stiffness = 1 / (ratios[0] + ratios[1] + softness)
         normal = arms.design.gram(_summed(stiffness))
         normal.flat[:: len(coef) + 1] += self.ridge
         pull = arms.design.rmatvec(_summed(duals)) - self.ridge * coef - self.linear
-        root = damped_inverse_root(normal)
-        return Iterate(
-            coef, errors, room, price, float(np.vdot(room, price)), duals, mismatch, pull, stiffness, root
-        )
+        root, complementarity = damped_inverse_root(normal), float(np.vdot(room, price))
+        return Iterate(coef, errors, room, price, complementarity, duals, mismatch, pull, stiffness, root)
 
     def start(self, coef: Floats, errors: Floats) -> Iterate:
         """Centred on the given fit, and far enough from the bounds for the duals to balance it."""
@@ -118,9 +117,8 @@ class Path:
         """A bound on how far the objective is above its minimum, and the objective's size."""
         # Far rows count only so far, so that a fill value cannot loosen the stopping rule.
         far, duals, arms = 1e3 * self.y_size, point.duals, self.arms
-        size = abs(np.vdot(duals, point.errors.clip(-far, far))) / 2 + abs(
-            self.problem.penalty_terms(point.coef)[0]
-        )
+        size = abs(np.vdot(duals, point.errors.clip(-far, far))) / 2
+        size += abs(self.problem.penalty_terms(point.coef)[0])
         infeasible = abs(np.vdot(np.where(np.abs(point.errors) < far, point.mismatch, 0.0), duals))
         infeasible += abs(float(point.pull @ point.coef)) + np.sum((point.root @ point.pull) ** 2)
         inexact = np.minimum(-arms.lower, arms.upper).sum() + np.abs(duals).sum()
@@ -136,9 +134,8 @@ class Path:
         bound[..., :count] = point.room[..., :count] * self.scale < point.price[..., :count] * largest * 1e-3
         duals = np.where(bound[0], arms.lower, np.where(bound[1], arms.upper, point.duals))
         pull = point.pull + arms.design.rmatvec(_summed(duals - point.duals))
-        duals -= (
-            point.stiffness * ~(bound[0] | bound[1]) * arms.design.matvec((point.root @ pull) @ point.root)
-        )
+        fitted = arms.design.matvec((point.root @ pull) @ point.root)
+        duals -= point.stiffness * ~(bound[0] | bound[1]) * fitted
         return _summed(duals.clip(arms.lower, arms.upper))[:count] / weights
 
     def with_zeros(self, point: Iterate) -> Floats:
@@ -155,7 +152,7 @@ class Path:
 
 
 def interior_point(
-    problem: Problem, rows: Rows, shape: Shape, start: Floats, tol: float, max_iter: int
+    problem: Problem, rows: Rows, shape: LossShape, start: Floats, tol: float, max_iter: int
 ) -> Solution:
     """The penalty must be quadratic apart from L1. The gap is the duality gap over the objective."""
     arms, ones = arms_of(problem, rows, shape, start), np.ones(len(rows.y))
@@ -163,7 +160,7 @@ def interior_point(
     scale = typical_size(np.abs(errors[:, : len(ones)]).min(axis=0), ones)
     y_size = max(scale, typical_size(rows.y, ones))
     # A start that interpolates says nothing about how far away the answer is.
-    path = Path(problem, rows, arms, max(scale, 1e-4 * y_size), y_size)
+    path = CentralPath(problem, rows, arms, max(scale, 1e-4 * y_size), y_size)
     best = point = path.start(start, errors)
     (least, size), best_at = path.excess(point), 0
     gap = least / size
@@ -189,14 +186,7 @@ def interior_point(
         # A breach would show that the penalty that stands for the inequalities was not steep enough.
         breach = best.errors[0, -len(problem.inequalities) :].max() / y_size
         gap = max(gap, float(breach))
-    unfinished = Status.ITERATION_LIMIT if iteration == max_iter else Status.STALLED
-    return Solution(
-        coef,
-        Status.CONVERGED if gap <= max(tol, ATTAINABLE) else unfinished,
-        iteration,
-        gap,
-        path.duals(best),
-    )
+    return Solution(coef, status_of(gap, tol, iteration, max_iter), iteration, gap, path.duals(best))
 
 
 def _summed(arms: Floats) -> Floats:

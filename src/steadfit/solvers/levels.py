@@ -7,6 +7,7 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices
 from steadfit.data.base import Design
+from steadfit.solvers.conjugate import conjugate_gradients
 from steadfit.terms.layout import consecutive
 
 MOST_PRODUCTS = 5_000
@@ -82,19 +83,13 @@ class LevelEquations:
             step[largest] -= step[dense] @ means
             return step
 
-        coef = np.zeros(len(pull)) if start is None else start.copy()
-        left = pull.copy() if start is None else pull - self.times(coef) - ridge * coef
-        direction, enough = preconditioned(left), TOL**2 * float(pull @ preconditioned(pull))
-        energy = float(left @ direction)
-        for _ in range(MOST_PRODUCTS):
-            if energy <= enough:
-                return coef, True
-            image = self.times(direction) + ridge * direction
-            if not (bend := float(direction @ image)) > 0:
-                return coef, True  # Only rounding is left, along a direction that changes no prediction.
-            coef += energy / bend * direction
-            left -= energy / bend * image
-            step = preconditioned(left)
-            previous, energy = energy, float(left @ step)
-            direction = step + energy / previous * direction
-        return coef, False
+        def times(coef: Floats) -> Floats:
+            return self.times(coef) + ridge * coef
+
+        enough = TOL**2 * float(pull @ preconditioned(pull))
+        iterates = conjugate_gradients(times, preconditioned, pull if start is None else pull - times(start))
+        # They also end where only rounding is left, along a direction that changes no prediction.
+        for count, (step, _, energy) in enumerate(iterates):  # noqa: B007
+            if energy <= enough or count == MOST_PRODUCTS:
+                break
+        return step if start is None else start + step, count < MOST_PRODUCTS

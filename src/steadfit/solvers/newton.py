@@ -13,7 +13,7 @@ from steadfit.data.rows import Rows
 from steadfit.linalg import damped_inverse_root, inverse_root
 from steadfit.links import Identity, Link
 from steadfit.losses import Squared
-from steadfit.losses.base import Loss, secant
+from steadfit.losses.base import Loss, cautious_curvature
 from steadfit.losses.families import Bernoulli, Family
 from steadfit.penalties import L2
 from steadfit.solvers.conjugate import Normal, conjugate_step, shrinking_target
@@ -21,6 +21,9 @@ from steadfit.solvers.constraints import constrained_target, feasible_start
 from steadfit.solvers.problem import Problem, family_inputs
 from steadfit.solvers.reduction import is_flat, row_space_step
 from steadfit.solvers.solution import Solution, Status
+
+# Forms XᵀDX from a design and the diagonal of D; None where the Hessian is already known.
+Sandwich = Callable[[Design, Floats], Any] | None
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ def newton(problem: Problem, start: Floats, tol: float, max_iter: int, caution: 
     known = None
     if parabolic and problem.normal and problem.penalty == L2():
         known = problem.normal.gram + np.diag(problem.penalty_terms(start)[2])
-    point = evaluate(problem, feasible_start(problem, start), caution, known)
+    point = _evaluate(problem, feasible_start(problem, start), caution, known)
     constant = point.hessian if parabolic else None
     for iteration in range(1, max_iter + 1):
         if isinstance(point.hessian, Normal):
@@ -57,7 +60,7 @@ def newton(problem: Problem, start: Floats, tol: float, max_iter: int, caution: 
             definite = root is not None
         if not definite and not caution:
             caution, least_caution = 1e-2, 1e-7
-            point = point if parabolic else evaluate(problem, point.coef, caution)
+            point = point if parabolic else _evaluate(problem, point.coef, caution)
         step, promise = _step(problem, point, root, l1_bounds, tol)
         last_gap, gap = gap, promise / max(point.magnitude, TINY)
         stiffness = np.abs(point.hessian.diagonal())
@@ -65,15 +68,11 @@ def newton(problem: Problem, start: Floats, tol: float, max_iter: int, caution: 
         # Caution shortens steps, and with them the promise. The last step on a kept Hessian gains few digits.
         doubt = caution + 100 * (point.hessian is kept and isinstance(problem.loss, Family))
         if gap * (1 + 1e3 * doubt * (tol < 1e-6)) <= tol or negligible:
-            return Solution(
-                point.coef + step, Status.CONVERGED, iteration, 0.0 if negligible else max(gap, 0.0)
-            )
-        relaxed = caution / 10 if caution > 1e-2 or least_caution else 0.0
-        relaxed = max(relaxed, least_caution)
+            gap = 0.0 if negligible else max(gap, 0.0)
+            return Solution(point.coef + step, Status.CONVERGED, iteration, gap)
         closing = root is not None and not caution and gap < min(last_gap / 30, 0.1)
         kept = point.hessian if closing and _hessian_is_dear(problem) else constant
-        wary = min(1.0, max(10 * caution, 1e-2))
-        found = _search(problem, point, step, promise, l1_bounds, relaxed, wary, kept)
+        found = _search(problem, point, step, promise, l1_bounds, caution, least_caution, kept)
         if found is None:
             status = Status.CONVERGED if gap <= max(tol, 1e-12) else Status.STALLED
             return Solution(point.coef, status, iteration, gap)
@@ -87,16 +86,16 @@ def _hessian_is_dear(problem: Problem) -> bool:
     return count > 8000 and width >= 16 and problem.penalty.quadratic
 
 
-def evaluate(
+def _evaluate(
     problem: Problem, coef: Floats, caution: float = 0.0, kept: Floats | Normal | None = None
 ) -> Point:
     """A `kept` Hessian stands in for the one at these coefficients."""
     flat = is_flat(problem.data) and not problem.penalty.l1_share and not problem.constrained
-    bend = None if kept is not None else Normal.of if flat else _hessian
+    sandwich = None if kept is not None else Normal.of if flat else _hessian
     if isinstance(loss := problem.loss, Family):
-        value, pull, hessian, magnitude = total(problem.data, partial(_family_sums, loss, coef, bend))
+        value, pull, hessian, magnitude = total(problem.data, partial(_family_sums, loss, coef, sandwich))
     else:
-        sums = total(problem.data, partial(_block_sums, loss, problem.link, coef, caution, bend))
+        sums = total(problem.data, partial(_loss_sums, loss, problem.link, coef, caution, sandwich))
         value, pull, hessian, squared_slopes, slope_sizes, stiffness = sums
         magnitude = min(value, squared_slopes * slope_sizes / stiffness) if stiffness > 0 else value
     penalty, gradient, ridge = problem.penalty_terms(coef, caution)
@@ -113,25 +112,18 @@ def _hessian(design: Design, weights: Floats) -> Floats | Normal:
     return Normal.of(design, weights) if design.wide else design.gram(weights)
 
 
-def _family_sums(
-    family: Family, coef: Floats, bend: Callable[[Design, Floats], Any] | None, rows: Rows
-) -> tuple[Any, ...]:
+def _family_sums(family: Family, coef: Floats, sandwich: Sandwich, rows: Rows) -> tuple[Any, ...]:
     design, weights = rows.design, rows.weights
     value, pull, curvature = family.deviance_terms(*family_inputs(rows, coef))
     summed, curvature = weights @ value, weights * curvature
-    hessian = bend(design, curvature) if bend else 0.0
+    hessian = sandwich(design, curvature) if sandwich else 0.0
     # The deviance of separated rows falls for ever, so progress is also measured against the rows' own size.
     size = weights.sum() if isinstance(family, Bernoulli) else curvature.sum()
     return summed, design.rmatvec(weights * pull), hessian, abs(summed) + 1e-3 * size
 
 
-def _block_sums(
-    loss: Loss,
-    link: Link,
-    coef: Floats,
-    caution: float,
-    bend: Callable[[Design, Floats], Any] | None,
-    rows: Rows,
+def _loss_sums(
+    loss: Loss, link: Link, coef: Floats, caution: float, sandwich: Sandwich, rows: Rows
 ) -> tuple[Any, ...]:
     design, weights = rows.design, rows.weights
     prediction, link_slope = rows.linear(coef), None
@@ -142,16 +134,14 @@ def _block_sums(
         errors[weights == 0] = 0.0
     value, slope, curvature = loss.terms(errors)
     pull = weights * slope
-    if caution:
-        reweighting = np.maximum(secant(errors, slope, curvature), curvature)
-        curvature = curvature + caution * (reweighting - curvature)
+    curvature = cautious_curvature(errors, slope, curvature, caution)
     if not loss.convex and caution:
         curvature = np.maximum(curvature, 0.0)
     curvature = curvature * weights
     squared_slopes, stiffness = pull @ slope, np.abs(curvature).sum()
     if link_slope is not None:
         pull, curvature = pull * link_slope, curvature * link_slope * link_slope
-    hessian = bend(design, curvature) if bend else 0.0
+    hessian = sandwich(design, curvature) if sandwich else 0.0
     return weights @ value, design.rmatvec(pull), hessian, squared_slopes, weights.sum(), stiffness
 
 
@@ -190,15 +180,20 @@ def _search(
     step: Floats,
     promise: float,
     l1_bounds: Floats | None,
-    relaxed: float,
-    wary: float,
+    caution: float,
+    least_caution: float,
     kept: Floats | Normal | None,
 ) -> tuple[Point, float] | None:
-    """Backtrack on the slope as well as the value, which one huge residual can drown in rounding."""
+    """Backtrack on the slope as well as the value, which one huge residual can drown in rounding.
+
+    Returns the new point and its caution: less after a full step, and more after a much shortened one.
+    """
+    relaxed = max(caution / 10 if caution > 1e-2 or least_caution else 0.0, least_caution)
+    wary = min(1.0, max(10 * caution, 1e-2))
     length, caution = 1.0, relaxed
     for _ in range(60):
         with np.errstate(over="ignore", invalid="ignore"):
-            trial = evaluate(problem, point.coef + length * step, caution, kept if length == 1 else None)
+            trial = _evaluate(problem, point.coef + length * step, caution, kept if length == 1 else None)
             slope = float(trial.gradient @ step)
         if l1_bounds is not None:
             slope += float(l1_bounds @ np.where(trial.coef == 0, -np.abs(step), np.sign(trial.coef) * step))

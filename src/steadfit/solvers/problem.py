@@ -38,6 +38,13 @@ class NormalEquations:
         cancelled = self.energy + float(self.gram.diagonal() @ step**2)
         return replace(self, coef=coef, pull=pull, energy=energy) if energy > 1e-8 * cancelled else None
 
+    def on_columns(self, data: Source, columns: Indices) -> "NormalEquations | None":
+        """The sums for `data`, which holds only these columns."""
+        if not (sums := self.at(self.coef * np.isin(np.arange(len(self.coef)), columns))):
+            return None
+        gram = sums.gram[np.ix_(columns, columns)]
+        return replace(sums, data=data, coef=sums.coef[columns], gram=gram, pull=sums.pull[columns])
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -103,45 +110,34 @@ class Problem:
         units, penalty = self.units, self.penalty
         if type(penalty) is L2 or not self.strength:
             ridge = self.strength * units * units
-            pull = ridge * coef
-            return float(pull @ coef) / 2, pull, ridge
+            gradient = ridge * coef
+            return float(gradient @ coef) / 2, gradient, ridge
         held = units > 0
-        scaled = (units * coef)[held]
-        value, slope, curvature = penalty.terms(scaled, self.penalty_width)
-        if caution:
-            curvature = curvature + caution * (
-                penalty.cautious_curvature(scaled, slope, curvature) - curvature
-            )
+        value, slope, curvature = penalty.cautious_terms((units * coef)[held], self.penalty_width, caution)
         gradient, ridge = np.zeros((2, len(coef)))
         gradient[held], ridge[held] = slope, curvature
         size = self.strength * value.sum() + self.l1_bounds @ np.abs(coef)
         return float(size), self.strength * units * gradient, self.strength * units * units * ridge
 
     def objective(self, coef: Floats) -> float:
-        return (
-            total(self.data, partial(_summed_loss, self.loss, self.link, coef))[0]
-            + self.penalty_terms(coef)[0]
-        )
+        (loss,) = total(self.data, partial(_summed_loss, self.loss, self.link, coef))
+        return loss + self.penalty_terms(coef)[0]
 
     def residual_size(self, coef: Floats) -> float:
         rows = self.data.sample(SCALE_SAMPLE)
         return typical_size(residuals(rows, self.link, coef), rows.weights)
 
+    def on_sample(self, size: int) -> "Problem":
+        """The problem on about this many rows, with the penalty weakened to match."""
+        return replace(self, data=self.data.sample(size), strength=self.strength * size / self.data.shape[0])
+
     def on_columns(self, columns: Indices) -> "Problem":
         penalised = (np.cumsum(self.units > 0) - 1)[columns[self.units[columns] > 0]]
         data = self.data.transformed(partial(Rows.take_columns, columns=columns))
-        normal = self.normal
-        if normal := normal and normal.at(normal.coef * np.isin(np.arange(len(normal.coef)), columns)):
-            coef, gram, pull = (
-                normal.coef[columns],
-                normal.gram[np.ix_(columns, columns)],
-                normal.pull[columns],
-            )
-            normal = replace(normal, data=data, coef=coef, gram=gram, pull=pull)
         return replace(
             self,
             data=data,
-            normal=normal,
+            normal=self.normal and self.normal.on_columns(data, columns),
             units=self.units[columns],
             penalty=self.penalty.for_columns(penalised),
             signs=None if self.signs is None else self.signs[columns],

@@ -44,28 +44,28 @@ def row_space(columns: Floats, units: Floats) -> tuple[Floats, Floats, Floats]:
 def in_row_space(problem: Problem, start: Floats | None, solver: Solver) -> Solution:
     rows, units = problem.data, problem.units
     assert isinstance(rows, Rows)
-    held, free = units > 0, np.count_nonzero(units == 0)
+    held, intercepts = units > 0, np.count_nonzero(units == 0)
     columns, reduced_units, basis = row_space(rows.design.to_array().T, units)
     if start is not None:
         start = np.concatenate([start[~held], (start * units)[held] @ basis])
     reduced = replace(problem, data=rows.with_design(DenseDesign(columns)), units=reduced_units)
     solution = solver(reduced, start)
     coef = np.empty(len(units))
-    coef[~held], coef[held] = solution.coef[:free], basis @ solution.coef[free:] / units[held]
+    coef[~held], coef[held] = solution.coef[:intercepts], basis @ solution.coef[intercepts:] / units[held]
     return replace(solution, coef=coef)
 
 
 def row_space_step(normal: Normal, pull: Floats) -> Floats:
     """Solves normal·step = pull. Outside the span of the rows only the ridge resists."""
     ridge = np.maximum(normal.ridge, 1e-12 * normal.squares + TINY**0.5)
-    free = int(normal.ridge[0] == 0)
-    units = np.sqrt(ridge) * (np.arange(len(ridge)) >= free)
+    intercepts = int(normal.ridge[0] == 0)
+    units = np.sqrt(ridge) * (np.arange(len(ridge)) >= intercepts)
     columns, reduced_units, basis = row_space(normal.design.to_array().T, units)
     root = damped_inverse_root(DenseDesign(columns).gram(normal.weights) + np.diag(reduced_units))
-    scaled = pull[free:] / units[free:]
+    scaled = pull[intercepts:] / units[intercepts:]
     along = scaled @ basis
-    found = (root @ np.append(pull[:free], along)) @ root
-    return np.append(found[:free], (scaled + basis @ (found[free:] - along)) / units[free:])
+    found = (root @ np.append(pull[:intercepts], along)) @ root
+    return np.append(found[:intercepts], (scaled + basis @ (found[intercepts:] - along)) / units[intercepts:])
 
 
 def merged_repeats(rows: Rows) -> tuple[Rows, Indices] | None:
@@ -80,11 +80,8 @@ def merged_repeats(rows: Rows) -> tuple[Rows, Indices] | None:
     keys, places = np.unique(rows.linear(mix[:-1]) + mix[-1] * rows.y, return_inverse=True)
     chosen = np.empty(len(keys), np.intp)
     chosen[places] = np.arange(len(places))
-    merged = (
-        replace(rows, group=None, time=None)
-        .take(chosen)
-        .reweighted(np.bincount(places, rows.weights).astype(float))
-    )
+    weights = np.bincount(places, rows.weights).astype(float)
+    merged = replace(rows, group=None, time=None).take(chosen).reweighted(weights)
     # Rows that differ by less than rounding, or beside a fill value, can share a key.
     pairs = [(merged.y, rows.y), *zip(merged.design.to_array().T, rows.design.columns, strict=True)]
     if merged.offset is not None and rows.offset is not None:

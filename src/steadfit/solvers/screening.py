@@ -11,7 +11,7 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask, typical_size
 from steadfit.data.rows import Rows, joined
-from steadfit.losses.piecewise import Shape
+from steadfit.losses.piecewise import LossShape
 from steadfit.solvers.interior import interior_point
 from steadfit.solvers.newton import newton
 from steadfit.solvers.problem import Problem, slopes
@@ -32,7 +32,7 @@ class Split:
     strays: int
 
 
-def screened(problem: Problem, shape: Shape, start: Floats | None, tol: float, max_iter: int) -> Solution:
+def screened(problem: Problem, shape: LossShape, start: Floats | None, tol: float, max_iter: int) -> Solution:
     count, width = problem.data.shape
     wanted = int(2.2 * np.sqrt(count * width)) + 4 * width
     if count < max(3 * wanted, 1500):
@@ -78,33 +78,26 @@ def screened(problem: Problem, shape: Shape, start: Floats | None, tol: float, m
     solution = replace(solution, iterations=iterations)
     if not isinstance(problem.data, Rows):
         return replace(solution, duals=None)
-    firsts = np.cumsum([0] + [split.count for split in solved])
-    positions = np.concatenate(
-        [first + split.positions for first, split in zip(firsts, solved, strict=False)]
-    )
+    firsts = np.cumsum([0] + [split.count for split in solved[:-1]])
+    positions = np.concatenate([at + split.positions for at, split in zip(firsts, solved, strict=True)])
     return _with_all_duals(solution, positions, problem.data, shape)
 
 
-def _with_all_duals(solution: Solution, solved_for: Indices, rows: Rows, shape: Shape) -> Solution:
+def _with_all_duals(solution: Solution, solved_for: Indices, rows: Rows, shape: LossShape) -> Solution:
     assert solution.duals is not None
-    duals = np.zeros(len(rows.y))
-    if len(solved_for) < len(duals):
-        duals = slopes(rows, shape, solution.coef)
+    duals = slopes(rows, shape, solution.coef) if len(solved_for) < len(rows.y) else np.zeros(len(rows.y))
     duals[solved_for] = solution.duals[: len(solved_for)]
     return replace(solution, duals=duals)
 
 
 def _smoothed_fit(
-    problem: Problem, shape: Shape, sample: Rows, start: Floats | None, share: float
+    problem: Problem, shape: LossShape, sample: Rows, start: Floats | None, share: float
 ) -> tuple[Floats, int]:
     """A rough fit of the sample with ever sharper corners, then a few Newton steps on all rows."""
     count, width = problem.data.shape
     # Rounding over more rows than lie beyond a far quantile would move the fit off it.
-    tail = (
-        min(shape.rise, shape.fall) / (shape.rise + shape.fall)
-        if np.isfinite(shape.rise + shape.fall)
-        else 0.5
-    )
+    jump = shape.rise + shape.fall
+    tail = min(shape.rise, shape.fall) / jump if np.isfinite(jump) else 0.5
 
     def sharpened(
         part: Problem, coef: Floats, share: float, tol: float, steps: int, caution: float
@@ -125,35 +118,32 @@ def _smoothed_fit(
         start, _ = sharpened(small, np.zeros(width), 0.5, 1e-3, 2, 1.0)
         if tail <= 0.4:
             start, _ = sharpened(small, start, max(tail / 2, 6 * width / len(sample.y)), 1e-2, 6, 0.0)
-    return sharpened(
-        problem, start, max(min(tail, 2 * share), 10 * width / count), 0.3 * width / count, 12, 0.0
-    )
+    rounded_share = max(min(tail, 2 * share), 10 * width / count)
+    return sharpened(problem, start, rounded_share, 0.3 * width / count, 12, 0.0)
 
 
-def _edges(shape: Shape) -> tuple[float, float]:
+def _edges(shape: LossShape) -> tuple[float, float]:
     """The residuals below and above which the loss is straight."""
     return -shape.tube - shape.fall * shape.soft_below, shape.tube + shape.rise * shape.soft_above
 
 
-def _band(shape: Shape, sample: Rows, coef: Floats, share: float) -> float:
+def _band(shape: LossShape, sample: Rows, coef: Floats, share: float) -> float:
     """The distance from a corner within which this share of the rows lies; never zero."""
     errors = (sample.y - sample.design.matvec(coef))[sample.weights > 0]
     distances = np.abs(np.abs(errors) - shape.tube)
     if not len(distances):
         return 1.0
     rank = min(int(share * len(distances)), len(distances) - 1)
-    band = float(np.partition(distances, rank)[rank])
-    return max(band, 1e-9 * float(np.median(np.abs(sample.y)))) or 1e-3 * typical_size(
-        distances, np.ones_like(errors)
-    )
+    band = max(float(np.partition(distances, rank)[rank]), 1e-9 * float(np.median(np.abs(sample.y))))
+    return band or 1e-3 * typical_size(distances, np.ones_like(errors))
 
 
-def _pieces(shape: Shape, errors: Floats, band: float) -> tuple[Mask, Mask, Mask]:
+def _pieces(shape: LossShape, errors: Floats, band: float) -> tuple[Mask, Mask, Mask]:
     low, high = _edges(shape)
     return errors >= high + band, errors <= low - band, np.abs(errors) <= shape.tube - band
 
 
-def _split(shape: Shape, anchor: Floats, band: float, tried: tuple[Floats, ...], rows: Rows) -> Split:
+def _split(shape: LossShape, anchor: Floats, band: float, tried: tuple[Floats, ...], rows: Rows) -> Split:
     """Rows near a corner at the anchor, or on another piece under any tried fit, are solved for."""
     above, below, inside = _pieces(shape, rows.y - rows.design.matvec(anchor), band)
     weighted = rows.weights > 0
@@ -171,7 +161,7 @@ def _split(shape: Shape, anchor: Floats, band: float, tried: tuple[Floats, ...],
     return Split(rows.take(positions), positions, len(rows.y), sums, int(strays))
 
 
-def _reduced(shape: Shape, splits: list[Split], anchor: Floats, reach: float) -> tuple[Rows, int]:
+def _reduced(shape: LossShape, splits: list[Split], anchor: Floats, reach: float) -> tuple[Rows, int]:
     """The near rows, followed by a mean row for each side, and the number of the former.
 
     A mean row's y is placed `reach` away: that changes only a constant, and keeps fill values out.

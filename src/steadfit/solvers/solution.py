@@ -5,6 +5,9 @@ from enum import StrEnum
 
 from steadfit.arrays import Floats
 
+# A duality gap this small counts as solved when rounding keeps a tighter tolerance out of reach.
+ATTAINABLE = 1e-8
+
 
 class Status(StrEnum):
     CONVERGED = "converged"
@@ -47,3 +50,10 @@ class Solution:
             f"The solver did not converge in {self.iterations} iterations (gap {self.gap:.1e}): {remedy}. "
             "The best fit found is returned."
         )
+
+
+def status_of(gap: float, tol: float, iterations: int, max_iter: int) -> Status:
+    """How a solve ended that reached this duality gap."""
+    if gap <= max(tol, ATTAINABLE):
+        return Status.CONVERGED
+    return Status.ITERATION_LIMIT if iterations == max_iter else Status.STALLED

@@ -11,7 +11,7 @@ from steadfit.data.rows import Rows, changed
 from steadfit.linalg import damped_inverse_root, inverse_root
 from steadfit.losses import Power, Squared
 from steadfit.losses.families import Family
-from steadfit.losses.piecewise import Piecewise, Shape
+from steadfit.losses.piecewise import LossShape, Piecewise
 from steadfit.penalties import L2
 from steadfit.solvers.conjugate import FACTORISABLE
 from steadfit.solvers.constraints import is_feasible
@@ -36,7 +36,11 @@ WELL_CONDITIONED = 1e-4
 def solve(
     problem: Problem, start: Floats | None = None, tol: float = TOL, max_iter: int = MAX_ITER
 ) -> Solution:
-    """The minimiser or, where the problem is not convex, the local one reached from `start`."""
+    """The minimiser or, where the problem is not convex, the local one reached from `start`.
+
+    This function makes the problem smaller where it can. `_by_stages` then rounds off what has unbounded
+    curvature, and `_directly` picks the method for each stage.
+    """
     count, width = problem.data.shape
     if not width:
         return Solution(np.zeros(0), Status.CONVERGED, 1, 0.0)
@@ -65,13 +69,8 @@ def solve(
         return solution if solution.duals is None else replace(solution, duals=solution.duals[places])
     if not in_memory and problem.loss.convex and not isinstance(problem.loss, Squared):
         start = _from_sample(problem, start)
-    if (
-        in_memory
-        and isinstance(in_memory.design, DenseDesign)
-        and width > count + 1
-        and problem.penalty == L2()
-        and not problem.constrained
-    ):
+    dense = in_memory and isinstance(in_memory.design, DenseDesign)
+    if dense and width > count + 1 and problem.penalty == L2() and not problem.constrained:
         return in_row_space(problem, start, solver)
     has_slopes = not problem.loss.rough or (problem.linear and problem.loss.convex)
     if in_memory and problem.penalty.l1_share and width > 200 and has_slopes:
@@ -98,10 +97,9 @@ def _from_sample(problem: Problem, start: Floats | None) -> Floats | None:
     count, width = problem.data.shape
     if count < 3 * (size := rehearsal_size(count, width)):
         return start
-    sample = problem.data.sample(size)
-    if not sample.weights.any():
+    small = problem.on_sample(size)
+    if not small.data.weight:
         return start
-    small = replace(problem, data=sample, strength=problem.strength * size / count)
     smooth = not problem.loss.rough and problem.penalty.quadratic
     if start is not None and smooth and newton(small, start, 3 * width / size, 1).converged:
         return start  # The sample cannot tell it from the minimum, so it may well be closer.
@@ -117,7 +115,7 @@ def _by_stages(problem: Problem, start: Floats | None, tol: float, max_iter: int
     """Where curvature is unbounded near zero, round it off and sharpen it again in stages."""
     loss, penalty = problem.loss, problem.penalty
     if isinstance(loss, Power) and loss.power == 1:
-        loss = Shape(0.0, loss.scale, loss.scale, 0.0, 0.0)
+        loss = LossShape(0.0, loss.scale, loss.scale, 0.0, 0.0)
         problem = replace(problem, loss=loss)
     steep = loss.rough and loss.convex and not isinstance(loss, Piecewise)
     if not steep and penalty.quadratic:
@@ -161,7 +159,7 @@ def _directly(
         if solution.converged or max_iter <= NEWTON_PATIENCE:
             return solution
         start = solution.coef
-    return exactly(problem, loss.shape, start, tol, max_iter)
+    return exactly(problem, start, tol, max_iter)
 
 
 def _newton_from_afar(
@@ -174,7 +172,7 @@ def _newton_from_afar(
     start = np.zeros(len(problem.units))
     if isinstance(problem.loss, Squared):
         return newton(problem, start, tol, max_iter)
-    if small := _on_sample(problem):
+    if small := _on_fewer_rows(problem):
         return newton(problem, _newton_from_afar(small, None, 1e-4, NEWTON_PATIENCE, 1.0).coef, tol, max_iter)
     if isinstance(problem.loss, Power) and float(problem.loss.power) > 2:
         # From afar a high power gains only a fixed fraction a step.
@@ -182,20 +180,18 @@ def _newton_from_afar(
     return newton(problem, start, tol, max_iter, 1.0)
 
 
-def _on_sample(problem: Problem) -> Problem | None:
+def _on_fewer_rows(problem: Problem) -> Problem | None:
     """The same problem on far fewer rows, if there are that many."""
     count, width = problem.data.shape
     size = max(40 * width, 1000, min(count // 50, rehearsal_size(count, width)))
-    if count <= 4 * size:
-        return None
-    return replace(problem, data=problem.data.sample(size), strength=problem.strength * size / count)
+    return problem.on_sample(size) if count > 4 * size else None
 
 
 def _newton_for_family(
     problem: Problem, family: Family, start: Floats | None, tol: float, max_iter: int, caution: float
 ) -> Solution:
     """A step lowers a linear predictor that is far too high by only 1, so a bad start is given up."""
-    if start is None and (small := _on_sample(problem)):
+    if start is None and (small := _on_fewer_rows(problem)):
         rough = newton(small, _constant_fit(small, family), 1e-4, FAMILY_PATIENCE)
         start = rough.coef if rough.converged else None
     if start is None:

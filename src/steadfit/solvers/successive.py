@@ -14,11 +14,10 @@ from steadfit.data.rows import Rows
 from steadfit.links import Identity, Link
 from steadfit.losses import Absolute, Loss
 from steadfit.losses.base import Terms
-from steadfit.losses.piecewise import Piecewise, Shape
 from steadfit.penalties import L2, Penalty
 from steadfit.solvers.constraints import feasible_start, is_feasible
 from steadfit.solvers.corners import exactly, is_wide
-from steadfit.solvers.problem import Problem, linearised, residuals
+from steadfit.solvers.problem import SCALE_SAMPLE, Problem, linearised, residuals
 from steadfit.solvers.reduction import in_row_space, is_flat
 from steadfit.solvers.solution import Solution, Status
 
@@ -39,11 +38,8 @@ class Parabola(Penalty):
 
     def terms(self, coef: Floats, width: float = 0.0) -> Terms:
         moved = coef - self.about
-        return (
-            self.height + moved * (self.slope + self.bend * moved / 2),
-            self.slope + self.bend * moved,
-            self.bend,
-        )
+        value = self.height + moved * (self.slope + self.bend * moved / 2)
+        return value, self.slope + self.bend * moved, self.bend
 
 
 def successive(problem: Problem, start: Floats, tol: float, max_iter: int) -> Solution:
@@ -53,19 +49,18 @@ def successive(problem: Problem, start: Floats, tol: float, max_iter: int) -> So
     wide, pulls = is_wide(problem.data), None
     for iteration in range(1, max_iter + 1):
         model = _model(problem, coef, caution)
-        assert isinstance(model.loss, Piecewise)
         # Wide models are solved by iterating, so early ones are left rough and each starts from the last.
         slack = min(gap / 30, 1e-3) if wide else 0.0
         if isinstance(model.penalty, Parabola) and is_flat(model.data) and not model.constrained:
-            found = _as_ridge(model, model.loss.shape, coef)
+            found = _as_ridge(model, coef)
         else:
-            found = exactly(model, model.loss.shape, coef, max(slack, 1e-11), 200, pulls)
+            found = exactly(model, coef, max(slack, 1e-11), 200, pulls)
         target = found.coef
         if wide and isinstance(model.data, Rows) and found.duals is not None:
             pulls = found.duals * model.data.weights
         promise = model.objective(coef) - model.objective(target)
         # Far rows add a constant that would hide the rest of the objective.
-        sample = problem.data.sample(2000)
+        sample = problem.data.sample(SCALE_SAMPLE)
         limit = 1e3 * problem.residual_size(coef)
         capped = problem.loss.terms(residuals(sample, problem.link, coef).clip(-limit, limit))[0]
         near = float(capped @ sample.weights) * problem.data.shape[0] / len(sample.y)
@@ -100,7 +95,7 @@ def _further(problem: Problem, coef: Floats, value: float, step: Floats) -> tupl
     return coef, value
 
 
-def _as_ridge(model: Problem, shape: Shape, coef: Floats) -> Solution:
+def _as_ridge(model: Problem, coef: Floats) -> Solution:
     """A parabola is a ridge about its lowest point, so the answer lies in the span of the rows from there."""
     rows, parabola, held = model.data, model.penalty, model.units > 0
     assert isinstance(rows, Rows) and isinstance(parabola, Parabola)
@@ -110,7 +105,7 @@ def _as_ridge(model: Problem, shape: Shape, coef: Floats) -> Solution:
     units[held] = model.units[held] * np.sqrt(bend)
     moved = replace(rows, y=rows.y - rows.design.matvec(lowest))
     ridge = replace(model, data=moved, units=units, penalty=L2())
-    found = in_row_space(ridge, coef - lowest, lambda small, start: exactly(small, shape, start, 1e-11, 200))
+    found = in_row_space(ridge, coef - lowest, lambda small, start: exactly(small, start, 1e-11, 200))
     return replace(found, coef=found.coef + lowest)
 
 
@@ -120,9 +115,8 @@ def _model(problem: Problem, coef: Floats, caution: float) -> Problem:
     data = problem.data.transformed(partial(_model_rows, loss, problem.link, coef, nearest))
     if not penalty.quadratic:
         about = (problem.units * coef)[problem.units > 0]
-        height, slope, bend = penalty.terms(about, problem.penalty_width)
-        bend = bend + caution * (penalty.cautious_curvature(about, slope, bend) - bend)
-        penalty = Parabola(about, height, slope, bend, penalty.l1_share)
+        terms = penalty.cautious_terms(about, problem.penalty_width, caution)
+        penalty = Parabola(about, *terms, penalty.l1_share)
     return replace(
         problem, data=data, loss=loss if loss.convex else Absolute(), penalty=penalty, link=Identity()
     )

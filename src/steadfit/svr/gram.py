@@ -17,7 +17,10 @@ class StoredGram:
         self.values, self.workers = values, workers
 
     def subset(self, rows: Indices) -> "StoredGram":
-        return StoredGram(_gathered(self.values, rows, rows, self.workers), self.workers)
+        out = np.empty((len(rows), len(rows)), self.values.dtype)
+        shares = _shares(len(out), out.size)
+        self.workers.map(lambda part: gather(self.values, rows[part], rows, out[part]), shares)
+        return StoredGram(out, self.workers)
 
     def product(self, rows: Indices, steps: Floats) -> Floats:
         """steps @ K[rows]."""
@@ -100,9 +103,3 @@ def _combined(values: Floats, rows: Indices, steps: Floats, workers: Workers) ->
     shares = _shares(len(total), len(rows) * len(total))
     workers.map(lambda part: add_rows(values, rows, steps, part.start, total[part]), shares)
     return total
-
-
-def _gathered(values: Floats, rows: Indices, columns: Indices, workers: Workers) -> Floats:
-    out = np.empty((len(rows), len(columns)), values.dtype)
-    workers.map(lambda part: gather(values, rows[part], columns, out[part]), _shares(len(out), out.size))
-    return out

@@ -9,8 +9,13 @@ from steadfit.arrays import Floats, Indices, Mask
 from steadfit.svr.dual import Dual, Slopes
 from steadfit.svr.gram import CachedGram, StoredGram
 from steadfit.svr.kernel_matrix import KernelMatrix
-from steadfit.svr.smo_face import face_limit, face_nanoseconds, minimise_on_face
-from steadfit.svr.smo_pairs import LARGEST_BLOCK, take_pair_steps
+from steadfit.svr.smo_steps import (
+    LARGEST_BLOCK,
+    face_limit,
+    face_nanoseconds,
+    minimise_on_face,
+    take_pair_steps,
+)
 
 REPORT_SECONDS = 1.0
 _BLOCK = 1024  # rows in a block at first: its float32 matrix stays in the processor's cache
@@ -27,7 +32,7 @@ class Descent:
         self.largest_entry = 1e-100
         self.noise = 0.0
         self._stuck = False
-        self._crawled = 0.0  # nanoseconds of pair steps since the last Newton step, by estimate
+        self._pair_cost = 0.0  # nanoseconds of pair steps since the last Newton step, by estimate
         self._reported = time.monotonic()
 
     def run(self, matrix: KernelMatrix, dual: Dual, tol: float) -> Dual:
@@ -52,7 +57,7 @@ class Descent:
         entered = np.zeros(size, int)  # for rows of the last block, the turn at which they joined it
         turn, sweeps = 0, 0.0
         while self._unfinished(slopes := dual.slopes(), tol):
-            self._tell(slopes)
+            self._report_progress(slopes)
             if (rows := self._shrunk(slopes)) is not None:
                 part = dual.subset(rows)
                 self._decompose(gram.subset(rows), part, tol)
@@ -65,7 +70,7 @@ class Descent:
             suits = gram.matrix.dear or size <= 2.5 * _BLOCK
             if suits and size <= _side(gram, 0.8 * self.budget):
                 gram.clear()
-                self._crawled = 0.0
+                self._pair_cost = 0.0
                 self._solve_block(gram.block(np.arange(size)), dual, tol, self.budget, whole=True)
                 return
             # A block should hold the free rows with room to spare; slow progress earns it more.
@@ -73,14 +78,14 @@ class Descent:
             count = int(np.clip(1.5 * free.sum(), _BLOCK, _BLOCK * (1 + sweeps / 5)))
             room = (1 - _CACHE_SHARE) * self.budget
             count = min(count, _side(gram, room / 2), size)
-            chosen = _veterans(free, entered, int(0.45 * count))
+            chosen = _carried_over(free, entered, int(0.45 * count))
             new, unseen = np.split(unseen, [count - chosen.sum()])
             chosen[new] = True
             _add_violators(chosen, slopes, count - int(chosen.sum()))
             turn, sweeps = turn + 1, sweeps + count / size
             entered = np.where(entered, entered, turn) * chosen
             rows = np.flatnonzero(chosen)
-            part, self._crawled = dual.subset(rows), 0.0
+            part, self._pair_cost = dual.subset(rows), 0.0
             # Solving a block closely is wasted while the others still move.
             enough = max(tol / 2, 0.15 * slopes.violation)
             self._solve_block(gram.block(rows), part, enough, room)
@@ -99,7 +104,7 @@ class Descent:
         stepped = False
         while self._unfinished(slopes := dual.slopes(), tol):
             if whole:
-                self._tell(slopes)
+                self._report_progress(slopes)
             rows = self._shrunk(slopes) if stepped and size > 128 else None
             if rows is not None and len(rows) ** 2 * gram.values.itemsize < room:
                 part = dual.subset(rows)
@@ -111,20 +116,20 @@ class Descent:
             free = int(dual.free().sum())
             face = min(free, face_limit(room))
             # Newton's turn comes when pair steps have cost as much as it will; later for a partial step.
-            if face > 1 and self._crawled > face_nanoseconds(face) * (1 if face == free else 4):
+            if face > 1 and self._pair_cost > face_nanoseconds(face) * (1 if face == free else 4):
                 coef = minimise_on_face(gram, dual, face, seed=self.steps)
                 dual.residuals -= gram.product(*_move(dual, np.arange(size), coef))
-                self._crawled, stepped = 0.0, False
+                self._pair_cost, stepped = 0.0, False
             else:
                 most = min(max(size // 2, 500_000 // (size + 100)), self.limit - self.steps)
                 steps = take_pair_steps(gram.values, dual, slopes, 0.98 * tol, most)
                 self.steps += steps
-                self._crawled += 0.35 * steps * (size + 200)
+                self._pair_cost += 0.35 * steps * (size + 200)
                 self._stuck, stepped = not steps, True
             moved = np.hypot.reduce((dual.coef - before).sum(axis=0) * np.sqrt(diagonal))
             self.noise = float(np.hypot(self.noise, precision * moved))
 
-    def _tell(self, slopes: Slopes) -> None:
+    def _report_progress(self, slopes: Slopes) -> None:
         if self.report and time.monotonic() - self._reported >= REPORT_SECONDS:
             self._reported = time.monotonic()
             rows = slopes.rise.shape[1]
@@ -144,7 +149,7 @@ def _side(gram: CachedGram, room: float) -> int:
     return int(np.clip(np.sqrt(entries), 64, LARGEST_BLOCK))
 
 
-def _veterans(free: Mask, entered: Indices, count: int) -> Mask:
+def _carried_over(free: Mask, entered: Indices, count: int) -> Mask:
     """Free rows of the last block, the latest to join first. Without them blocks undo each other's work."""
     rows = np.flatnonzero(free & (entered > 0))
     chosen = np.zeros(len(free), bool)
