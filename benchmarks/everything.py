@@ -14,11 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.features import SECTIONS
+from benchmarks import commands, features
 from benchmarks.shapes import drawn
 from benchmarks.timing import Child, print_header, print_row
 
+SECTIONS = features.SECTIONS | commands.SECTIONS
 OUR_CAP, PEER_CAP = 10.0, 1.0
+# The idle threads of a BLAS spin for about this long, and would take a core from the next library's.
+SPIN_SECONDS = 0.1
 NOTICEABLE = 0.01
 # Time may grow this much faster than the cells of X, since they also fall out of the caches.
 LEEWAY = 2
@@ -32,8 +35,8 @@ class Timing(NamedTuple):
 
 
 def runs(section, factor):
-    """The first call may compile loops or import modules, which only the cold section is meant to time."""
-    return 2 if factor == 1 and section != "cold" else 1
+    """The first call may compile loops or import modules, which only whole processes are meant to time."""
+    return 2 if factor == 1 and section not in commands.SECTIONS else 1
 
 
 def measured(section, name, side, shape, factor):
@@ -64,6 +67,8 @@ def warm_up():
 
 def timed(child, cap, section, name, side, shape, factor):
     case = partial(measured, section, name, side, shape, factor)
+    if SECTIONS[section][name].peer:
+        time.sleep(SPIN_SECONDS)
     return child.run(case, cap * runs(section, factor))[1] or Timing(cap, remark=f"takes over {cap:.2g} s")
 
 
@@ -81,11 +86,12 @@ def faults_of(ours, peer, smaller, growth):
 def compare(child, section, name, shape):
     """Prints a row for each size and yields the faults. A slow peer skips the larger size."""
     feature, ours, peer = SECTIONS[section][name], None, None
+    patience = 3.0 if section in commands.SECTIONS else 0.1  # Starting a process takes a second or two.
     for factor in (1, 10):
         smaller, ours = ours, timed(child, OUR_CAP, section, name, "ours", shape, factor)
-        worthwhile = feature.peer and not (peer and peer.seconds > max(0.1, 2 * smaller.seconds))
+        worthwhile = feature.peer and not (peer and peer.seconds > max(patience, 2 * smaller.seconds))
         peer = (
-            timed(child, max(PEER_CAP, 2 * ours.seconds), section, name, "peer", shape, factor)
+            timed(child, max(PEER_CAP, patience, 2 * ours.seconds), section, name, "peer", shape, factor)
             if worthwhile
             else None
         )

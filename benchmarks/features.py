@@ -1,8 +1,6 @@
-"""What `everything` times: each feature, its peer, and the shapes on which they meet."""
+"""What `everything` times in one process: each feature, its peer, and the shapes on which they meet."""
 
 import pickle
-import subprocess
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -16,13 +14,13 @@ from scipy.special import expit
 from sklearn import linear_model, svm
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import steadfit
-from benchmarks.command_line import PEERS
-from benchmarks.shapes import as_frame
+from benchmarks.shapes import as_frame, factors, redrawn, with_levels, without_cells
 from steadfit import SVR, LinearSVR, NuSVR, RobustKernelRegressor, RobustRegressor
 from steadfit.losses import LOSSES, Power, Quantile
 from steadfit.losses.families import Family
@@ -81,7 +79,7 @@ def curve_fit(inverse, loss):
 
 def with_gaps(model):
     def prepare(_, data, __):
-        X = np.where(np.random.default_rng(0).random(data.X.shape) < 0.03, np.nan, data.X)
+        X = without_cells(data.X)
         return lambda: model.fit(X, data.y).predict(data.new)
 
     return prepare
@@ -93,19 +91,54 @@ def by_formula(shape, data, _):
     return lambda: smf.rlm(formula, table).fit().predict(new).to_numpy()
 
 
-def of_counts(fit):
-    """Poisson counts whose mean is y, which leaves the truth as it is."""
+def of_family(name, model):
+    """A y drawn about the mean that y had, which leaves the truth as it is."""
 
     def prepare(_, data, __):
-        counts = np.random.default_rng(0).poisson(data.y.clip(0))
-        return lambda: fit(data.X, counts).predict(data.new)
+        y = redrawn(name, data.y)
+        return lambda: model.fit(data.X, y).predict(data.new)
 
     return prepare
 
 
-def by_groups(errors):
-    """Standard errors for groups of ten rows."""
-    return lambda _, data, __: lambda: errors(data.X, data.y, np.arange(len(data.y)) // 10) is None
+def with_exposure(fit):
+    def prepare(_, data, __):
+        years = factors(len(data.y))
+        return partial(fit, data.X, redrawn("poisson", data.y * years), years, data.new)
+
+    return prepare
+
+
+def weighted(model):
+    def prepare(_, data, __):
+        weights = factors(len(data.y))
+        return lambda: model.fit(data.X, data.y, sample_weight=weights).predict(data.new)
+
+    return prepare
+
+
+def beside_levels(model):
+    def prepare(shape, data, _):
+        table = with_levels(as_frame(shape, data.X).assign(y=data.y))
+        y = table.pop("y")
+        return lambda: model.fit(table, y) is None
+
+    return prepare
+
+
+def standard_errors(argument, rows_each, kind, options):
+    """Standard errors where runs of rows share a group or a time."""
+
+    def ours(X, y, labels):
+        return RobustRegressor().fit(X, y, **{argument: labels}).standard_errors_
+
+    def theirs(X, y, labels):
+        return sm.OLS(y, ones(X)).fit("pinv", kind, options(labels)).bse
+
+    def of(errors):
+        return lambda _, data, __: lambda: errors(data.X, data.y, np.arange(len(data.y)) // rows_each) is None
+
+    return Feature(of(ours), "tiny tall", "statsmodels OLS", of(theirs))
 
 
 def last_column_falls(_, data, __):
@@ -138,32 +171,14 @@ def ours_or_ols(ours, shapes, theirs):
     )
 
 
-def command(*words):
-    """A whole process in a folder that holds table.csv and, for `predict`, model.json."""
-
-    def prepare(shape, data, folder):
-        as_frame(shape, data.X).assign(y=data.y).round(7).to_csv(folder / "table.csv", index=False)
-        run = partial(subprocess.run, check=True, capture_output=True, cwd=folder)
-        if "predict" in words:
-            RobustRegressor().fit(as_frame(shape, data.X), data.y).save(folder / "model.json")
-        return partial(run, [sys.executable, *words])
-
-    return prepare
+class Probabilities(linear_model.LogisticRegression):
+    def predict(self, X):
+        return self.predict_proba(X)[:, 1]
 
 
-def cold(module, name):
-    fit = "import numpy; A = numpy.loadtxt('table.csv', delimiter=',', skiprows=1)"
-    return command("-c", f"{fit}; from {module} import {name}; {name}().fit(A[:, :-1], A[:, -1])")
-
-
-def cli(line):
-    return command("-m", "steadfit", *line.split())
-
-
-ONE_HOT = make_column_transformer(
-    (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
-    remainder="passthrough",
-)
+ENCODED = OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")
+ONE_HOT = make_column_transformer(ENCODED, remainder="passthrough")
+SPARSE_ONE_HOT = make_column_transformer(ENCODED, remainder="passthrough", sparse_threshold=1.0)
 SEARCH = GridSearchCV(
     make_pipeline(StandardScaler(), svm.SVR()), {"svr__C": [1, 10], "svr__gamma": ["scale", 0.01]}, cv=3
 )
@@ -237,27 +252,46 @@ SECTIONS = {
         "terms": Feature(
             fits(RobustRegressor(terms=". + x0:x1 + curve(x2)"), frame=True), "tiny tall", "RLM", by_formula
         ),
-        "poisson": Feature(
-            of_counts(RobustRegressor("poisson").fit),
-            "tiny tall",
-            "PoissonRegressor",
-            of_counts(linear_model.PoissonRegressor(alpha=0).fit),
-            link="log",
+        "many levels": Feature(
+            beside_levels(RobustRegressor()),
+            "tall",
+            "OneHotEncoder, Ridge",
+            beside_levels(make_pipeline(SPARSE_ONE_HOT, linear_model.Ridge())),
         ),
-        "groups": Feature(
-            by_groups(lambda X, y, groups: RobustRegressor().fit(X, y, groups=groups).standard_errors_),
-            "tiny tall",
-            "statsmodels OLS",
-            by_groups(lambda X, y, groups: sm.OLS(y, ones(X)).fit("pinv", "cluster", {"groups": groups}).bse),
-        ),
-        "monotonic": Feature(last_column_falls, "tiny tall", "lsq_linear", bounded_least_squares, aims=False),
-        "invert": Feature(
-            uses(
-                lambda model, data, _: model.invert(data.truth, 0, data.new),
-                lambda data: RobustRegressor().fit(data.X, data.y),
+        **{
+            name: Feature(
+                of_family(name, RobustRegressor(name)),
+                "tiny tall",
+                type(peer).__name__,
+                of_family(name, peer),
+                link,
+            )
+            for name, link, peer in (
+                ("poisson", "log", linear_model.PoissonRegressor(alpha=0)),
+                ("gamma", "log", linear_model.GammaRegressor(alpha=0)),
+                ("tweedie", "log", linear_model.TweedieRegressor(power=1.5, alpha=0)),
+                ("bernoulli", "logit", Probabilities()),
+            )
+        },
+        "exposure": Feature(
+            with_exposure(
+                lambda X, y, years, new: RobustRegressor().fit(X, y, exposure=years).predict(new, 1.0)
             ),
             "tiny tall",
+            "PoissonRegressor",
+            with_exposure(
+                lambda X, y, years, new: (
+                    linear_model.PoissonRegressor(alpha=0).fit(X, y / years, years).predict(new)
+                )
+            ),
+            link="log",
         ),
+        "weights": Feature(
+            weighted(RobustRegressor()), "tiny tall", "RidgeCV", weighted(linear_model.RidgeCV())
+        ),
+        "groups": standard_errors("groups", 10, "cluster", lambda labels: {"groups": labels}),
+        "time": standard_errors("time", 1, "HAC", lambda labels: {"maxlags": int(len(labels) ** (1 / 3))}),
+        "monotonic": Feature(last_column_falls, "tiny tall", "lsq_linear", bounded_least_squares, aims=False),
     },
     "kernels": {
         "LinearSVR": versus(LinearSVR(epsilon=0.5), EVERY, svm.LinearSVR(epsilon=0.5)),
@@ -291,28 +325,32 @@ SECTIONS = {
         "summary": ours_or_ols(
             lambda model, *_: model.summary(), "tiny tall wide ill", lambda model, *_: str(model.summary())
         ),
+        "score": ours_or_ols(
+            lambda model, data, _: model.score(data.X, data.y),
+            "tiny tall",
+            lambda model, data, _: r2_score(data.y, model.predict(ones(data.X))),
+        ),
+        "row_table": ours_or_ols(
+            lambda model, *_: model.row_table(),
+            "tiny tall",
+            lambda model, *_: (
+                model.get_prediction()
+                .summary_frame()
+                .assign(distance=model.get_influence().resid_studentized_internal)
+            ),
+        ),
+        "invert": ours_or_ols(
+            lambda model, data, _: model.invert(data.truth, 0, data.new),
+            "tiny tall",
+            # The estimate alone: statsmodels has no interval for it.
+            lambda model, data, _: (
+                data.new[:, 0] + (data.truth - model.predict(ones(data.new))) / model.params[1]
+            ),
+        ),
         "save and load": ours_or_ols(
             lambda model, _, path: (model.save(path), steadfit.load(path)),
             "tiny tall wide",
             lambda model, _, path: (path.write_bytes(pickle.dumps(model)), pd.read_pickle(path)),
         ),
-    },
-    "cold": {
-        "steadfit fit": Feature(
-            cli("fit table.csv"),
-            "tall",
-            "pandas, RLM",
-            command("-c", PEERS["only RLM's module"], "table.csv"),
-        ),
-        "steadfit fit --save": Feature(cli("fit table.csv --save out.json"), "wide"),
-        "steadfit fit --report": Feature(cli("fit table.csv --report out.html"), "tied"),
-        "steadfit predict": Feature(cli("predict model.json table.csv --interval 0.9"), "tall"),
-        **{
-            f"import and fit {ours}": Feature(cold("steadfit", ours), "tiny", theirs, cold(module, theirs))
-            for ours, module, theirs in (
-                ("RobustRegressor", "sklearn.linear_model", "HuberRegressor"),
-                ("SVR", "sklearn.svm", "SVR"),
-            )
-        },
     },
 }

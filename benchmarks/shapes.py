@@ -82,3 +82,30 @@ def as_frame(shape, X):
     if shape != "categories":
         return pd.DataFrame(X).add_prefix("x")
     return pd.DataFrame(X[:, :2]).add_prefix("x").assign(kind=[f"k{at}" for at in X[:, 2:].argmax(axis=1)])
+
+
+def redrawn(family, mean):
+    """Counts, amounts or outcomes with about this mean."""
+    rng, mean = np.random.default_rng(0), np.clip(mean, 1e-3, None)
+    return {
+        "poisson": lambda: rng.poisson(mean),
+        "gamma": lambda: rng.gamma(20, mean / 20),
+        "tweedie": lambda: rng.gamma(4 * rng.poisson(mean / 2), 0.5),
+        "bernoulli": lambda: (rng.random(len(mean)) < mean).astype(int),
+    }[family]()
+
+
+def factors(count):
+    """Weights or exposures."""
+    return np.random.default_rng(1).uniform(0.5, 2, count)
+
+
+def without_cells(X):
+    return np.where(np.random.default_rng(0).random(X.shape) < 0.03, np.nan, X)
+
+
+def with_levels(table):
+    """A further category, with a level for every twenty rows and an effect on y."""
+    rng = np.random.default_rng(1)
+    codes = rng.integers(len(table) // 20, size=len(table))
+    return table.assign(shop=[f"s{code}" for code in codes], y=table.y + rng.normal(size=len(table))[codes])

@@ -1,6 +1,7 @@
 """`SVR` beside libsvm and scikit-learn-intelex: RBF kernel, default `tol`, `gamma`, `epsilon` and cache.
 
-STEADFIT_PEER_SECONDS (default 300) caps each peer's fit.
+STEADFIT_PEER_SECONDS (default 300) caps each peer's fit. STEADFIT_BENCH_SVR names the peers
+(default: intelex,libsvm); waiting for libsvm to lose takes about half of the time.
 """
 
 import os
@@ -94,7 +95,8 @@ def timed_fit(module, X, y, C):
 
 def fits(cases=FITS):
     modules = {"intelex": "sklearnex.svm", "libsvm": "sklearn.svm"}
-    modules = {name: module for name, module in modules.items() if find_spec(module.partition(".")[0])}
+    names = os.environ.get("STEADFIT_BENCH_SVR", ",".join(modules)).split(",")
+    modules = {name: modules[name] for name in names if find_spec(modules[name].partition(".")[0])}
     peers = {
         name: Child(partial(timed_fit, module, *load("wave", 100, 3), 1)) for name, module in modules.items()
     }
