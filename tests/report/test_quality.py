@@ -166,3 +166,10 @@ def test_many_levels_take_a_few_lines():
     assert model.summary().count("shop=") <= 5
     assert "shop=s7 " in model.summary()
     assert len(model.coef_table()) == 82
+
+
+def test_a_fit_far_worse_than_the_mean_says_so():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 2))
+    model = RobustRegressor("squared", fit_intercept=False).fit(X, 10 + X[:, 0] + rng.normal(size=100))
+    assert model.quality_.r2 < -1 and "far worse than the mean" in " ".join(model.summary().split())

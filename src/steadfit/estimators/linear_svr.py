@@ -11,7 +11,7 @@ from steadfit.arrays import Floats
 from steadfit.data.checks import is_dask, matrix
 from steadfit.data.lazy import by_partition
 from steadfit.estimators.checks import checked_X, checked_y, unchanged_on_failure, warn_unless_converged
-from steadfit.estimators.scoring import r_squared
+from steadfit.estimators.results import r_squared
 from steadfit.model.linear_svr import fit_linear_svr
 from steadfit.settings import check_number
 

@@ -1,4 +1,4 @@
-"""Results as the caller knows them: by the columns of X, and in the kind of frame that X was."""
+"""Results as the caller knows them: by the columns of X, in X's kind of frame, and as a score."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,10 +7,13 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from sklearn.metrics import r2_score
 
-from steadfit.arrays import Floats, Indices
+from steadfit.arrays import Floats, Indices, weighted_mean
 from steadfit.data.checks import is_dask
+from steadfit.data.cluster import Runner
 from steadfit.data.frames import is_frame
+from steadfit.data.lazy import Part, parts_of
 from steadfit.inference.results import Noise
 from steadfit.inference.suspects import Suspects
 from steadfit.model.findings import MOST_PICKLED_ROWS
@@ -136,3 +139,19 @@ def series_name(values: Any) -> str | None:
     """A Dask array has a name too, but that is only a key."""
     name = None if is_dask(values) and hasattr(values, "chunks") else getattr(values, "name", None)
     return name if isinstance(name, str) else None
+
+
+def r_squared(predictions: Any, y: Any, sample_weight: Any) -> float:
+    if not is_dask(predictions):
+        return float(r2_score(y, predictions, sample_weight=sample_weight))
+    runner = Runner()
+    parts = parts_of(predictions[:, None], y, sample_weight, runner)
+    weights, means, spreads, errors = np.transpose(runner.run([_sums] * len(parts), parts))
+    spread = spreads.sum() + weights @ (means - weighted_mean(means, weights)) ** 2
+    return float(1 - errors.sum() / spread) if spread else float(not errors.any())
+
+
+def _sums(part: Part) -> tuple[Any, ...]:
+    y, weights = part.y, part.weights
+    mean = weighted_mean(y, weights) if weights.any() else 0.0
+    return weights.sum(), mean, weights @ (y - mean) ** 2, weights @ (y - part.X[:, 0]) ** 2

@@ -25,8 +25,7 @@ from steadfit.estimators.checks import (
     unchanged_on_failure,
     warn_unless_converged,
 )
-from steadfit.estimators.results import CallerFrame, ShownColumns, series_name
-from steadfit.estimators.scoring import r_squared
+from steadfit.estimators.results import CallerFrame, ShownColumns, r_squared, series_name
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Noise
 from steadfit.inference.suspects import Suspects
@@ -173,7 +172,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
             raise ValueError(
                 f"y must hold one value for each of the {cells.shape[0]} rows of X; it has shape {y.shape}."
             )
-        return invert(model, y, name, cells, level).values
+        return invert(model, y, name, cells, level)[0]
 
     def summary(self, target: str | None = None) -> str:
         """The fit in plain words. The target's name is by default that of y, if it was a Series."""

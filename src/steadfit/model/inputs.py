@@ -49,9 +49,8 @@ class Origin:
             design.columns[self.intercept + at] = 0.0
         # A column that varies only in its last digit is constant, not a feature to be scaled up.
         columns, residue = design.columns[int(self.intercept) :], 4 * ROUNDING * np.abs(self.x)
-        for column in np.flatnonzero(
-            (np.abs(columns[:, :32]).max(axis=1, initial=0.0) <= residue) & (residue > 0)
-        ):
+        begins_flat = np.abs(columns[:, :32]).max(axis=1, initial=0.0) <= residue
+        for column in np.flatnonzero(begins_flat & (residue > 0)):
             if np.abs(columns[column]).max(initial=0.0) <= residue[column]:
                 columns[column] = 0.0
         return Rows(design, y - self.y, weights, **fields)

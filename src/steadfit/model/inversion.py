@@ -1,6 +1,6 @@
 """Calibration: the value of one column at which a fit gives an observed y."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +19,6 @@ STEPS = 200
 CELLS_AT_ONCE = 2_000_000
 
 
-class Inverted(NamedTuple):
-    values: Floats
-    """An (estimate, low, high) row for each y; NaN unless there is exactly one solution."""
-    solutions: Indices
-
-
 def solved_place(model: FittedModel, column: str) -> tuple[Column, slice]:
     places = places_of(model.encoding, len(model.origin.x))
     if column not in places:
@@ -34,9 +28,10 @@ def solved_place(model: FittedModel, column: str) -> tuple[Column, slice]:
     return places[column]
 
 
-def invert(model: FittedModel, y: Floats, column: str, cells: Any, level: float) -> Inverted:
-    """The bounds enclose the values whose prediction interval holds y; one that is never reached is infinite.
+def invert(model: FittedModel, y: Floats, column: str, cells: Any, level: float) -> tuple[Floats, Indices]:
+    """An (estimate, low, high) row for each y, which is NaN unless there is one solution; and their number.
 
+    The bounds enclose the values whose prediction interval holds y; one that is never reached is infinite.
     `cells` has a row for each y, or one for all. What it holds in the column itself is ignored.
     """
     check_number("level", level, 0.0, 1.0)
@@ -47,15 +42,15 @@ def invert(model: FittedModel, y: Floats, column: str, cells: Any, level: float)
     cells[:, place[1]] = (low + high) / 2
     distinct, which = np.unique(encoding.filled(cells), axis=0, return_inverse=True)
     which = np.broadcast_to(which.ravel(), len(y))
-    found = Inverted(np.full((len(y), 3), np.nan), np.zeros(len(y), np.intp))
+    values, solutions = np.full((len(y), 3), np.nan), np.zeros(len(y), np.intp)
     order, step = which.argsort(), max(CELLS_AT_ONCE // (len(grid) * max(len(model.origin.x), 8)), 1)
     for rows in (order[first : first + step] for first in range(0, len(y), step)):
         needed, at = np.unique(which[rows], return_inverse=True)
         X = encoding.expanded(with_values(distinct[needed], place, grid))
         curves = np.column_stack([model.central(X), model.predict_interval(X, level)])
         misses = curves.reshape(len(grid), len(needed), 3).T[:, at] - y[rows, None]
-        found.values[rows], found.solutions[rows] = _read_off(grid, misses, low, high)
-    return found
+        values[rows], solutions[rows] = _read_off(grid, misses, low, high)
+    return values, solutions
 
 
 def _read_off(grid: Floats, misses: Floats, low: float, high: float) -> tuple[Floats, Indices]:

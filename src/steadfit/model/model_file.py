@@ -37,18 +37,11 @@ def save_model(
     if isinstance(model.parameters.get("random_state"), np.random.Generator | np.random.RandomState):
         model.parameters = model.parameters | {"random_state": None}
     kind = "linear" if isinstance(model, LinearModel) else "kernel"
-    content = {
-        "target": target,
-        "columns": list(columns),
-        "model": {"kind": kind} | MODELS[kind]().write(model),
-    }
+    stored = {"kind": kind} | MODELS[kind]().write(model)
+    content = {"target": target, "columns": list(columns), "model": stored}
     envelope = {"format": FORMAT, "version": VERSION, "written_by": __version__, "sha256": _digest(content)}
     with replacing(path) as file:
         file.write(json.dumps(envelope | content, allow_nan=False) + "\n")
-
-
-def load_model(path: str | os.PathLike[str]) -> FittedModel:
-    return load_saved(path).model
 
 
 def load_saved(path: str | os.PathLike[str]) -> Saved:

@@ -66,9 +66,8 @@ def _encoding_sizes(encoding: Encoding) -> Sizes:
     if not all(encoding.formula):
         raise ValueError("a term is empty")
     for factor in (factor for term in encoding.formula for factor in term):
-        if factor.bent != bool(factor.spline) or (
-            encoding.places[factor.column][0].levels and not factor.plain
-        ):
+        is_category = bool(encoding.places[factor.column][0].levels)
+        if factor.bent != bool(factor.spline) or (is_category and not factor.plain):
             raise ValueError(f"the term {factor.name} is incomplete")
     return {"cells": len(encoding.cell_names), "columns": len(encoding.names)}
 

@@ -89,7 +89,7 @@ def _thin(
     ]
     if not len(chosen := np.sort(np.concatenate(groups))):
         return len(sound), np.zeros((5 + len(pickers), 0))
-    rows, free = rows.take(chosen), np.zeros(int(model.origin.intercept))
+    rows, intercept = rows.take(chosen), np.zeros(int(model.origin.intercept))
     fitted = model.link.predict(model.expand(rows).linear(coef))
-    cells = [rows.design.matvec(np.append(free, picker)) for picker in pickers]
+    cells = [rows.design.matvec(np.append(intercept, picker)) for picker in pickers]
     return len(sound), np.vstack([chosen, rows.y, fitted, rows.weights, sound[chosen], *cells])

@@ -13,7 +13,7 @@ from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import encoding_of
 from steadfit.model.inversion import invert, sound_range
 from steadfit.report.printable import inert
-from steadfit.report.spreadsheet import csv_header, csv_rows, rounded
+from steadfit.report.rows import csv_rows, header, rounded
 from steadfit.report.words import cell_text, number, several_levels
 from steadfit.tables.spellings import unify_spellings
 from steadfit.tables.table import Kinds, Table, quoted
@@ -65,7 +65,7 @@ class Predictor:
         loss = self.model.loss
         values = [f"{loss.name}_{level:g}" for level in several_levels(loss)] or ["prediction"]
         ours = [*([self.solve_for] if self.solve_for else values), *["low", "high"] * bool(self.interval)]
-        return csv_header(bool(self.file), self.kept, [*ours, "note"])
+        return header(self.kept, bool(self.file), [*ours, "note"])
 
     def __call__(self, table: Table) -> tuple[str, Counter[str]]:
         """The rows of CSV, and how many there are of each kind of doubt."""

@@ -42,6 +42,8 @@ def quality_section(model: FittedModel, account: Account) -> Section:
         remarks.append(f"These are measured on {counted(found.rows, 'distinct row')}.")
     if isinstance(model.loss, Levelled) and (level := model.loss.levels[model.central_level]) != 0.5:
         remarks.append(f"The {level:g} {model.loss.name} does not aim at the mean, which adds to its error.")
+    elif found.r2 < -1:
+        remarks.append("That is far worse than the mean, so do not rely on this fit for new rows.")
     elif found.r2 <= 0:
         remarks.append("The columns do not help to predict it.")
     return Section("Quality", [" ".join([f"{text}.", *remarks])])
@@ -80,21 +82,18 @@ def advice_sections(model: FittedModel, account: Account) -> list[Section]:
             f"{kind}The model lacks {each['lacks']}. With this setting the error should fall to about "
             f"{roughly(each['rmse'])}, and R² rise to about {r2_text(each['r2'])}:"
         )
-        write, joint = (_option, " ") if account.source else (_argument, ", ")
-        setting = joint.join(write(*pair) for pair in each["settings"].items())
+        ((parameter, value),) = each["settings"].items()
+        setting = _setting(parameter, value, bool(account.source))
         found.append(Section("Or instead" if found else "What the model lacks", [text], setting=setting))
     return found
 
 
-def _option(parameter: str, value: Any) -> str:
+def _setting(parameter: str, value: str, on_command_line: bool) -> str:
     """Double quotes suit every shell, unless a name holds something that they would let it expand."""
-    text = str(value)
-    plain = text.isalnum() or re.search(r'["\\$`!]', text)
-    return f"--{parameter} {shlex.quote(text)}" if plain else f'--{parameter} "{text}"'
-
-
-def _argument(parameter: str, value: Any) -> str:
-    return f"{parameter}={json.dumps(value, ensure_ascii=False)}"
+    if not on_command_line:
+        return f"{parameter}={json.dumps(value, ensure_ascii=False)}"
+    plain = value.isalnum() or re.search(r'["\\$`!]', value)
+    return f"--{parameter} {shlex.quote(value)}" if plain else f'--{parameter} "{value}"'
 
 
 def _described(term: Term) -> str:

@@ -1,16 +1,16 @@
-"""A verdict for every row: what was expected, and whether and why the row is in doubt."""
+"""A verdict for every row, and the CSV in which it and predictions are written."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
+from steadfit.data.kinds import label_of
 from steadfit.inference.suspects import Suspect
 from steadfit.model.fitted import FittedModel
 from steadfit.report.printable import inert
-from steadfit.report.spreadsheet import csv_header, csv_rows, rounded
 from steadfit.report.suspects import fate
 from steadfit.report.words import blamed_cell, number
 from steadfit.tables.table import Table
@@ -18,10 +18,13 @@ from steadfit.tables.table import Table
 OURS = ("observed", "expected", "status", "reason")
 
 
-@dataclass(frozen=True)
 class Verdicts:
-    model: FittedModel
-    target: str
+    """What was expected of each row, and whether and why the row is in doubt."""
+
+    def __init__(self, model: FittedModel, target: str) -> None:
+        self.model, self.target = model, target
+        self._listed = {suspect.row: suspect for suspect in model.suspects.listed}
+        self._excused = set(model.excused_rows)
 
     def of(self, first: int, results: Floats) -> dict[str, np.ndarray]:
         """For consecutive rows from this one, given their columns of `FittedModel.row_results`."""
@@ -63,14 +66,40 @@ class Verdicts:
             text = f"{self.target} is {number(abs(observed - expected), 3)} {side} the expected value"
         return f"{text}; {fate(model)}"
 
-    @cached_property
-    def _listed(self) -> dict[int, Suspect]:
-        return {suspect.row: suspect for suspect in self.model.suspects.listed}
 
-    @cached_property
-    def _excused(self) -> set[int]:
-        return set(self.model.excused_rows)
+def header(copied: Iterable[str], several_files: bool, ours: Sequence[str] = OURS[1:]) -> str:
+    """Each row has its place, the cells that are copied from it, and then our own."""
+    place = ["file", "line"] if several_files else ["line"]
+    names = [f"{name} (input)" if name in (*place, *ours) else name for name in copied]
+    return _csv([map(inert, [*place, *names, *ours])])
 
 
-def header(names: Sequence[str], several_files: bool) -> str:
-    return csv_header(several_files, names, OURS[1:])
+def csv_rows(table: Table, file: str | None, copied: Iterable[str], ours: Iterable[Iterable[str]]) -> str:
+    """`ours` are columns of text that is safe in a spreadsheet."""
+    files = [[inert(file)] * len(table)] if file else []
+    cells = (_texts(table.columns[name]) for name in copied)
+    return _csv(zip(*files, table.lines.tolist(), *cells, *ours, strict=True))
+
+
+def rounded(values: Floats, scale: float) -> list[str]:
+    """For a table: seven significant digits, or as many as show a thousandth of the noise's scale."""
+    with np.errstate(all="ignore"):
+        digits = np.nan_to_num(np.ceil(np.log10(np.abs(values) / scale)) + 3).clip(7, 13).astype(int)
+    pairs = zip(values.tolist(), digits.tolist(), strict=True)
+    return [
+        repr(float(f"{value:.{count}g}")).removesuffix(".0") if value == value else ""
+        for value, count in pairs
+    ]
+
+
+def _texts(column: np.ndarray) -> list[str]:
+    if column.dtype.kind == "M":
+        return ["" if text == "NaT" else text for text in np.datetime_as_string(column, "auto").tolist()]
+    labels = [label_of(cell) or "" for cell in column.tolist()]
+    return list(map(inert, labels)) if column.dtype == object else labels
+
+
+def _csv(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()

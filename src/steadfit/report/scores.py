@@ -22,8 +22,8 @@ FAR_LEVEL = 0.999
 
 
 @dataclass(frozen=True)
-class Scores:
-    """Of some rows. Adding joins them."""
+class ScoredRows:
+    """Adding joins them."""
 
     sums: Floats
     """Of 1, e², |e|, y, y² and being inside the band: a row for all scored rows, and one for the sound."""
@@ -31,14 +31,14 @@ class Scores:
     skipped: int
     doubts: Counter[str]
 
-    def __add__(self, other: "Scores") -> "Scores":
+    def __add__(self, other: "ScoredRows") -> "ScoredRows":
         worst = self.suspects + other.suspects
         worst.sort(key=lambda row: -abs(row["observed"] - row["expected"]))
         skipped, doubts = self.skipped + other.skipped, self.doubts + other.doubts
-        return Scores(self.sums + other.sums, worst[:MOST_LISTED], skipped, doubts)
+        return ScoredRows(self.sums + other.sums, worst[:MOST_LISTED], skipped, doubts)
 
 
-NO_SCORES = Scores(np.zeros((2, 6)), [], 0, Counter())
+NO_SCORES = ScoredRows(np.zeros((2, 6)), [], 0, Counter())
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class Scorer:
     def kinds(self) -> Kinds:
         return {**self.predictor.kinds, self.target: "number"}
 
-    def __call__(self, table: Table, file: str | None = None) -> Scores:
+    def __call__(self, table: Table, file: str | None = None) -> ScoredRows:
         return sum((self._scores(part, file) for part in self.predictor.parts(table)), NO_SCORES)
 
-    def _scores(self, table: Table, file: str | None) -> Scores:
+    def _scores(self, table: Table, file: str | None) -> ScoredRows:
         model, doubts = self.predictor.model, Counter[str]()
         banded = not isinstance(model.band, Unavailable)
         levels = [self.predictor.interval or 0.9, FAR_LEVEL] if banded else []
@@ -73,10 +73,10 @@ class Scorer:
             for at in np.flatnonzero(wrong).tolist()
         ]
         sums = np.array([terms.sum(axis=1), terms[:, ~wrong].sum(axis=1)])
-        return Scores(sums, suspects, len(table) - len(rows), doubts)
+        return ScoredRows(sums, suspects, len(table) - len(rows), doubts)
 
 
-def score_record(scores: Scores, model: FittedModel, level: float) -> dict[str, Any]:
+def score_record(scores: ScoredRows, model: FittedModel, level: float) -> dict[str, Any]:
     """What `steadfit score --json` prints."""
     banded = not isinstance(model.band, Unavailable)
 

@@ -71,8 +71,7 @@ def number(value: float, digits: int = 4) -> str:
         return "0"
     if not 1e-4 <= abs(value) < 1e10:
         return f"{value:.{digits - 1}e}"
-    text = f"{value:.{max(digits - 1 - math.floor(math.log10(abs(value))), 0)}f}"
-    return text.rstrip("0").removesuffix(".") if "." in text else text
+    return f"{value:.{digits}g}" if abs(value) < 10 ** (digits - 1) else f"{value:.0f}"
 
 
 def roughly(value: float, digits: int = 3) -> str:

@@ -35,9 +35,8 @@ def find_codes(
     for at in np.flatnonzero(tied | beyond).tolist():
         column, rows = int(among[at]), sample
         if beyond[at]:
-            rows = np.union1d(
-                rows, np.flatnonzero((cells[:, column] < low[at]) | (cells[:, column] > high[at]))
-            )
+            far = (cells[:, column] < low[at]) | (cells[:, column] > high[at])
+            rows = np.union1d(rows, np.flatnonzero(far))
         values = cells[rows, column] if isinstance(cells, np.ndarray) else cells[rows][:, [column]].toarray()
         values = values.ravel().astype(float)
         for code in codes_among(values, any_code):
@@ -63,9 +62,8 @@ def codes_among(cells: Floats, any_code: bool = True) -> list[float]:
         for at in np.unique(np.flatnonzero(repeated)[[0, -1] if repeated.any() else []]).tolist():
             value = float(rest[at])
             alone = at == 0 and value < 0 <= rest[1] and value.is_integer()
-            if (alone or any_code) and _gap(value, np.delete(rest, at)) > (
-                NEGATIVE_GAP if alone else ANY_GAP
-            ):
+            least = NEGATIVE_GAP if alone else ANY_GAP
+            if (alone or any_code) and _gap(value, np.delete(rest, at)) > least:
                 found.append(value)
     return sorted(found)
 

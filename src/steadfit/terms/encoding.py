@@ -188,19 +188,7 @@ class Encoding:
                     f"X contains NaN or a missing value (first in column {name!r}, row "
                     f"{first_row + holes.argmax()}, counting from 0); drop or mend such rows."
                 )
-        rows = len(X[self.columns[0].name])
-        widest = max(self.columns, key=lambda column: column.width)
-        if widest.width > MOST_DENSE_LEVELS:
-            raise ValueError(
-                f"Column {widest.name!r} has over {MOST_DENSE_LEVELS:,} levels, which is the limit in a "
-                "product, a kernel fit and partitioned or streamed data. Leave it out or merge rare levels."
-            )
-        check_width(sum(column.width for column in self.columns))
-        if rows * sum(column.width for column in self.columns if column.dummies) > MAX_LEVEL_CELLS:
-            raise ValueError(
-                f"Categories would expand to over {MAX_LEVEL_CELLS:,} cells, which is the limit. "
-                f"Leave out {widest.name!r} or merge some of its {widest.width:,} levels."
-            )
+        self._check_size(rows := len(X[self.columns[0].name]))
         cells = np.zeros((rows, len(self.cell_names)), order="F")
         for column, span in self.places.values():
             if not column.levels:
@@ -214,6 +202,20 @@ class Encoding:
             cells[known, span.start + codes[known]] = 1.0
             cells[codes == UNSEEN, span] = column.shares
         return checks.matrix(cells, first_row, gaps)
+
+    def _check_size(self, rows: int) -> None:
+        widest = max(self.columns, key=lambda column: column.width)
+        if widest.width > MOST_DENSE_LEVELS:
+            raise ValueError(
+                f"Column {widest.name!r} has over {MOST_DENSE_LEVELS:,} levels, which is the limit in a "
+                "product, a kernel fit and partitioned or streamed data. Leave it out or merge rare levels."
+            )
+        check_width(sum(column.width for column in self.columns))
+        if rows * sum(column.width for column in self.columns if column.dummies) > MAX_LEVEL_CELLS:
+            raise ValueError(
+                f"Categories would expand to over {MAX_LEVEL_CELLS:,} cells, which is the limit. "
+                f"Leave out {widest.name!r} or merge some of its {widest.width:,} levels."
+            )
 
     def filled(self, cells: Any) -> Any:
         return self.filling.filled(cells) if self.filling else cells
@@ -238,11 +240,8 @@ class Encoding:
 
     def unseen(self, table: Columns) -> dict[str, Mask]:
         """For each category with a level that the fit never saw, the rows that hold one."""
-        found = {
-            column.name: (column.codes(table[column.name]) == UNSEEN) & ~is_missing(table[column.name])
-            for column in self.columns
-            if column.levels
-        }
+        labelled = [(column, table[column.name]) for column in self.columns if column.levels]
+        found = {each.name: (each.codes(cells) == UNSEEN) & ~is_missing(cells) for each, cells in labelled}
         return {name: rows for name, rows in found.items() if rows.any()}
 
     def level_variances(self, table: Columns) -> tuple[Floats | float, float]:

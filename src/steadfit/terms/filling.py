@@ -13,9 +13,8 @@ import numpy as np
 from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.rows import sample_indices
 from steadfit.terms.codes import find_codes
-from steadfit.terms.gap_effects import telling
 from steadfit.terms.joint import Joint
-from steadfit.terms.resistant import quantiles
+from steadfit.terms.resistant import quantiles, telling_gaps
 
 # Columns beyond this many are filled with their medians, and fill no others.
 MOST_JOINT = 200
@@ -118,7 +117,7 @@ class Filling:
         rows = np.unique(np.concatenate([sample_indices(len(y), size), *places]))
         predictors, chosen = joint.expected(dense_columns(marked[rows], joint.columns)), cells[rows]
         holes = np.array([self.rows_with(gap, chosen) for gap in self.gaps])
-        found = telling(joint.standardised(predictors), holes, y[rows])
+        found = telling_gaps(joint.standardised(predictors), holes, y[rows])
         return replace(self, gaps=tuple(replace(gap, effect=at in found) for at, gap in enumerate(self.gaps)))
 
     @property
@@ -141,11 +140,8 @@ class Filling:
         return replace(self, gaps=tuple(gaps))
 
     def rows_with(self, gap: Gap, cells: Any) -> Mask:
-        values = (
-            cells[:, gap.column]
-            if isinstance(cells, np.ndarray)
-            else dense_columns(cells, [gap.column])[:, 0]
-        )
+        dense = isinstance(cells, np.ndarray)
+        values = cells[:, gap.column] if dense else dense_columns(cells, [gap.column])[:, 0]
         if gap.code is not None:
             return np.abs(values - np.float64(gap.code)) <= ALIKE * abs(gap.code)
         if self.limits is None:
