@@ -75,7 +75,11 @@ class DenseDesign:
         return self.rmatvec(weights * self.matvec(vector))
 
     def squares(self, weights: Floats) -> Floats:
-        return (self.columns * self.columns) @ weights
+        columns, step = self.columns, self.block_rows
+        if len(weights) <= step:
+            return (columns * columns) @ weights
+        blocks = (slice(first, first + step) for first in range(0, len(weights), step))
+        return np.sum([self.take(block).squares(weights[block]) for block in blocks], axis=0)
 
     def outside(self, low: Floats, high: Floats) -> Mask:
         columns = self.columns

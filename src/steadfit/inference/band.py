@@ -124,18 +124,19 @@ def _fitted_spread(left_out: LeftOutRows) -> tuple[Scale, Floats]:
 
 
 def _promising(sizes: Floats, variables: list[Floats]) -> Iterator[bool]:
-    """Whether each has ties, or about half the score that `fit_scale` asks for. One sort of each tells."""
+    """Whether each has ties, or nearly the score that `fit_scale` asks for. One sort of each tells."""
     excess = np.minimum(sizes, LARGEST_RATIO * sizes.mean())
     excess = (excess - excess.mean()) / (excess.std() or 1.0)
     shapes = legvander(np.linspace(-1, 1, len(sizes)), DEGREE).T[1:]
     shapes /= np.linalg.norm(shapes, axis=1, keepdims=True)
     rows, last_bits = np.arange(len(sizes)), 2 ** len(sizes).bit_length() - 1
+    needed = 2 * np.log(len(variables)) + 2
     for cells in variables:
         # Sorting with the row's number in each cell's last bits is thrice as fast as argsort.
         order = np.sort((cells.view(np.int64) & ~last_bits | rows).view(float)).view(np.int64) & last_bits
         steps = cells[order[:: len(order) // MANY_ROWS]]
         tied = (steps[1:] == steps[:-1]).any()
-        yield cells.min() < cells.max() if tied else ((shapes @ excess[order]) ** 2).max() > 5
+        yield cells.min() < cells.max() if tied else ((shapes @ excess[order]) ** 2).max() > needed
 
 
 def _with_law(band: Band, left_out: LeftOutRows, link: Link) -> Band:

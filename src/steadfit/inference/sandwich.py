@@ -8,13 +8,15 @@ import numpy as np
 from steadfit.arrays import Floats
 from steadfit.data.rows import Rows, total
 from steadfit.inference.results import Reading
-from steadfit.inference.stiffness import SAMPLE_ROWS, Stiffness, link_terms
+from steadfit.inference.stiffness import AMPLE_ROWS, SAMPLE_ROWS, Stiffness, link_terms
 from steadfit.links import Link
 from steadfit.losses import Loss, Squared
 from steadfit.solvers.problem import Problem
 
 # How many observations must share a direction before their own residuals count as much as the pooled ones.
 POOLING = 5.0
+# Where POOLING·unevenness·leverage is under this, the pooled residuals count for less than 6%.
+NEGLIGIBLE = 0.25
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,7 @@ class ScoreFunction:
         design, (_, pull, curvature) = rows.design, self.pulling.terms(errors)
         # The weight of one observation: a row with a frequency is many, and any other row is one.
         copies = 1.0 if self.reading == "frequency" else rows.weights
-        leverage = np.minimum(
-            design.spreads(stiffness.root) * slope**2 * (stiffness.factor * copies), 1 - 1e-9
-        )
+        leverage = _leverages(rows, stiffness, slope**2 * (stiffness.factor * copies))
         trust = 1 / (1 + (POOLING * stiffness.unevenness * leverage) ** 2)
         own, sloped = (1 - leverage) * trust, rows.weights * slope
         weights = sloped * slope
@@ -55,9 +55,9 @@ class ScoreFunction:
             curvature = curvature if self.bending == self.pulling else self.bending.terms(errors)[2]
             hessian = design.gram(weights * (own * (curvature / stiffness.mean_curvature - 1) + 1))
         unit = pooled[2] or 1.0
-        counted = trust * weights * copies
+        counted = trust * copies * weights
         # A row's variance is the pooled one over its precision, which cancels one of its two weights.
-        borrowed = (1 - own) * weights * (1.0 if self.reading == "precision" else copies)
+        borrowed = (1 - own) * (1.0 if self.reading == "precision" else copies) * weights
 
         def mixed(products: Floats, usual: float) -> Floats:
             return products / unit * counted + usual / unit * borrowed
@@ -118,6 +118,16 @@ def sandwich(
     covariance[:, 0] += shared
     covariance[0, 0] += level / first[0] * (unit / first[0])
     return replace(found, shift=excess / first[0], mean_influence=1 / first[0])
+
+
+def _leverages(rows: Rows, stiffness: Stiffness, factors: Floats) -> Floats | float:
+    """factor·‖root·x‖² for each row; or the average, where no row within these cells' ranges could matter."""
+    if stiffness.count > max(AMPLE_ROWS * rows.shape[1], SAMPLE_ROWS) and rows.weights.any():
+        reach = np.abs(rows.design.extremes(rows.weights > 0)).max(axis=0)
+        highest = np.sum((np.abs(stiffness.root) @ reach) ** 2) * factors.max()
+        if POOLING * stiffness.unevenness * highest < NEGLIGIBLE:
+            return min(rows.shape[1] / stiffness.count, highest)
+    return np.minimum(rows.design.spreads(stiffness.root) * factors, 1 - 1e-9)
 
 
 def _pooled(problem: Problem, scores: ScoreFunction) -> Floats:

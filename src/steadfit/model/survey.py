@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
-from steadfit.data.rows import Rows, total
+from steadfit.data.rows import Rows
 from steadfit.inference.columns import Profile
 from steadfit.inference.patterns import Clipped, between_neighbours
 from steadfit.inference.results import Counts, Ranges
@@ -17,7 +17,7 @@ from steadfit.model.training import Context, predicted
 from steadfit.tuning.smoothers.base import Expand
 
 # The correlation between neighbours is measured on about so many rows, in runs of this length.
-ROWS_FOR_ORDER, RUN = 20_000, 250
+ROWS_FOR_ORDER, RUN = 20_000, 2500
 
 
 @dataclass(frozen=True)
@@ -71,8 +71,6 @@ def _surveyed(inquiry: Inquiry, lag_sums: partial, rows: Rows, sound: Mask) -> t
 
 def _lag_sums(clipped: Clipped, expand: Expand, period: int, reject: bool, rows: Rows, sound: Mask) -> Floats:
     """Of the fitted rows, in a run at the start of every `period`."""
-    runs = (np.arange(0, len(sound), period)[:, None] + np.arange(RUN)).ravel()
-    runs = runs[runs < len(sound)]
-    if not len(runs := runs[(rows.weights[runs] > 0) & (sound[runs] | (not reject))]):
-        return np.zeros(3)
-    return np.array(total(rows.take(runs), lambda block: clipped.lag_sums(expand(block))))
+    rows = rows.reweighted(rows.weights * sound) if reject else rows
+    runs = (rows.take(slice(first, first + RUN)) for first in range(0, len(sound), period))
+    return sum((np.array(clipped.lag_sums(expand(run))) for run in runs), np.zeros(3))
