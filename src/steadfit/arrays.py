@@ -48,9 +48,8 @@ def tie_bounds(ordered: Floats) -> tuple[Indices, Indices]:
     if changes.all():
         return first + places, first + (places + 1)
     np.maximum.accumulate(places[1:] * changes, axis=1, out=first[:, 1:])
-    after[:, :-1] = np.minimum.accumulate(np.where(changes, places[1:], len(places))[:, ::-1], axis=1)[
-        :, ::-1
-    ]
+    starts = np.where(changes, places[1:], len(places))
+    after[:, :-1] = np.minimum.accumulate(starts[:, ::-1], axis=1)[:, ::-1]
     return first, after
 
 

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from steadfit import RobustRegressor
 from steadfit.data.dense import DenseDesign
 from steadfit.data.threads import by_blocks, threads_for
-from steadfit.inference import band
+from steadfit.inference import band, covariance, sandwich
 
 
 def table(count, noise=1.0):
@@ -79,3 +79,35 @@ def test_extremes_of_some_rows(share):
     low, high = DenseDesign(columns).take(slice(500)).extremes(among)
     assert (low == columns[:, :500].min(axis=1, where=among, initial=np.inf)).all()
     assert (high == columns[:, :500].max(axis=1, where=among, initial=-np.inf)).all()
+
+
+@pytest.mark.parametrize("alpha", ["auto", 1e-3, 1.0])
+@pytest.mark.parametrize("rare", [False, True])
+def test_one_step_and_the_average_leverage_give_the_full_intervals(alpha, rare, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30_000, 4))
+    X[:, 3] = np.arange(len(X)) % 5000 == 0 if rare else X[:, 3]
+    y = X.sum(axis=1) + rng.standard_t(3, len(X))
+    quick = RobustRegressor(alpha=alpha).fit(X, y)
+    bounds, errors = quick.conf_int(), quick.standard_errors_
+    monkeypatch.setattr(covariance, "AMPLE_ROWS", np.inf)
+    monkeypatch.setattr(sandwich, "AMPLE_ROWS", np.inf)
+    full = RobustRegressor(alpha=alpha).fit(X, y)
+    assert errors == pytest.approx(full.standard_errors_, rel=0.1 if rare else 0.002)
+    assert ((0.3 if rare else 0.02) * errors > np.abs(bounds - full.conf_int()).T).all()
+
+
+def test_a_far_cell_is_judged_against_the_sound_rows_of_all_blocks():
+    X, y = table(150_000)
+    X[:, 0] += (trend := np.linspace(0, 100, len(X)))
+    y += trend
+    X[5, 0], X[149_000, 0] = 95, 1000
+    blamed = {each.row: each.column for each in RobustRegressor().fit(X, y).suspects_.listed}
+    assert (blamed[5], blamed[149_000]) == (None, 0)
+
+
+def test_correlation_along_many_rows_is_measured_on_runs_of_them():
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(150_000, 2)), rng.normal(size=150_001)
+    model = RobustRegressor().fit(X, X[:, 0] + noise[1:] + noise[:-1])
+    assert model.model_.structure.correlation == pytest.approx(0.5, abs=0.02)

@@ -74,7 +74,7 @@ def test_self_tuned_predictions_agree(trouble):
     assert parted.model_.training.rows.passes <= 10
 
 
-@pytest.mark.parametrize(("freedom", "most"), [(1000, 5), (3, 8)])
+@pytest.mark.parametrize(("freedom", "most"), [(1000, 4), (3, 7)])
 def test_the_whole_answer_takes_few_passes(freedom, most):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100_000, 4))
@@ -83,6 +83,16 @@ def test_the_whole_answer_takes_few_passes(freedom, most):
     parted.summary()
     assert parted.model_.training.rows.passes <= most
     assert parted.standard_errors_ == pytest.approx(whole.standard_errors_, rel=0.01)
+
+
+def test_a_frame_gives_the_sample_that_an_array_draws_while_it_is_counted():
+    X, y = chunked(*table())
+    array, frame = (
+        RobustRegressor().fit(X, y),
+        RobustRegressor().fit(dd.from_dask_array(X), dd.from_dask_array(y)),
+    )
+    assert array.n_passes_ == frame.n_passes_ - 1
+    assert array.coef_ == pytest.approx(frame.coef_, rel=1e-9)
 
 
 def test_weights_of_zero_and_other_ways_to_cut_the_rows():

@@ -38,12 +38,7 @@ class Part:
         return len(self.y)
 
     def take(self, rows: slice | Indices) -> "Part":
-        X = (
-            {name: cells[rows] for name, cells in self.X.items()}
-            if isinstance(self.X, dict)
-            else self.X[rows]
-        )
-        return Part(X, self.y[rows], self.weights[rows], {k: v[rows] for k, v in self.fields.items()})
+        return Part(_taken(self.X, rows), self.y[rows], self.weights[rows], _taken(self.fields, rows))
 
     def weighted(self) -> "Part":
         return self if self.weights.all() else self.take(np.flatnonzero(self.weights))
@@ -52,6 +47,10 @@ class Part:
     def joined(cls, parts: Sequence["Part"]) -> "Part":
         y, weights = np.concatenate([part.y for part in parts]), np.concatenate([p.weights for p in parts])
         return cls(_stacked([part.X for part in parts]), y, weights, _stacked([p.fields for p in parts]))
+
+
+def _taken(table: Any, rows: slice | Indices) -> Any:
+    return {name: cells[rows] for name, cells in table.items()} if isinstance(table, dict) else table[rows]
 
 
 def _stacked(pieces: list[Any]) -> Any:

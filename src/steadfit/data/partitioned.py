@@ -27,15 +27,19 @@ class Partitions:
     def firsts(self) -> list[int]:
         return np.cumsum([0, *self.lengths]).tolist()
 
+    def split(self, positions: Indices) -> list[Indices]:
+        """For each partition, those of these sorted rows that it holds, counted from its first."""
+        firsts = self.firsts
+        pieces = np.split(positions, positions.searchsorted(firsts[1:-1]))
+        return [rows - first for rows, first in zip(pieces, firsts, strict=False)]
+
     def gather(self, positions: Indices, take: Callable[[Any, Indices, int], Result]) -> list[Result]:
         """One pass: `take(partition, rows, first)` on each partition that holds some of these sorted rows."""
-        firsts = self.firsts
-        cuts = positions.searchsorted(firsts)
-        holding = np.flatnonzero(np.diff(cuts)).tolist()
-        functions = [
-            partial(_taken, take, positions[cuts[at] : cuts[at + 1]] - firsts[at], firsts[at])
-            for at in holding
-        ]
+        firsts, holding = (
+            self.firsts,
+            {at: rows for at, rows in enumerate(self.split(positions)) if len(rows)},
+        )
+        functions = [partial(_taken, take, rows, firsts[at]) for at, rows in holding.items()]
         return self.runner.run(functions, [self.parts[at] for at in holding])
 
 

@@ -64,9 +64,8 @@ def uncertainty(
         # Tuning leaves these sums only where rows are many, so that those without weight may be counted too.
         gram, rows, count, squares = problem.normal.gram, problem.data.shape[0], problem.normal.weight, 0.0
     else:
-        gram, pull, energy, rows, count, squares = total(
-            problem.data, partial(_plain_sums, problem.link, coef)
-        )
+        sums = total(problem.data, partial(_plain_sums, problem.link, coef))
+        gram, pull, energy, rows, count, squares = sums
         problem = replace(problem, normal=NormalEquations(problem.data, coef, gram, pull, energy, count))
     effective = count
     if approach.weights != "frequency" and rows:
@@ -88,29 +87,11 @@ def uncertainty(
         free = replace(free, loss=Squared())
     elif approach.tuned:
         free = replace(free, loss=_tempered(free, centre, effective))
-    # Where too few rows bear on the fit, as when a tube holds them all, only least squares can be assessed.
-    for loss in (free.loss, Squared()):
-        at_minimum = loss == problem.loss and not (approach.tuned or problem.strength or problem.constrained)
-        ample = min(rows, effective) > AMPLE_ROWS * len(kept)
-        assess = partial(_sandwich_at, replace(free, loss=loss), approach, effective)
-        if ample and not (at_minimum or loss.rough or loss == Squared()) and (found := assess(centre)):
-            # Among ample rows, a Newton step of under a standard error lands on the minimum.
-            centre = found.scores.coef + found.step
-            if (found.step**2 <= found.covariance.diagonal()).all():
-                break
-        if not at_minimum:
-            tol = max(0.2 / count, TOL) if ample and not loss.rough else TOL
-            if (minimum := _minimum(replace(free, loss=loss), centre, tol)) is None:
-                return UNSETTLED
-            centre = minimum
-        if found := assess(centre):
-            break
-    assert found
-    centre, stiffness, smooth = (
-        centre + found.shift * (free.units == 0),
-        found.stiffness,
-        found.scores.bending,
-    )
+    solved = not (approach.tuned or problem.strength or problem.constrained) and free.loss == problem.loss
+    if not (minimum := _at_minimum(free, centre, solved, approach, effective, min(rows, effective))):
+        return UNSETTLED
+    centre, found = minimum
+    stiffness, smooth = found.stiffness, found.scores.bending
 
     known = np.where(_identified(restate, gram, kept, folding), 1.0, np.nan)
     restate = restate[:, kept]
@@ -124,6 +105,30 @@ def uncertainty(
     most *= 1.0 if approach.textbook and found.scores.reading != "sampling" else effective / count
     np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0))
     return Uncertainty(restate @ centre * known + offset, covariance, np.minimum(freedom, most).clip(1.0))
+
+
+def _at_minimum(
+    free: Problem, centre: Floats, solved: bool, approach: Approach, count: float, rows: float
+) -> tuple[Floats, Sandwich] | None:
+    """The minimum, which is `centre` if that is `solved`, and the sandwich there. None if the solve fails."""
+    ample, found = rows > AMPLE_ROWS * len(centre) and not free.loss.rough, None
+    if (
+        ample
+        and not solved
+        and free.loss != Squared()
+        and (near := _sandwich_at(free, approach, count, centre))
+    ):
+        # Among ample rows, a Newton step of under a standard error lands on the minimum.
+        centre = near.scores.coef + near.step
+        found = near if (near.step**2 <= near.covariance.diagonal()).all() else None
+    if not (found or solved):
+        if (minimum := _minimum(free, centre, max(0.2 / count, TOL) if ample else TOL)) is None:
+            return None
+        centre = minimum
+    if found := found or _sandwich_at(free, approach, count, centre):
+        return centre + found.shift * (free.units == 0), found
+    # Where too few rows bear on the fit, as when a tube holds them all, only least squares can be assessed.
+    return _at_minimum(replace(free, loss=Squared()), centre, False, approach, count, rows)
 
 
 def _minimum(free: Problem, start: Floats, tol: float = TOL) -> Floats | None:
@@ -184,12 +189,8 @@ def _rescaled(factor: float, rows: Rows) -> Rows:
 
 def _plain_sums(link: Link, coef: Floats, rows: Rows) -> tuple:
     errors, slope = link_terms(rows, link, coef)
-    design, weights = rows.design, rows.weights
-    normal = (
-        design.gram(weights * slope * slope),
-        design.rmatvec(weights * errors),
-        (weights * errors) @ errors,
-    )
+    design, weights, pulls = rows.design, rows.weights, rows.weights * errors
+    normal = design.gram(weights * slope * slope), design.rmatvec(pulls), pulls @ errors
     return *normal, int(np.count_nonzero(weights)), rows.weight, float(weights @ weights)
 
 

@@ -69,7 +69,9 @@ class Neighbourhood:
         """The problem on rows whose noise has one size."""
         if isinstance(self.problem.loss, Family):
             return as_squares(self.problem, self.coef)
-        return without_abandoned(weighted(self.problem, self.weighting), self.coef)
+        problem = weighted(self.problem, self.weighting)
+        # Its sums are known only where errors were set aside, so no abandoned row can have wrong cells.
+        return problem if problem.normal else without_abandoned(problem, self.coef)
 
     def sizes(self, rows: Rows) -> Floats | None:
         """What `even` divides these rows by."""

@@ -105,8 +105,6 @@ class Stiffness:
     root: Floats
     """R with RᵀR the inverse of factor·XᵀWX plus the penalty's curvature."""
     gram: Floats
-    freedom: float
-    """The effective number of coefficients."""
     count: float
     mean_curvature: float
     unevenness: float
@@ -127,8 +125,7 @@ class Stiffness:
             factor = max((bend - lost) / max(count - used, 0.5), 0.05 * mean)
         root = np.zeros((len(free), len(coef)))
         root[:, free] = damped_inverse_root((factor * gram + ridge)[part])
-        freedom = factor * float(((root @ gram) * root).sum())
-        return cls(factor, root, gram, freedom, count, mean, max(bend_squared / count / mean**2, 1.0))
+        return cls(factor, root, gram, count, mean, max(bend_squared / count / mean**2, 1.0))
 
 
 def _curvature(problem: Problem, coef: Floats) -> Sequence[Any]:

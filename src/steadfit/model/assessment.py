@@ -56,11 +56,8 @@ def _lacking_terms(context: Context, misfit: Misfit, grouped: bool) -> Lacks:
     encoding, origin = context.encoding, context.training.origin
     if not (encoding and encoding.columns):
         encoding = Encoding.of_numbers(places_of(encoding, len(origin.x)))
-    spans = {
-        term[0]: span
-        for term, span in encoding.layout.spans.items()
-        if len(term) == 1 and not term[0].bent and span.start not in origin.offsets
-    }
+    coded = origin.offsets
+    spans = {each: span for each, span in encoding.layout.main_effects.items() if span.start not in coded}
     if grouped:  # A level's own slope may be of no use to other groups.
         spans = {factor: span for factor, span in spans.items() if span.stop == span.start + 1}
     return Lacks(*lacks.lacking_terms(misfit, spans, encoding.layout.terms)) if spans else Lacks()

@@ -11,7 +11,7 @@ from steadfit.data.rows import Rows, Source, total
 from steadfit.inference.stiffness import AMPLE_ROWS, link_terms
 from steadfit.linalg import damped_inverse_root
 from steadfit.links import Link
-from steadfit.losses import Loss, Squared
+from steadfit.losses import Huber, Loss, Squared
 from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.settings import Settings
@@ -94,10 +94,11 @@ def _solved(data: Source, settings: Settings, choice: Choice, tuned: Tuned | Non
 def _start_from_sums(problem: Problem, choice: Choice, tuned: Tuned) -> Floats | None:
     """Least squares on all sound rows, where that lies nearer the minimum than the sample's fit does.
 
-    With ample rows and symmetric noise it does for any loss that the default picks, which saves a pass.
+    With ample rows it does too if the default picks Huber's loss for symmetric noise. That saves a pass.
     """
     ample = problem.normal and problem.data.shape[0] > AMPLE_ROWS * len(problem.units)
-    near = choice.loss == Squared() or (choice.compared and ample and not choice.skewed)
+    symmetric = choice.compared and isinstance(choice.loss, Huber) and not choice.skewed
+    near = choice.loss == Squared() or (symmetric and ample)
     if near and problem.linear and not choice.weighting:
         return _ridge_of_all(tuned, problem.strength * problem.units**2)
     return choice.start
@@ -111,9 +112,8 @@ def _has_collapsed(problem: Problem, coef: Floats) -> bool:
         return False
     rows = problem.data.sample(SCALE_SAMPLE)
     errors, slope = link_terms(rows, problem.link, coef)
-    return bool(
-        abs(rows.weights @ (np.sign(errors) * (np.abs(errors) > 1e3 * np.abs(slope)))) > rows.weight / 4
-    )
+    flat = np.abs(errors) > 1e3 * np.abs(slope)
+    return bool(abs(rows.weights @ (np.sign(errors) * flat)) > rows.weight / 4)
 
 
 def _ridge_of_all(tuned: Tuned, strengths: Floats) -> Floats:
@@ -131,18 +131,16 @@ def _aimed_at_mean(estimate: Estimate, data: Source, settings: Settings, tuned: 
     if (sums := tuned.sound.sums) and tuned.fallback and not (problem.constrained or choice.weighting):
         # Hausman's test, which only all rows make sharp enough: the excess is about χ² on the columns.
         change = coef - _ridge_of_all(tuned, (tuned.fallback.strength or 0.0) * problem.units**2)
-        excess = change @ sums.gram @ change - settings.free * (sums.gram[0] @ change) ** 2 / (
-            sums.gram[0, 0] or 1.0
-        )
+        of_intercept = settings.free * (sums.gram[0] @ change) ** 2 / (sums.gram[0, 0] or 1.0)
+        excess = change @ sums.gram @ change - of_intercept
         if excess > (2 * len(coef) + 8) * tuned.variance:
             refused = tuple(replace(row, acceptable=isinstance(row.loss, Squared)) for row in choice.compared)
             return _solved(data, settings, replace(tuned.fallback, compared=refused), tuned)
     if not settings.fit_intercept or choice.weighting:
         return estimate
     distance, squared_t = choice.mean_residual or _mean_residual(problem, coef, tuned.variance)
-    return replace(
-        estimate, shift=distance * (1.0 if choice.skewed else share_to_move(problem.loss, squared_t))
-    )
+    share = 1.0 if choice.skewed else share_to_move(problem.loss, squared_t)
+    return replace(estimate, shift=distance * share)
 
 
 def _mean_residual(problem: Problem, coef: Floats, variance: float) -> tuple[float, float]:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from steadfit.data.checks import are_whole, is_dask, matrix, targets_and_weights
 from steadfit.data.circumstances import Target, check_groups, row_fields
 from steadfit.links import Identity
@@ -20,7 +18,7 @@ def prepare(X: Any, y: Any, sample_weight: Any, settings: Settings, as_given: bo
     `as_given` is scikit-learn's convention: weights are not rescaled, and every cell is a number.
     """
     if is_dask(X):
-        X = Counted.of(X, y, sample_weight)
+        X = Counted.of(X, y, sample_weight, settings)
     if isinstance(X, Counted):
         return sampled(X, settings, as_given)
     policy = None if as_given else settings.filling
@@ -48,7 +46,6 @@ def prepare(X: Any, y: Any, sample_weight: Any, settings: Settings, as_given: bo
     X = encoding.expanded(encoding.filled(cells)) if encoding.changes_cells else cells
     origin = Origin.of(X, y, weights, settings.fit_intercept, isinstance(settings.link, Identity))
     rows = origin.rows(X, y, weights, **fields)
-    weighted = rows if weights.all() else rows.take(np.flatnonzero(weights))
     cells_at = cells.__getitem__ if encoding.changes_cells else None
     kept = encoding if encoding.columns or fill else None
-    return Prepared(origin, rows, weighted, kept, encoding.blocks, cells_at, identifiers)
+    return Prepared(origin, rows, rows.with_weight(), kept, encoding.blocks, cells_at, identifiers)

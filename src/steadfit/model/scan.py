@@ -1,4 +1,4 @@
-"""The two passes that every fit to partitions begins with: one to count rows, one to draw a sample."""
+"""How a fit to partitions begins: it counts the rows and draws a sample, in two passes or in one."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from steadfit.data.cluster import Runner, later
 from steadfit.data.kinds import Categories
 from steadfit.data.lazy import Part, parts_of
 from steadfit.data.partitioned import Partitioned, Partitions
-from steadfit.data.rows import Rows, sample_indices
+from steadfit.data.rows import Rows, added, sample_indices
 from steadfit.links import Identity
 from steadfit.losses.families import Family
 from steadfit.model.inputs import CENTRE_SAMPLE, Origin, Prepared
@@ -92,11 +92,8 @@ class Tally:
 
 
 def _capped(levels: Counter[str]) -> Counter[str]:
-    return (
-        levels
-        if len(levels) <= MOST_DENSE_LEVELS + 1
-        else Counter(dict(levels.most_common(MOST_DENSE_LEVELS + 1)))
-    )
+    most = MOST_DENSE_LEVELS + 1
+    return levels if len(levels) <= most else Counter(dict(levels.most_common(most)))
 
 
 @dataclass(frozen=True)
@@ -109,12 +106,21 @@ class Counted:
     tally: Tally
     encoding: Encoding | None = None
     """What named columns mean, if that is known already."""
+    sample: Part | None = None
+    """The rows at `_positions`, if they could be told before counting."""
 
     @classmethod
-    def of(cls, X: Any, y: Any, sample_weight: Any) -> "Counted":
+    def of(cls, X: Any, y: Any, sample_weight: Any, settings: Settings) -> "Counted":
         runner = Runner()
         parts = parts_of(X, y, sample_weight, runner)
-        return cls(parts, runner, runner.run([Tally.of] * len(parts), parts, Tally.__add__)[0])
+        if (
+            hasattr(X, "iloc") or not np.prod(X.shape) > 0
+        ):  # A frame's length is not known, an array's may be.
+            return cls(parts, runner, runner.run([Tally.of] * len(parts), parts, add)[0])
+        lengths = list(X.chunks[0])
+        wanted = Partitions(parts, lengths, runner).split(_positions(X.shape[0], X.shape[1], settings))
+        tally, drawn = runner.run([partial(_counted_and_drawn, rows) for rows in wanted], parts, added)[0]
+        return cls(parts, runner, tally, None, Part.joined(drawn) if tally.weighted == lengths else None)
 
     def encoding_for(self, sample: Part, formula: Formula | None, as_given: bool) -> Encoding:
         if not isinstance(sample.X, dict):
@@ -140,8 +146,8 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
     everything = counted = Partitions(parts, tally.lengths, runner)
     if count < sum(tally.lengths):
         counted = Partitions([later(Part.weighted, part) for part in parts], tally.weighted, runner)
-    positions = _positions(count, tally.width + settings.fit_intercept, settings.seed)
-    sample = Part.joined(counted.gather(positions, _taken))
+    positions = _positions(count, tally.width, settings)
+    sample = data.sample or Part.joined(counted.gather(positions, _taken))
     family = settings.loss
     if isinstance(family, Family) and not family.admits(np.array([tally.lowest_y, tally.highest_y])).all():
         runner.run([partial(_check_target, family, first) for first in everything.firsts[:-1]], parts)
@@ -178,16 +184,20 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
     return Prepared(origin, rows, used, kept, encoding.blocks, cells_at)
 
 
-def _positions(count: int, width: int, seed: int) -> Indices:
+def _positions(count: int, columns: int, settings: Settings) -> Indices:
     """The rows that tuning would pick in memory, and enough more for any solver's first guess."""
+    width = columns + settings.fit_intercept
+    spare = min(SPARE_ROWS, count // 10, 200 * SPARE_ROWS // width)
     draws = [
-        (sample_size(width), seed),
-        (SCALE_SAMPLE, 0),
-        (CENTRE_SAMPLE, 0),
-        (rehearsal_size(count, width), 0),
+        sample_indices(count, size)
+        for size in (SCALE_SAMPLE, CENTRE_SAMPLE, rehearsal_size(count, width), spare)
     ]
-    draws.append((min(SPARE_ROWS, count // 10, 200 * SPARE_ROWS // width), 0))
-    return np.unique(np.concatenate([sample_indices(count, *draw) for draw in draws]))
+    return np.unique(np.concatenate([sample_indices(count, sample_size(width), settings.seed), *draws]))
+
+
+def _counted_and_drawn(rows: Indices, part: Part) -> tuple[Tally, list[Part]]:
+    rows = rows[rows < len(part)]  # Dask does not check the lengths that it is told.
+    return Tally.of(part), [part.take(rows)] if len(rows) else []
 
 
 def _taken(part: Part, rows: Indices, first: int) -> Part:
