@@ -40,15 +40,15 @@ class BlockParser:
         formats = self.formats.items()
         units = [f"Column {name!r} was read in {form.unit}." for name, form in formats if form.unit]
         answers = [f"In column {name!r}, yes is 1 and no is 0." for name, form in formats if form.yes_no]
-        flags = [f"{form.flagged!r} in column {name!r}" for name, form in formats if form.flagged]
-        return (
-            units + answers + [f"Flags after numbers were passed over, as in {cell}." for cell in flags[:1]]
-        )
+        flagged = [f"{form.flagged!r} in column {name!r}" for name, form in formats if form.flagged]
+        flags = [f"Flags after numbers were passed over, as in {cell}." for cell in flagged[:1]]
+        return units + answers + flags
 
     def __call__(self, text: str, first_line: int) -> Table:
-        return (len(text) >= _WORTH_ARROW and self._regular(text, first_line)) or self._any(text, first_line)
+        quick = len(text) >= _WORTH_ARROW and self._by_arrow(text, first_line)
+        return quick or self._by_cell(text, first_line)
 
-    def _any(self, text: str, first_line: int) -> Table:
+    def _by_cell(self, text: str, first_line: int) -> Table:
         rows, faults, notes = self._rows(text, first_line, self.options.keep_empty_rows)
         table = Table({}, np.array([row.line for row in rows], np.intp), faults, notes)
         cells = self._by_column(rows)
@@ -56,20 +56,20 @@ class BlockParser:
             self._add(table, name, cells[name], np.arange(len(rows)))
         return table
 
-    def _regular(self, text: str, first_line: int) -> Table | None:
+    def _by_arrow(self, text: str, first_line: int) -> Table | None:
         """The quick way, for a block in which each line is one row and each number is plain."""
         import pyarrow as pa
         from pyarrow import csv
 
-        separator, names = self.layout.separator, self.layout.names
-        width = text.count(separator, 0, text.find("\n")) + 1 if '"' not in text else len(names)
-        if separator == WIDE_BLANKS or not separator.isascii() or width < len(names):
-            return None
-        if f'{separator} "' in text or f"\n{separator * (width - 1)}\n" in f"\n{text}\n":
-            return None
         commas = any(form.decimal == "comma" for form in self.formats.values())
         mark = "comma" if commas else "point"
         bare = {name for name, form in self.formats.items() if form.is_bare_number and form.decimal == mark}
+        separator, names = self.layout.separator, self.layout.names
+        width = text.count(separator, 0, text.find("\n")) + 1 if '"' not in text else len(names)
+        if not bare or separator == WIDE_BLANKS or not separator.isascii() or width < len(names):
+            return None
+        if f'{separator} "' in text or f"\n{separator * (width - 1)}\n" in f"\n{text}\n":
+            return None
         spare = [f"\0{at}" for at in range(width - len(names))]
         types = {name: pa.float64() if name in bare else pa.string() for name in [*self.formats, *spare]}
         try:
@@ -86,7 +86,7 @@ class BlockParser:
             )
         except pa.ArrowInvalid:
             return None
-        if not bare or arrow.num_rows != text.count("\n") + (not text.endswith("\n")):
+        if arrow.num_rows != text.count("\n") + (not text.endswith("\n")):
             return None
         if any(arrow[name].unique().to_pylist() != [""] for name in spare):
             return None
@@ -175,6 +175,5 @@ def _is_aside(layout: TextLayout, cells: list[str]) -> bool:
 
 def _is_other_header(layout: TextLayout, cells: list[str], missing: frozenset[str]) -> bool:
     words = {cells[at].strip().lower() for at in layout.measured if at < len(cells) and is_word(cells[at])}
-    return len(words - missing) == len(layout.measured) > 1 and not any(
-        word.startswith("#") for word in words
-    )
+    words -= missing
+    return len(words) == len(layout.measured) > 1 and not any(word.startswith("#") for word in words)

@@ -91,24 +91,21 @@ class TableFiles:
         if not self.streamed:
             return [Piece(partial(self._files[None].read, names, kinds), None, drop_totals, False)]
         pieces: list[Piece] = []
-        parsers: dict[object, BlockParser] = {}
+        parsers: dict[tuple[str, ...], BlockParser] = {}
         for label, file in self._files.items():
             if absent := [name for name in names if name not in file.names]:
-                raise ValueError(
-                    f"{label} has no column {absent[0]!r}, though {next(iter(self._files))} has."
-                )
-            if not isinstance(file, TextTable):
-                readers = file.readers(names, kinds)
-            else:
-                # Text files that are written alike share their formats, and all share the columns' kinds.
-                if (style := _style(file)) not in parsers:
-                    texts = (other for other in self._files.values() if isinstance(other, TextTable))
-                    alike = [other for other in texts if _style(other) == style]
-                    parsers[style] = file.parser(names, kinds, windows_across(alike))
-                    kinds = {name: form.kind for name, form in parsers[style].formats.items()}
-                    self._notes += parsers[style].notes
-                parser = replace(parsers[style], layout=file.layout)
+                first = next(iter(self._files))
+                raise ValueError(f"{label} has no column {absent[0]!r}, though {first} has.")
+            readers: Sequence[Callable[[], Table]]
+            if isinstance(file, TextTable):
+                if file.style not in parsers:
+                    parsers[file.style] = parser = self._parser(file, names, kinds)
+                    # Later files must read each column as the same kind.
+                    kinds = {name: form.kind for name, form in parser.formats.items()}
+                parser = replace(parsers[file.style], layout=file.layout)
                 readers = [partial(parsed, parser, [stretch]) for stretch in file.stretches]
+            else:
+                readers = file.readers(names, kinds)
             quick = isinstance(file, ParquetTable)
             pieces += [Piece(read, label, drop_totals and read is readers[-1], quick) for read in readers]
         if not pieces:
@@ -118,6 +115,15 @@ class TableFiles:
     def release(self) -> None:
         """Free the memory of a file that will not be read again."""
         self._files.clear()
+
+    def _parser(self, file: TextTable, names: Sequence[str], kinds: Kinds) -> BlockParser:
+        """With the formats that show across all files of the same style."""
+        texts = (other for other in self._files.values() if isinstance(other, TextTable))
+        parser = file.parser(
+            names, kinds, windows_across([text for text in texts if text.style == file.style])
+        )
+        self._notes += parser.notes
+        return parser
 
 
 def needs_streaming(pattern: str) -> bool:
@@ -144,10 +150,6 @@ def matching_files(pattern: str) -> list[Path]:
         raise ValueError(f"No file with data matches {pattern!r}.")
     # Numbers within names count as numbers, so that part.2 comes before part.10.
     return sorted(files, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
-
-
-def _style(file: TextTable) -> tuple[str, ...]:
-    return file.layout.separator, *file.names
 
 
 @contextmanager

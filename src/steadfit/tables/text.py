@@ -61,6 +61,7 @@ class TextTable(OpenTable):
         data = text.encode(errors="backslashreplace")
         self.layout, self.options = layout or find_layout(_head(data, options.header or 0), options), options
         self.names, self.notes = list(self.layout.names), [*notes, *self.layout.notes]
+        self.style = (self.layout.separator, *self.names)
         with _binary(path or data) as file:
             start = sum(map(len, islice(file, self.layout.first_line - 1)))
             stop = _end_of_data(file, self.layout.separator)
