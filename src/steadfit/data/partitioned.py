@@ -1,8 +1,9 @@
 """Rows that are read anew for every pass, a partition at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from steadfit.data.cluster import Runner, later, lazy_rows
 from steadfit.data.rows import Merge, Result, Rows, Source, Transformed, joined, sample_indices
 
 Reader = Callable[[Any, slice | Indices, int], Rows]
-"""Some rows of a loaded partition, given the number of the partition's first row for messages."""
+"""From a loaded `part`, some of its `rows`, and the number of its `first` row for messages."""
 
 
 @dataclass
@@ -33,18 +34,12 @@ class Partitions:
         pieces = np.split(positions, positions.searchsorted(firsts[1:-1]))
         return [rows - first for rows, first in zip(pieces, firsts, strict=False)]
 
-    def gather(self, positions: Indices, take: Callable[[Any, Indices, int], Result]) -> list[Result]:
+    def gather(self, positions: Indices, take: Callable[..., Result]) -> list[Result]:
         """One pass: `take(partition, rows, first)` on each partition that holds some of these sorted rows."""
-        firsts, holding = (
-            self.firsts,
-            {at: rows for at, rows in enumerate(self.split(positions)) if len(rows)},
-        )
-        functions = [partial(_taken, take, rows, firsts[at]) for at, rows in holding.items()]
+        firsts, pieces = self.firsts, self.split(positions)
+        holding = [at for at, rows in enumerate(pieces) if len(rows)]
+        functions = [partial(take, rows=pieces[at], first=firsts[at]) for at in holding]
         return self.runner.run(functions, [self.parts[at] for at in holding])
-
-
-def _taken(take: Callable[[Any, Indices, int], Result], rows: Indices, first: int, part: Any) -> Result:
-    return take(part, rows, first)
 
 
 @dataclass
@@ -67,19 +62,14 @@ class Partitioned:
         return self.partitions.runner.passes
 
     def map(self, function: Callable[[Rows], Result], merge: Merge[Result] = None) -> Iterable[Result]:
-        partitions = self.partitions
+        runner, parts = self.partitions.runner, self.partitions.parts
         if merge:
-            visits = [partial(_merged, function, merge, blocks) for blocks in self._cutters()]
-            return partitions.runner.run(visits, partitions.parts, merge)
-        listings = [partial(_listed, function, blocks) for blocks in self._cutters()]
-        return [result for results in partitions.runner.run(listings, partitions.parts) for result in results]
+            return runner.run(self._visits(function, partial(reduce, merge)), parts, merge)
+        return [result for results in runner.run(self._visits(function, list), parts) for result in results]
 
     def per_row(self, function: Callable[[Rows], np.ndarray]) -> Any:
         """The function's value for every row, as a Dask array that is not yet computed."""
-        tasks = [
-            later(partial(_concatenated, function, blocks), part)
-            for blocks, part in zip(self._cutters(), self.partitions.parts, strict=True)
-        ]
+        tasks = list(map(later, self._visits(function, _concatenated), self.partitions.parts))
         return lazy_rows(tasks, self.partitions.lengths, function(self.held.take(slice(1))))
 
     def transformed(self, function: Callable[[Rows], Rows]) -> Source:
@@ -95,41 +85,22 @@ class Partitioned:
             return self.held.take(places)
         return self.held.sample(size, seed)
 
-    def _cutters(self) -> list["_Blocks"]:
-        partitions, step = self.partitions, self.held.design.block_rows
-        return [
-            _Blocks(self.read, step, first, length)
-            for first, length in zip(partitions.firsts, partitions.lengths, strict=False)
-        ]
+    def _visits(self, function: Callable[[Rows], Any], join: Callable) -> list[partial]:
+        """For each partition, a function of it that joins the results for its blocks."""
+        visit = partial(_visit, function, join, self.read, self.held.design.block_rows)
+        return [partial(visit, first, after - first) for first, after in pairwise(self.partitions.firsts)]
 
 
-@dataclass(frozen=True)
-class _Blocks:
-    """Cuts one partition into blocks that fit the cache, so that it is never copied whole."""
-
-    read: Reader
-    step: int
-    first: int
-    length: int
-
-    def of(self, part: Any) -> Iterator[Rows]:
-        if len(part) != self.length:
-            raise ValueError(
-                f"The data changed during the fit: a partition of {self.length:,} rows now has {len(part):,}."
-            )
-        for start in range(0, max(self.length, 1), self.step):
-            yield self.read(part, slice(start, start + self.step), self.first)
+def _visit(
+    function: Callable, join: Callable, read: Reader, step: int, first: int, length: int, part: Any
+) -> Any:
+    """The blocks fit the cache, so that the partition is never copied whole."""
+    if len(part) != length:
+        raise ValueError(
+            f"The data changed during the fit: a partition of {length:,} rows now has {len(part):,}."
+        )
+    return join(function(read(part, slice(at, at + step), first)) for at in range(0, length or 1, step))
 
 
-def _merged(
-    function: Callable[[Rows], Result], merge: Callable[[Result, Result], Result], blocks: _Blocks, part: Any
-) -> Result:
-    return reduce(merge, map(function, blocks.of(part)))
-
-
-def _listed(function: Callable[[Rows], Result], blocks: _Blocks, part: Any) -> list[Result]:
-    return [function(block) for block in blocks.of(part)]
-
-
-def _concatenated(function: Callable[[Rows], np.ndarray], blocks: _Blocks, part: Any) -> np.ndarray:
-    return np.concatenate(_listed(function, blocks, part))
+def _concatenated(blocks: Iterable[np.ndarray]) -> np.ndarray:
+    return np.concatenate(list(blocks))

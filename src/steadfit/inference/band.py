@@ -83,11 +83,10 @@ def calibrated(
         reason = f"There are too few rows for prediction intervals: {FEWEST_ROWS} to spare are needed."
         return Unavailable(reason), Noise("unknown")
     exact = np.abs(left_out.errors).max() <= 1e-8 * typical_size(left_out.fitted, counts)
-    spread, factors = (Scale(), np.ones(len(counts))) if exact else _fitted_spread(left_out)
+    scale, factors = (Scale(), np.ones(len(counts))) if exact else _fitted_scale(left_out)
     errors = left_out.errors / factors
-    band = Band(
-        coef, *_quantiles(errors, counts), count, spread, left_out.root, *_bounds(link, left_out.targets)
-    )
+    bounds = _bounds(link, left_out.targets)
+    band = Band(coef, *_quantiles(errors, counts), count, scale, left_out.root, *bounds)
     if isinstance(loss, Family):
         band = _with_law(band, left_out, link)
     elif left_out.sizes is not None and band.root is not None:
@@ -98,17 +97,15 @@ def calibrated(
 
     centred = (errors - weighted_mean(errors, counts)) / np.ptp(errors)
     scores = centred / weighted_mean(centred**2, counts) ** 0.5
-    skewness, kurtosis = (
-        weighted_mean(scores**2 * scores, counts),
-        weighted_mean((scores**2) ** 2, counts) - 3,
-    )
+    squares = scores**2
+    skewness, kurtosis = weighted_mean(squares * scores, counts), weighted_mean(squares**2, counts) - 3
     shape = _shape(band, kurtosis, weighted_mean(1.0 * (np.abs(scores) < 0.35), counts))
-    follows = tuple(None if trend.column is None else trend.column - free for trend in spread.trends)
+    follows = tuple(None if trend.column is None else trend.column - free for trend in scale.trends)
     quiet, noisy = (weighted_quantile(factors, counts, at) for at in (0.05, 0.95)) if follows else (1.0, 1.0)
     return band, Noise(shape, skewness, kurtosis, follows, noisy / quiet)
 
 
-def _fitted_spread(left_out: LeftOutRows) -> tuple[Scale, Floats]:
+def _fitted_scale(left_out: LeftOutRows) -> tuple[Scale, Floats]:
     """How the residuals' size follows the columns and the fitted value, and its value in each row."""
     sizes, counts, fitted = np.abs(left_out.errors), left_out.counts, left_out.fitted
     columns = dict(enumerate(left_out.rows.design.to_array().T)) if left_out.rows else {}
@@ -117,9 +114,9 @@ def _fitted_spread(left_out: LeftOutRows) -> tuple[Scale, Floats]:
     if not (uneven or np.ptp(counts) or len(sizes) < MANY_ROWS):
         by_fitted, *by_columns = _promising(sizes, [fitted, *columns.values()])
         tried = dict(compress(columns.items(), by_columns))
-        spread, factors = fit(tried, len(columns)) if tried or by_fitted else (Scale(), np.ones(len(sizes)))
-        if not spread.trends or len(tried) == len(columns):  # Beside one trend, a fainter one may show.
-            return spread, factors
+        scale, factors = fit(tried, len(columns)) if tried or by_fitted else (Scale(), np.ones(len(sizes)))
+        if not scale.trends or len(tried) == len(columns):  # Beside one trend, a fainter one may show.
+            return scale, factors
     return fit(columns, len(columns))
 
 
@@ -144,9 +141,8 @@ def _with_law(band: Band, left_out: LeftOutRows, link: Link) -> Band:
     y, counts, mean = left_out.targets, left_out.counts, left_out.fitted
     laws = [best_law(family, y, mean, counts) for family in families_under(link)]
     if band.root is not None and left_out.sizes is not None:
-        band = replace(
-            band, root=band.root * weighted_mean((left_out.errors / left_out.sizes) ** 2, counts) ** 0.5
-        )
+        dispersion = weighted_mean((left_out.errors / left_out.sizes) ** 2, counts)
+        band = replace(band, root=band.root * dispersion**0.5)
     return replace(band, law=max(laws, key=lambda law: law.log_likelihood))
 
 

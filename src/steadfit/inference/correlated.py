@@ -45,8 +45,8 @@ def serial(keyed: Keyed, found: Sandwich, restate: Floats) -> tuple[Floats, Floa
     left = np.maximum(1 - (width - 1) / count - absorbed, 0.25)
     windows = (running[width:] - running[:-width]) * (sizes / (1 - rho) / np.sqrt(width * left))
     # Satterthwaite: the relative variances of the squares, of the kernel's lags and of 1/(1 − ρ)² add up.
-    spread = 1 / freedom + (2 / 3 * (width - 1) + 2 * memory) / count
-    return windows.T @ windows * count / (count - 1) + unseen, 1 / spread
+    doubt = 1 / freedom + (2 / 3 * (width - 1) + 2 * memory) / count
+    return windows.T @ windows * count / (count - 1) + unseen, 1 / doubt
 
 
 def _bandwidth(white: Floats) -> int:
@@ -78,11 +78,8 @@ def _moves(keyed: Keyed, found: Sandwich, restate: Floats) -> tuple[Floats, Floa
         moves = scores @ contrasts.T * growth**0.5 + levels
         # So small a variance is that of a group's own dummy, whose residuals add up to zero.
         alone = ((restate @ found.covariance) * restate).sum(axis=1)
-        return (
-            moves,
-            np.diag(alone * ((moves**2).sum(axis=0) < alone / 4)),
-            np.full(len(restate), count - 1.0),
-        )
+        unseen = np.diag(alone * ((moves**2).sum(axis=0) < alone / 4))
+        return moves, unseen, np.full(len(restate), count - 1.0)
     shares, axes = np.linalg.eigh(root @ sums[:, width + 2 :].reshape(-1, width, width) @ root.T)
     shares *= stiffness.factor
     # A group's own dummy fits its mean exactly. Along such an axis only the pooled variance is known.

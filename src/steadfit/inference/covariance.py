@@ -79,16 +79,16 @@ def uncertainty(
             f"needed for {wanted:,} coefficients."
         )
     folding = _folding(gram, kept)
-    free = unpenalised(problem)
-    free = free if len(kept) == len(coef) else free.on_columns(kept)
+    plain = unpenalised(problem)
+    plain = plain if len(kept) == len(coef) else plain.on_columns(kept)
     centre = folding @ coef
-    if approach.to_mean and isinstance(free.loss, OneSidedHuber):
+    if approach.to_mean and isinstance(plain.loss, OneSidedHuber):
         # Its slopes are those of the mean only if the spread is constant, to a degree that no test can show.
-        free = replace(free, loss=Squared())
+        plain = replace(plain, loss=Squared())
     elif approach.tuned:
-        free = replace(free, loss=_tempered(free, centre, effective))
-    solved = not (approach.tuned or problem.strength or problem.constrained) and free.loss == problem.loss
-    if not (minimum := _at_minimum(free, centre, solved, approach, effective, min(rows, effective))):
+        plain = replace(plain, loss=_tempered(plain, centre, effective))
+    solved = not (approach.tuned or problem.strength or problem.constrained) and plain.loss == problem.loss
+    if not (minimum := _at_minimum(plain, centre, solved, approach, effective, min(rows, effective))):
         return UNSETTLED
     centre, found = minimum
     stiffness, smooth = found.stiffness, found.scores.bending
@@ -108,37 +108,37 @@ def uncertainty(
 
 
 def _at_minimum(
-    free: Problem, centre: Floats, solved: bool, approach: Approach, count: float, rows: float
+    plain: Problem, centre: Floats, solved: bool, approach: Approach, count: float, rows: float
 ) -> tuple[Floats, Sandwich] | None:
     """The minimum, which is `centre` if that is `solved`, and the sandwich there. None if the solve fails."""
-    ample, found = rows > AMPLE_ROWS * len(centre) and not free.loss.rough, None
+    ample, found = rows > AMPLE_ROWS * len(centre) and not plain.loss.rough, None
     if (
         ample
         and not solved
-        and free.loss != Squared()
-        and (near := _sandwich_at(free, approach, count, centre))
+        and plain.loss != Squared()
+        and (near := _sandwich_at(plain, approach, count, centre))
     ):
         # Among ample rows, a Newton step of under a standard error lands on the minimum.
         centre = near.scores.coef + near.step
         found = near if (near.step**2 <= near.covariance.diagonal()).all() else None
     if not (found or solved):
-        if (minimum := _minimum(free, centre, max(0.2 / count, TOL) if ample else TOL)) is None:
+        if (minimum := _minimum(plain, centre, max(0.2 / count, TOL) if ample else TOL)) is None:
             return None
         centre = minimum
-    if found := found or _sandwich_at(free, approach, count, centre):
-        return centre + found.shift * (free.units == 0), found
+    if found := found or _sandwich_at(plain, approach, count, centre):
+        return centre + found.shift * (plain.units == 0), found
     # Where too few rows bear on the fit, as when a tube holds them all, only least squares can be assessed.
-    return _at_minimum(replace(free, loss=Squared()), centre, False, approach, count, rows)
+    return _at_minimum(replace(plain, loss=Squared()), centre, False, approach, count, rows)
 
 
-def _minimum(free: Problem, start: Floats, tol: float = TOL) -> Floats | None:
-    solution = solve(free, start, tol)
+def _minimum(plain: Problem, start: Floats, tol: float = TOL) -> Floats | None:
+    solution = solve(plain, start, tol)
     return solution.coef if solution.converged or solution.gap < 1e-6 else None
 
 
-def _sandwich_at(free: Problem, approach: Approach, count: float, centre: Floats) -> Sandwich | None:
+def _sandwich_at(plain: Problem, approach: Approach, count: float, centre: Floats) -> Sandwich | None:
     """None if no more rows bear on the fit than it has coefficients, which is excused under squared loss."""
-    loss, held = free.loss, without_abandoned(free, centre)
+    loss, held = plain.loss, without_abandoned(plain, centre)
     smooth = loss if approach.tuned else rounded(held, centre, count, len(centre))
     near = refitted(held, smooth, centre, count)
     stiffness = Stiffness.of(replace(held, loss=smooth), near)
@@ -146,7 +146,7 @@ def _sandwich_at(free: Problem, approach: Approach, count: float, centre: Floats
         return None
     # Only under squared loss does a row's pull shrink with its precision.
     reading = "sampling" if approach.weights == "precision" and smooth != Squared() else approach.weights
-    scores = ScoreFunction(loss if loss.convex else smooth, smooth, free.link, near, reading)
+    scores = ScoreFunction(loss if loss.convex else smooth, smooth, plain.link, near, reading)
     return sandwich(held, scores, stiffness, approach.textbook and reading != "sampling", approach.to_mean)
 
 
@@ -171,15 +171,15 @@ def _by_pearson(
 
     Separated rows are left out, and with them the coefficients that they would send to infinity.
     """
-    free = unpenalised(problem)
-    if (minimum := _minimum(free, coef)) is None:
+    plain = unpenalised(problem)
+    if (minimum := _minimum(plain, coef)) is None:
         return UNSETTLED
-    data, coef = free.data, minimum
-    if separated := separation(free, coef):
+    data, coef = plain.data, minimum
+    if separated := separation(plain, coef):
         if separated.complete:
             return Unavailable("There are no standard errors: the columns separate the outcomes completely.")
         data = changed(data, separated.without)
-    squares = as_squares(replace(free, data=data), coef)
+    squares = as_squares(replace(plain, data=data), coef)
     return uncertainty(squares, coef, restate, offset, Approach(False, False, False, approach.weights))
 
 

@@ -38,10 +38,10 @@ def act_as_precisions(problem: Problem, coef: Floats) -> bool:
         sizes, axes = np.linalg.eigh(root @ design.gram(weights**2) @ root.T)
         of_fit = design.spreads((axes * np.sqrt(np.abs(sizes))).T @ root)
         as_precisions, as_repeats = (1 - leverage) / weights, 1 - 2 * leverage + of_fit
-    free = as_precisions * weights > 1e-6
-    if not errors[free].any():
+    telling = as_precisions * weights > 1e-6
+    if not errors[telling].any():
         return False
-    gain = _misfit(errors[free], as_repeats[free]) - _misfit(errors[free], as_precisions[free])
+    gain = _misfit(errors[telling], as_repeats[telling]) - _misfit(errors[telling], as_precisions[telling])
     return gain > PRECISION_EVIDENCE
 
 

@@ -39,9 +39,8 @@ def quality(left_out: LeftOutRows, least_squares: float | None, optimism: float)
     rmse = optimism * root_mean_square(left_out.residuals, counts)
     offset = left_out.rows.offset if left_out.rows else None
     exposure = np.ones(len(y)) if offset is None else np.exp(offset)
-    of_mean = (
-        root_mean_square(y - exposure * (y @ counts) / (exposure @ counts), counts) * count / (count - 1)
-    )
+    mean = exposure * (y @ counts) / (exposure @ counts)
+    of_mean = root_mean_square(y - mean, counts) * count / (count - 1)
     r2 = 1 - min(rmse / of_mean, 1e100) ** 2 if np.ptp(y) else np.nan
     return Quality(rmse, r2, of_mean, least_squares, len(y))
 

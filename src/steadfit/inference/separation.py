@@ -39,13 +39,13 @@ def separation(problem: Problem, coef: Floats) -> Separation | None:
     """What keeps the unpenalised fit from being finite, if anything does. `coef` is only a start."""
     if not isinstance(problem.loss, Family) or too_wide(problem.data):
         return None
-    free = unpenalised(problem)
-    if not (solution := solve(free, coef)).converged:
+    plain = unpenalised(problem)
+    if not (solution := solve(plain, coef)).converged:
         return None
     coef = solution.coef
     one_step = partial(newton, tol=np.inf, max_iter=1)
-    direction = on_independent_columns(free, coef, one_step).coef - coef
-    moved, inside, count = total(free.data, partial(_counts, problem.loss, direction))
+    direction = on_independent_columns(plain, coef, one_step).coef - coef
+    moved, inside, count = total(plain.data, partial(_counts, problem.loss, direction))
     if not moved or inside:
         return None
     shares = np.abs(direction) * problem.units

@@ -115,16 +115,16 @@ class Stiffness:
         gram, hessian, squared, count, bend, bend_squared = _curvature(problem, coef)
         mean = max(bend / count, FLAT)
         ridge = np.diag(problem.penalty_terms(coef)[2])
-        free = np.flatnonzero((coef != 0) | (problem.l1_bounds == 0))
-        free = free[spanning((mean * gram + ridge)[np.ix_(free, free)])]
-        part = np.ix_(free, free)
+        active = np.flatnonzero((coef != 0) | (problem.l1_bounds == 0))
+        active = active[spanning((mean * gram + ridge)[np.ix_(active, active)])]
+        part = np.ix_(active, active)
         factor = mean
         if not isinstance(problem.loss, Squared):
             root = damped_inverse_root((hessian + 1e-6 * mean * gram + ridge)[part])
             used, lost = (float(((root @ matrix[part]) * root).sum()) for matrix in (hessian, squared))
             factor = max((bend - lost) / max(count - used, 0.5), 0.05 * mean)
-        root = np.zeros((len(free), len(coef)))
-        root[:, free] = damped_inverse_root((factor * gram + ridge)[part])
+        root = np.zeros((len(active), len(coef)))
+        root[:, active] = damped_inverse_root((factor * gram + ridge)[part])
         return cls(factor, root, gram, count, mean, max(bend_squared / count / mean**2, 1.0))
 
 

@@ -37,9 +37,8 @@ def diagnose(
     size = min(SAMPLE_ROWS, max(2000, SAMPLE_CELLS // max(training.rows.shape[1], len(estimate.coef))))
     rows, sound = _sample(training, structure, size)
     left_out = _left_out(context, structure, rows.take(np.flatnonzero(rows.weights * sound)))
-    band, noise = calibrated(
-        left_out, estimate.coef, estimate.problem.link, estimate.problem.loss, origin.intercept
-    )
+    problem = estimate.problem
+    band, noise = calibrated(left_out, estimate.coef, problem.link, problem.loss, origin.intercept)
 
     plain = quality.least_squares_error(rows, sound, rows.weight / survey.counts.weight)
     # The effects of coded levels are an offset too, but no exposure.
@@ -65,7 +64,9 @@ def diagnose(
 def _sample(training: Training, structure: Structure, size: int) -> tuple[Rows, Mask]:
     """With the time that was found, if any."""
     rows, sound = training.sample(size)
-    return rows if structure.date is None else with_time(training.settings.free + structure.date, rows), sound
+    if structure.date is not None:
+        rows = with_time(training.settings.free + structure.date, rows)
+    return rows, sound
 
 
 def _left_out(context: Context, structure: Structure, sound_rows: Rows) -> LeftOutRows:
@@ -88,12 +89,7 @@ def uncertainty_of(
 
     Given the profile of the `sound` rows, those with far cells are left out.
     """
-    first, origin, settings, within = (
-        training.estimates[0],
-        training.origin,
-        training.settings,
-        training.within,
-    )
+    first, origin, settings = training.estimates[0], training.origin, training.settings
     weighting, offset = first.choice.weighting, origin.y * (np.arange(len(first.coef)) == 0)
     approach = Approach(
         tuned=settings.loss is None or settings.loss.rule in ("auto", "cv"),
@@ -106,11 +102,10 @@ def uncertainty_of(
         problem, rest = estimate.problem, (estimate.solution.coef, restate, offset, approach)
         problem = problem if structure.date is None else dated(problem, settings.free + structure.date)
         problem = _undoubted(problem, training, sound) if sound else problem
-        found = (
-            within.uncertainty(problem, weighting, *rest)
-            if within
-            else uncertainty(weighted(problem, weighting), *rest)
-        )
+        if training.within:
+            found = training.within.uncertainty(problem, weighting, *rest)
+        else:
+            found = uncertainty(weighted(problem, weighting), *rest)
         if isinstance(found, Unavailable) or not training.several_levels:
             return found
         levels.append((found.centre, found.covariance, found.freedom))

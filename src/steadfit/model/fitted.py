@@ -115,13 +115,13 @@ class FittedModel:
 
     def extrapolated(self, X: Any) -> Indices:
         """For each row, the column that lies furthest outside the sound training rows' range, or −1."""
-        ranges, free = self.ranges, np.ones(int(self.origin.intercept))
-        low, high = (np.append(free, ends - self.origin.x) for ends in (ranges.low, ranges.high))
+        ranges, ones = self.ranges, np.ones(int(self.origin.intercept))
+        low, high = (np.append(ones, ends - self.origin.x) for ends in (ranges.low, ranges.high))
         for block in self.encoding.blocks if self.encoding else ():
             if block.kind == "curve":  # Its straight part speaks for it.
-                low[len(free) :][block.span], high[len(free) :][block.span] = -LARGEST, LARGEST
+                low[len(ones) :][block.span], high[len(ones) :][block.span] = -LARGEST, LARGEST
         columns = np.concatenate(list(self._centred(X).map(partial(beyond_range, low, high))))
-        return np.maximum(columns - len(free), -1)
+        return np.maximum(columns - len(ones), -1)
 
     @property
     def names(self) -> list[str]:

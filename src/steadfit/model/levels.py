@@ -154,10 +154,8 @@ def _reweighted(rows: Rows, keep: Mask, plain: LevelFit, choice: Choice) -> Rows
 
 def _learnt(column: Column, fit: LevelFit, span: slice, settings: Settings) -> Column:
     """With its effects against the commonest level, if an intercept can make up for that."""
-    effects, shares = (
-        fit.coef[span] - settings.free * fit.coef[span][column.reference],
-        np.array(column.shares),
-    )
+    effects = fit.coef[span] - settings.free * fit.coef[span][column.reference]
+    shares = np.array(column.shares)
     stiffness, average = fit.equations.counts[span] + fit.ridge[span], float(effects @ shares)
     unseen = float(np.var(effects)) if _is_stated(settings) else fit.variance / float(fit.ridge[span].max())
     variances = np.where(stiffness > 0, fit.variance / np.where(stiffness > 0, stiffness, 1.0), unseen)

@@ -40,26 +40,21 @@ class RowResults:
 
     @property
     def residuals(self) -> Floats:
-        return (
-            self.y[:, None] - uncrossed(self.fitted, self.levels)
-            if self.levels
-            else self.y - self.fitted[:, 0]
-        )
+        if self.levels:
+            return self.y[:, None] - uncrossed(self.fitted, self.levels)
+        return self.y - self.fitted[:, 0]
 
     @property
     def robustness_weights(self) -> Floats:
         errors = (self.y - self.fitted.T) / (1.0 if self.sizes is None else self.sizes)
-        weights = np.column_stack(
-            [_reweighting(*each, self.sound) for each in zip(self.losses, errors, strict=True)]
-        )
+        weights = np.column_stack(list(map(partial(_reweighting, self.sound), self.losses, errors)))
         weights[~self.sound & self.set_aside] = 0.0
         return weights if self.levels else weights[:, 0]
 
     def table(self, level: int) -> Floats:
         """As `row_table`, for the level in this place."""
-        return np.column_stack(
-            [self.y + self.origin, self.fitted[:, level] + self.origin, self.sound, self.weighted]
-        )
+        observed, expected = self.y + self.origin, self.fitted[:, level] + self.origin
+        return np.column_stack([observed, expected, self.sound, self.weighted])
 
 
 def uncrossed(predictions: Floats, levels: list[float]) -> Floats:
@@ -67,7 +62,7 @@ def uncrossed(predictions: Floats, levels: list[float]) -> Floats:
     return np.sort(predictions, axis=1)[:, np.argsort(np.argsort(levels))]
 
 
-def _reweighting(loss: Loss, errors: Floats, sound: Mask) -> Floats:
+def _reweighting(sound: Mask, loss: Loss, errors: Floats) -> Floats:
     """Each residual's weight in reweighted least squares, over the largest among zero and the sound ones."""
     errors = np.append(errors, 0.0)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -83,10 +78,9 @@ def row_results(context: Context) -> RowResults:
     problem, coefs = around.problem, [estimate.coef for estimate in training.estimates]
     root = None if too_wide(problem.data) else around.stiffness.root * around.stiffness.factor**0.5
     hat = None if root is None else partial(_leverage, problem.link, problem.loss, around.near, root, reject)
-    blocks = training.visit(
-        partial(_block_results, context.expand, problem.link, coefs, around.weighting, hat)
-    )
-    y, fitted, sound, weighted, sizes, leverage = map(np.concatenate, zip(*blocks, strict=True))
+    results = partial(_block_results, context.expand, problem.link, coefs, around.weighting, hat)
+    blocks = zip(*training.visit(results), strict=True)
+    y, fitted, sound, weighted, sizes, leverage = map(np.concatenate, blocks)
     return RowResults(
         y,
         fitted,

@@ -188,10 +188,8 @@ def _positions(count: int, columns: int, settings: Settings) -> Indices:
     """The rows that tuning would pick in memory, and enough more for any solver's first guess."""
     width = columns + settings.fit_intercept
     spare = min(SPARE_ROWS, count // 10, 200 * SPARE_ROWS // width)
-    draws = [
-        sample_indices(count, size)
-        for size in (SCALE_SAMPLE, CENTRE_SAMPLE, rehearsal_size(count, width), spare)
-    ]
+    sizes = SCALE_SAMPLE, CENTRE_SAMPLE, rehearsal_size(count, width), spare
+    draws = [sample_indices(count, size) for size in sizes]
     return np.unique(np.concatenate([sample_indices(count, sample_size(width), settings.seed), *draws]))
 
 

@@ -48,18 +48,18 @@ def survey(context: Context) -> Survey:
     blocks = training.visit(partial(_surveyed, inquiry, lag_sums), joining=4)
     counts, weights, profiles, examined, lags = zip(*blocks, strict=True)
     count, profile = sum(counts), Profile.joined(profiles)
-    suspects, excused = inquiry.conclude(examined, profile, count - profile.rows, origin.x), set()
+    suspects, excused = inquiry.conclude(examined, profile, count - profile.rows, origin.x), []
     if context.cells_at and suspects.listed:
         listed = in_users_cells(suspects.listed, context, count)
-        suspects, excused = replace(suspects, listed=listed), {each.row for each in suspects.listed}
-        if excused := excused - {each.row for each in listed}:
-            suspects = replace(suspects, count=suspects.count - len(excused), resemblance=None)
+        excused = sorted({each.row for each in suspects.listed} - {each.row for each in listed})
+        alike = None if excused else suspects.resemblance
+        suspects = replace(suspects, count=suspects.count - len(excused), listed=listed, resemblance=alike)
     return Survey(
         Counts(count, sum(weights), suspects.count, reject),
         Ranges(profile.low[origin.intercept :] + origin.x, profile.high[origin.intercept :] + origin.x),
         profile,
         suspects,
-        sorted(excused),
+        excused,
         between_neighbours(*np.sum(lags, axis=0).tolist()).clear_strength,
     )
 
