@@ -13,7 +13,7 @@ from steadfit.data.cluster import Runner, later, lazy_rows
 from steadfit.data.rows import Merge, Result, Rows, Source, Transformed, joined, sample_indices
 
 Reader = Callable[[Any, slice | Indices, int], Rows]
-"""From a loaded `part`, some of its `rows`, and the number of its `first` row for messages."""
+"""Some rows of a loaded partition, given the number of the partition's first row for messages."""
 
 
 @dataclass
@@ -34,12 +34,16 @@ class Partitions:
         pieces = np.split(positions, positions.searchsorted(firsts[1:-1]))
         return [rows - first for rows, first in zip(pieces, firsts, strict=False)]
 
-    def gather(self, positions: Indices, take: Callable[..., Result]) -> list[Result]:
+    def gather(self, positions: Indices, take: Callable[[Any, Indices, int], Result]) -> list[Result]:
         """One pass: `take(partition, rows, first)` on each partition that holds some of these sorted rows."""
         firsts, pieces = self.firsts, self.split(positions)
         holding = [at for at, rows in enumerate(pieces) if len(rows)]
-        functions = [partial(take, rows=pieces[at], first=firsts[at]) for at in holding]
+        functions = [partial(_taken, take, pieces[at], firsts[at]) for at in holding]
         return self.runner.run(functions, [self.parts[at] for at in holding])
+
+
+def _taken(take: Callable[[Any, Indices, int], Result], rows: Indices, first: int, part: Any) -> Result:
+    return take(part, rows, first)
 
 
 @dataclass
