@@ -52,6 +52,10 @@ ERROR_SHARE_PRIOR = (6.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.5, 0.1)
 """Half of all tables are believed free of errors, and the others' shares evenly spread in logarithm."""
 ERROR_ONSETS, ERROR_DECAY = (2.5, 6.0, 15.0, 200.0), 0.7
 """Errors exceed z standard deviations with chance (onset/z)^decay, and so outlast any real tail."""
+SHIFT_SHARES, SHIFT_ONSETS, SHIFT_DECAY, SHIFT_PRIOR = (0.04, 0.12), (6.0, 8.5, 12.0, 17.0, 24.0), 6.0, 0.05
+"""Errors with one cause, such as a wrong zero, lie close together. That takes clear evidence."""
+ANY_SIZE = 0.1
+"""Under any law, this share of errors lies below the onset and as many far above, so no gap invites a tail."""
 STRAY_ROWS = 0.25
 """Rows in a table whose y is ordinary but belongs to another row, as believed beforehand."""
 WIDEST_MISS = 1.2

@@ -13,6 +13,7 @@ import numpy as np
 
 from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask, typical_sd, typical_size, weighted_quantile
 from steadfit.tuning.constants import (
+    ANY_SIZE,
     CELL_REACH,
     ERROR_DECAY,
     ERROR_ONSETS,
@@ -20,6 +21,10 @@ from steadfit.tuning.constants import (
     ERROR_SHARES,
     FILL_GAP,
     MOST_EVIDENCE,
+    SHIFT_DECAY,
+    SHIFT_ONSETS,
+    SHIFT_PRIOR,
+    SHIFT_SHARES,
     TAIL_PRIOR,
     TAILS,
     TIED_SHARE,
@@ -33,14 +38,14 @@ _EDGES = STEP ** np.arange(FIRST, LAST)
 _SHIFTED = np.arange(2 * SHIFTS + 1)[:, None] + np.arange(LAST - FIRST)
 _TAILS = np.array(TAILS)
 # A large share of errors must lie well apart from the noise, or any long tail would pass for them.
-_SHARES, _ONSETS, _ERROR_PRIOR = np.array(
-    [
-        (share, onset, prior)
-        for share, prior in zip(ERROR_SHARES, ERROR_SHARE_PRIOR, strict=True)
-        for onset in ERROR_ONSETS
-        if share <= 0.15 or onset > ERROR_ONSETS[0]
-    ]
-).T
+_SCATTERED = [
+    (share, onset, ERROR_DECAY, prior)
+    for share, prior in zip(ERROR_SHARES, ERROR_SHARE_PRIOR, strict=True)
+    for onset in ERROR_ONSETS
+    if share <= 0.15 or onset > ERROR_ONSETS[0]
+]
+_BUNCHED = [(share, onset, SHIFT_DECAY, SHIFT_PRIOR) for share in SHIFT_SHARES for onset in SHIFT_ONSETS]
+_SHARES, _ONSETS, _DECAYS, _ERROR_PRIOR = np.array(_SCATTERED + _BUNCHED).T
 _ERROR_PRIOR /= _ERROR_PRIOR.sum()
 
 
@@ -61,7 +66,10 @@ def _mixtures() -> Mixtures:
     # Scaled so that σ is 1.48 medians, whatever g.
     scores = np.log1p(edges * SD_PER_MEDIAN * np.expm1(g / SD_PER_MEDIAN)) / g
     real = np.vectorize(math.erfc)(scores / 2**0.5)
-    wrong = _SHARES[:, None] * np.minimum(_ONSETS[:, None] / edges, 1) ** ERROR_DECAY
+    sizes = edges / _ONSETS[:, None]
+    above, below = np.minimum(1 / sizes, 1), np.maximum(1 - sizes, 0)
+    others = above**ERROR_DECAY + below
+    wrong = _SHARES[:, None] * ((1 - 2 * ANY_SIZE) * above ** _DECAYS[:, None] + ANY_SIZE * others)
     beyond = ((1 - _SHARES[:, None]) * real[:, None] + wrong).reshape(-1, len(edges))
     masses, errors = 1e-300 - np.diff(beyond), -np.diff(np.tile(wrong, (len(g), 1)))
     cores = np.log1p(-beyond[:, : 2 * SHIFTS + 1])
