@@ -58,6 +58,8 @@ ANY_SIZE = 0.1
 """Under any law, this share of errors lies below the onset and as many far above, so no gap invites a tail."""
 STRAY_ROWS = 0.25
 """Rows in a table whose y is ordinary but belongs to another row, as believed beforehand."""
+RARE_ERRORS = 0.025
+"""With fewer clear errors than this, a kernel's miss where it has no rows is more often its own fault."""
 WIDEST_MISS = 1.2
 """Leverage excuses no miss of more than this many ranges of the ordinary y."""
 MOST_EVIDENCE = 2000.0

@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Mask, typical_sd, typical_size, weighted_mean, weighted_quantile
-from steadfit.tuning.constants import AMOUNTS_TAIL, NEAREST_OUTLIER, REGION_REACH, STRAY_ROWS, WIDEST_MISS
+from steadfit.tuning.constants import (
+    AMOUNTS_TAIL,
+    NEAREST_OUTLIER,
+    RARE_ERRORS,
+    REGION_REACH,
+    STRAY_ROWS,
+    WIDEST_MISS,
+)
 from steadfit.tuning.logarithms import Logarithm
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.regions import Region, find_regions
@@ -85,6 +92,8 @@ class Noise:
     middle: float = 0.0
     widest: float = np.inf
     """Where the miss and y − `middle` are larger, leverage excuses little, and a `local` s(x) nothing."""
+    trusting: bool = False
+    """Whether clear errors are so rare that `uncontradicted` rows are likelier real."""
     regions: tuple[Region, ...] = ()
     errors: ErrorDensity | None = None
 
@@ -161,6 +170,8 @@ class Noise:
             likelihood[rows] = np.maximum(
                 likelihood[rows], _log_student(residuals.errors[rows] - region.centre, region.sd, 8)
             )
+        trusted = self.uncontradicted(residuals) & self.trusting
+        sound |= trusted
         for code in self.codes:
             sound &= residuals.y != code
         if self.errors is None:
@@ -183,8 +194,16 @@ class Noise:
         targets = residuals.fitted + residuals.errors
         blind = (of_fit > self.spread_of_y**2) & (targets == targets.clip(*self.span))
         return sound & (
-            blind | ~self.doubted(residuals) | (np.log(self.errors.at(residuals.y) + TINY) < likelihood)
+            blind
+            | trusted
+            | ~self.doubted(residuals)
+            | (np.log(self.errors.at(residuals.y) + TINY) < likelihood)
         )
+
+    def uncontradicted(self, residuals: Residuals) -> Mask:
+        """The rows with no near neighbours, whose y is within one range of the sound rows'."""
+        (low, high), targets = self.span, residuals.fitted + residuals.errors
+        return (residuals.spreads > 1) & (targets > 2 * low - high) & (targets < 2 * high - low)
 
     def _slope(self, residuals: Residuals) -> Floats | float:
         return self.logarithm.slope(residuals.y) if self.logarithm else 1.0
@@ -245,7 +264,13 @@ def fit_noise(
         new = [region for region in new if region.conditions not in known]
         noise = replace(noise, regions=noise.regions + _centred(tuple(new), residuals, margins, sd))
     noise = with_error_density(noise, residuals, margins, noise.sound(residuals, within))
-    return noise, noise.sound(residuals, within) | margins.tied | margins.cleared
+    sound = noise.sound(residuals, within) | margins.tied | margins.cleared
+    if margins.local and not logarithm:
+        clear = ~(sound | noise.uncontradicted(residuals) | margins.far) | margins.filled
+        if margins.counts @ clear < RARE_ERRORS * margins.counts.sum():
+            noise = replace(noise, trusting=True)
+            sound |= noise.sound(residuals, within) & ~margins.filled
+    return noise, sound
 
 
 def with_scale(noise: Noise, residuals: Residuals, counts: Floats, margins: Margins) -> Noise:

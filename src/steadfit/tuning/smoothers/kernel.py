@@ -69,7 +69,9 @@ class KernelSearch:
             [each.holds(margins.table.values) for each in pilot.noise.regions],
         )
         # At the tip of a peak, and without noise, the few centres of the final fit judge worse than this.
-        return learnt, keep, replace(margins, cleared=keep & (np.any(inside, axis=0) | learnt.noiseless))
+        trusted = pilot.noise.uncontradicted(pilot.residuals) & pilot.noise.trusting
+        cleared = keep & (np.any(inside, axis=0) | trusted | learnt.noiseless)
+        return learnt, keep, replace(margins, cleared=cleared)
 
     def _under_link(self) -> tuple[Learnt, Mask, Margins]:
         """Noise on the link's scale is too far from Gaussian for the process to judge rows by it."""

@@ -32,10 +32,9 @@ OCCAM = 2.0
 # Shapes are looked for before the widths can shrink to mimic them, and again once these have settled.
 # The first time, they get no credit for what a polynomial of this degree explains.
 SEARCHES, SMOOTH_DEGREE = 2, 6
-# Rows that repeat exactly would drive the noise to zero, and the fit would swing between them. So the
-# noise's variance is held to this share of the squared error on left-out rows, unless that is under
-# the second share of y's variance.
-LEAST_NOISE, EXACT = 0.1, 1e-4
+# Rows that repeat exactly would drive the noise to zero, and the fit would swing between them. So this
+# share of the squared error on left-out rows is added to the noise's variance.
+LEAST_NOISE = 0.03
 
 
 @dataclass(frozen=True)
@@ -103,9 +102,8 @@ class Process:
         if self.rounds == 2 and len(self.patches) > 1:
             self._regroup()
         seen = posterior.energy / posterior.freedom - self.floor
-        missed = weighted_mean(errors[keep] ** 2, self.sample.copies[keep])
-        floor = max(LEAST_NOISE * missed - seen, 0.0) if missed > EXACT else 0.0
-        settled, self.floor = settled and floor + seen > (self.floor + seen) / 1.5, floor
+        floor = LEAST_NOISE * weighted_mean(errors[keep] ** 2, self.sample.copies[keep]) * (self.rounds > 1)
+        settled, self.floor = settled and abs(np.log((floor + seen) / (self.floor + seen))) < 0.7, floor
         if self.rounds in (2, 3):
             scores = errors / np.sqrt(1 + spreads)
             scores /= typical_sd(scores, self.sample.copies * keep)
