@@ -55,7 +55,9 @@ ERROR_ONSETS, ERROR_DECAY = (2.5, 6.0, 15.0, 200.0), 0.7
 SHIFT_SHARES, SHIFT_ONSETS, SHIFT_DECAY, SHIFT_PRIOR = (0.04, 0.12), (6.0, 8.5, 12.0, 17.0, 24.0), 6.0, 0.05
 """Errors with one cause, such as a wrong zero, lie close together. That takes clear evidence."""
 ANY_SIZE = 0.1
-"""Under any law, this share of errors lies below the onset and as many far above, so no gap invites a tail."""
+"""Under any law, this share lies below the onset and as many far above, so that no gap invites a tail."""
+VALLEY_SCORE, VALLEY_SHARE = 3.0, 0.15
+"""Standard errors by which rows must grow common again beyond a valley, and the most that may lie there."""
 STRAY_ROWS = 0.25
 """Rows in a table whose y is ordinary but belongs to another row, as believed beforehand."""
 RARE_ERRORS = 0.025

@@ -52,7 +52,9 @@ def find_outliers(smoother: Smoother, margins: Margins) -> Outliers:
     if margins.apart.any() and (accounts_for(pilot, margins.apart) or grows_into(smoother, margins, pilot)):
         keep, margins = pilot.sound | margins.apart, replace(margins, apart=np.zeros_like(keep), groups=())
         pilot = settle(smoother, margins, keep & ~margins.filled)
-    pilot = on_best_scale(pilot, smoother, margins)
+    # A line on a log scale is crude beside a kernel, which would meet any error that it let through.
+    if pilot.noise.trusting or not margins.local:
+        pilot = on_best_scale(pilot, smoother, margins)
     keep, wrong_cells = with_far_rows(smoother, margins, pilot)
 
     left_out, deviations, scale = _left_out(smoother, margins, keep)

@@ -28,10 +28,13 @@ from steadfit.tuning.constants import (
     TAIL_PRIOR,
     TAILS,
     TIED_SHARE,
+    VALLEY_SCORE,
+    VALLEY_SHARE,
 )
 
 # Sizes are binned, and σ is tried, in steps of 7%, so that a change of σ only shifts the bins.
-STEP = 2**0.1
+OCTAVE = 10
+STEP = 2 ** (1 / OCTAVE)
 # In steps from the residuals' standard deviation: the first and last edge, and the furthest σ.
 FIRST, LAST, SHIFTS = -10, 110, 24
 _EDGES = STEP ** np.arange(FIRST, LAST)
@@ -92,8 +95,9 @@ class Tails:
 
     def cutoffs(self) -> tuple[float, float]:
         """The lowest and highest sound residual."""
+        count = float(np.sum(self.binned))
         low, high = (
-            _even_odds(own * _borrowed(other, self.prior), binned)
+            min(_even_odds(own * _borrowed(other, self.prior), binned), _valley(binned, count))
             for own, other, binned in zip(self.posteriors, self.posteriors[::-1], self.binned, strict=True)
         )
         return -self.sd * low, self.sd * high
@@ -151,6 +155,20 @@ def _even_odds(posterior: Floats, binned: Floats) -> float:
     # The posterior has seen the rows of a bin that has any. In an empty bin, a new row would update it.
     real = np.where(binned[1:] > 0, present < 0.5, 2 * wrong < either)
     return float(_EDGES[0] * STEP ** np.flatnonzero(np.append(True, real))[-1])
+
+
+def _valley(binned: Floats, count: float) -> float:
+    """Real noise thins out steadily. So where rows clearly grow common again, errors have begun."""
+    beyond = binned[::-1].cumsum()[::-1][1:]
+    roots = np.sqrt(np.maximum(beyond[:-OCTAVE] - beyond[OCTAVE:], 0.0) + 3 / 8)
+    # The difference of the roots of two Poisson counts has a variance of ½.
+    rises = (np.maximum.accumulate(roots[::-1])[::-1] - roots) * 2**0.5 > VALLEY_SCORE
+    middles = _EDGES[OCTAVE // 2 : -OCTAVE // 2]
+    rises &= (middles > ERROR_ONSETS[0]) & (beyond[OCTAVE:] < VALLEY_SHARE * count)
+    if not rises.any():
+        return np.inf
+    first = rises.argmax()
+    return float(middles[first + roots[first : first + OCTAVE].argmin()])
 
 
 def rms_limit(deviations: Floats, counts: Floats, reach: float) -> float:

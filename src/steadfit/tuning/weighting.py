@@ -164,6 +164,8 @@ def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | Non
     harm = counts @ ((latest.errors * sizes) ** 2 - plain.errors**2)
     # The penalty can shrink a noisy group's effect away, and that bias would then pass for its noise.
     explained = counts @ ((rows.y - weighted_mean(rows.y, counts)) ** 2 - plain.errors**2)
+    if margins.local and harm > 0:  # A kernel can give up a noisy region altogether.
+        return None
     if harm > max(float(explained) / 4, SLACK * weighted_mean(plain.errors**2, leverages)):
         return None
     if gain > DECADES_GAIN * count and count > 4 * leverages.sum():

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -60,12 +61,12 @@ class KernelSearch:
         margins, process = self.margins, Process(self.margins, self.freedom)
         keep = margins.usual(self.sample.rows.y)
         if not process.Z.shape[1]:
-            return process.learnt(keep), keep, margins
+            return process.learnt(), keep, margins
         with np.errstate(over="ignore", invalid="ignore"):
             pilot = settle(process, margins, keep)
         keep = pilot.sound & ~margins.far
         learnt, inside = (
-            process.learnt(keep),
+            process.learnt(),
             [each.holds(margins.table.values) for each in pilot.noise.regions],
         )
         # At the tip of a peak, and without noise, the few centres of the final fit judge worse than this.
@@ -88,7 +89,7 @@ class KernelSearch:
         for _ in range(MOST_ROUNDS if process.Z.shape[1] else 0):
             if process.left_out(keep).settled:
                 break
-        return process.learnt(keep), keep, margins
+        return process.learnt(), keep, margins
 
     def smoother(self, basis: LowRank, expanded: Source) -> RidgeSmoother:
         """`expanded` are all rows on the kernel's columns, which the sample may share."""
@@ -135,8 +136,9 @@ class KernelSmoother(RidgeSmoother):
     def start(self, usual: Mask, margins: Margins) -> Mask:
         return self.first if isinstance(self.link, Identity) else usual
 
-    def on(self, sample: Sample) -> RidgeSmoother:
-        return replace(super().on(sample), learnt=None)  # type: ignore[call-arg]
+    def on(self, sample: Sample, **changes: Any) -> RidgeSmoother:
+        """Rows that were linearised under a link have other units than those that were learnt."""
+        return super().on(sample, learnt=self.learnt if isinstance(self.link, Identity) else None, **changes)
 
     def on_log_scale(self, expand: Expand, margins: Margins) -> Smoother:
         if margins.cells.priorities is None:

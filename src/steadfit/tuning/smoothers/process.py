@@ -33,8 +33,9 @@ OCCAM = 2.0
 # The first time, they get no credit for what a polynomial of this degree explains.
 SEARCHES, SMOOTH_DEGREE = 2, 6
 # Rows that repeat exactly would drive the noise to zero, and the fit would swing between them. So this
-# share of the squared error on left-out rows is added to the noise's variance.
-LEAST_NOISE = 0.03
+# share of the squared error on left-out rows is added to the noise's variance, and the second share of
+# y's square, under which rounding in the kernel matrix would pass for a perfect fit.
+LEAST_NOISE, ROUNDING = 0.03, 1e-10
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Process:
         self.freedom, self.shapes, self.searches = freedom, set[tuple[str, int, bytes]](), 0
         self.logs, self.weights, self.rounds = self.layout.prior[0], sample.rows.weights, 0
         self.may_ripple = len(np.unique(axes.columns[self.layout.firsts])) <= MOST_TO_RIPPLE
-        self.floor = 0.0
+        self.floor, self.keep = 0.0, ~margins.far
         self._latest: tuple[tuple[bytes, float], Posterior] | None = None
         self._regroup()
 
@@ -97,12 +98,13 @@ class Process:
                 settled = self.rounds > 2
                 break
             posterior = better
-        self.logs, self.rounds = posterior.logs, self.rounds + 1
+        self.logs, self.rounds, self.keep = posterior.logs, self.rounds + 1, keep
         errors, spreads = self.residuals(posterior, keep)
         if self.rounds == 2 and len(self.patches) > 1:
             self._regroup()
         seen = posterior.energy / posterior.freedom - self.floor
-        floor = LEAST_NOISE * weighted_mean(errors[keep] ** 2, self.sample.copies[keep]) * (self.rounds > 1)
+        squares = LEAST_NOISE * errors[keep] ** 2 + ROUNDING * (self.sample.rows.y[keep] / self.unit) ** 2
+        floor = weighted_mean(squares, self.sample.copies[keep]) * (self.rounds > 1)
         settled, self.floor = settled and abs(np.log((floor + seen) / (self.floor + seen))) < 0.7, floor
         if self.rounds in (2, 3):
             scores = errors / np.sqrt(1 + spreads)
@@ -113,10 +115,12 @@ class Process:
         variance = posterior.energy / posterior.freedom * self.unit**2
         return LeftOut(errors * self.unit, spreads, Fit(np.zeros(0), None, variance, Identity()), settled)
 
-    def learnt(self, keep: Mask) -> Learnt:
+    def learnt(self) -> Learnt:
+        """From the rows that were last fitted. One error among later arrivals would outweigh every curve."""
         if not self.Z.shape[1]:
             return Learnt(self.layout.blend(self.logs), 1.0)
-        layout, posterior = self.layout, self.posterior(self.logs, keep)
+        layout, keep = self.layout, self.keep
+        posterior = self.posterior(self.logs, keep)
         straight = self.posterior(layout.straightened(self.logs), keep)
         share = float(np.clip((posterior.misfit - straight.misfit + OCCAM) / 2, 0.0, 1.0))
         logs = self.logs + share * (straight.logs - self.logs)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -144,8 +145,9 @@ class RidgeSmoother:
             return self
         return replace(self, link=link, family=family, coef=self.coef if link == self.link else None)
 
-    def on(self, sample: Sample) -> "RidgeSmoother":
-        return replace(self, sample=sample, link=Identity(), expand=unchanged, coef=None, family=None)
+    def on(self, sample: Sample, **changes: Any) -> "RidgeSmoother":
+        linear = {"link": Identity(), "expand": unchanged, "coef": None, "family": None}
+        return replace(self, sample=sample, **linear, **changes)
 
     def beside(self, others: Sums, fit: Fit, margins: Margins) -> "RidgeSmoother":
         """A smoother like the one that gave `fit`, on another sample, that also fits the rows of `others`."""
@@ -177,7 +179,7 @@ class RidgeSmoother:
             and isinstance(self.link, Identity)
             and np.isclose(sample.weight_unit, self.sample.weight_unit)
         ):
-            smoother, keep = RidgeSmoother(sample, spec, units, groups, Identity()), keep[rows]
+            smoother, keep = self.on(sample, units=units, groups=groups), keep[rows]
         errors, fitted = smoother.left_out(keep).errors[keep], without_offset(smoother.rows)
         assert smoother._latest is not None
         fitted = fitted if keep.all() else fitted.take(rows)
