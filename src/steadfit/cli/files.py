@@ -9,8 +9,8 @@ from pathlib import Path
 
 from steadfit.cli.options import FileOptions
 from steadfit.cli.terminal import Progress
-from steadfit.data.base import Result
 from steadfit.data.cluster import Runner, later, require_dask
+from steadfit.data.rows import Result
 from steadfit.tables.pieces import Piece, TableFiles, needs_streaming
 from steadfit.tables.table import ReadOptions, Table
 

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import ROUNDING, Floats, Indices, column_medians
-from steadfit.data.base import Design, Source
 from steadfit.data.checks import is_sparse
 from steadfit.data.dense import DenseDesign
 from steadfit.data.kinds import Columns
-from steadfit.data.rows import Rows, sample_indices
+from steadfit.data.rows import Design, Rows, Source, sample_indices
 from steadfit.terms.blocks import Block
 from steadfit.terms.encoding import Encoding
 

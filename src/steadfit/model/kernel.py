@@ -8,9 +8,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from steadfit.arrays import TINY, Floats, Mask
-from steadfit.data.base import Source
 from steadfit.data.checks import matrix
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, Source
 from steadfit.kernels import Kernel
 from steadfit.kernels import expanded as dense
 from steadfit.links import Identity

@@ -7,10 +7,9 @@ import numpy as np
 
 from steadfit import rules
 from steadfit.arrays import Floats
-from steadfit.data.base import total
 from steadfit.data.checks import is_sparse, numbers
 from steadfit.data.dense import if_mostly_zero
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, total
 from steadfit.losses import EpsilonInsensitive, SquaredEpsilonInsensitive
 from steadfit.model.inputs import Prepared
 from steadfit.model.linear import trained

@@ -11,8 +11,7 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import TINY, Floats
-from steadfit.data.base import Design
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Design, Rows
 from steadfit.losses.piecewise import LossShape
 from steadfit.solvers.constraints import feasible_start
 from steadfit.solvers.problem import Problem, residuals

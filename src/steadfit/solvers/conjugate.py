@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import TINY, Floats
-from steadfit.data.base import Design
+from steadfit.data.rows import Design
 from steadfit.linalg import damped_inverse_root
 from steadfit.solvers.constraints import with_signs
 

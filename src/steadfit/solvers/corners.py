@@ -1,8 +1,7 @@
 """Which method solves a piecewise linear-quadratic problem exactly."""
 
 from steadfit.arrays import Floats
-from steadfit.data.base import Source
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, Source
 from steadfit.losses.piecewise import Piecewise
 from steadfit.solvers.conjugate import FACTORISABLE
 from steadfit.solvers.problem import Problem

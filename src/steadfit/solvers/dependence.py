@@ -6,9 +6,8 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats
-from steadfit.data.base import Source, total
 from steadfit.data.dense import DenseDesign
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, Source, total
 from steadfit.linalg import damped_inverse_root, independent_columns, inverse_root
 from steadfit.solvers.corners import is_wide
 from steadfit.solvers.problem import Problem

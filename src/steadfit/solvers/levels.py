@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from steadfit.arrays import Floats, Indices
-from steadfit.data.base import Design
+from steadfit.data.rows import Design
 from steadfit.solvers.conjugate import conjugate_gradients
 from steadfit.terms.layout import consecutive
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import TINY, Floats
-from steadfit.data.base import Design, total
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Design, Rows, total
 from steadfit.linalg import damped_inverse_root, inverse_root
 from steadfit.links import Identity, Link
 from steadfit.losses import Squared

@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, typical_size, weighted_mean
-from steadfit.data.base import Source, total
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, Source, total
 from steadfit.links import Identity, Link
 from steadfit.losses import Loss
 from steadfit.losses.families import Family

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Indices
-from steadfit.data.base import Source
 from steadfit.data.dense import DenseDesign
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, Source
 from steadfit.linalg import damped_inverse_root, inverse_root
 from steadfit.losses import Squared
 from steadfit.losses.families import Family

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Indices
-from steadfit.data.base import Design
 from steadfit.data.dense import DenseDesign
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Design, Rows
 from steadfit.kernels import expanded
 from steadfit.linalg import JITTERS, damped_inverse_root
 from steadfit.terms.blend import Blend

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask, row_hashes, typical_sd
-from steadfit.data.base import Source, total
 from steadfit.data.dense import DenseDesign
-from steadfit.data.rows import Rows, joined
+from steadfit.data.rows import Rows, Source, joined, total
 from steadfit.linalg import damped_inverse_root
 from steadfit.terms.low_rank import inputs_of
 from steadfit.tuning.constants import GATHERED_ROWS, SLIGHT_MOVE, TRIMMED

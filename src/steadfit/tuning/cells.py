@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask, typical_sd
-from steadfit.data.base import Design
 from steadfit.data.dense import DenseDesign
-from steadfit.data.rows import sample_indices
+from steadfit.data.rows import Design, sample_indices
 from steadfit.tuning.constants import CELL_REACH, CELL_SCORE, FEWEST_LEVELS
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.spec import Spec

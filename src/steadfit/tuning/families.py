@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Mask, weighted_mean
-from steadfit.data.base import Source
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, Source
 from steadfit.links import Link
 from steadfit.losses import Loss, Squared
 from steadfit.losses.families import Bernoulli, Family, families_under

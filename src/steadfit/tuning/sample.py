@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, row_hashes, typical_sd
-from steadfit.data.base import Source
 from steadfit.data.checks import are_whole
 from steadfit.data.dense import DenseDesign
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, Source
 from steadfit.tuning.constants import LARGEST_SHARE, ROWS_PER_COLUMN, SAMPLE_ROWS
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial.legendre import legvander
 
 from steadfit.arrays import Floats, Indices, tie_bounds, weighted_mean
-from steadfit.data.base import Design
+from steadfit.data.rows import Design
 
 KNOTS = 17
 DEGREE = 4

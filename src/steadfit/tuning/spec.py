@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import Floats
-from steadfit.data.base import Source, total
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, Source, total
 from steadfit.links import Identity, Link
 from steadfit.losses import Loss, Squared
 from steadfit.losses.families import Family

@@ -9,9 +9,8 @@ import numpy as np
 
 from steadfit import rules
 from steadfit.arrays import Floats, Indices
-from steadfit.data.base import Source
 from steadfit.data.checks import are_whole
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, Source
 from steadfit.links import Identity
 from steadfit.losses import Bisquare, Loss, Squared, StudentT
 from steadfit.solvers.corners import is_wide

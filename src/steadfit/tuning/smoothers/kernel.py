@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Mask, weighted_mean
-from steadfit.data.base import Source
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, Source
 from steadfit.links import Identity, Log
 from steadfit.terms.low_rank import LowRank
 from steadfit.tuning.cells import Cells
