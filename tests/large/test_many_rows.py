@@ -1,6 +1,8 @@
 """The short cuts that many rows allow change no answer."""
 
+import pickle
 import threading
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +14,8 @@ from steadfit import RobustRegressor
 from steadfit.data.dense import DenseDesign
 from steadfit.data.threads import by_blocks, threads_for
 from steadfit.inference import band, covariance, sandwich
+from steadfit.model import training
+from steadfit.report.points import Points
 
 
 def table(count, noise=1.0):
@@ -111,3 +115,19 @@ def test_correlation_along_many_rows_is_measured_on_runs_of_them():
     X, noise = rng.normal(size=(150_000, 2)), rng.normal(size=150_001)
     model = RobustRegressor().fit(X, X[:, 0] + noise[1:] + noise[:-1])
     assert model.model_.structure.correlation == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("terms", [None, ". + x1*x2"])
+def test_a_large_copy_of_X_is_dropped_and_no_answer_changes(terms, monkeypatch):
+    X, y = table(8000)
+    X[::50, 0] = np.nan
+    kept, dropped = (RobustRegressor(terms=terms).fit(X, y) for _ in range(2))
+    summary, cells = kept.summary(), weakref.ref(dropped.model_.training.rows.design.columns)
+    monkeypatch.setattr(training, "MOST_KEPT_CELLS", 1000)
+    assert dropped.summary() == summary
+    assert cells() is None
+    for name in ("inlier_mask_", "residuals_", "robustness_weights_", "leverage_", "standard_errors_"):
+        np.testing.assert_array_equal(getattr(dropped, name), getattr(kept, name))
+    assert dropped.row_table().equals(kept.row_table())
+    np.testing.assert_equal(vars(Points.of(dropped.model_)), vars(Points.of(kept.model_)))
+    assert len(pickle.dumps(dropped)) < X.nbytes / 7

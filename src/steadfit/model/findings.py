@@ -13,6 +13,7 @@ from steadfit.inference.results import Counts, Noise, Ranges, Structure, Unavail
 from steadfit.inference.suspects import Suspects
 from steadfit.model.effects import Effects
 from steadfit.model.per_row import RowResults
+from steadfit.model.plotted import Plotted
 
 Found = TypeVar("Found")
 # A pickle is to be about as small as a model file, so it holds no residuals of more rows than this.
@@ -51,6 +52,7 @@ class KeptRows:
     packed_mask: np.ndarray
     rows: int
     per_row: RowResults | Unavailable
+    plotted: Plotted | None = None
 
 
 class UnavailableError(ValueError, AttributeError):

@@ -26,6 +26,7 @@ from steadfit.model.effects import Effects
 from steadfit.model.findings import MOST_PICKLED_ROWS, NOT_PICKLED, Findings, KeptRows, available
 from steadfit.model.inputs import Origin, Prepared
 from steadfit.model.per_row import RowResults, row_results, row_table, uncrossed
+from steadfit.model.plotted import Plotted, plotted
 from steadfit.model.structure import structure_of
 from steadfit.model.survey import Survey, survey
 from steadfit.model.training import Context, Training, nearest_middle
@@ -42,6 +43,7 @@ class FittedModel:
 
     `survey` sorts the rows, `structure_of` finds how they are related, a linear model adds its `uncertainty`,
     and `diagnose` completes the `findings`. A question takes only the steps that it needs.
+    After the last, a large `training` gives way to `kept_rows`.
     """
 
     is_linear: ClassVar[bool] = False
@@ -184,9 +186,12 @@ class FittedModel:
         return self._diagnosed().effects
 
     @cached_property
-    def remembered(self) -> dict[str, Any]:
-        """For what a report derives from the rows. Copies of the model start without it."""
-        return {}
+    def plotted(self) -> Plotted:
+        if self.training:
+            return plotted(self._context, self.counts)
+        if not (self.kept_rows and self.kept_rows.plotted):
+            raise ValueError("A saved or pickled model holds no rows to plot; plot it after fitting.")
+        return self.kept_rows.plotted
 
     @property
     def has_rows(self) -> bool:
@@ -263,6 +268,9 @@ class FittedModel:
     def _diagnosed(self) -> Findings:
         if self.findings is None:
             self.findings = diagnose(self._context, self._survey, self._structure, self.uncertainty)
+            if self.training and self.training.is_large:
+                self.kept_rows = replace(self._rows_to_keep(np.inf), plotted=self.plotted)
+                self.training = self.cells_at = None
         return self.findings
 
     @cached_property

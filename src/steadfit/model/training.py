@@ -25,6 +25,9 @@ from steadfit.tuning.rule import Rule
 from steadfit.tuning.smoothers.base import Expand, Fit
 from steadfit.tuning.tune import Sampled, Tuned, tune
 
+# A model keeps its copy of X for good only if that has no more cells than this.
+MOST_KEPT_CELLS = 4_000_000
+
 
 @dataclass(frozen=True)
 class Training:
@@ -74,6 +77,12 @@ class Training:
     @property
     def in_memory(self) -> bool:
         return isinstance(self.rows, Rows)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether the rows, or a kernel's columns for them, take much memory."""
+        count, width = self.rows.shape
+        return self.in_memory and count * max(width, len(self.estimate.coef)) > MOST_KEPT_CELLS
 
     @property
     def several_levels(self) -> bool:

@@ -1,22 +1,16 @@
-"""The rows that are plotted: all of a small table, an even spread of a large one."""
+"""The plotted rows in the caller's units, with the columns that matter most."""
 
 from dataclasses import dataclass
-from functools import partial
-from itertools import accumulate
 
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
-from steadfit.data.rows import Rows
 from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.effects import Effects
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import encoding_of
-from steadfit.model.training import Training, nearest_middle
-
-_MOST_SOUND = 50_000
-_MOST_SUSPECTS = 1_000
+from steadfit.model.training import nearest_middle
 
 
 @dataclass(frozen=True)
@@ -38,29 +32,15 @@ class Points:
 
     @classmethod
     def of(cls, model: FittedModel) -> "Points":
-        """They take a pass over all rows, so they are kept for as long as the model keeps its rows."""
-        if (training := model.training) is None:
-            raise ValueError("A saved or pickled model holds no rows to plot; plot it after fitting.")
-        if "points" not in model.remembered:
-            model.remembered["points"] = cls._gathered(model, training)
-        return model.remembered["points"]
-
-    @classmethod
-    def _gathered(cls, model: FittedModel, training: Training) -> "Points":
-        estimate, counts = training.estimates[training.central], model.counts
-        steps = (counts.rows // _MOST_SOUND + 1, counts.suspects // _MOST_SUSPECTS + 1)
-        origin, spans = model.origin, _leading_spans(model)
-        pickers = np.zeros((len(spans), len(origin.x)))
-        for picker, span in zip(pickers, spans.values(), strict=True):
+        shown, origin, columns = model.plotted, model.origin, {}
+        for name, span in _leading_spans(model).items():
+            picker = np.zeros(len(origin.x))
             picker[span] = np.arange(span.stop - span.start) if span.stop > span.start + 1 else 1.0
-        thin = partial(_thin, model.bare(), estimate.coef, steps, pickers)
-        lengths, blocks = zip(*training.visit(thin), strict=True)
-        for first, block in zip(accumulate(lengths, initial=0), blocks, strict=False):
-            block[0] += first
-        positions, y, fitted, weights, sound, *cells = np.hstack(blocks)
-        columns = {name: x + start for name, x, start in zip(spans, cells, pickers @ origin.x, strict=True)}
-        shift = estimate.shift if model.link.name == "identity" else 0.0
-        return cls(positions, columns, y + origin.y, fitted + origin.y, weights, sound > 0, shift)
+            cells = shown.rows.design.matvec(np.append(np.zeros(int(origin.intercept)), picker))
+            columns[name] = cells + picker @ origin.x
+        observed, fitted = shown.rows.y + origin.y, shown.fitted + origin.y
+        shift = shown.shift if model.link.name == "identity" else 0.0
+        return cls(shown.positions, columns, observed, fitted, shown.rows.weights, shown.sound, shift)
 
 
 def central_loss(loss: Loss) -> Loss:
@@ -78,18 +58,3 @@ def _leading_spans(model: FittedModel) -> dict[str, slice]:
     alone = encoding.layout.main_effects
     factors = (next((factor for factor in alone if factor.column == name), None) for name in names)
     return {factor.name: alone[factor] for factor in factors if factor}
-
-
-def _thin(
-    model: FittedModel, coef: Floats, steps: tuple[int, int], pickers: Floats, rows: Rows, sound: Mask
-) -> tuple[int, Floats]:
-    groups = [
-        np.flatnonzero((rows.weights > 0) & kind)[::step]
-        for kind, step in zip((sound, ~sound), steps, strict=True)
-    ]
-    if not len(chosen := np.sort(np.concatenate(groups))):
-        return len(sound), np.zeros((5 + len(pickers), 0))
-    rows, intercept = rows.take(chosen), np.zeros(int(model.origin.intercept))
-    fitted = model.link.predict(model.expand(rows).linear(coef))
-    cells = [rows.design.matvec(np.append(intercept, picker)) for picker in pickers]
-    return len(sound), np.vstack([chosen, rows.y, fitted, rows.weights, sound[chosen], *cells])
