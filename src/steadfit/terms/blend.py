@@ -1,6 +1,8 @@
 """The self-tuned kernel: straight lines, a curve along each column and a joint surface, added up."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -103,15 +105,25 @@ class Blend:
         return cls(axes, zeros, kernel, 1.0, 0.0)
 
     def block(self, A: Any, B: Any) -> Floats:
-        left, right = self.axes.of(A), self.axes.of(B)
-        values = self.surface.block(left, right)
+        return self.at(A)(B)
+
+    def at(self, A: Any) -> Callable[[Any], Floats]:
+        """`block` for many B, with the work on A done once."""
+        Z = self.axes.of(A)
+        centre = self.surface.centre(Z)
+        terms = self.axes.terms(Z) * self.variances if self.variances.any() else None
+        return partial(self._block, centre, self.surface.left_factor(Z, centre), terms)
+
+    def _block(self, centre: Floats, left: Any, terms: Any, B: Any) -> Floats:
+        Z = self.axes.of(B)
+        values = self.surface.of_factors(left, self.surface.right_factor(self.surface.left_factor(Z, centre)))
         if self.fine:
             factor = values * values
             factor *= self.fine * values
             factor += self.broad
             values *= factor
-        if self.variances.any():
-            products = (self.axes.terms(left) * self.variances) @ self.axes.terms(right).T
+        if terms is not None:
+            products = terms @ self.axes.terms(Z).T
             values += products.toarray() if self.axes.sparse else products
         return values
 

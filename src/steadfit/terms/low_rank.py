@@ -1,7 +1,8 @@
 """A kernel as a design: columns whose inner products are the kernel's, to within a tolerance."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,10 @@ class LowRank:
         """Makes the functions orthonormal, so that a ridge penalty is the kernel's norm."""
         return damped_inverse_root(self.kernel.block(self.centres, self.centres), self.jitters)
 
+    @cached_property
+    def _at_centres(self) -> Callable[[Any], Floats]:
+        return self.kernel.at(self.centres)
+
     @property
     def rank(self) -> int:
         return int(self.centres.shape[0])
@@ -97,8 +102,7 @@ class LowRank:
         return sums
 
     def _values(self, X: Any) -> Floats:
-        values = partial(self.kernel.block, self.centres)
-        return self.edges.continued(values, expanded(X)) if self.edges else values(X)
+        return self.edges.continued(self._at_centres, expanded(X)) if self.edges else self._at_centres(X)
 
     def _chunks(self, X: Any) -> list[slice]:
         step = max(512, CHUNK // max(self.rank, 1))
@@ -134,12 +138,13 @@ def choose_centres(
     least = EXPLAINED * unexplained
     factor = np.empty((min(most, len(shares)), len(shares)))
     chosen: list[int] = []
+    at_rows = kernel.at(X)
     while len(chosen) < len(factor) and (reached := (shares * unexplained).cumsum())[-1] > 0:
         draws = (np.arange(CANDIDATES) + random.random(CANDIDATES)) / CANDIDATES
         drawn = random.permutation(reached.searchsorted(draws * reached[-1]))
         drawn = drawn[np.sort(np.unique(drawn, return_index=True)[1])]
         known = factor[: len(chosen)]
-        residual = kernel.block(X[drawn], X) - known[:, drawn].T @ known
+        residual = at_rows(X[drawn]).T - known[:, drawn].T @ known
         unexplained[drawn] = residual[np.arange(len(drawn)), drawn]
         kept = _distinct(residual[:, drawn], least[drawn])[: len(factor) - len(chosen)]
         new = damped_inverse_root(residual[np.ix_(kept, drawn[kept])]) @ residual[kept]

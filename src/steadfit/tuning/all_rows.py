@@ -81,7 +81,7 @@ def sound_of_all(
 ) -> Sound:
     """Apply the sample's rule, and again if the rows that it doubts show a group or a tail that it lacked."""
     rule = replace(outliers.rule, majority=data.weight / 2)
-    last = False
+    last = rule.local  # A kernel has no centres for a group that the sample lacks.
     for attempt in range(3):
         examine = partial(_examine, rule, 1 / margins.sample.count, isinstance(data, Rows))
         sums, pilot_sums, firsts, squares, gathered, masks = total(data, examine)

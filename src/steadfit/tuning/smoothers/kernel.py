@@ -8,6 +8,7 @@ import numpy as np
 
 from steadfit.arrays import Floats, Mask, weighted_mean
 from steadfit.data.rows import Rows, Source
+from steadfit.data.workers import Workers
 from steadfit.links import Identity, Log
 from steadfit.terms.low_rank import LowRank
 from steadfit.tuning.cells import Cells
@@ -55,9 +56,13 @@ class KernelSearch:
     @cached_property
     def found(self) -> tuple[Learnt, Mask, Margins]:
         """The kernel, the rows that it was learnt from, and the margins with the rows that it cleared."""
-        if not isinstance(self.spec.link, Identity):
-            return self._under_link()
-        margins, process = self.margins, Process(self.margins, self.freedom)
+        with Workers() as workers:
+            return (
+                self._judged(workers) if isinstance(self.spec.link, Identity) else self._under_link(workers)
+            )
+
+    def _judged(self, workers: Workers) -> tuple[Learnt, Mask, Margins]:
+        margins, process = self.margins, Process(self.margins, self.freedom, workers)
         keep = margins.usual(self.sample.rows.y)
         if not process.Z.shape[1]:
             return process.learnt(), keep, margins
@@ -73,7 +78,7 @@ class KernelSearch:
         cleared = keep & (np.any(inside, axis=0) | trusted | learnt.noiseless)
         return learnt, keep, replace(margins, cleared=cleared)
 
-    def _under_link(self) -> tuple[Learnt, Mask, Margins]:
+    def _under_link(self, workers: Workers) -> tuple[Learnt, Mask, Margins]:
         """Noise on the link's scale is too far from Gaussian for the process to judge rows by it."""
         margins, rows = with_steps(self.margins, self.spec.link), self.sample.rows
         keep, y = ~(margins.far | margins.filled), rows.y
@@ -84,7 +89,7 @@ class KernelSearch:
             added = weighted_mean(y[keep], rows.weights[keep]) / 2 or 1.0
             y = np.log((y + added) / (exposure + weighted_mean(exposure[keep], rows.weights[keep]) / 2))
         working = self.sample.with_rows(replace(rows, y=y - np.median(y), offset=None))
-        process = Process(replace(margins, sample=working), self.freedom)
+        process = Process(replace(margins, sample=working), self.freedom, workers)
         for _ in range(MOST_ROUNDS if process.Z.shape[1] else 0):
             if process.left_out(keep).settled:
                 break

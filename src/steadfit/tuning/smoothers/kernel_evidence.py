@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri
 
 from steadfit.arrays import TINY, Floats, Indices, Mask
+from steadfit.data.workers import Workers
 from steadfit.kernels import Kernel
 from steadfit.linalg import damped_inverse_root
+from steadfit.terms.layout import consecutive
 from steadfit.tuning.smoothers.kernel_layout import Layout
 
 # Beyond this ratio of signal to noise, rounding in the kernel matrix would pass for noise.
@@ -57,15 +60,14 @@ class Patch:
         matrix += self.scales[0]
         matrix += self.scales[1]
         matrix.flat[:: len(y) + 1] += 1 / weights
-        root = damped_inverse_root(matrix)
-        self.precision = root.T @ root
+        self.precision, log_determinant = _inverse(matrix)
         sums = self.precision.sum(axis=0)
         self.level_precision = float(sums.sum())
         self.level_weights = sums / self.level_precision
         self.precision -= np.outer(sums, self.level_weights)
         self.duals = self.precision @ y
         self.energy = max(float(self.duals @ y), 0.0)
-        self.volume = np.log(self.level_precision) - 2 * float(np.log(np.abs(root.diagonal())).sum())
+        self.volume = np.log(self.level_precision) + log_determinant
 
     def _surfaces(self, Z: Floats) -> tuple[Floats, Floats]:
         broad = Kernel("rbf", self.gammas).block(Z, self.Z)
@@ -115,6 +117,18 @@ class Patch:
         return traces, duals @ moves, moves.T @ precision @ moves
 
 
+def _inverse(matrix: Floats) -> tuple[Floats, float]:
+    """With the logarithm of the matrix's determinant."""
+    lower, failed = dpotrf(matrix.T, lower=True)
+    if failed:
+        root = damped_inverse_root(matrix)
+        return root.T @ root, -2 * float(np.log(np.abs(root.diagonal())).sum())
+    log_determinant = 2 * float(np.log(lower.diagonal()).sum())
+    half = dpotri(lower, lower=True, overwrite_c=True)[0]
+    half.flat[:: len(half) + 1] /= 2
+    return np.add(half, half.T, order="C"), log_determinant
+
+
 @dataclass(frozen=True)
 class Posterior:
     """All the patches at one choice of the parameters."""
@@ -147,17 +161,18 @@ class Posterior:
 
     def sums(self, columns: Floats) -> tuple[Floats, Floats]:
         """SᵀPS and SᵀPy/√(yᵀPy) for further columns S of all the rows, with P the precision."""
-        gram, pulls = np.zeros((columns.shape[1],) * 2), np.zeros(columns.shape[1])
-        for patch in self.patches:
-            own = columns[patch.near.rows]
-            used = np.flatnonzero(own.any(axis=0))
-            gram[np.ix_(used, used)] += own[:, used].T @ patch.precision @ own[:, used]
-            pulls += patch.duals @ own
-        return gram, pulls / self.energy**0.5
+        rows = np.concatenate([patch.near.rows for patch in self.patches])
+        columns, products = columns.take(rows, axis=0), np.empty((len(rows), columns.shape[1]))
+        for patch, span in zip(
+            self.patches, consecutive([len(each.y) for each in self.patches]), strict=True
+        ):
+            np.matmul(patch.precision, columns[span], out=products[span])
+        duals = np.concatenate([patch.duals for patch in self.patches])
+        return columns.T @ products, duals @ columns / self.energy**0.5
 
-    def step(self) -> tuple[Floats, float]:
+    def step(self, workers: Workers) -> tuple[Floats, float]:
         """A step by the average information (Gilmour, Thompson and Cullis), and the nats it promises."""
-        by_patch = zip(*(patch.derivatives() for patch in self.patches), strict=True)
+        by_patch = zip(*workers.map(Patch.derivatives, self.patches), strict=True)
         traces, fits, information = (np.sum(parts, axis=0) for parts in by_patch)
         mean, precision = self.layout.prior
         sharpness = self.freedom / self.energy

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask, typical_sd, weighted_mean
+from steadfit.data.workers import Workers
 from steadfit.links import Identity
 from steadfit.terms.blend import Blend
 from steadfit.terms.low_rank import cells_of
@@ -64,7 +65,7 @@ class Freedom:
 class Process:
     """Each call of `left_out` also climbs the marginal likelihood of the rows that it is given."""
 
-    def __init__(self, margins: Margins, freedom: Freedom | None = None) -> None:
+    def __init__(self, margins: Margins, freedom: Freedom | None, workers: Workers) -> None:
         """Without `freedom` it looks for no shapes."""
         sample, cells = margins.sample, margins.cells
         X = cells_of(sample.rows.design)
@@ -80,8 +81,8 @@ class Process:
         self.freedom, self.shapes, self.searches = freedom, set[tuple[str, int, bytes]](), 0
         self.logs, self.weights, self.rounds = self.layout.prior[0], sample.rows.weights, 0
         self.may_ripple = len(np.unique(axes.columns[self.layout.firsts])) <= MOST_TO_RIPPLE
-        self.floor, self.keep = 0.0, ~margins.far
-        self._latest: tuple[tuple[bytes, float], Posterior] | None = None
+        self.floor, self.keep, self.workers = 0.0, ~margins.far, workers
+        self._latest: tuple[bytes, list[Patch]] | None = None
         self._regroup()
 
     def left_out(self, keep: Mask) -> LeftOut:
@@ -98,6 +99,10 @@ class Process:
                 settled = self.rounds > 2
                 break
             posterior = better
+        self._latest = (
+            self._key(posterior.logs, keep),
+            posterior.patches,
+        )  # A refused trial may have come last.
         self.logs, self.rounds, self.keep = posterior.logs, self.rounds + 1, keep
         errors, spreads = self.residuals(posterior, keep)
         if self.rounds == 2 and len(self.patches) > 1:
@@ -127,15 +132,17 @@ class Process:
         return Learnt(layout.blend(logs), 1 / layout.signal(logs), self.floor * self.unit**2)
 
     def posterior(self, logs: Floats, keep: Mask) -> Posterior:
-        key = logs.tobytes() + keep.tobytes(), self.floor + min(self.rounds, 3)
+        key = self._key(logs, keep)
         if self._latest is None or self._latest[0] != key:
-            y = self.sample.rows.y / self.unit
-            patches = [Patch(near.take(used), logs, y, self.weights) for near, used in self._members(keep)]
-            self._latest = (
-                key,
-                Posterior(self.layout, logs, patches, float(self.sample.copies @ keep), self.floor),
+            y, members = (
+                self.sample.rows.y / self.unit,
+                [near.take(used) for near, used in self._members(keep)],
             )
-        return self._latest[1]
+            self._latest = key, self.workers.map(lambda near: Patch(near, logs, y, self.weights), members)
+        return Posterior(self.layout, logs, self._latest[1], float(self.sample.copies @ keep), self.floor)
+
+    def _key(self, logs: Floats, keep: Mask) -> bytes:
+        return logs.tobytes() + keep.tobytes() + self.weights.tobytes()
 
     def residuals(self, posterior: Posterior, keep: Mask) -> tuple[Floats, Floats]:
         """For every row, its residual in `unit`s and its prediction's spread, had it been left out."""
@@ -149,7 +156,7 @@ class Process:
         return errors, spreads
 
     def _improved(self, posterior: Posterior, keep: Mask) -> Posterior | None:
-        step, promise = posterior.step()
+        step, promise = posterior.step(self.workers)
         for length in (1.0, 0.3, 0.1) if promise >= ENOUGH * len(self.patches) ** 1.4 else ():
             if (trial := self.posterior(posterior.logs + length * step, keep)).cost < posterior.cost:
                 return trial
@@ -212,7 +219,7 @@ class Process:
             )  # Against far cells.
         size = ONE_PATCH if count <= ONE_PATCH else int(np.clip((PATCH_WORK / count) ** 0.5, *PATCH_SIZES))
         groups = _neighbourhoods(points, np.arange(count), size)
-        self.patches = [Neighbours.of(self.layout, rows, self.Z[rows]) for rows in groups]
+        self.patches, self._latest = [Neighbours.of(self.layout, rows, self.Z[rows]) for rows in groups], None
 
     def _members(self, keep: Mask) -> list[tuple[Neighbours, Mask]]:
         return [(near, keep[near.rows]) for near in self.patches if keep[near.rows].any()]
