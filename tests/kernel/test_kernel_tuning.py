@@ -9,6 +9,7 @@ from sklearn.datasets import make_friedman1
 from steadfit import RobustKernelRegressor, RobustRegressor
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows
+from steadfit.data.workers import Workers
 from steadfit.losses import Power, Quantile, Squared
 from steadfit.model import kernel
 from steadfit.model.settings import Settings
@@ -153,7 +154,7 @@ def process():
     rng = np.random.default_rng(0)
     X = np.c_[np.ones(40), rng.normal(size=40), rng.lognormal(size=40), rng.random(40) < 0.5]
     rows = Rows(DenseDesign(X.T), np.sin(X[:, 1]) + rng.normal(size=40), rng.uniform(1, 2, 40))
-    return Process(KernelSearch(rows, Settings.of(standardize=False)).margins)
+    return Process(KernelSearch(rows, Settings.of(standardize=False)).margins, None, Workers())
 
 
 def test_the_likelihood_has_the_slope_that_differences_give(process):

@@ -39,8 +39,9 @@ MOST_CELLS = 50_000_000
 MOST_CENTRES = 1000
 # The shape of the fit along a column is read through this many centres.
 PROFILES = 16
-# The surface is followed for this share of a column's range beyond the rows.
-MARGIN = 0.15
+# The surface is followed for this share of a column's range beyond the rows. One that meets every row
+# exactly can swing soon after the last.
+MARGIN, NOISELESS_MARGIN = 0.15, 0.02
 # With a given gamma, up to this many rows are fitted exactly.
 EXACT_ROWS = 2000
 # The share of the noise's variance that a lower rank may add to the error of a prediction.
@@ -183,13 +184,16 @@ def _basis(search: KernelSearch, settings: KernelSettings, data: Prepared, monot
     tolerance = Tolerance(LEFT_OUT * strength, strength / growth, cheap)
     basis = choose_centres(blend, X, weights, tolerance, settings.rank or MOST_CENTRES, shared.seed)
     bounded = settings.tuned and blend.surface.stationary and not blend.axes.sparse
-    return replace(basis, edges=_edges(blend.axes, X, monotone)) if bounded else basis
+    if not bounded:
+        return basis
+    share = NOISELESS_MARGIN if search.found[0].noiseless else MARGIN
+    return replace(basis, edges=_edges(blend.axes, X, share * ~monotone))
 
 
-def _edges(axes: Axes, X: Floats, monotone: Mask) -> Edges:
+def _edges(axes: Axes, X: Floats, shares: Floats) -> Edges:
     """A cycle goes on as it is. A monotone curve is held to its direction only among the rows."""
     low, high = X.min(axis=0), X.max(axis=0)
-    margin = np.where(high > low, MARGIN * (high - low) * ~monotone, np.inf)
+    margin = np.where(high > low, shares * (high - low), np.inf)
     if axes.shapes is not None:
         margin[axes.columns[axes.unshaped :][axes.shapes[2] > 0]] = np.inf
     return Edges(low - margin, high + margin)

@@ -83,6 +83,12 @@ class LowRank:
     def looked_up(self, X: Any) -> Floats:
         return sum((lookup.of(X) for lookup in self.lookups), np.zeros(X.shape[0]))
 
+    def unresolved(self, rows: Rows, strength: float) -> Floats:
+        """The kernel's variance that the centres leave in expanded rows, over that of the noise."""
+        columns = rows.design.to_array()[:, 1:]
+        whole = self.kernel.diagonal(cells_of(inputs_of(rows).design))
+        return np.maximum(whole - np.einsum("ij,ij->i", columns, columns), 0.0) / strength
+
     def columns(self, X: Any) -> Floats:
         columns = np.empty((1 + self.rank, X.shape[0]))
         columns[0] = 1.0

@@ -168,13 +168,10 @@ def reconsidered(
     remaining = max(rule.majority * 2 - float(doubted.weights @ gathered.represents), others.weight)
     represents = np.append(np.full(len(plain), remaining / (others.weight or 1.0)), gathered.represents)
     counts = merged.copies * np.bincount(places, represents) / np.bincount(places)
-    margins, resolution = (
-        Margins.of(merged, rule.cells, smoother.spec, counts),
-        margins.resolution,
-    )
+    margins = replace(Margins.of(merged, rule.cells, smoother.spec, counts), resolution=margins.resolution)
     before = rule.sound(merged.rows)
     apart = np.logical_or.reduce([group.holds(margins.table.values) for group in rule.groups]) & ~before
-    margins = replace(margins, apart=apart, local=rule.local, resolution=resolution)
+    margins = replace(margins, apart=apart)
 
     own = rule.pilot.sums(
         merged.rows.reweighted(merged.rows.weights * before * _fitted_by_pilot(rule, merged.rows.y))

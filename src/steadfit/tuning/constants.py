@@ -62,6 +62,12 @@ STRAY_ROWS = 0.25
 """Rows in a table whose y is ordinary but belongs to another row, as believed beforehand."""
 RARE_ERRORS = 0.025
 """With fewer clear errors than this, a kernel's miss where it has no rows is more often its own fault."""
+LONE_REACH = 10.0
+"""No miss of more than this many standard deviations is put down to a lack of neighbours."""
+FEWEST_LONE = 5
+"""So many rows without neighbours show how well a kernel predicts such rows."""
+RANGE_MARGIN = 0.1
+"""Among many errors, a y this many ranges beyond those that a linear fit keeps is one for a kernel too."""
 WIDEST_MISS = 1.2
 """Leverage excuses no miss of more than this many ranges of the ordinary y."""
 MOST_EVIDENCE = 2000.0

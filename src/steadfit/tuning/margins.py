@@ -35,7 +35,9 @@ class Margins:
     cleared: Mask | bool = False
     """The rows that an earlier, closer fit found to be real."""
     local: bool = False
-    """Whether the fit can bend to a single row, as a kernel's can."""
+    """Whether the fit can bend to a single row, as a kernel's can, and so follow a group that lies apart."""
+    limits: tuple[float, float] = (-np.inf, np.inf)
+    """Where a linear fit has found many errors, no y beyond these is sound."""
     resolution: float = 1e-9
     """The share of y's size under which residuals are rounding."""
 
@@ -55,6 +57,10 @@ class Margins:
         ):
             tie, fill_values = np.nan, np.append(fill_values, tie)
         return cls(sample, counts, cells, table, far, tie, fill_values, np.zeros_like(far), codes=codes)
+
+    @property
+    def has_many_errors(self) -> bool:
+        return self.limits[1] < np.inf
 
     @cached_property
     def tied(self) -> Mask:

@@ -15,8 +15,10 @@ from steadfit.tuning.constants import (
 )
 from steadfit.tuning.logarithms import Logarithm, OnLogScale, deciles
 from steadfit.tuning.margins import Margins
-from steadfit.tuning.noise import Noise, Residuals, fit_noise
+from steadfit.tuning.noise import Noise
+from steadfit.tuning.noise_fit import fit_noise
 from steadfit.tuning.regions import Region, find_regions, lies_apart
+from steadfit.tuning.residuals import LoneRows, Residuals
 from steadfit.tuning.rule import Rule, cell_evidence, is_mistyped, on_the_line
 from steadfit.tuning.smoothers.base import LeavesOut, LeftOut, Smoother
 
@@ -46,15 +48,16 @@ class Outliers:
 
 def find_outliers(smoother: Smoother, margins: Margins) -> Outliers:
     keep = smoother.start(margins.usual(margins.sample.rows.y), margins)
-    if not smoother.follows_steps:
+    if not margins.local:
         margins = with_groups_apart(smoother, margins, keep)
     pilot = settle(smoother, margins, keep & ~margins.apart)
     if margins.apart.any() and (accounts_for(pilot, margins.apart) or grows_into(smoother, margins, pilot)):
         keep, margins = pilot.sound | margins.apart, replace(margins, apart=np.zeros_like(keep), groups=())
         pilot = settle(smoother, margins, keep & ~margins.filled)
-    # A line on a log scale is crude beside a kernel, which would meet any error that it let through.
-    if pilot.noise.trusting or not margins.local:
-        pilot = on_best_scale(pilot, smoother, margins)
+    logged = on_best_scale(pilot, smoother, margins)
+    pilot = (
+        within_range_of(pilot, logged, margins) if margins.has_many_errors and logged is not pilot else logged
+    )
     keep, wrong_cells = with_far_rows(smoother, margins, pilot)
 
     left_out, deviations, scale = _left_out(smoother, margins, keep)
@@ -72,7 +75,6 @@ def find_outliers(smoother: Smoother, margins: Margins) -> Outliers:
         margins.tie,
         margins.fill_values,
         margins.groups,
-        smoother.follows_steps,
     )
     return Outliers(keep, wrong_cells, rule, deviations, scale)
 
@@ -92,7 +94,9 @@ def settle(
         left_out = smoother.left_out(keep & fitted)
         seen = seen | {(keep & fitted).tobytes()} if left_out.settled else set()
         residuals = _residuals(left_out, margins, logarithm)
-        noise, sound = fit_noise(residuals, keep, margins, logarithm, regions)
+        lone = LoneRows.of(residuals, margins.noise_counts, keep) if margins.local else None
+        residuals = lone.calibrated(residuals) if lone else residuals
+        noise, sound = fit_noise(residuals, keep, margins, logarithm, regions, lone)
         sound, regions = sound & ~margins.apart, noise.regions
         if margins.counts @ (~sound & ~margins.filled) > MOST_SET_ASIDE * margins.counts.sum():
             sizes = np.abs(residuals.errors)
@@ -207,6 +211,15 @@ def on_best_scale(pilot: Pilot, smoother: Smoother, margins: Margins) -> Pilot:
     return pilot
 
 
+def within_range_of(kernel: Pilot, logged: Pilot, margins: Margins) -> Pilot:
+    """Among many errors, a line on a log scale must predict a y beyond those that the kernel kept."""
+    y = margins.sample.rows.y
+    limits = float(y[kernel.sound].min()), float(y[kernel.sound].max())
+    predicted = np.abs(logged.noise.misses(logged.residuals)) < np.abs(y - np.median(y)) / 2
+    sound = logged.sound & ((y == y.clip(*limits)) | predicted)
+    return replace(logged, noise=replace(logged.noise, limits=limits), sound=sound)
+
+
 def trimmed(smoother: Smoother, keep: Mask, margins: Margins) -> Mask:
     """A start from two fits, each without the rows that the one before missed by most."""
     counts = margins.noise_counts
@@ -237,16 +250,17 @@ def with_far_rows(smoother: Smoother, margins: Margins, pilot: Pilot) -> tuple[M
         rows,
         errors,
         spreads,
-        smoother.follows_steps,
+        margins.local,
         margins.tie,
     )
     plausible = (sound[far] | on_the_line(alone.fit, errors, spreads)) & ~margins.apart[far]
-    if smoother.follows_steps and np.count_nonzero(wrong) > 2:
+    if margins.local and np.count_nonzero(wrong) > 2:
         # Far rows may make a region of their own, in which they predict each other.
         together = smoother.left_out(keep | np.isin(np.arange(len(keep)), far[plausible]))
         evidence = cell_evidence(margins.cells, alone.fit, rows, together.errors[far], together.spreads[far])
         if evidence.clip(-3.0, 3.0).sum() < -3.0:
             wrong[far] &= evidence > 3.0
+        wrong[far] &= np.abs(together.errors[far]) > margins.least
     keep[far] = plausible & ~wrong[far]
     return keep, wrong
 

@@ -10,8 +10,9 @@ from steadfit.data.rows import Rows
 from steadfit.terms.low_rank import inputs_of
 from steadfit.tuning.cells import Cells
 from steadfit.tuning.constants import CELL_MARGIN, NEAREST_OUTLIER
-from steadfit.tuning.noise import Noise, Residuals
+from steadfit.tuning.noise import Noise
 from steadfit.tuning.regions import Region
+from steadfit.tuning.residuals import Residuals
 from steadfit.tuning.smoothers.base import Fit
 
 
@@ -29,12 +30,15 @@ class Rule:
     fill_values: Floats
     groups: tuple[Region, ...]
     """Where groups that were set aside lie."""
-    local: bool
-    """Whether the fit knows nothing far from its rows, as a kernel's does."""
     majority: float = np.inf
     """A row with more weight than this is most of the data, and no error."""
     excuse: Callable[[Rows], Mask] | None = None
     """Finds the rows whose miss is ordinary for their weight or their mean."""
+
+    @property
+    def local(self) -> bool:
+        """As in `Margins`."""
+        return self.noise.lone is not None
 
     def examine(self, rows: Rows) -> tuple[Mask, Indices, Floats]:
         """The sound rows; and the rows that needed a closer look, with the spreads of their predictions."""
@@ -48,6 +52,7 @@ class Rule:
             fitted, y = self.pilot.predict(rows), self.pilot.expand(rows).y
             table = self.cells.table(inputs_of(rows).design)
             residuals = Residuals(rows.y, fitted, y - fitted, self.pilot.spreads(rows), table)
+            residuals = self.noise.lone.calibrated(residuals) if self.noise.lone else residuals
             within = (self.noise.sizes(residuals) <= 1) & ~np.isin(rows.y, self.fill_values)
             passed = self.noise.sound(residuals, within) | (rows.y == self.tie)
             if len(at := np.flatnonzero(far)):

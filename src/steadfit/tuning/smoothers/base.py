@@ -37,6 +37,8 @@ class Fit:
     link: Link
     expand: Expand = unchanged
     family: Family | None = None
+    unresolved: Callable[[Rows], Floats] | None = None
+    """The spread of what the expanded rows' columns cannot express."""
 
     @property
     def linear(self) -> bool:
@@ -49,13 +51,13 @@ class Fit:
         """The variance of each prediction over that of the noise."""
         if self.root is None:
             return np.zeros(len(rows.y))
-        return DenseDesign(self._linearised(rows).design.to_array().T).spreads(self.root)
+        expanded = self.expand(rows)
+        design = linearised(expanded, self.link, self.coef, self.family).design
+        spreads = DenseDesign(design.to_array().T).spreads(self.root)
+        return spreads + self.unresolved(expanded) if self.unresolved else spreads
 
     def sums(self, rows: Rows) -> Sums:
-        return Sums.of(self._linearised(rows))
-
-    def _linearised(self, rows: Rows) -> Rows:
-        return linearised(self.expand(rows), self.link, self.coef, self.family)
+        return Sums.of(linearised(self.expand(rows), self.link, self.coef, self.family))
 
 
 @dataclass(frozen=True)
@@ -79,8 +81,6 @@ class LeavesOut(Protocol):
 
 class Smoother(LeavesOut, Protocol):
     sample: Sample
-    follows_steps: bool
-    """Whether the model can follow a group that lies apart, so that none is set aside."""
 
     def start(self, usual: Mask, margins: Margins) -> Mask:
         """The rows to fit first, given those that look ordinary on their own."""

@@ -12,21 +12,24 @@ from steadfit.data.workers import Workers
 from steadfit.links import Identity, Log
 from steadfit.terms.low_rank import LowRank
 from steadfit.tuning.cells import Cells
-from steadfit.tuning.constants import MOST_ROUNDS
+from steadfit.tuning.constants import MOST_ROUNDS, RANGE_MARGIN, RARE_ERRORS
 from steadfit.tuning.families import pilot_family, with_steps
 from steadfit.tuning.margins import Margins
-from steadfit.tuning.outliers import settle, with_groups_apart
+from steadfit.tuning.outliers import on_best_scale, settle, with_groups_apart
 from steadfit.tuning.sample import Sample, draw_sample
-from steadfit.tuning.smoothers.base import Expand, Smoother
+from steadfit.tuning.smoothers.base import Expand, LeftOut, Smoother, unchanged
 from steadfit.tuning.smoothers.leave_one_out import LeaveOneOut
 from steadfit.tuning.smoothers.process import Freedom, Learnt, Process
 from steadfit.tuning.smoothers.reml import Ridge, Sums, grouped_ridge
 from steadfit.tuning.smoothers.ridge import RidgeSmoother
 from steadfit.tuning.spec import Spec
+from steadfit.tuning.tails import usual
 
 SAMPLE = 4000
 # Measured: the leave-one-out formula understates other losses' residuals by this times edf/n.
 FLATTERY = 0.12
+# The final columns may take a strength this many times weaker than the process learnt.
+MOST_LOOSENING = 10.0
 # Residuals under this share of y's size are what the kernel cannot resolve.
 RESOLUTION = 1e-3
 
@@ -62,8 +65,9 @@ class KernelSearch:
             )
 
     def _judged(self, workers: Workers) -> tuple[Learnt, Mask, Margins]:
-        margins, process = self.margins, Process(self.margins, self.freedom, workers)
-        keep = margins.usual(self.sample.rows.y)
+        margins = replace(self.margins, limits=self._limits())
+        process, y = Process(margins, self.freedom, workers), self.sample.rows.y
+        keep = margins.usual(y) & (y == y.clip(*margins.limits))
         if not process.Z.shape[1]:
             return process.learnt(), keep, margins
         with np.errstate(over="ignore", invalid="ignore"):
@@ -74,9 +78,25 @@ class KernelSearch:
             [each.holds(margins.table.values) for each in pilot.noise.regions],
         )
         # At the tip of a peak, and without noise, the few centres of the final fit judge worse than this.
-        trusted = pilot.noise.uncontradicted(pilot.residuals) & pilot.noise.trusting
+        trusted = (pilot.residuals.spreads > 1) & pilot.noise.trusting
         cleared = keep & (np.any(inside, axis=0) | trusted | learnt.noiseless)
         return learnt, keep, replace(margins, cleared=cleared)
+
+    def _limits(self) -> tuple[float, float]:
+        """A kernel bends to any error that it admits. A line cannot, so it tells whether there are many."""
+        margins, y = replace(self.margins, local=False), self.sample.rows.y
+        if margins.cells.priorities is not None or usual(y, margins.counts, 3.0).all():
+            return margins.limits
+        with np.errstate(over="ignore", invalid="ignore"):
+            line = RidgeSmoother.of(margins, self.spec, Identity())
+            sound = on_best_scale(
+                settle(line, margins, line.start(margins.usual(y), margins)), line, margins
+            ).sound
+        wrong = ~(sound | margins.far) | margins.filled
+        if np.count_nonzero(wrong) < 2 or margins.counts @ wrong < RARE_ERRORS * margins.counts.sum():
+            return margins.limits
+        low, high = float(y[sound].min()), float(y[sound].max())
+        return low - RANGE_MARGIN * (high - low), high + RANGE_MARGIN * (high - low)
 
     def _under_link(self, workers: Workers) -> tuple[Learnt, Mask, Margins]:
         """Noise on the link's scale is too far from Gaussian for the process to judge rows by it."""
@@ -112,9 +132,9 @@ class KernelSearch:
             groups,
             link,
             basis.expand,
-            follows_steps=True,
             first=keep,
             learnt=learnt,
+            low_rank=basis,
         )
         return smoother.under(link, pilot_family(link, self.found[2]))
 
@@ -126,6 +146,15 @@ class KernelSmoother(RidgeSmoother):
     learnt: Learnt | None = field(kw_only=True)
     """If its blend is the kernel, its strength needs only a correction."""
 
+    low_rank: LowRank = field(kw_only=True)
+
+    def left_out(self, keep: Mask) -> LeftOut:
+        found = super().left_out(keep)
+        if not (self.learnt and isinstance(self.link, Identity)) or self.expand is unchanged:
+            return found
+        unresolved = partial(self.low_rank.unresolved, strength=self.learnt.strength)
+        return replace(found, fit=replace(found.fit, unresolved=unresolved))
+
     def _ridge(self, keep: Mask) -> Ridge:
         if not (self.learnt and self.basis.rotation is None and isinstance(self.link, Identity)):
             return super()._ridge(keep)
@@ -135,7 +164,9 @@ class KernelSmoother(RidgeSmoother):
         )
         sums = replace(sums, count=count, energy=sums.energy + count * self.learnt.floor)
         start = self._latest[1].strengths if self._latest else np.where(self.units, self.learnt.strength, 0.0)
-        return grouped_ridge(sums, self.spec.free, self.groups, start)
+        # Rows that differ where the kernel cannot would drive its variance up, and the fit would swing.
+        least = self.learnt.strength / MOST_LOOSENING * bool(self.learnt.floor)
+        return grouped_ridge(sums, self.spec.free, self.groups, start, least=least)
 
     def start(self, usual: Mask, margins: Margins) -> Mask:
         return self.first if isinstance(self.link, Identity) else usual

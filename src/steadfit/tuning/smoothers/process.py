@@ -1,11 +1,11 @@
 """A Gaussian process on patches of neighbours, which learns a kernel's widths while rows are judged."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices, Mask, typical_sd, weighted_mean
+from steadfit.arrays import TINY, Floats, Indices, Mask, typical_sd, weighted_mean
 from steadfit.data.workers import Workers
 from steadfit.links import Identity
 from steadfit.terms.blend import Blend
@@ -34,9 +34,15 @@ OCCAM = 2.0
 # The first time, they get no credit for what a polynomial of this degree explains.
 SEARCHES, SMOOTH_DEGREE = 2, 6
 # Rows that repeat exactly would drive the noise to zero, and the fit would swing between them. So this
-# share of the squared error on left-out rows is added to the noise's variance, and the second share of
-# y's square, under which rounding in the kernel matrix would pass for a perfect fit.
-LEAST_NOISE, ROUNDING = 0.03, 1e-10
+# share of the squared error on left-out rows is added to the noise's variance. That fades out once the
+# error is under the second share of y's variance.
+LEAST_NOISE, EXACT = 0.03, 1e-3
+# This share of y's variance is always added, since rounding would otherwise pass for a perfect fit.
+ROUNDING = 1e-9
+# The strength for exact data, whose final columns are better conditioned than a patch.
+NOISELESS = 1e-11
+# An earlier round's parameters are taken if their squared error is under this share of the last one's.
+CLEARLY_BETTER = 0.9
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ class Learnt:
     @property
     def noiseless(self) -> bool:
         """Whether the residuals are only what the kernel cannot resolve."""
-        return self.strength < 1e-7
+        return self.strength <= NOISELESS
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,13 @@ class Freedom:
     dates: Mask
     monotone: Mask
     """These get neither levels nor cycles."""
+
+
+class Round(NamedTuple):
+    layout: Layout
+    logs: Floats
+    errors: Floats
+    """Of the rows that were fitted, each left out. The others have NaN."""
 
 
 class Process:
@@ -81,7 +94,9 @@ class Process:
         self.freedom, self.shapes, self.searches = freedom, set[tuple[str, int, bytes]](), 0
         self.logs, self.weights, self.rounds = self.layout.prior[0], sample.rows.weights, 0
         self.may_ripple = len(np.unique(axes.columns[self.layout.firsts])) <= MOST_TO_RIPPLE
-        self.floor, self.keep, self.workers = 0.0, ~margins.far, workers
+        self.y, self.keep, self.workers = sample.rows.y / self.unit, ~margins.far, workers
+        self.floor, self.exact = 0.0, False
+        self.history: list[Round] = []
         self._latest: tuple[bytes, list[Patch]] | None = None
         self._regroup()
 
@@ -107,16 +122,15 @@ class Process:
         errors, spreads = self.residuals(posterior, keep)
         if self.rounds == 2 and len(self.patches) > 1:
             self._regroup()
-        seen = posterior.energy / posterior.freedom - self.floor
-        squares = LEAST_NOISE * errors[keep] ** 2 + ROUNDING * (self.sample.rows.y[keep] / self.unit) ** 2
-        floor = weighted_mean(squares, self.sample.copies[keep]) * (self.rounds > 1)
-        settled, self.floor = settled and abs(np.log((floor + seen) / (self.floor + seen))) < 0.7, floor
+        settled &= self._floor_stands(posterior, errors[keep], keep)
         if self.rounds in (2, 3):
             scores = errors / np.sqrt(1 + spreads)
             scores /= typical_sd(scores, self.sample.copies * keep)
             # Rows that were kept although they lie further out are a peak or a step, which must set a width.
             trust = TAILS / (TAILS + np.where(np.abs(scores) < 6, scores, 0.0) ** 2)
             self.weights = self.sample.rows.weights * trust / trust[keep].mean()
+        if self.rounds > 1:
+            self.history.append(Round(self.layout, self.logs, np.where(keep, errors, np.nan)))
         variance = posterior.energy / posterior.freedom * self.unit**2
         return LeftOut(errors * self.unit, spreads, Fit(np.zeros(0), None, variance, Identity()), settled)
 
@@ -124,21 +138,25 @@ class Process:
         """From the rows that were last fitted. One error among later arrivals would outweigh every curve."""
         if not self.Z.shape[1]:
             return Learnt(self.layout.blend(self.logs), 1.0)
-        layout, keep = self.layout, self.keep
-        posterior = self.posterior(self.logs, keep)
-        straight = self.posterior(layout.straightened(self.logs), keep)
-        share = float(np.clip((posterior.misfit - straight.misfit + OCCAM) / 2, 0.0, 1.0))
-        logs = self.logs + share * (straight.logs - self.logs)
+        layout, logs = self.layout, self.logs
+        if len(self.patches) > 1 and self.history and (best := self._best_round()) is not self.history[-1]:
+            layout, logs = best.layout, best.logs
+        else:
+            posterior, straight = (self.posterior(at, self.keep) for at in (logs, layout.straightened(logs)))
+            share = float(np.clip((posterior.misfit - straight.misfit + OCCAM) / 2, 0.0, 1.0))
+            logs = logs + share * (straight.logs - logs)
+        if self.exact:
+            return Learnt(layout.blend(logs), NOISELESS)
         return Learnt(layout.blend(logs), 1 / layout.signal(logs), self.floor * self.unit**2)
 
     def posterior(self, logs: Floats, keep: Mask) -> Posterior:
         key = self._key(logs, keep)
         if self._latest is None or self._latest[0] != key:
-            y, members = (
-                self.sample.rows.y / self.unit,
-                [near.take(used) for near, used in self._members(keep)],
+            members = [near.take(used) for near, used in self._members(keep)]
+            self._latest = (
+                key,
+                self.workers.map(lambda near: Patch(near, logs, self.y, self.weights), members),
             )
-            self._latest = key, self.workers.map(lambda near: Patch(near, logs, y, self.weights), members)
         return Posterior(self.layout, logs, self._latest[1], float(self.sample.copies @ keep), self.floor)
 
     def _key(self, logs: Floats, keep: Mask) -> bytes:
@@ -146,7 +164,7 @@ class Process:
 
     def residuals(self, posterior: Posterior, keep: Mask) -> tuple[Floats, Floats]:
         """For every row, its residual in `unit`s and its prediction's spread, had it been left out."""
-        errors, spreads = self.sample.rows.y / self.unit, np.zeros(len(keep))
+        errors, spreads = self.y.copy(), np.zeros(len(keep))
         for patch, (near, used) in zip(posterior.patches, self._members(keep), strict=True):
             rows = near.rows
             errors[rows[used]], spreads[rows[used]] = patch.left_out(self.sample.copies[rows[used]])
@@ -154,6 +172,25 @@ class Process:
                 fitted, spreads[rows[~used]] = patch.predict(near.take(~used))
                 errors[rows[~used]] -= fitted
         return errors, spreads
+
+    def _floor_stands(self, posterior: Posterior, errors: Floats, keep: Mask) -> bool:
+        """Sets what is added to the noise's variance, and tells whether the sum is about as it was."""
+        y, copies = self.y[keep], self.sample.copies[keep]
+        missed, size = (weighted_mean(each**2, copies) for each in (errors, y - weighted_mean(y, copies)))
+        self.exact = missed < EXACT * size and typical_sd(errors, copies) ** 2 < self.floor / 4
+        before = posterior.energy / posterior.freedom
+        floor = (LEAST_NOISE * missed**2 / (missed + EXACT * size + TINY) + ROUNDING * size) * (
+            self.rounds > 1
+        )
+        after, self.floor = before - self.floor + floor, floor
+        return before / 2 < after < 2 * before
+
+    def _best_round(self) -> Round:
+        """The last, unless an earlier one predicts clearly better. Patches' likelihood is approximate."""
+        squares = np.array([each.errors for each in self.history]) ** 2
+        shared = np.isfinite(squares).all(axis=0)
+        misses = squares[:, shared] @ self.sample.copies[shared]
+        return self.history[int(misses.argmin()) if misses.min() < CLEARLY_BETTER * misses[-1] else -1]
 
     def _improved(self, posterior: Posterior, keep: Mask) -> Posterior | None:
         step, promise = posterior.step(self.workers)

@@ -110,6 +110,7 @@ def grouped_ridge(
     start: Floats | None,
     telling: Mask | bool = True,
     curves: Sequence[int] = (),
+    least: float = 0.0,
 ) -> Ridge:
     """A strength for each group of columns, by the fixed point of Fellner and Schall.
 
@@ -133,7 +134,7 @@ def grouped_ridge(
         variance = unexplained / max(count - free - freedom.sum(), 1.0)
         own, squares = (np.bincount(groups, each * telling) for each in (freedom, coef[free:] ** 2))
         found = (own + 0.5) / (squares / variance + doubt / sizes)
-        found = np.maximum(found, 1e-13 * count * sizes)[groups]
+        found = np.maximum(found, np.maximum(1e-13 * count * sizes, least))[groups]
         if step == MOST_STEPS - 1 or np.abs(np.log(found / strengths[free:])).max() < 0.15:
             break
         strengths = np.append(np.zeros(free), found)

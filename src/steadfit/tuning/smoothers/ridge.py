@@ -41,7 +41,6 @@ class RidgeSmoother:
     """Of sound rows outside the sample, which every fit includes."""
     coef: Floats | None = None
     """Where a link is linearised. Each fit moves it, unless there are `others`."""
-    follows_steps: bool = False
     family: Family | None = None
     _latest: tuple[bytes, Ridge, LeftOut] | None = field(default=None, init=False)
 
@@ -146,7 +145,7 @@ class RidgeSmoother:
         return replace(self, link=link, family=family, coef=self.coef if link == self.link else None)
 
     def on(self, sample: Sample, **changes: Any) -> "RidgeSmoother":
-        linear = {"link": Identity(), "expand": unchanged, "coef": None, "family": None}
+        linear: dict[str, Any] = {"link": Identity(), "expand": unchanged, "coef": None, "family": None}
         return replace(self, sample=sample, **linear, **changes)
 
     def beside(self, others: Sums, fit: Fit, margins: Margins) -> "RidgeSmoother":

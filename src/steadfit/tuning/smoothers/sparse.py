@@ -29,7 +29,6 @@ class SparseSmoother:
     spec: Spec
     link: Link
     expand: Expand = unchanged
-    follows_steps: bool = False
     family: Family | None = None
     _latest: tuple[Folds, Trial, LeftOut] | None = field(default=None, init=False)
 
