@@ -187,7 +187,7 @@ def _basis(search: KernelSearch, settings: KernelSettings, data: Prepared, monot
     if not bounded:
         return basis
     share = NOISELESS_MARGIN if search.found[0].noiseless else MARGIN
-    return replace(basis, edges=_edges(blend.axes, X, share * ~monotone))
+    return replace(basis, edges=_edges(blend.axes, X, np.where(monotone, 0.0, share)))
 
 
 def _edges(axes: Axes, X: Floats, shares: Floats) -> Edges:

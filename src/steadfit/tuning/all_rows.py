@@ -11,8 +11,9 @@ from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, Source, joined, total
 from steadfit.linalg import damped_inverse_root
 from steadfit.terms.low_rank import inputs_of
-from steadfit.tuning.constants import GATHERED_ROWS, SLIGHT_MOVE, TRIMMED
+from steadfit.tuning.constants import GATHERED_ROWS, REGION_EVIDENCE, SIMILAR_CUTOFF, SLIGHT_MOVE, TRIMMED
 from steadfit.tuning.margins import Margins
+from steadfit.tuning.noise import Noise
 from steadfit.tuning.outliers import Outliers, settle
 from steadfit.tuning.rule import Rule
 from steadfit.tuning.sample import Sample
@@ -178,6 +179,8 @@ def reconsidered(
     )
     rest = pilot_sums.scaled(1 / merged.weight_unit) + own.scaled(-1.0)
     pilot = settle(smoother.beside(rest, rule.pilot, margins), margins, before, rule.noise.logarithm)
+    if _same_long_tails(rule.noise, pilot.noise):
+        return None
     changed = np.flatnonzero((pilot.sound != before) & ~margins.far)
     moved = merged.rows.take(changed)
     moved = moved.reweighted(moved.weights * merged.weight_unit * (counts / merged.copies)[changed])
@@ -193,6 +196,17 @@ def reconsidered(
         noise=pilot.noise,
         tie=margins.tie,
         fill_values=margins.fill_values,
+    )
+
+
+def _same_long_tails(before: Noise, after: Noise) -> bool:
+    """Noise with two long tails gets a loss under which the rows near a cutoff have little pull."""
+    ratios = np.array([after.low / before.low, after.high / before.high])
+    long = not before.logarithm and min(-before.low, before.high) > before.floor
+    return bool(
+        long
+        and not any(region.evidence > REGION_EVIDENCE for region in after.regions)
+        and np.abs(np.log(ratios)).max() < np.log(SIMILAR_CUTOFF)
     )
 
 

@@ -13,6 +13,8 @@ GATHERED_ROWS = 1000
 """Of the far rows outside the sample, this many are looked at together. That shows a group of 1 in 100."""
 SLIGHT_MOVE = 0.05
 """All rows are judged again only if that would move the fit by this share of its own variance."""
+SIMILAR_CUTOFF = 1.5
+"""A sample places the cutoff in a long tail to about this factor."""
 MOST_ROUNDS = 12
 """Outliers settle in two or three rounds. Only a kernel, whose widths move meanwhile, needs more."""
 

@@ -54,10 +54,10 @@ _ERROR_PRIOR /= _ERROR_PRIOR.sum()
 
 @dataclass(frozen=True)
 class Mixtures:
-    """A row for each tail and law of errors, and a column for each bin of |residual|/σ."""
+    """For each tail and law of errors, and each bin of |residual|/σ. Single precision halves the time."""
 
-    log_masses: Floats
-    log_cores: Floats
+    log_masses: np.ndarray
+    log_cores: np.ndarray
     """Of all that lies below the first edge, for each σ."""
     errors: np.ndarray
     """Side by side: the errors' share of each bin, their mass in it, and its whole mass."""
@@ -77,9 +77,8 @@ def _mixtures() -> Mixtures:
     masses, errors = 1e-300 - np.diff(beyond), -np.diff(np.tile(wrong, (len(g), 1)))
     cores = np.log1p(-beyond[:, : 2 * SHIFTS + 1])
     side_by_side = np.hstack([errors / masses, errors, masses])
-    return Mixtures(
-        np.log(masses).T, cores.T, np.where(side_by_side > 1e-20, side_by_side, 0).astype(np.float32)
-    )
+    tables = np.log(masses).T, cores.T, np.where(side_by_side > 1e-20, side_by_side, 0)
+    return Mixtures(*(np.ascontiguousarray(table, np.float32) for table in tables))
 
 
 @dataclass(frozen=True)
@@ -129,14 +128,15 @@ def fit_tails(residuals: Floats, counts: Floats, log_sd: float | None = None) ->
 def _posterior(binned: Floats, prior: Floats) -> tuple[Floats, float]:
     """Over σ, g and the law of errors, from one side's counts; and their marginal log-likelihood."""
     mixtures = _mixtures()
-    shifted = np.zeros((len(_SHIFTED), len(mixtures.log_masses)))
-    np.put_along_axis(shifted, _SHIFTED, binned[1:], axis=1)
-    logs = shifted @ mixtures.log_masses + binned[0] * mixtures.log_cores
-    top = logs.max()
-    posterior = np.exp(np.maximum(logs - top, -200)).reshape(len(shifted), len(prior), -1)
-    posterior *= prior[:, None] * _ERROR_PRIOR
+    used = np.flatnonzero(binned[1:])
+    shifted = np.zeros((len(_SHIFTED), len(_SHIFTED) + used.max(initial=0)), np.float32)
+    shifted[_SHIFTED[:, :1], _SHIFTED[:, used]] = binned[1:][used]
+    logs = shifted @ mixtures.log_masses[: shifted.shape[1]] + np.float32(binned[0]) * mixtures.log_cores
+    top = float(logs.max())
+    posterior = np.exp(np.maximum(logs - top, -50)).reshape(len(shifted), len(prior), -1)
+    posterior *= (prior[:, None] * _ERROR_PRIOR + 1e-15).astype(np.float32)
     total = posterior.sum()
-    return posterior / total, float(top + np.log(total))
+    return posterior / total, top + math.log(total)
 
 
 def _borrowed(other: Floats, prior: Floats) -> Floats:
@@ -149,7 +149,7 @@ def _even_odds(posterior: Floats, binned: Floats) -> float:
     """The upper edge of the last bin in which a row is more likely real than wrong."""
     posterior = posterior.reshape(len(posterior), -1) / posterior.sum()
     posterior = np.where(posterior > 1e-9, posterior, 0).astype(np.float32)
-    likely = np.flatnonzero(posterior.any(axis=1))
+    likely = np.flatnonzero(posterior.max(axis=1) > 1e-7)
     averages = (posterior[likely] @ _mixtures().errors).reshape(len(likely), 3, -1)
     present, wrong, either = np.take_along_axis(averages, _SHIFTED[likely, None], axis=2).sum(axis=0)
     # The posterior has seen the rows of a bin that has any. In an empty bin, a new row would update it.
