@@ -10,7 +10,7 @@ import pytest
 import statsmodels.api as sm
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from steadfit import RobustRegressor
+from steadfit import LinearSVR, RobustRegressor
 from steadfit.data.dense import DenseDesign
 from steadfit.data.threads import by_blocks, threads_for
 from steadfit.inference import band, covariance, sandwich
@@ -50,6 +50,27 @@ def test_the_number_of_threads_changes_no_digit():
             found.append((model.summary(), model.coef_.tolist(), model.standard_errors_.tolist()))
             assert threadpool_info() == before
     assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("shape", [(10_000, 10), (60, 600)])
+@pytest.mark.parametrize("model", [RobustRegressor(), LinearSVR()])
+def test_a_small_fit_and_its_results_hold_blas_to_one_thread(model, shape, monkeypatch):
+    def counts():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    seen, matvec = set(), DenseDesign.matvec
+    monkeypatch.setattr(DenseDesign, "matvec", lambda *given: seen.update(counts()) or matvec(*given))
+    X = np.random.default_rng(0).normal(size=shape)
+    with threadpool_limits(2):
+        model.fit(X[:, 1:], X[:, :3].sum(axis=1))
+        getattr(model, "quality_", None)
+        assert (seen, counts()) == ({1}, {2})
+
+
+def test_tiny_and_heavy_fits_leave_blas_alone():
+    for shape in (1000, 10), (50_000, 500):
+        with threads_for(shape) as workers:
+            assert workers is None
 
 
 def test_a_limit_on_threads_holds():

@@ -13,6 +13,9 @@ Result = TypeVar("Result")
 FEWEST_ROWS, MOST_COLUMNS = 2**17, 128
 # Between NumPy's calls a block needs the interpreter, so further threads would mostly wait.
 MOST_THREADS = 4
+# BLAS starts its threads from about so many cells, or multiplications in XᵀX, but they repay only far more.
+# In between they gain nothing, and each call waits for the slowest, which is long if a core is busy.
+FEW_CELLS, FEW_PRODUCTS, MANY_PRODUCTS = 20_000, 250_000, 1e9
 # The results of this many blocks are held at a time.
 ROUND = 32
 
@@ -22,19 +25,30 @@ _workers: ContextVar["Workers | None"] = ContextVar("workers", default=None)
 @contextmanager
 def threads_for(shape: tuple[int, int]) -> Iterator["Workers | None"]:
     """Worth holding across several passes, since BLAS's threads keep a core busy for a while after use."""
-    if shape[0] < FEWEST_ROWS or shape[1] > MOST_COLUMNS:
+    most = _threads_that_pay(shape)
+    if not most:
         yield None
     elif held := _workers.get():
         yield held
     else:
         from steadfit.data.workers import Workers  # Small fits start sooner without it.
 
-        with Workers(most=MOST_THREADS) as workers:
+        with Workers(most=most) as workers:
             token = _workers.set(workers)
             try:
                 yield workers
             finally:
                 _workers.reset(token)
+
+
+def _threads_that_pay(shape: tuple[int, int]) -> int:
+    """0 leaves the threads to BLAS."""
+    count, width = shape
+    if count >= FEWEST_ROWS and width <= MOST_COLUMNS:
+        return MOST_THREADS
+    cells = count * width
+    products = cells * min(count, width)
+    return int((cells > FEW_CELLS or products > FEW_PRODUCTS) and products < MANY_PRODUCTS)
 
 
 def by_blocks(function: Callable[[slice], Result], shape: tuple[int, int], step: int) -> Iterator[Result]:

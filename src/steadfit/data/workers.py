@@ -4,7 +4,6 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import copy_context
 from functools import cache
@@ -44,9 +43,12 @@ class Workers:
             if self.parallel:
                 self.count = min((lib.num_threads for lib in _blas().lib_controllers), default=0)
             if not self.count:
-                self.count = self._unseen_threads()
+                self.count = self._unseen_threads() if self.most > 1 else 1
             if self.count > 1:
                 self._held.enter_context(_blas().limit(limits=1))
+            if min(self.count, self.most) > 1:
+                from concurrent.futures import ThreadPoolExecutor  # Slow to import, for a fit on one thread.
+
                 self._pool = self._held.enter_context(ThreadPoolExecutor(self.count - 1))
         return self
 

@@ -1,6 +1,7 @@
 """What fitted linear and kernel models share."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
@@ -11,6 +12,7 @@ from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.checks import LARGEST, matrix
 from steadfit.data.circumstances import row_fields
 from steadfit.data.rows import Rows
+from steadfit.data.threads import threads_for
 from steadfit.inference.band import Band
 from steadfit.inference.columns import beyond_range
 from steadfit.inference.lacks import Lacks
@@ -199,7 +201,8 @@ class FittedModel:
 
     @cached_property
     def per_row(self) -> RowResults:
-        return available(self.kept_rows.per_row) if self.kept_rows else row_results(self._context)
+        with self.threads():
+            return available(self.kept_rows.per_row) if self.kept_rows else row_results(self._context)
 
     @property
     def leverage(self) -> Floats:
@@ -228,6 +231,11 @@ class FittedModel:
     def row_results(self, lazily: bool = False) -> Any:
         """Observed, expected, sound and weighted, for each row. `lazily` gives a Dask array of partitions."""
         return self.per_row.table(self.central_level) if self.kept_rows else row_table(self._context, lazily)
+
+    def threads(self) -> AbstractContextManager[Any]:
+        """For work on the training rows. A kernel's takes its own."""
+        training = self.training if self.is_linear else None
+        return threads_for(training.rows.shape) if training and training.in_memory else nullcontext()
 
     def bare(self) -> Self:
         """A copy that only predicts, and so is cheap to send to workers."""
@@ -259,15 +267,18 @@ class FittedModel:
 
     @cached_property
     def _survey(self) -> Survey:
-        return survey(self._context)
+        with self.threads():
+            return survey(self._context)
 
     @cached_property
     def _structure(self) -> Structure:
-        return structure_of(self._context.training, self.encoding)
+        with self.threads():
+            return structure_of(self._context.training, self.encoding)
 
     def _diagnosed(self) -> Findings:
         if self.findings is None:
-            self.findings = diagnose(self._context, self._survey, self._structure, self.uncertainty)
+            with self.threads():
+                self.findings = diagnose(self._context, self._survey, self._structure, self.uncertainty)
             if self.training and self.training.is_large:
                 self.kept_rows = replace(self._rows_to_keep(np.inf), plotted=self.plotted)
                 self.training = self.cells_at = None

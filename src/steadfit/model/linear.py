@@ -1,6 +1,6 @@
 """The linear model, and fitting it."""
 
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -76,7 +76,8 @@ class LinearModel(FittedModel):
             restate[0, 1:] = -self.origin.x
             restate = self._contrasts(restate)
         sound = self._survey.profile if training.settings.loss is None else None
-        found = uncertainty_of(training, self._structure, restate, sound)
+        with self.threads():
+            found = uncertainty_of(training, self._structure, restate, sound)
         if isinstance(found, Uncertainty) and encoding and encoding.filling and encoding.filling.gaps:
             factor = fills.inflation(encoding, self._usual_variances, self.scale, self.counts.rows)
             return replace(found, covariance=found.covariance * factor)
@@ -88,8 +89,12 @@ class LinearModel(FittedModel):
 
 def fit(X: Any, y: Any, sample_weight: Any, settings: Settings) -> LinearModel:
     X = levels.with_codes(X, settings) if isinstance(X, Labelled) else X
-    with threads_for(X.shape) if isinstance(X, np.ndarray) and X.ndim == 2 else nullcontext():
+    with ExitStack() as held:
+        if isinstance(X, np.ndarray) and X.ndim == 2 and not settings.formula:
+            held.enter_context(threads_for(X.shape))
         data = prepare(X, y, sample_weight, settings)
+        if isinstance(data.rows, Rows):  # Only now is the width of categories and terms known.
+            held.enter_context(threads_for(data.rows.shape))
         coded = data.encoding and data.encoding.coded
         found = levels.with_effects(data, X.columns, settings) if coded else None
         model = _beside_levels(found, data, settings) if found else LinearModel.of(trained(data, settings))

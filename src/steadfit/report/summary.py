@@ -3,9 +3,7 @@
 import html
 import textwrap
 import unicodedata
-from contextlib import nullcontext
 
-from steadfit.data.threads import threads_for
 from steadfit.model.fitted import FittedModel
 from steadfit.report.account import Account
 from steadfit.report.printable import printable
@@ -31,8 +29,7 @@ def summary(
 ) -> Summary:
     """The coefficients' intervals are at `level`."""
     account = account or Account(target)
-    training = model.training if model.is_linear else None
-    with threads_for(training.rows.shape) if training and training.in_memory else nullcontext():
+    with model.threads():
         return as_text(headline(model, account), sections(model, account, level, most=10), width)
 
 
