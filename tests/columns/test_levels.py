@@ -214,3 +214,14 @@ def test_long_whole_labels_stay_apart_beside_a_missing_one():
     labels = [2**60 + 1, None, 2**60 + 2, 2**60 + 1]
     cells = columns_of(pd.DataFrame({"g": pd.Categorical(np.array(labels, object))}))["g"]
     assert cells.tolist() == [label and str(label) for label in labels]
+
+
+def test_hundreds_of_levels_are_coded_and_predict_as_well_as_their_columns(monkeypatch):
+    X, y, mean = table(3500, [320])
+    coded = RobustRegressor().fit(X, y)
+    assert coded.model_.encoding.coded
+    assert not RobustRegressor("squared", alpha=0).fit(X, y).model_.encoding.coded
+    assert not RobustRegressor().fit(*table(6000, [200])[:2]).model_.encoding.coded
+    monkeypatch.setattr(levels, "MANY_LEVELS", 1000)
+    dense = RobustRegressor().fit(X, y)
+    assert np.std(coded.predict(X) - mean) < 1.02 * np.std(dense.predict(X) - mean)

@@ -29,6 +29,8 @@ from steadfit.tuning.tune import Choice, tune
 
 # Up to so many levels, or cells of 0/1 columns, the columns are cheap, and give each level an interval.
 FEW_LEVELS, FEW_CELLS = 50, 10_000_000
+# Tuning 0/1 columns costs the square of their number, so with this many it is slow on far fewer cells.
+MANY_LEVELS, FEW_TUNED_CELLS = 300, 1_000_000
 ROWS_FOR_START = 2_000
 
 
@@ -42,6 +44,8 @@ def with_codes(X: Labelled, settings: Settings) -> Labelled:
     )
     cells = count * sum(len(column.levels) for column in encoding.columns)
     most = FEW_LEVELS if cells > (FEW_CELLS if exact else MAX_LEVEL_CELLS) else MOST_DENSE_LEVELS
+    if exact and cells > FEW_TUNED_CELLS and not _is_stated(settings):
+        most = min(most, MANY_LEVELS)
     columns = tuple(
         replace(column, effects=np.zeros(len(column.levels) + 1))
         if len(column.levels) > most and column.name not in in_products
