@@ -1,5 +1,6 @@
 """Linear support vector regression in scikit-learn's convention: ½‖w‖² + C·Σ weight·L, in raw units."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from steadfit.arrays import Floats
 from steadfit.data.checks import is_sparse, numbers
 from steadfit.data.dense import if_mostly_zero
 from steadfit.data.rows import Rows, total
+from steadfit.data.threads import threads_for
 from steadfit.losses import EpsilonInsensitive, SquaredEpsilonInsensitive
 from steadfit.model.inputs import Prepared
 from steadfit.model.linear import trained
@@ -68,7 +70,12 @@ def fit_linear_svr(
     # Except on large, wide sparse data the last digits are cheap, so `tol` only tightens.
     costly = is_sparse(X) and X.nnz > MANY_CELLS and is_wide(rows)
     settings = replace(settings, alpha=1 / (factor * rows.weight), tol=tol if costly else min(tol, TOL))
-    (estimate,) = trained(data, settings).estimates
+    with threads_for(rows.shape) if isinstance(rows, Rows) else nullcontext():
+        return _solved(data, settings, C, factor, tol)
+
+
+def _solved(data: Prepared, settings: Settings, C: float, factor: float, tol: float) -> LinearSupport:
+    rows, (estimate,) = data.weighted, trained(data, settings).estimates
     loss, solution = estimate.problem.loss, estimate.solution
     duals, epsilon = None, loss.get_params()["epsilon"]
     if isinstance(data.rows, Rows) and isinstance(rows, Rows):
