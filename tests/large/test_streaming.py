@@ -150,3 +150,16 @@ def test_the_table_of_rows_lines_up_with_the_pieces_that_were_fitted(run, frame,
     for name, file in (("whole", f"parts/sales.{suffix}"), ("parted", "parts")):
         run(f"fit {file} --ignore a,b,c --missing-cells skip --json --rows {name}.csv")
     pd.testing.assert_frame_equal(pd.read_csv("parted.csv"), pd.read_csv("whole.csv"), rtol=1e-4)
+
+
+@pytest.mark.parametrize(("suffix", "count"), [("csv", COUNT), ("parquet", COUNT), ("parquet", 3000)])
+@pytest.mark.parametrize("share", [1.0, 0.9])
+def test_a_row_of_sums_is_told_across_the_pieces_of_a_file(run, frame, suffix, count, share):
+    frame = frame[["size", "price"]][:count]
+    frame = pd.concat([frame, (share * frame.sum()).to_frame().T.round(2)], ignore_index=True)
+    name = f"parts/sales.{suffix}"
+    frame.to_csv(name, index=False) if suffix == "csv" else frame.to_parquet(name, row_group_size=1500)
+    whole, parted = (run(f"fit {each} --loss squared --alpha 0 --json") for each in (name, "parts"))
+    assert parted["rows"] == count + (share != 1)
+    assert_same(parted, whole)
+    assert any("row of totals" in note for note in parted["notes"]) == (share == 1)

@@ -10,18 +10,16 @@ from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
 
-import numpy as np
-
 from steadfit.tables.blocks import BlockParser
 from steadfit.tables.libsvm import LibsvmTable, every_libsvm_name
 from steadfit.tables.sources import open_on_disk, open_table
 from steadfit.tables.table import Kinds, OpenTable, ReadOptions, Table
 from steadfit.tables.text import TextTable, parsed, windows_across
+from steadfit.tables.totals import without_totals
 from steadfit.tables.typed import ParquetTable
 
 STREAM_ABOVE_BYTES = 500_000_000
 MOST_PIECE_NOTES = 10
-_TOTAL = re.compile(r"(grand |sub)?totals?|totale?|sum|summe|gesamt|mean", re.I)
 
 
 @dataclass(frozen=True)
@@ -34,12 +32,14 @@ class Piece:
     drop_totals: bool
     quick: bool
     """Whether reading it again costs little."""
+    earlier: Sequence[Callable[[], Table]] = ()
+    """The rest of the file that this piece ends, which a row of totals sums too."""
 
     @contextmanager
     def table(self) -> Iterator[Table]:
         """An error in reading or using the table names its file."""
         with _blaming(self.label):
-            yield _without_totals(self.read()) if self.drop_totals else self.read()
+            yield without_totals(self.read(), self.earlier) if self.drop_totals else self.read()
 
 
 class TableFiles:
@@ -107,7 +107,9 @@ class TableFiles:
             else:
                 readers = file.readers(names, kinds)
             quick = isinstance(file, ParquetTable)
-            pieces += [Piece(read, label, drop_totals and read is readers[-1], quick) for read in readers]
+            pieces += [Piece(read, label, False, quick) for read in readers]
+            if drop_totals and readers:
+                pieces[-1] = replace(pieces[-1], drop_totals=True, earlier=readers[:-1])
         if not pieces:
             raise ValueError("The file has no rows of data.")
         return pieces
@@ -160,21 +162,3 @@ def _blaming(label: str | None) -> Iterator[None]:
         if label is None:
             raise
         raise ValueError(f"{label}: {error}") from error
-
-
-def _without_totals(table: Table) -> Table:
-    """Drop a last row that says Total, or whose numbers are the sums of those above."""
-    if len(table) < 5:
-        return table
-    labelled = any(
-        column.dtype == object and _TOTAL.fullmatch(column[-1] or "") and column[-1] not in column[:-1]
-        for column in table.columns.values()
-    )
-    numbers = [c for c in table.columns.values() if c.dtype.kind == "f" and not np.isnan(c[-1])]
-    summed = any(column[-1] != 0 for column in numbers) and all(
-        np.isclose(column[-1], np.nansum(column[:-1]), rtol=1e-4, atol=0) for column in numbers
-    )
-    if not (labelled or summed):
-        return table
-    note = f"Not read, being a row of totals: line {table.lines[-1]}."
-    return replace(table.take(slice(-1)), notes=[*table.notes, note])

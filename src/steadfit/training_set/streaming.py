@@ -42,10 +42,7 @@ def streamed(files: TableFiles, roles: Roles, folder: Path | None) -> training.T
     ]
     runner = Runner()
     tallies, accounts = zip(*runner.compute([later(loader.count) for loader in loaders]), strict=True)
-    parts = [
-        later(replace(loader, complete=not account.skipped_count).part)
-        for loader, account in zip(loaders, accounts, strict=True)
-    ]
+    parts = [later(loader.after(account).part) for loader, account in zip(loaders, accounts, strict=True)]
     X = Counted(parts, runner, reduce(add, tallies), encoding)
     return training.TrainingSet(X, None, None, list(accounts))
 
@@ -88,6 +85,8 @@ class _Loader:
     """Where the parsed rows are kept, in this run's private folder."""
     complete: bool = False
     """Whether every row is known to be usable."""
+    length: int | None = None
+    """How many rows are data, once that is known."""
 
     def count(self) -> tuple[Tally, training.RowAccount]:
         """The first pass."""
@@ -102,11 +101,20 @@ class _Loader:
             self.spool.write_bytes(pickle.dumps(part, pickle.HIGHEST_PROTOCOL))
         return Tally.of(part), account
 
+    def after(self, account: training.RowAccount) -> "_Loader":
+        """With what the first pass found, since telling a row of totals can take a pass of its own."""
+        piece, length = (
+            replace(self.piece, drop_totals=False, earlier=()),
+            account.used + account.skipped_count,
+        )
+        return replace(self, piece=piece, complete=not account.skipped_count, length=length)
+
     def part(self) -> Part:
         """Every later pass."""
         if self.spool:
             return pickle.loads(self.spool.read_bytes())
         with self.piece.table() as table:
+            table = table.take(slice(self.length))
             self._unify_spellings(table)
             if not self.complete:
                 table = table.where(~training.gaps_in(table, self.roles.needed(self.encoding)))
