@@ -173,3 +173,14 @@ def test_a_fit_far_worse_than_the_mean_says_so():
     X = rng.normal(size=(100, 2))
     model = RobustRegressor("squared", fit_intercept=False).fit(X, 10 + X[:, 0] + rng.normal(size=100))
     assert model.quality_.r2 < -1 and "far worse than the mean" in " ".join(model.summary().split())
+
+
+@pytest.mark.parametrize(
+    ("slope", "level", "advised"), [(1.0, 0.0, True), (1.0, -2.5, True), (0.2, 0.0, False)]
+)
+def test_a_logit_link_is_advised_where_fitted_chances_leave_their_range(slope, level, advised):
+    X, _, rng = frame(1000)
+    y = 1.0 * (rng.logistic(size=len(X)) < level + slope * X["a"])
+    model = RobustRegressor().fit(X, y)
+    assert (np.abs(model.predict(X) - 0.5).max() > 0.5) == advised
+    assert ('link="logit"' in words(model)) == advised

@@ -19,6 +19,10 @@ from steadfit.terms.spline import Spline
 
 # The share of the error that an addition must remove to be worth the user's trouble.
 LEAST_GAIN = 0.025
+# Marks a link that is advised for the range of its predictions alone.
+NO_GAIN = 1e-9
+# So far may a fitted chance lie outside [0, 1], as by a penalty's pull on the levels of a category.
+LEAST_EXCESS = 0.01
 # How often, at most, chance alone may pass each of the two tests: for terms, and for the link.
 FALSE_ALARMS = 0.02
 # By how many times the RMSE a trial can add to one row's error.
@@ -38,7 +42,7 @@ class Lacks:
     terms_gain: float = 0.0
     """The share of the left-out RMSE that they remove together."""
     log_gain: float = 0.0
-    """The same for a log link instead (a logit link for shares), or 0."""
+    """The same for a log link instead (a logit link for shares), or 0. See also `NO_GAIN`."""
 
     def __bool__(self) -> bool:
         return bool(self.terms or self.log_gain)
@@ -115,6 +119,12 @@ def lacking_terms(
 
 def are_shares(lowest: float, highest: float) -> bool:
     return lowest == 0 and highest == 1
+
+
+def are_impossible_chances(y: Floats, fitted: Floats) -> bool:
+    """Whether y is 0 or 1, and the fit leaves that range."""
+    outcomes = are_shares(y.min(), y.max()) and (y == y.round()).all()
+    return bool(outcomes and np.abs(fitted - 0.5).max() > 0.5 + LEAST_EXCESS)
 
 
 def log_link_gain(misfit: Misfit, y: Floats, residuals: Floats) -> float:

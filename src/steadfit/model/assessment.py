@@ -47,7 +47,10 @@ def lacks_of(context: Context, structure: Structure, left_out: LeftOutRows) -> L
     found = _lacking_terms(context, misfit, bool(structure.groups))
     if problem.linear and free and not isinstance(training.settings.loss, Levelled):
         plain = misfit if left_out.sizes is None else Misfit.of(columns, residuals, counts)
-        gain = lacks.log_link_gain(plain, rows.y + training.origin.y, residuals)
+        y = rows.y + training.origin.y
+        gain = lacks.log_link_gain(plain, y, residuals)
+        if lacks.are_impossible_chances(y, fitted + training.origin.y):
+            return replace(found, log_gain=max(gain, lacks.NO_GAIN))
         return replace(found, log_gain=gain) if gain > found.terms_gain / 2 else found
     return found
 

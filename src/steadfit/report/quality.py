@@ -7,7 +7,7 @@ import shlex
 from dataclasses import replace
 from typing import Any
 
-from steadfit.inference.lacks import are_shares
+from steadfit.inference.lacks import LEAST_GAIN, are_shares
 from steadfit.inference.quality import Quality
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.fitted import FittedModel
@@ -78,14 +78,18 @@ def advice_sections(model: FittedModel, account: Account) -> list[Section]:
     found: list[Section] = []
     for each in advice(model):
         kind = f"{account.target} looks like counts or amounts. " * (each["settings"].get("link") == "log")
-        text = (
-            f"{kind}The model lacks {each['lacks']}. With this setting the error should fall to about "
-            f"{roughly(each['rmse'])}, and R² rise to about {r2_text(each['r2'])}:"
-        )
+        text = f"{kind}The model lacks {each['lacks']}. {_prospect(model, each)}:"
         ((parameter, value),) = each["settings"].items()
         setting = _setting(parameter, value, bool(account.source))
         found.append(Section("Or instead" if found else "What the model lacks", [text], setting=setting))
     return found
+
+
+def _prospect(model: FittedModel, advised: dict[str, Any]) -> str:
+    rmse, r2 = roughly(advised["rmse"]), r2_text(advised["r2"])
+    if advised["settings"].get("link") == "logit" and model.lacks.log_gain < LEAST_GAIN:
+        return "Some fitted values now lie outside. With this setting the error should stay about the same"
+    return f"With this setting the error should fall to about {rmse}, and R² rise to about {r2}"
 
 
 def _setting(parameter: str, value: str, on_command_line: bool) -> str:
