@@ -152,3 +152,23 @@ def test_the_shape_of_the_noise_is_named(rng, noise, shape):
     X = rng.uniform(size=(1000, 2))
     found = RobustRegressor().fit(X, X.sum(axis=1) + noise.rvs(1000, random_state=rng)).noise_
     assert (found.shape, found.follows) == (shape, ())
+
+
+@pytest.mark.parametrize("kind", ["zeros", "near zero"])
+def test_bands_stop_at_zero_where_y_piles_up_there(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 2))
+    y = np.maximum(X[:, 0] + rng.normal(size=6000), 0.0)
+    y = y if kind == "zeros" else y + rng.uniform(0, 0.05, 6000)
+    model = RobustRegressor("squared").fit(X[:1000], y[:1000])
+    assert model.predict_interval(X).min() == 0
+    assert share_inside(model, X[1000:], y[1000:]) > 0.88
+
+
+@pytest.mark.parametrize("count", [12, 40, 1000])
+def test_a_trend_that_starts_at_zero_may_go_on_below_it(count):
+    rng = np.random.default_rng(0)
+    x = np.linspace(0, 10, count)
+    y = x + rng.normal(size=count)
+    model = RobustRegressor().fit(x[:, None], y - y.min())
+    assert model.predict_interval([[-20.0]]).max() < 0

@@ -24,6 +24,10 @@ FEWEST_FOR_SHAPE = 20
 QUANTILES = 129
 # From here on, ranks are fine enough to screen the columns along which the spread is fitted.
 MANY_ROWS = 64
+# Zero may be a floor if this share of the rows' 90% intervals reach below it.
+SHARE_BELOW_ZERO = 0.1
+# Zeros are a pile from this number and this share of the rows on.
+FEWEST_ZEROS, SHARE_OF_ZEROS = 4, 0.05
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Band:
     root: Floats | None
     floor: float = -np.inf
     ceiling: float = np.inf
+    """Both in the caller's units, unlike `limits`."""
     standardised: bool = False
     """Whether the fit weighted the rows by their spread, so that its own error does not grow with that."""
     law: Law | None = None
@@ -62,7 +67,7 @@ class Band:
         fitted, slope = link.terms(expanded.linear(self.coef))
         doubt = np.zeros(len(fitted)) if self.root is None else expanded.design.spreads(self.root) * slope**2
         if self.law:
-            return self.admissible(self.law.limits(fitted, level, doubt))
+            return self.law.limits(fitted, level, doubt)
         stretch = self.spread.of(fitted, inputs.design)
         if self.standardised:
             stretch = np.sqrt(stretch**2 + doubt)
@@ -71,13 +76,13 @@ class Band:
             quietness = np.maximum(1 - stretch**2, 0.0)
             stretch = np.sqrt(stretch**2 * (1 + doubt) + quietness * doubt**2 / (1 + doubt))
         ends = np.array([self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)])
-        return (fitted[:, None] + stretch[:, None] * ends).clip(self.floor, self.ceiling)
+        return fitted[:, None] + stretch[:, None] * ends
 
 
 def calibrated(
-    left_out: LeftOutRows, coef: Floats, link: Link, loss: Loss, free: int
+    left_out: LeftOutRows, coef: Floats, link: Link, loss: Loss, free: int, origin: float
 ) -> tuple[Band | Unavailable, Noise]:
-    """`free` is 1 if the inputs begin with an intercept."""
+    """`free` is 1 if the inputs begin with an intercept. `origin` is what was subtracted from y."""
     counts, count = left_out.counts, float(left_out.counts.sum())
     if count < FEWEST_ROWS - 1e-9:
         reason = f"There are too few rows for prediction intervals: {FEWEST_ROWS} to spare are needed."
@@ -87,6 +92,9 @@ def calibrated(
     errors = left_out.errors / factors
     bounds = _bounds(link, left_out.targets)
     band = Band(coef, *_quantiles(errors, counts), count, scale, left_out.root, *bounds)
+    below = origin + left_out.fitted + factors * band.quantile(0.05) < 0
+    if counts @ below >= SHARE_BELOW_ZERO * count and _piles_up_at_zero(origin + left_out.targets, counts):
+        band = replace(band, floor=0.0)
     if isinstance(loss, Family):
         band = _with_law(band, left_out, link)
     elif left_out.sizes is not None and band.root is not None:
@@ -150,6 +158,19 @@ def _bounds(link: Link, targets: Floats) -> tuple[float, float]:
     """The ends of the link's range, where the targets keep within them too."""
     floor = 0.0 if isinstance(link, Log | Logit) and targets.min() >= 0 else -np.inf
     return floor, 1.0 if isinstance(link, Logit) and targets.max() <= 1 else np.inf
+
+
+def _piles_up_at_zero(y: Floats, counts: Floats) -> bool:
+    """Whether y is never negative, and is often 0 or clearly more often near 0 than a steady rise from it.
+
+    Values spread evenly from 0 upwards have an eighth of their number under a quarter of their mean.
+    """
+    if y.min() < 0:
+        return False
+    count = counts.sum()
+    zeros, near = counts @ (y == 0), counts @ (y < weighted_mean(y, counts) / 4)
+    often_zero = zeros >= max(FEWEST_ZEROS, SHARE_OF_ZEROS * count)
+    return bool(often_zero or near > count / 8 + 3 * (count / 8 * 7 / 8) ** 0.5)
 
 
 def _quantiles(errors: Floats, counts: Floats) -> tuple[Floats, Floats]:

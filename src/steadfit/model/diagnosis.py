@@ -38,7 +38,7 @@ def diagnose(
     rows, sound = _sample(training, structure, size)
     left_out = _left_out(context, structure, rows.take(np.flatnonzero(rows.weights * sound)))
     problem = estimate.problem
-    band, noise = calibrated(left_out, estimate.coef, problem.link, problem.loss, origin.intercept)
+    band, noise = calibrated(left_out, estimate.coef, problem.link, problem.loss, origin.intercept, origin.y)
 
     plain = quality.least_squares_error(rows, sound, rows.weight / survey.counts.weight)
     # The effects of coded levels are an offset too, but no exposure.

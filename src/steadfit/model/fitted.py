@@ -114,8 +114,8 @@ class FittedModel:
 
     def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Floats:
         check_number("level", level, 0.0, 1.0)
-        limits = partial(_limits, available(self.band), self.expand, self.link, level)
-        return np.concatenate(list(self._centred(X, exposure).map(limits))) + self.origin.y
+        limits = partial(_limits, band := available(self.band), self.expand, self.link, level)
+        return band.admissible(np.concatenate(list(self._centred(X, exposure).map(limits))) + self.origin.y)
 
     def extrapolated(self, X: Any) -> Indices:
         """For each row, the column that lies furthest outside the sound training rows' range, or −1."""
