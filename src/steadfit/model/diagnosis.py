@@ -15,6 +15,7 @@ from steadfit.inference.lacks import Lacks
 from steadfit.inference.left_out import ENOUGH_HELD_OUT, FOLDS, LeftOutRows, by_curvature, by_folds
 from steadfit.inference.results import Structure, Unavailable, Uncertainty
 from steadfit.inference.stiffness import SAMPLE_ROWS, too_wide
+from steadfit.inference.worst_groups import worst_groups
 from steadfit.losses import Squared
 from steadfit.model.assessment import effects_of, lacks_of
 from steadfit.model.findings import Findings
@@ -58,6 +59,7 @@ def diagnose(
         lacks=lacks_of(context, structure, left_out) if noisy_line else Lacks(),
         effects=effects_of(context, survey),
         target_range=np.add(survey.profile.targets, origin.y),
+        worst_groups=worst_groups(left_out) if structure.groups else None,
     )
 
 

@@ -11,6 +11,7 @@ from steadfit.inference.lacks import Lacks
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Counts, Noise, Ranges, Structure, Unavailable, Uncertainty
 from steadfit.inference.suspects import Suspects
+from steadfit.inference.worst_groups import WorstGroups
 from steadfit.model.effects import Effects
 from steadfit.model.per_row import RowResults
 from steadfit.model.plotted import Plotted
@@ -41,6 +42,7 @@ class Findings:
     lacks: Lacks = field(default_factory=Lacks)
     effects: Effects | Unavailable = NOT_SAVED
     target_range: Floats | None = None
+    worst_groups: WorstGroups | None = None
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from steadfit.inference.lacks import Lacks
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Counts, Noise, Ranges, Structure, Unavailable, Uncertainty
 from steadfit.inference.suspects import Suspects
+from steadfit.inference.worst_groups import WorstGroups
 from steadfit.links import Link, Log
 from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
@@ -178,6 +179,10 @@ class FittedModel:
         """The least and the greatest y of the sound rows."""
         found = self._diagnosed().target_range
         return np.array([-np.inf, np.inf]) if found is None else found
+
+    @property
+    def worst_groups(self) -> WorstGroups | None:
+        return self._diagnosed().worst_groups
 
     @property
     def lacks(self) -> Lacks:

@@ -9,6 +9,7 @@ from typing import Any
 
 from steadfit.inference.lacks import LEAST_GAIN, are_shares
 from steadfit.inference.quality import Quality
+from steadfit.inference.worst_groups import WorstGroups
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.fitted import FittedModel
 from steadfit.report.account import Account
@@ -38,15 +39,27 @@ def quality_section(model: FittedModel, account: Account) -> Section:
     remarks = []
     if model.structure.groups or model.structure.timed:
         remarks.append(f"Whole {'groups' if model.structure.groups else 'stretches of time'} were left out.")
+    if worst := model.worst_groups:
+        remarks.append(_blame(worst, found))
     if found.rows < sound / 2:
         remarks.append(f"These are measured on {counted(found.rows, 'distinct row')}.")
     if isinstance(model.loss, Levelled) and (level := model.loss.levels[model.central_level]) != 0.5:
         remarks.append(f"The {level:g} {model.loss.name} does not aim at the mean, which adds to its error.")
+    elif worst and found.r2 <= 0:
+        remarks.append("Do not rely on this fit for a new group that is unlike the others.")
     elif found.r2 < -1:
         remarks.append("That is far worse than the mean, so do not rely on this fit for new rows.")
     elif found.r2 <= 0:
         remarks.append("The columns do not help to predict it.")
     return Section("Quality", [" ".join([f"{text}.", *remarks])])
+
+
+def _blame(worst: WorstGroups, found: Quality) -> str:
+    cause = "One group causes" if worst.count == 1 else f"Just {worst.count:,} groups cause"
+    share = "over 99%" if worst.share > 0.99 else f"{worst.share:.0%}"
+    return (
+        f"{cause} {share} of the squared error; on the others the RMSE is {roughly(found.rmse * worst.rest)}."
+    )
 
 
 def r2_text(value: float) -> str:
@@ -89,6 +102,8 @@ def _prospect(model: FittedModel, advised: dict[str, Any]) -> str:
     rmse, r2 = roughly(advised["rmse"]), r2_text(advised["r2"])
     if advised["settings"].get("link") == "logit" and model.lacks.log_gain < LEAST_GAIN:
         return "Some fitted values now lie outside. With this setting the error should stay about the same"
+    if model.worst_groups:  # The gain was measured within groups, and says nothing of those that are missed.
+        return "With this setting it should fit most groups better"
     return f"With this setting the error should fall to about {rmse}, and R² rise to about {r2}"
 
 
