@@ -152,3 +152,12 @@ def test_a_large_copy_of_X_is_dropped_and_no_answer_changes(terms, monkeypatch):
     assert dropped.row_table().equals(kept.row_table())
     np.testing.assert_equal(vars(Points.of(dropped.model_)), vars(Points.of(kept.model_)))
     assert len(pickle.dumps(dropped)) < X.nbytes / 7
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_rare_gaps_and_codes_are_found_in_any_block(order):
+    X, y = table(140_000)
+    X[-1, 0], X[[70_001, 70_002, 139_998], 2] = np.nan, -9999
+    with threadpool_limits(2):
+        gaps = RobustRegressor().fit(np.asarray(X, order=order), y).model_.encoding.filling.gaps
+    assert {(gap.column, gap.code, gap.count) for gap in gaps} == {(0, None, 1), (2, -9999, 3)}

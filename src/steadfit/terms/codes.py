@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Indices
+from steadfit.data.threads import by_blocks
 from steadfit.terms.resistant import quantiles
 
 FEWEST_ROWS = 3
@@ -14,6 +15,8 @@ FEWEST_VALUES = 10
 # How far a code lies beyond the other values, in their range: if it is written with nines, if it is the
 # only negative value, and otherwise.
 NINES_GAP, NEGATIVE_GAP, ANY_GAP = 1.0, 0.2, 5.0
+# A block of so many is still in the cache for a second look.
+SCANNED_CELLS = 2**18
 _NINES = re.compile(r"-9|-?(9+[789]|8{3,}|7{3,})(\.9+)?")
 
 
@@ -91,6 +94,17 @@ def _differ(rows: Any, y: Floats) -> bool:
 
 
 def _any_beyond(cells: np.ndarray, among: Indices, low: Floats, high: Floats) -> np.ndarray:
+    ends = np.array(list(by_blocks(lambda rows: _ends(cells[rows]), cells.shape, rows_per_scan(cells))))
+    return (ends[:, 0, among] < low).any(axis=0) | (ends[:, 1, among] > high).any(axis=0)
+
+
+def rows_per_scan(cells: np.ndarray) -> int:
+    """Blocks for a quick look at every cell. Each column's stretch is long, in case they are stored so."""
+    return max(SCANNED_CELLS // max(cells.shape[1], 1), 4096)
+
+
+def _ends(cells: np.ndarray) -> tuple[Floats, Floats]:
+    """The least and the greatest of each column, passing over NaN."""
     count, width = cells.shape
     # NumPy reduces short rows slowly, so many are laid side by side.
     fold = max(1, 1024 // width) if cells.flags.c_contiguous else 1
@@ -99,4 +113,4 @@ def _any_beyond(cells: np.ndarray, among: Indices, low: Floats, high: Floats) ->
         if len(part):
             least = np.fmin(least, np.fmin.reduce(np.fmin.reduce(part).reshape(-1, width)))
             most = np.fmax(most, np.fmax.reduce(np.fmax.reduce(part).reshape(-1, width)))
-    return (least[among] < low) | (most[among] > high)
+    return least, most

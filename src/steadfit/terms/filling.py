@@ -12,7 +12,8 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.rows import sample_indices
-from steadfit.terms.codes import find_codes
+from steadfit.data.threads import by_blocks
+from steadfit.terms.codes import find_codes, rows_per_scan
 from steadfit.terms.joint import Joint
 from steadfit.terms.resistant import quantiles, telling_gaps
 
@@ -204,7 +205,8 @@ def _empty_columns(cells: Any) -> Indices:
     """Those that hold a NaN."""
     if not isinstance(cells, np.ndarray):
         return np.unique(cells.indices[np.isnan(cells.data)])
-    if cells.dtype.kind != "f" or not np.isnan(cells.min(initial=0.0)):
+    least = by_blocks(lambda rows: cells[rows].min(initial=0.0), cells.shape, rows_per_scan(cells))
+    if cells.dtype.kind != "f" or not np.isnan(list(least)).any():
         return np.zeros(0, np.intp)
     return np.flatnonzero(np.isnan(cells).any(axis=0))
 
