@@ -16,6 +16,8 @@ from steadfit.data.threads import by_blocks, threads_for
 from steadfit.inference import band, covariance, sandwich
 from steadfit.model import training
 from steadfit.report.points import Points
+from steadfit.solvers.newton import newton
+from steadfit.solvers.solve import solve
 
 
 def table(count, noise=1.0):
@@ -161,3 +163,14 @@ def test_rare_gaps_and_codes_are_found_in_any_block(order):
     with threadpool_limits(2):
         gaps = RobustRegressor().fit(np.asarray(X, order=order), y).model_.encoding.filling.gaps
     assert {(gap.column, gap.code, gap.count) for gap in gaps} == {(0, None, 1), (2, -9999, 3)}
+
+
+@pytest.mark.parametrize("away", [0.0, 5.0])
+def test_students_t_takes_bold_steps_only_from_near_its_minimum(away):
+    X = table(30_000)[0]
+    y = X.sum(axis=1) + np.random.default_rng(1).standard_t(2, len(X))
+    (estimate,) = RobustRegressor("student_t").fit(X, y).model_.training.estimates
+    start = estimate.coef + 0.01 + away
+    found, cautious = solve(estimate.problem, start), newton(estimate.problem, start, 1e-10, 500, 1.0)
+    assert found.coef == pytest.approx(cautious.coef, abs=1e-7)
+    assert found.iterations == cautious.iterations if away else found.iterations < cautious.iterations

@@ -23,6 +23,8 @@ from steadfit.solvers.solution import Solution, Status
 
 # Forms XᵀDX from a design and the diagonal of D; None where the Hessian is already known.
 Sandwich = Callable[[Design, Floats], Any] | None
+# A start is near a minimum if a step with little caution promises less than this share of the objective.
+NEAR_GAP, LITTLE_CAUTION = 1e-2, 1e-2
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,9 @@ class Point:
     """About the objective's size, but not inflated by far rows on a straight part of the loss."""
 
 
-def newton(problem: Problem, start: Floats, tol: float, max_iter: int, caution: float = 0.0) -> Solution:
+def newton(
+    problem: Problem, start: Floats | Point, tol: float, max_iter: int, caution: float = 0.0
+) -> Solution:
     """Stops when a step promises a relative decrease under `tol`; that decrease is the reported gap.
 
     `caution` mixes the curvature with the weights of reweighted least squares: 1 is safe from any
@@ -46,10 +50,7 @@ def newton(problem: Problem, start: Floats, tol: float, max_iter: int, caution: 
     l1_bounds = problem.l1_bounds if problem.penalty.l1_share and problem.strength else None
     gap, least_caution, root, kept = np.inf, 0.0, None, None
     parabolic = isinstance(problem.loss, Squared) and problem.linear and problem.penalty.quadratic
-    known = None
-    if parabolic and problem.normal and problem.penalty == L2():
-        known = problem.normal.gram + np.diag(problem.penalty_terms(start)[2])
-    point = _evaluate(problem, feasible_start(problem, start), caution, known)
+    point = start if isinstance(start, Point) else _first_point(problem, start, caution, parabolic)
     constant = point.hessian if parabolic else None
     for iteration in range(1, max_iter + 1):
         if isinstance(point.hessian, Normal):
@@ -77,6 +78,23 @@ def newton(problem: Problem, start: Floats, tol: float, max_iter: int, caution: 
             return Solution(point.coef, status, iteration, gap)
         point, caution = found
     return Solution(point.coef, Status.ITERATION_LIMIT, max_iter, gap)
+
+
+def _first_point(problem: Problem, start: Floats, caution: float, parabolic: bool) -> Point:
+    known = None
+    if parabolic and problem.normal and problem.penalty == L2():
+        known = problem.normal.gram + np.diag(problem.penalty_terms(start)[2])
+    return _evaluate(problem, feasible_start(problem, start), caution, known)
+
+
+def from_fair_start(problem: Problem, start: Floats, tol: float, max_iter: int) -> Solution:
+    """For a loss that is not convex. Only from near a minimum can a bold step not end in another's basin."""
+    if problem.penalty == L2() and not problem.constrained and not is_flat(problem.data):
+        point = _evaluate(problem, start, LITTLE_CAUTION)
+        root = None if isinstance(point.hessian, Normal) else inverse_root(point.hessian)
+        if root is not None and _step(problem, point, root, None, tol)[1] < NEAR_GAP * point.magnitude:
+            return newton(problem, point, tol, max_iter, LITTLE_CAUTION)
+    return newton(problem, start, tol, max_iter, 1.0)
 
 
 def _hessian_is_dear(problem: Problem) -> bool:

@@ -17,7 +17,7 @@ from steadfit.solvers.conjugate import FACTORISABLE
 from steadfit.solvers.constraints import is_feasible
 from steadfit.solvers.corners import exactly, is_wide
 from steadfit.solvers.dependence import on_independent_columns
-from steadfit.solvers.newton import newton
+from steadfit.solvers.newton import from_fair_start, newton
 from steadfit.solvers.problem import SCALE_SAMPLE, Problem, constant_fit, without_offset
 from steadfit.solvers.reduction import in_row_space, merged_repeats, on_working_set
 from steadfit.solvers.solution import Solution, Status
@@ -167,8 +167,10 @@ def _newton_from_afar(
 ) -> Solution:
     if isinstance(problem.loss, Family):
         return _newton_for_family(problem, problem.loss, start, tol, max_iter, caution)
+    if start is not None and not problem.loss.convex:
+        return from_fair_start(problem, start, tol, max_iter)
     if start is not None:
-        return newton(problem, start, tol, max_iter, caution if problem.loss.convex else 1.0)
+        return newton(problem, start, tol, max_iter, caution)
     start = np.zeros(len(problem.units))
     if isinstance(problem.loss, Squared):
         return newton(problem, start, tol, max_iter)
