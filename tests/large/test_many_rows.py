@@ -64,9 +64,10 @@ def test_a_small_fit_and_its_results_hold_blas_to_one_thread(model, shape, monke
     monkeypatch.setattr(DenseDesign, "matvec", lambda *given: seen.update(counts()) or matvec(*given))
     X = np.random.default_rng(0).normal(size=shape)
     with threadpool_limits(2):
+        before = counts()
         model.fit(X[:, 1:], X[:, :3].sum(axis=1))
         getattr(model, "quality_", None)
-        assert (seen, counts()) == ({1}, {2})
+        assert (seen, counts()) == ({1}, before)
 
 
 def test_tiny_and_heavy_fits_leave_blas_alone():

@@ -95,7 +95,7 @@ def _differ(rows: Any, y: Floats) -> bool:
 
 def _any_beyond(cells: np.ndarray, among: Indices, low: Floats, high: Floats) -> np.ndarray:
     ends = np.array(list(by_blocks(lambda rows: _ends(cells[rows]), cells.shape, rows_per_scan(cells))))
-    return (ends[:, 0, among] < low).any(axis=0) | (ends[:, 1, among] > high).any(axis=0)
+    return (ends[:, 0].min(axis=0)[among] < low) | (ends[:, 1].max(axis=0)[among] > high)
 
 
 def rows_per_scan(cells: np.ndarray) -> int:
