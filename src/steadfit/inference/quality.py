@@ -1,6 +1,6 @@
 """How well a fit predicts sound rows that it has not seen, beside the mean and plain least squares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class Quality:
     rows: int
     """How many distinct rows were measured: a sample, if there are many."""
 
+    def with_rmse(self, rmse: float) -> "Quality":
+        r2 = np.nan if np.isnan(self.r2) else 1 - min(rmse / self.rmse_of_mean, 1e100) ** 2
+        return replace(self, rmse=rmse, r2=r2)
+
 
 def quality(left_out: LeftOutRows, least_squares: float | None, optimism: float) -> Quality | Unavailable:
     """`optimism` is the factor by which tuning has made the fit's own left-out residuals too small."""
@@ -41,8 +45,7 @@ def quality(left_out: LeftOutRows, least_squares: float | None, optimism: float)
     exposure = np.ones(len(y)) if offset is None else np.exp(offset)
     mean = exposure * (y @ counts) / (exposure @ counts)
     of_mean = root_mean_square(y - mean, counts) * count / (count - 1)
-    r2 = 1 - min(rmse / of_mean, 1e100) ** 2 if np.ptp(y) else np.nan
-    return Quality(rmse, r2, of_mean, least_squares, len(y))
+    return Quality(of_mean, 0.0 if np.ptp(y) else np.nan, of_mean, least_squares, len(y)).with_rmse(rmse)
 
 
 def least_squares_error(rows: Rows, sound: Mask, sampled_share: float) -> float | None:

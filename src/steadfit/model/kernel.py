@@ -1,8 +1,8 @@
 """Fitting a kernel model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -10,6 +10,8 @@ from scipy.special import ndtri
 from steadfit.arrays import TINY, Floats, Mask
 from steadfit.data.checks import matrix
 from steadfit.data.rows import Rows, Source
+from steadfit.inference.quality import Quality
+from steadfit.inference.results import Unavailable
 from steadfit.kernels import Kernel
 from steadfit.kernels import expanded as dense
 from steadfit.links import Identity
@@ -22,7 +24,8 @@ from steadfit.model.kernel_lookups import with_lookups
 from steadfit.model.kernel_settings import KernelSettings
 from steadfit.model.monotone import signed_cells
 from steadfit.model.prepared import prepare
-from steadfit.model.settings import Settings
+from steadfit.model.refits import Refit, refitted_error
+from steadfit.model.settings import Settings, silently
 from steadfit.model.training import Training, nearest_middle
 from steadfit.terms.blend import Axes, Blend
 from steadfit.terms.edges import Edges
@@ -60,6 +63,24 @@ class KernelModel(FittedModel):
     intercept: float | Floats
     drifts: bool = False
     """Whether intervals widen with the distance from the training rows' range."""
+    refit: Refit | None = field(default=None, repr=False, compare=False)
+    """Tunes and fits on some of the training rows. It is dropped once it has served `quality`."""
+
+    @property
+    def quality(self) -> Quality | Unavailable:
+        """Where rows are few and independent, from ten refits."""
+        findings, refit, self.refit = self._diagnosed(), self.refit, None
+        found, related = findings.quality, findings.structure.groups or findings.structure.timed
+        if refit and self.training and isinstance(found, Quality) and not related:
+            rmse = refitted_error(self.training, refit)
+            self.findings = replace(findings, quality=found if rmse is None else found.with_rmse(rmse))
+        return self._diagnosed().quality
+
+    def bare(self) -> Self:
+        return replace(super().bare(), refit=None)
+
+    def for_saving(self) -> Self:
+        return replace(self.bare(), findings=replace(self._diagnosed(), quality=self.quality))
 
     def predict(self, X: Any) -> Floats:
         return self._uncrossed(self.link.predict(self._linear(X)))
@@ -106,13 +127,21 @@ class KernelModel(FittedModel):
 
 
 def fit(X: Any, y: Any, sample_weight: Any, settings: KernelSettings) -> KernelModel:
-    shared = settings.shared
-    data = prepare(X, y, sample_weight, shared)
+    data = prepare(X, y, sample_weight, settings.shared)
     if np.ndim(settings.kernel.gamma) and np.size(settings.kernel.gamma) != len(data.origin.x):
         raise ValueError(
             f"gamma has {np.size(settings.kernel.gamma)} values but X has {len(data.origin.x)} columns."
         )
-    shared = replace(shared, blocks=data.blocks, origin=data.origin.y, gaps=data.gaps)
+    model = _fitted(data, settings)
+    model.adopt(data)
+    if settings.tuned:
+        quietly = replace(settings, shared=replace(settings.shared, progress=silently))
+        model.refit = lambda rows: _fitted(replace(data, rows=rows, weighted=rows, cells_at=None), quietly)
+    return model
+
+
+def _fitted(data: Prepared, settings: KernelSettings) -> KernelModel:
+    shared = replace(settings.shared, blocks=data.blocks, origin=data.origin.y, gaps=data.gaps)
     blended = settings.tuned and settings.kernel.name == "rbf"
     freedom = _freedom(data, shared)
     search = KernelSearch(data.weighted, shared, freedom if blended else None)
@@ -133,15 +162,13 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: KernelSettings) -> KernelM
         basis, training = with_lookups(basis, training, search.margins.cells)
     coef = np.array([estimate.coef for estimate in training.estimates])
     coef = coef if training.several_levels else coef[0]
-    model = KernelModel(
+    return KernelModel(
         basis=basis,
         weights=coef[..., 1:] @ basis.whitener,
         intercept=coef[..., 0] + data.origin.y,
         drifts=settings.tuned and not basis.kernel.axes.sparse,
         **shared_fields(training),
     )
-    model.adopt(data)
-    return model
 
 
 def _freedom(data: Prepared, settings: Settings) -> Freedom:
