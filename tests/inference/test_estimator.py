@@ -1,6 +1,5 @@
 import copy
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from steadfit import RobustRegressor
-from steadfit.model import estimate, fitted
+from steadfit.model import fitted
 
 
 @pytest.fixture
@@ -77,13 +76,6 @@ def test_a_model_of_a_numeric_frame_takes_arrays_too(dirty):
 def test_fitting_and_predicting_compute_no_diagnostics(dirty, monkeypatch):
     monkeypatch.setattr(fitted, "Context", None)
     assert RobustRegressor().fit(*dirty).predict(dirty[0]).shape == (200,)
-
-
-def test_the_optimism_of_tuning_enlarges_only_the_models_own_error(dirty, monkeypatch):
-    plain, tune = RobustRegressor().fit(*dirty).quality_, estimate.tune
-    monkeypatch.setattr(estimate, "tune", lambda *given: replace(tune(*given), optimism=2.0))
-    r2 = 1 - (2 * plain.rmse / plain.rmse_of_mean) ** 2
-    assert RobustRegressor().fit(*dirty).quality_ == replace(plain, rmse=2 * plain.rmse, r2=r2)
 
 
 def test_diagnostics_do_not_see_later_changes_to_the_callers_arrays(dirty):

@@ -100,16 +100,39 @@ def test_a_kernel_does_not_bend_to_errors_beside_a_point_mass(seed):
     assert np.std(RobustKernelRegressor().fit(X, y).predict(X) - truth) < 6
 
 
-def test_a_fixed_refund_for_one_kind_of_row_is_real():
+@pytest.mark.parametrize("gaps", [False, True])
+def test_a_fixed_refund_for_one_kind_of_row_is_real(gaps):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(
         {"seats": rng.uniform(1, 9, 400), "kind": rng.choice(["sale", "refund"], 400, p=[0.9, 0.1])}
     )
-    model = RobustRegressor().fit(
-        X, np.where(X["kind"] == "refund", -50, 30 + 2 * X["seats"] + rng.normal(size=400))
-    )
+    y = np.where(X["kind"] == "refund", -50, 30 + 2 * X["seats"] + rng.normal(size=400))
+    if gaps:
+        X["coupon"] = np.where(lacking := rng.random(400) < 0.2, np.nan, rng.random(400))
+        y += 8 * (lacking & (y > 0))
+    model = RobustRegressor().fit(X, y)
     assert model.inlier_mask_.all()
     assert model.predict(X[X["kind"] == "refund"]).mean() == pytest.approx(-50, abs=1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rows_shifted_to_the_long_side_of_skewed_noise_are_found(seed):
+    rng = np.random.default_rng(seed)
+    X, shifted = rng.normal(size=(1000, 10)), np.arange(1000) < 50
+    kept = RobustRegressor().fit(X, X.sum(axis=1) + rng.exponential(size=1000) + 10 * shifted).inlier_mask_
+    assert not kept[shifted].any()
+    assert kept[~shifted].mean() > 0.98
+
+
+@pytest.mark.parametrize("count", [1500, 12_000])
+def test_two_kinds_of_error_above_a_bounded_score_are_both_found(count):
+    rng = np.random.default_rng(0)
+    X, kind = rng.normal(size=(count, 2)), rng.choice(3, count, p=[0.93, 0.03, 0.04])
+    y = 100 - rng.gamma(1.2, 5, count).round() + X[:, 0]
+    y = np.choose(kind, [y, y + rng.uniform(30, 75, count), 10 * y])
+    kept = RobustRegressor().fit(X, y).inlier_mask_
+    assert kept[kind > 0].mean() < 0.05
+    assert kept[kind == 0].mean() > 0.99
 
 
 def test_a_price_of_999_for_one_plan_is_real():

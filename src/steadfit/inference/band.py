@@ -11,7 +11,7 @@ from numpy.polynomial.legendre import legvander
 from steadfit.arrays import Floats, typical_size, weighted_mean, weighted_quantile
 from steadfit.data.rows import Rows
 from steadfit.inference.left_out import LeftOutRows
-from steadfit.inference.results import Noise, Shape, Unavailable
+from steadfit.inference.results import Noise, NoiseShape, Unavailable
 from steadfit.links import Link, Log, Logit
 from steadfit.losses import Loss
 from steadfit.losses.families import Family, families_under
@@ -185,7 +185,7 @@ def _quantiles(errors: Floats, counts: Floats) -> tuple[Floats, Floats]:
     return shares, np.interp(shares, places, errors[order].repeat(2))
 
 
-def _shape(band: Band, kurtosis: float, central_share: float) -> Shape:
+def _shape(band: Band, kurtosis: float, central_share: float) -> NoiseShape:
     """A departure from the Gaussian is named only if it is both sizeable and beyond chance."""
     low, middle, high = (band.quantile(share) for share in (0.05, 0.5, 0.95))
     lean, chance = (high + low - 2 * middle) / (high - low or 1.0), band.count**-0.5

@@ -35,12 +35,11 @@ class Quality:
         return replace(self, rmse=rmse, r2=r2)
 
 
-def quality(left_out: LeftOutRows, least_squares: float | None, optimism: float) -> Quality | Unavailable:
-    """`optimism` is the factor by which tuning has made the fit's own left-out residuals too small."""
+def quality(left_out: LeftOutRows, least_squares: float | None) -> Quality | Unavailable:
     counts, y = left_out.counts, left_out.targets
     if (count := float(counts.sum())) < FEWEST_ROWS - 1e-9:
         return Unavailable(f"There are too few rows to measure the error: {FEWEST_ROWS} to spare are needed.")
-    rmse = optimism * root_mean_square(left_out.residuals, counts)
+    rmse = root_mean_square(left_out.residuals, counts)
     offset = left_out.rows.offset if left_out.rows else None
     exposure = np.ones(len(y)) if offset is None else np.exp(offset)
     mean = exposure * (y @ counts) / (exposure @ counts)

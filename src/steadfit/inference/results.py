@@ -90,7 +90,7 @@ class Uncertainty:
         return np.stack((self.centre - half, self.centre + half), axis=-1)
 
 
-Shape = Literal[
+NoiseShape = Literal[
     "unknown", "none", "gaussian", "heavy-tailed", "light-tailed", "two-peaked", "right-skewed", "left-skewed"
 ]
 
@@ -99,7 +99,7 @@ Shape = Literal[
 class Noise:
     """The sound rows' left-out residuals, once their changing spread is divided out."""
 
-    shape: Shape
+    shape: NoiseShape
     """ "unknown" with too few rows, "none" for an exact fit, "gaussian" if nothing else is evident."""
     skewness: float = 0.0
     excess_kurtosis: float = 0.0

@@ -55,7 +55,7 @@ def diagnose(
         uncertainty=uncertainty,
         excused=len(survey.excused_rows),
         structure=replace(structure, correlation=survey.correlation) if unrelated else structure,
-        quality=quality.quality(measured, plain, training.tuned.optimism),
+        quality=quality.quality(measured, plain),
         lacks=lacks_of(context, structure, left_out) if noisy_line else Lacks(),
         effects=effects_of(context, survey),
         target_range=np.add(survey.profile.targets, origin.y),

@@ -111,5 +111,6 @@ class Prepared:
         return getattr(self.rows, "passes", None)
 
     @property
-    def gaps(self) -> bool:
-        return bool(self.encoding and self.encoding.filling and self.encoding.filling.gaps)
+    def gaps(self) -> int:
+        """How many of the last columns mark the rows with a missing cell or a code."""
+        return len(self.encoding.effects) if self.encoding else 0

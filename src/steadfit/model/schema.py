@@ -19,13 +19,14 @@ from steadfit.inference.quality import Quality
 from steadfit.inference.results import (
     Counts,
     Noise,
+    NoiseShape,
     Ranges,
     Reading,
-    Shape,
     Structure,
     Unavailable,
     Uncertainty,
 )
+from steadfit.inference.worst_groups import WorstGroups
 from steadfit.links import LINKS
 from steadfit.losses import LOSSES, Loss, laws
 from steadfit.losses.laws import Law
@@ -167,7 +168,7 @@ UNCERTAINTY = Record(
 )
 NOISE = Record(
     Noise,
-    shape=Plain(Shape),
+    shape=Plain(NoiseShape),
     skewness=NUMBER,
     excess_kurtosis=NUMBER,
     follows=Many(Maybe(Array(below="columns"))),
@@ -211,6 +212,7 @@ FINDINGS = Record(
     effects=Maybe(OneOf(effects=EFFECTS, unavailable=UNAVAILABLE), NOT_SAVED),
     target_range=Maybe(Array("ends")),
     structure=Maybe(STRUCTURE, Structure()),
+    worst_groups=Maybe(Record(WorstGroups, count=COUNT, share=NUMBER, rest=NUMBER)),
 )
 COMPARED = Record(Compared, loss=Named(LOSSES), beta=NUMBER, gain=NUMBER, error_ratio=NUMBER, acceptable=FLAG)
 SOLUTION = Record(Solution, coef=Array("design"), status=Plain(Status), iterations=COUNT, gap=NUMBER)

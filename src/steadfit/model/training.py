@@ -22,7 +22,7 @@ from steadfit.model.monotone import constraints
 from steadfit.model.settings import Settings, silently
 from steadfit.terms.encoding import Encoding
 from steadfit.tuning.rule import Rule
-from steadfit.tuning.smoothers.base import Expand, Fit
+from steadfit.tuning.smoothers.base import Expand, RidgeFit
 from steadfit.tuning.tune import Sampled, Tuned, tune
 
 # A model keeps its copy of X for good only if that has no more cells than this.
@@ -183,7 +183,7 @@ def nearest_middle(levels: list[float]) -> int:
     return int(np.abs(np.subtract(levels, 0.5)).argmin())
 
 
-def _held_by(rule: Rule, fit: Fit, cutoff: float, rows: Rows) -> Mask:
+def _held_by(rule: Rule, fit: RidgeFit, cutoff: float, rows: Rows) -> Mask:
     return rule.sound(rows) & (np.abs(rows.y - fit.predict(rows)) < cutoff)
 
 

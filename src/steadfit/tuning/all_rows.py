@@ -13,11 +13,11 @@ from steadfit.linalg import damped_inverse_root
 from steadfit.terms.low_rank import inputs_of
 from steadfit.tuning.constants import GATHERED_ROWS, REGION_EVIDENCE, SIMILAR_CUTOFF, SLIGHT_MOVE, TRIMMED
 from steadfit.tuning.margins import Margins
-from steadfit.tuning.noise import Noise
+from steadfit.tuning.noise import NoiseModel
 from steadfit.tuning.outliers import Outliers, settle
 from steadfit.tuning.rule import Rule
 from steadfit.tuning.sample import Sample
-from steadfit.tuning.smoothers.base import Fit
+from steadfit.tuning.smoothers.base import RidgeFit
 from steadfit.tuning.smoothers.reml import Sums
 from steadfit.tuning.smoothers.ridge import RidgeSmoother
 from steadfit.tuning.spec import Spec
@@ -199,7 +199,7 @@ def reconsidered(
     )
 
 
-def _same_long_tails(before: Noise, after: Noise) -> bool:
+def _same_long_tails(before: NoiseModel, after: NoiseModel) -> bool:
     """Noise with two long tails gets a loss under which the rows near a cutoff have little pull."""
     ratios = np.array([after.low / before.low, after.high / before.high])
     long = not before.logarithm and min(-before.low, before.high) > before.floor
@@ -210,7 +210,7 @@ def _same_long_tails(before: Noise, after: Noise) -> bool:
     )
 
 
-def _move(fit: Fit, sums: Sums, rows: Rows, signs: Floats) -> float:
+def _move(fit: RidgeFit, sums: Sums, rows: Rows, signs: Floats) -> float:
     """gᵀG⁻¹g, as adding rows (sign 1) and dropping them (−1) moves a fit by G⁻¹g."""
     own, signed = fit.sums(rows), fit.sums(rows.reweighted(rows.weights * signs))
     step = damped_inverse_root(sums.gram + own.gram) @ (signed.pull - signed.gram @ fit.coef)

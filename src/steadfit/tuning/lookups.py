@@ -58,9 +58,9 @@ def fit_lookups(
             at, (counts, totals) = cells(pair), shrunk[pair]
             effects[pair] = (np.bincount(at, weights * residuals, len(old)) + counts * old) / totals
             residuals -= (effects[pair] - old)[at]
-    free = np.prod([1 - np.sum(counts / totals) / len(y) for counts, totals in shrunk.values()])
+    left = np.prod([1 - np.sum(counts / totals) / len(y) for counts, totals in shrunk.values()])
     return tuple(Lookup(a, b, each.reshape(a.size, b.size)) for (a, b), each in effects.items()), 1 - float(
-        free
+        left
     )
 
 

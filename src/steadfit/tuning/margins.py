@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from steadfit.arrays import Floats, Mask, typical_size
+from steadfit.data.rows import Rows
 from steadfit.terms.codes import codes_among, is_nines
 from steadfit.tuning.cells import Cells
-from steadfit.tuning.regions import Region, Table, find_regions
+from steadfit.tuning.regions import Region, SortedCells, find_regions
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.scale import rank_terms
 from steadfit.tuning.spec import Spec
@@ -21,7 +22,7 @@ class Margins:
     counts: Floats
     """How many observations of the whole data each row stands for."""
     cells: Cells
-    table: Table
+    table: SortedCells
     far: Mask
     """The rows with a far cell."""
     tie: float
@@ -47,10 +48,10 @@ class Margins:
         far = cells.far(sample.rows.design)
         if counts @ far > counts.sum() / 2:
             cells, far = cells.none_far(), np.zeros_like(far)
-        table = Table(cells.table(sample.rows.design), len(cells.numbers))
+        table = SortedCells(cells.table(sample.rows.design), len(cells.numbers))
         y = sample.rows.y
         tie, fill_values = repeated_values(y, counts)
-        codes = negative_codes(y, spec)
+        codes = negative_codes(sample.rows, spec)
         tie, fill_values = np.nan if tie in codes else tie, np.union1d(fill_values, codes)
         if is_remote(tie, y, counts * ~np.isin(y, fill_values)) and not find_regions(
             table, y, y == tie, sample.copies
@@ -68,7 +69,7 @@ class Margins:
 
     @cached_property
     def filled(self) -> Mask:
-        return (self.sample.rows.y[:, None] == self.fill_values[:100]).any(axis=1)
+        return np.isin(self.sample.rows.y, self.fill_values)
 
     @cached_property
     def noise_counts(self) -> Floats:
@@ -84,7 +85,7 @@ class Margins:
         gaps = gaps[gaps > 0]
         if not len(gaps) or 3 * len(gaps) < self.sample.count:
             return float(gaps.min()) if len(gaps) else 0.0
-        digits = 10.0 ** (np.floor(np.log10(self.sample.spread)) - np.arange(2, 7))
+        digits = 10.0 ** (np.floor(np.log10(self.sample.y_scale)) - np.arange(2, 7))
         multiples = gaps[:20] / digits[:, None]
         # Several values that were rounded add up to a few units of that digit.
         return (
@@ -120,15 +121,19 @@ class Margins:
         return ((sizes <= 1) & ~self.filled) | self.tied
 
 
-def negative_codes(y: Floats, spec: Spec) -> tuple[float, ...]:
+def negative_codes(rows: Rows, spec: Spec) -> tuple[float, ...]:
     """Values of the sorted y that mean "not measured", even where X predicts them.
 
-    −999 is one. The one negative value among amounts may be a refund, so it is one only if X has gaps,
-    which would foretell it. A positive 999 may be a price, so that is left to X.
+    −999 is one. The one negative value among amounts may be a refund, so it is one only if most of its rows
+    lack a cell of X too. A positive 999 may be a price, so that is left to X.
     """
-    given = y + spec.origin
+    y, given = rows.y, rows.y + spec.origin
     if given[0] >= 0 or not (y[1:] == y[:-1]).any():
         return ()
-    found = codes_among(given.round(9), any_code=False)
-    found = [code for code in found if code < 0 and (spec.gaps or is_nines(code))]
-    return tuple(float(y[np.abs(given - code).argmin()]) for code in found)
+    marks = rows.design.take_columns(np.arange(-spec.gaps, 0) % rows.shape[1]).to_array()
+    lacking = (marks > marks.min(axis=0)).any(axis=1)
+    negative = (code for code in codes_among(given.round(9), any_code=False) if code < 0)
+    values = {code: float(y[np.abs(given - code).argmin()]) for code in negative}
+    return tuple(
+        value for code, value in values.items() if is_nines(code) or lacking[y == value].mean() > 0.5
+    )

@@ -14,7 +14,7 @@ from steadfit.solvers.problem import Problem, linearised
 from steadfit.solvers.solve import solve
 from steadfit.tuning.outliers import Outliers
 from steadfit.tuning.sample import Sample
-from steadfit.tuning.smoothers.base import Fit
+from steadfit.tuning.smoothers.base import RidgeFit
 from steadfit.tuning.smoothers.basis import Basis
 from steadfit.tuning.smoothers.start import s_estimate
 from steadfit.tuning.smoothers.trials import Trial, Trials, rounded_for, strength_for
@@ -23,7 +23,7 @@ from steadfit.tuning.smoothers.trials import Trial, Trials, rounded_for, strengt
 LEAST_WIDE_POWER = 1.15
 
 
-def mm_start(sample: Sample, fit: Fit, free: int) -> tuple[Floats, float]:
+def mm_start(sample: Sample, fit: RidgeFit, free: int) -> tuple[Floats, float]:
     """The S-estimate and its scale, from which the bisquare loss makes an MM estimate."""
     # Each column's typical distance from the design's origin, which far cells cannot inflate.
     units = np.array([typical_sd(column, sample.rows.weights) for column in sample.columns])

@@ -46,12 +46,12 @@ class ErrorDensity:
 
 
 @dataclass(frozen=True)
-class Noise:
+class NoiseModel:
     """Sizes are on the scale that was fitted, unless they say otherwise."""
 
     logarithm: Logarithm | None
     centre: float
-    spread_of_y: float
+    sd_of_y: float
     span: tuple[float, float]
     """Of the sound rows' y."""
     codes: tuple[float, ...]
@@ -143,7 +143,7 @@ class Noise:
             rows = np.flatnonzero(region.holds(residuals.table))
             errors = residuals.errors[rows]
             # The further a row lies, the more harm it would do as an error.
-            needed = 2 * np.log1p(np.abs(errors) / self.spread_of_y)
+            needed = 2 * np.log1p(np.abs(errors) / self.sd_of_y)
             rows = rows[
                 (np.abs(errors - region.centre) <= REGION_REACH * region.sd) & (region.evidence > needed)
             ]
@@ -166,7 +166,7 @@ class Noise:
             else np.abs(self.standardised(residuals)) / (5 * self._beyond(residuals) + TINY)
         )
         # A ridge is never weaker than rounding allows, so an exact fit would claim to know unseen levels.
-        of_fit = max(self.sd, 1e-4 * self.spread_of_y) ** 2 * residuals.spreads
+        of_fit = max(self.sd, 1e-4 * self.sd_of_y) ** 2 * residuals.spreads
         sd = np.sqrt((np.maximum(tail, self.sd) ** 2 + of_fit) / (1 + residuals.spreads))
         # Where the fit is a guess any y is within the cutoff, but a y like the errors' is one of them.
         likelihood = np.maximum(
@@ -174,7 +174,7 @@ class Noise:
             _log_student(self.standardised(residuals), sd, self.freedom) - np.log(self.stretch(residuals)),
         )
         # A fit that is less sure than the spread of y has nothing against an ordinary y.
-        blind = (of_fit > self.spread_of_y**2) & (residuals.targets == residuals.targets.clip(low, high))
+        blind = (of_fit > self.sd_of_y**2) & (residuals.targets == residuals.targets.clip(low, high))
         return sound & (
             blind
             | trusted

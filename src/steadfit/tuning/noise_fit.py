@@ -13,7 +13,7 @@ from steadfit.tuning.constants import (
 )
 from steadfit.tuning.logarithms import Logarithm
 from steadfit.tuning.margins import Margins
-from steadfit.tuning.noise import ErrorDensity, Noise, standard_deviation
+from steadfit.tuning.noise import ErrorDensity, NoiseModel, standard_deviation
 from steadfit.tuning.regions import Region, find_regions
 from steadfit.tuning.residuals import LoneRows, Residuals
 from steadfit.tuning.scale import Scale, fit_scale, related_columns
@@ -27,7 +27,7 @@ def fit_noise(
     logarithm: Logarithm | None,
     regions: tuple[Region, ...],
     lone: LoneRows | None,
-) -> tuple[Noise, Mask]:
+) -> tuple[NoiseModel, Mask]:
     """The noise around a fit to the rows in `keep`, and the rows that it accounts for.
 
     `regions` are those that earlier rounds have found.
@@ -36,7 +36,7 @@ def fit_noise(
     kept = counts * keep if counts @ keep else counts
     least = 1e-9 * typical_size(targets, kept)
     centred = margins.counts * keep * ~(margins.tied & (logarithm is not None))
-    noise = Noise(
+    noise = NoiseModel(
         logarithm,
         weighted_quantile(residuals.studentised, centred if centred.any() else kept, 0.5),
         standard_deviation(targets[kept > 0], kept[kept > 0]) + least,
@@ -46,7 +46,7 @@ def fit_noise(
         lone=lone,
         limits=margins.limits,
     )
-    if np.abs(residuals.errors[~margins.filled]).max(initial=0.0) > 2 * margins.sample.spread or logarithm:
+    if np.abs(residuals.errors[~margins.filled]).max(initial=0.0) > 2 * margins.sample.y_scale or logarithm:
         # A lone level or a kernel meets any error that it admits, which would then excuse itself.
         ordinary = targets[margins.usual(targets) & keep]
         if len(ordinary):
@@ -86,7 +86,7 @@ def fit_noise(
     return noise, sound
 
 
-def with_scale(noise: Noise, residuals: Residuals, counts: Floats, margins: Margins) -> Noise:
+def with_scale(noise: NoiseModel, residuals: Residuals, counts: Floats, margins: Margins) -> NoiseModel:
     """With s(x), as a function of the fitted value and the measured columns."""
     sizes, used = np.abs(residuals.studentised - noise.centre), counts > 0
     if sizes[~margins.filled].max() <= NEAREST_OUTLIER * typical_sd(sizes, counts):
@@ -104,7 +104,7 @@ def with_scale(noise: Noise, residuals: Residuals, counts: Floats, margins: Marg
     )
 
 
-def with_error_density(noise: Noise, residuals: Residuals, margins: Margins, sound: Mask) -> Noise:
+def with_error_density(noise: NoiseModel, residuals: Residuals, margins: Margins, sound: Mask) -> NoiseModel:
     counts = margins.noise_counts * sound
     if counts.sum() < 5 or not (noise.doubted(residuals) & (counts > 0)).any():
         return noise

@@ -15,7 +15,7 @@ from steadfit.tuning.constants import (
 )
 from steadfit.tuning.logarithms import Logarithm, OnLogScale, deciles
 from steadfit.tuning.margins import Margins
-from steadfit.tuning.noise import Noise
+from steadfit.tuning.noise import NoiseModel
 from steadfit.tuning.noise_fit import fit_noise
 from steadfit.tuning.regions import Region, find_regions, lies_apart
 from steadfit.tuning.residuals import LoneRows, Residuals
@@ -29,7 +29,7 @@ class Pilot:
 
     left_out: LeftOut
     residuals: Residuals
-    noise: Noise
+    noise: NoiseModel
     sound: Mask
     """By y alone: rows with far cells are among them, though they were not fitted."""
 
@@ -55,9 +55,7 @@ def find_outliers(smoother: Smoother, margins: Margins) -> Outliers:
         keep, margins = pilot.sound | margins.apart, replace(margins, apart=np.zeros_like(keep), groups=())
         pilot = settle(smoother, margins, keep & ~margins.filled)
     logged = on_best_scale(pilot, smoother, margins)
-    pilot = (
-        within_range_of(pilot, logged, margins) if margins.has_many_errors and logged is not pilot else logged
-    )
+    pilot = beside_kernel(pilot, logged, margins) if margins.local and logged is not pilot else logged
     keep, wrong_cells = with_far_rows(smoother, margins, pilot)
 
     left_out, deviations, scale = _left_out(smoother, margins, keep)
@@ -211,13 +209,18 @@ def on_best_scale(pilot: Pilot, smoother: Smoother, margins: Margins) -> Pilot:
     return pilot
 
 
-def within_range_of(kernel: Pilot, logged: Pilot, margins: Margins) -> Pilot:
-    """Among many errors, a line on a log scale must predict a y beyond those that the kernel kept."""
-    y = margins.sample.rows.y
-    limits = float(y[kernel.sound].min()), float(y[kernel.sound].max())
-    predicted = np.abs(logged.noise.misses(logged.residuals)) < np.abs(y - np.median(y)) / 2
-    sound = logged.sound & ((y == y.clip(*limits)) | predicted)
-    return replace(logged, noise=replace(logged.noise, limits=limits), sound=sound)
+def beside_kernel(kernel: Pilot, logged: Pilot, margins: Margins) -> Pilot:
+    """A line on a log scale is crude beside a kernel, so it does not condemn a row that the kernel meets.
+
+    Among many errors, it must also predict any y beyond those that the kernel kept.
+    """
+    sound, noise = logged.sound | (kernel.sound & ~kernel.noise.doubted(kernel.residuals)), logged.noise
+    if margins.has_many_errors:
+        y = margins.sample.rows.y
+        noise = replace(noise, limits=(float(y[kernel.sound].min()), float(y[kernel.sound].max())))
+        predicted = np.abs(noise.misses(logged.residuals)) < np.abs(y - np.median(y)) / 2
+        sound &= (y == y.clip(*noise.limits)) | predicted
+    return replace(logged, noise=noise, sound=sound)
 
 
 def trimmed(smoother: Smoother, keep: Mask, margins: Margins) -> Mask:
@@ -295,7 +298,7 @@ def _left_out(smoother: Smoother, margins: Margins, keep: Mask) -> tuple[LeftOut
     return (
         left_out,
         deviations,
-        max(SD_PER_MEDIAN * weighted_quantile(sizes, weights, 0.5), 1e-15 * margins.sample.spread),
+        max(SD_PER_MEDIAN * weighted_quantile(sizes, weights, 0.5), 1e-15 * margins.sample.y_scale),
     )
 
 

@@ -58,7 +58,7 @@ class Region:
 
 
 @dataclass(frozen=True)
-class Table:
+class SortedCells:
     """A sample's `Cells.table`, sorted for counting."""
 
     values: Floats
@@ -118,7 +118,7 @@ def _running(counts: Floats) -> Floats:
     return running
 
 
-def find_regions(table: Table, residuals: Floats, far: Mask, counts: Floats) -> list[Region]:
+def find_regions(table: SortedCells, residuals: Floats, far: Mask, counts: Floats) -> list[Region]:
     """`far` marks the rows beyond the cutoff. Rows without a count are not looked at."""
     far = far & (counts > 0)
     if counts @ far < 2 or not len(table.values):
@@ -140,7 +140,9 @@ def find_regions(table: Table, residuals: Floats, far: Mask, counts: Floats) -> 
     return regions
 
 
-def agreeing_levels(table: Table, tally: tuple, residuals: Floats, far: Mask, counts: Floats) -> list[Region]:
+def agreeing_levels(
+    table: SortedCells, tally: tuple, residuals: Floats, far: Mask, counts: Floats
+) -> list[Region]:
     """Levels of whose m rows a majority of k lie in a window that holds only a share q of all rows.
 
     By chance that has a probability of about k·C(m, k)·q^(k − 1).
@@ -177,7 +179,7 @@ def agreeing_levels(table: Table, tally: tuple, residuals: Floats, far: Mask, co
     return regions
 
 
-def crowded_region(table: Table, tally: tuple, far: Mask, counts: Floats) -> Region | None:
+def crowded_region(table: SortedCells, tally: tuple, far: Mask, counts: Floats) -> Region | None:
     """The conditions that best predict which rows are far, added one at a time."""
     condition, evidence = _best_condition(table, tally, far, counts)
     conditions = [condition]
@@ -190,7 +192,7 @@ def crowded_region(table: Table, tally: tuple, far: Mask, counts: Floats) -> Reg
     return Region(tuple(conditions), evidence - REGION_EVIDENCE) if evidence > REGION_EVIDENCE else None
 
 
-def _best_condition(table: Table, tally: tuple, far: Mask, counts: Floats) -> tuple[Condition, float]:
+def _best_condition(table: SortedCells, tally: tuple, far: Mask, counts: Floats) -> tuple[Condition, float]:
     """A level, a threshold or an interval, and its binomial log-likelihood ratio less the search's cost."""
     cells, below, up_to = tally
     totals, each = np.array([counts @ far, counts.sum()])[:, None, None], np.arange(len(cells))[:, None]

@@ -10,22 +10,22 @@ from steadfit.data.rows import Rows
 from steadfit.terms.low_rank import inputs_of
 from steadfit.tuning.cells import Cells
 from steadfit.tuning.constants import CELL_MARGIN, NEAREST_OUTLIER
-from steadfit.tuning.noise import Noise
+from steadfit.tuning.noise import NoiseModel
 from steadfit.tuning.regions import Region
 from steadfit.tuning.residuals import Residuals
-from steadfit.tuning.smoothers.base import Fit
+from steadfit.tuning.smoothers.base import RidgeFit
 
 
 @dataclass(frozen=True)
 class Rule:
     cells: Cells
-    fit: Fit
+    fit: RidgeFit
     """The model's own ridge fit to the sound rows."""
     floor: float
     """Rows that it misses by less are sound without a closer look."""
-    pilot: Fit
+    pilot: RidgeFit
     """The fit around which `noise` was measured: the same, or one on a log scale."""
-    noise: Noise
+    noise: NoiseModel
     tie: float
     fill_values: Floats
     groups: tuple[Region, ...]
@@ -76,7 +76,7 @@ class Rule:
         return rows.reweighted(rows.weights * self.sound(rows))
 
 
-def cell_evidence(cells: Cells, fit: Fit, rows: Rows, errors: Floats, spreads: Floats) -> Floats:
+def cell_evidence(cells: Cells, fit: RidgeFit, rows: Rows, errors: Floats, spreads: Floats) -> Floats:
     """Nats by which y is likelier with ordinary values in place of a row's far cells than with those."""
     inputs = inputs_of(rows)
     lower, upper = (replace(inputs, design=cells.mended(inputs.design, side)) for side in (-1, 1))
@@ -86,7 +86,14 @@ def cell_evidence(cells: Cells, fit: Fit, rows: Rows, errors: Floats, spreads: F
 
 
 def is_mistyped(
-    cells: Cells, fit: Fit, pilot: Fit, rows: Rows, errors: Floats, spreads: Floats, local: bool, tie: float
+    cells: Cells,
+    fit: RidgeFit,
+    pilot: RidgeFit,
+    rows: Rows,
+    errors: Floats,
+    spreads: Floats,
+    local: bool,
+    tie: float,
 ) -> Mask:
     """Whether far cells contradict the fit, unless a pilot that bends bears them out.
 
@@ -102,7 +109,7 @@ def is_mistyped(
     return wrong & ~(borne_out & (rows.y != tie))
 
 
-def on_the_line(fit: Fit, errors: Floats, spreads: Floats) -> Mask:
+def on_the_line(fit: RidgeFit, errors: Floats, spreads: Floats) -> Mask:
     """Whether rows with far cells agree with the fit. Leverage excuses a miss of at most twice the size."""
     return errors**2 <= NEAREST_OUTLIER**2 * fit.variance * (1 + np.minimum(spreads, 3.0))
 

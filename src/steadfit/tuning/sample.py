@@ -61,7 +61,7 @@ class Sample:
         return float(self.copies.sum())
 
     @cached_property
-    def spread(self) -> float:
+    def y_scale(self) -> float:
         """A resistant standard deviation of y."""
         return typical_sd(self.rows.y, self.copies)
 

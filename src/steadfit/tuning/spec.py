@@ -31,8 +31,8 @@ class Spec:
     blocks: tuple[Block, ...] = ()
     origin: float = 0.0
     """What has been subtracted from y."""
-    gaps: bool = False
-    """Whether X has missing cells or codes."""
+    gaps: int = 0
+    """How many of the last columns mark the rows with a missing cell or a code."""
     weights: str = "auto"
     """How the weights are to be read."""
 

@@ -72,8 +72,6 @@ class Tuned:
     """Of the penalty, unless they are those of all rows."""
     fallback: Choice | None = None
     """Squared loss, in case all rows show that the chosen loss does not aim at the mean."""
-    optimism: float = 1.0
-    """The factor by which left-out residuals understate the error on new rows, since tuning saw them."""
 
 
 def tune(

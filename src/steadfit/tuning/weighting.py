@@ -34,7 +34,7 @@ from steadfit.tuning.outliers import Outliers
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.scale import Scale, Trend, fit_scale, related_columns
 from steadfit.tuning.selection import is_skewed
-from steadfit.tuning.smoothers.base import Fit, LeftOut, Smoother
+from steadfit.tuning.smoothers.base import LeftOut, RidgeFit, Smoother
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def excused(outliers: Outliers, margins: Margins, data: Source) -> Outliers:
     return replace(outliers, keep=outliers.keep | ordinary, rule=rule)
 
 
-def _standardised(fit: Fit, precisions: bool, rows: Rows) -> Floats:
+def _standardised(fit: RidgeFit, precisions: bool, rows: Rows) -> Floats:
     """The size of each residual, or of its deviance, at a weight of 1."""
     if fit.family is None:
         sizes = np.abs(rows.y - fit.predict(rows))
@@ -104,7 +104,7 @@ def _standardised(fit: Fit, precisions: bool, rows: Rows) -> Floats:
     return sizes * np.sqrt(np.maximum(rows.weights, TINY)) if precisions else sizes
 
 
-def _within(fit: Fit, precisions: bool, reach: float, rows: Rows) -> Mask:
+def _within(fit: RidgeFit, precisions: bool, reach: float, rows: Rows) -> Mask:
     return _standardised(fit, precisions, rows) <= reach
 
 
@@ -186,7 +186,7 @@ def best_scale(
     It has one parameter, so that a dozen standards show it, and spans decades that ranks cannot.
     `doubt` is how many nats the residuals may be off by, in its favour.
     """
-    free, factors = fit_scale(sizes, counts, fitted, columns, searched)
+    ranked, factors = fit_scale(sizes, counts, fitted, columns, searched)
     if span := float(np.ptp(fitted)):
         shares, heights = np.geomspace(1 / WIDEST_RATIO, 3, 16), (fitted - fitted.min()) / span
         # The fit's own error swells the quietest rows' residuals, so take the steepest scale that they allow.
@@ -195,10 +195,10 @@ def best_scale(
         steps = np.geomspace(least, 1 + least, 33)
         logs = np.log(steps) - weighted_mean(np.log(heights + least), counts)
         scale = Scale((Trend(None, fitted.min() + span * (steps - least), logs),), np.log(WIDEST_RATIO))
-        lead = 3 * doubt * (not free.trends or any(trend.column is None for trend in free.trends))
+        lead = 3 * doubt * (not ranked.trends or any(trend.column is None for trend in ranked.trends))
         if _misfit(sizes, stepped := scale.at(fitted, {}), counts) < _misfit(sizes, factors, counts) + lead:
             return scale, stepped
-    return free, factors
+    return ranked, factors
 
 
 def _related(left_out: LeftOut, margins: Margins, keep: Mask) -> list[int] | None:

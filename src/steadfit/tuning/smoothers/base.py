@@ -26,7 +26,7 @@ def unchanged(rows: Rows) -> Rows:
 
 
 @dataclass(frozen=True)
-class Fit:
+class RidgeFit:
     """A ridge fit, by least squares or a family's deviance. Its methods take input rows."""
 
     coef: Floats
@@ -66,7 +66,7 @@ class LeftOut:
 
     errors: Floats
     spreads: Floats
-    fit: Fit
+    fit: RidgeFit
     settled: bool = True
     """False while the smoother's own parameters are still moving."""
 

@@ -106,7 +106,7 @@ class Folds:
                 coefs.append(newton(problem, start, np.inf if one_step else ROUGH_TOL, 20, caution).coef)
             errors.append(held.y - self.link.predict(held.linear(coefs[-1])))
         return Trial(
-            loss, np.array(coefs), strength, off_zero(np.concatenate(errors), 1e-9 * self.sample.spread)
+            loss, np.array(coefs), strength, off_zero(np.concatenate(errors), 1e-9 * self.sample.y_scale)
         )
 
     def best_strength(

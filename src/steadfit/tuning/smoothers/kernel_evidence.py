@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
+from scipy.linalg.lapack import dpotrf, dpotri, dtrtrs
 
 from steadfit.arrays import TINY, Floats, Indices, Mask
 from steadfit.data.workers import Workers
 from steadfit.kernels import Kernel
-from steadfit.linalg import damped_inverse_root
+from steadfit.linalg import JITTERS, damped_inverse_root
 from steadfit.terms.layout import consecutive
 from steadfit.tuning.smoothers.kernel_layout import Layout
 
@@ -60,14 +60,24 @@ class Patch:
         matrix += self.scales[0]
         matrix += self.scales[1]
         matrix.flat[:: len(y) + 1] += 1 / weights
-        self.precision, log_determinant = _inverse(matrix)
-        sums = self.precision.sum(axis=0)
-        self.level_precision = float(sums.sum())
-        self.level_weights = sums / self.level_precision
-        self.precision -= np.outer(sums, self.level_weights)
-        self.duals = self.precision @ y
-        self.energy = max(float(self.duals @ y), 0.0)
-        self.volume = np.log(self.level_precision) + log_determinant
+        self.lower = _cholesky(matrix)
+        half = dpotri(self.lower, lower=True)[0]
+        half.flat[:: len(y) + 1] /= 2
+        self.precision = np.add(half, half.T, order="C")
+        # Where noise is faint, products with the inverse lose the digits that solving with the factor keeps.
+        self.ones, white = self._whitened(np.column_stack([np.ones(len(y)), y])).T
+        self.level_precision = float(self.ones @ self.ones)
+        self.level = float(self.ones @ white) / self.level_precision
+        self.white = white - self.level * self.ones
+        sums, self.duals = dtrtrs(self.lower, np.column_stack([self.ones, self.white]), lower=True, trans=1)[
+            0
+        ].T
+        self.precision -= np.outer(sums, sums / self.level_precision)
+        self.energy = float(self.white @ self.white)
+        self.volume = np.log(self.level_precision) + 2 * float(np.log(self.lower.diagonal()).sum())
+
+    def _whitened(self, columns: Floats) -> Floats:
+        return dtrtrs(self.lower, columns, lower=True)[0]
 
     def _surfaces(self, Z: Floats) -> tuple[Floats, Floats]:
         broad = Kernel("rbf", self.gammas).block(Z, self.Z)
@@ -89,9 +99,11 @@ class Patch:
         Z, terms = others.Z, others.terms
         cross = sum(self._surfaces(Z)) + (terms * self.variances) @ self.terms.T
         own = (terms * terms) @ self.variances + self.broad + self.fine
-        explained = np.einsum("ij,ij->i", cross @ self.precision, cross) + 2 * cross @ self.level_weights
-        spreads = np.maximum(own - explained + 1 / self.level_precision, 0.0)
-        return cross @ self.duals + self.level_weights @ self.y, spreads
+        white = self._whitened(cross.T)
+        spreads = (
+            own - np.einsum("ij,ij->j", white, white) + (1 - self.ones @ white) ** 2 / self.level_precision
+        )
+        return self.level + self.white @ white, np.maximum(spreads, 0.0)
 
     def derivatives(self) -> tuple[Floats, Floats, Floats]:
         """With K′ the matrix's derivative by each parameter: tr(PK′), αᵀK′α, and αᵀK′PK′α for each pair."""
@@ -117,16 +129,14 @@ class Patch:
         return traces, duals @ moves, moves.T @ precision @ moves
 
 
-def _inverse(matrix: Floats) -> tuple[Floats, float]:
-    """With the logarithm of the matrix's determinant."""
-    lower, failed = dpotrf(matrix.T, lower=True)
-    if failed:
-        root = damped_inverse_root(matrix)
-        return root.T @ root, -2 * float(np.log(np.abs(root.diagonal())).sum())
-    log_determinant = 2 * float(np.log(lower.diagonal()).sum())
-    half = dpotri(lower, lower=True, overwrite_c=True)[0]
-    half.flat[:: len(half) + 1] /= 2
-    return np.add(half, half.T, order="C"), log_determinant
+def _cholesky(matrix: Floats) -> Floats:
+    """The lower factor. Rounding can leave the matrix short of definite, and its diagonal is then raised."""
+    for jitter in (0.0, *JITTERS):
+        matrix.flat[:: len(matrix) + 1] *= 1 + jitter
+        lower, failed = dpotrf(matrix.T, lower=True)
+        if not failed:
+            return lower
+    raise FloatingPointError("overflow in the kernel matrix")
 
 
 @dataclass(frozen=True)
@@ -181,10 +191,10 @@ class Posterior:
         # On a logarithmic scale, a part that is far too small or too large has a slope but no curvature.
         curvature += np.diag(0.3 * np.abs(slope))
         slope += precision @ (self.logs - mean)
-        free = (self.logs < LARGEST) | (slope > 0)
-        root = damped_inverse_root(curvature[np.ix_(free, free)])
+        moving = (self.logs < LARGEST) | (slope > 0)
+        root = damped_inverse_root(curvature[np.ix_(moving, moving)])
         step = np.zeros(len(slope))
-        step[free] = -(root @ slope[free]) @ root
+        step[moving] = -(root @ slope[moving]) @ root
         promise = -float(step @ slope) / 2
         step *= min(1.0, 2.5 / (np.abs(step).max() + TINY))
         return np.minimum(step, LARGEST - self.logs), promise

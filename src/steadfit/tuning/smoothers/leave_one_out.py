@@ -49,7 +49,7 @@ class LeaveOneOut:
     @cached_property
     def plain(self) -> Trial:
         strength = float(self.ridge.strengths[self.basis.free :][:1].sum()) or 1.0
-        return Trial(Squared(), self.ridge.coef, strength, off_zero(self.errors, 1e-9 * self.sample.spread))
+        return Trial(Squared(), self.ridge.coef, strength, off_zero(self.errors, 1e-9 * self.sample.y_scale))
 
     @cached_property
     def _relative_units(self) -> Floats:
@@ -74,7 +74,7 @@ class LeaveOneOut:
         errors = left_out_residuals(problem, sample, coef) * (
             1 + self.flattery * self.ridge.freedom / sample.count
         )
-        return Trial(loss, coef, strength, off_zero(errors, 1e-9 * sample.spread))
+        return Trial(loss, coef, strength, off_zero(errors, 1e-9 * sample.y_scale))
 
     def to_design(self, trial: Trial) -> Floats:
         return self.basis.to_design(trial.coef)

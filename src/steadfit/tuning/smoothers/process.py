@@ -11,7 +11,7 @@ from steadfit.links import Identity
 from steadfit.terms.blend import Blend
 from steadfit.terms.low_rank import cells_of
 from steadfit.tuning.margins import Margins
-from steadfit.tuning.smoothers.base import Fit, LeftOut
+from steadfit.tuning.smoothers.base import LeftOut, RidgeFit
 from steadfit.tuning.smoothers.kernel_axes import learn_axes
 from steadfit.tuning.smoothers.kernel_evidence import Neighbours, Patch, Posterior
 from steadfit.tuning.smoothers.kernel_layout import Layout
@@ -88,7 +88,7 @@ class Process:
             else cells.beyond(sample.columns)[1:].T | margins.apart[:, None]
         )
         axes, blocks = learn_axes(X, sample.copies, far, cells.groups[1:])
-        self.sample, self.X, self.Z, self.unit = sample, X, axes.of(X), sample.spread
+        self.sample, self.X, self.Z, self.unit = sample, X, axes.of(X), sample.y_scale
         usual = np.flatnonzero(~margins.far)
         self.layout = Layout.of(axes, blocks, self.Z[usual], sample.copies[usual])
         self.freedom, self.shapes, self.searches = freedom, set[tuple[str, int, bytes]](), 0
@@ -132,7 +132,9 @@ class Process:
         if self.rounds > 1:
             self.history.append(Round(self.layout, self.logs, np.where(keep, errors, np.nan)))
         variance = posterior.energy / posterior.freedom * self.unit**2
-        return LeftOut(errors * self.unit, spreads, Fit(np.zeros(0), None, variance, Identity()), settled)
+        return LeftOut(
+            errors * self.unit, spreads, RidgeFit(np.zeros(0), None, variance, Identity()), settled
+        )
 
     def learnt(self) -> Learnt:
         """From the rows that were last fitted. One error among later arrivals would outweigh every curve."""

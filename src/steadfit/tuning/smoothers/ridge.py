@@ -16,7 +16,7 @@ from steadfit.solvers.problem import Problem, constant_fit, linearised, without_
 from steadfit.tuning.constants import TRIMMED
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.sample import Sample
-from steadfit.tuning.smoothers.base import Expand, Fit, LeftOut, Smoother, unchanged
+from steadfit.tuning.smoothers.base import Expand, LeftOut, RidgeFit, Smoother, unchanged
 from steadfit.tuning.smoothers.basis import Basis
 from steadfit.tuning.smoothers.leave_one_out import LeaveOneOut
 from steadfit.tuning.smoothers.reml import Ridge, Sums, grouped_ridge, ridge
@@ -92,10 +92,10 @@ class RidgeSmoother:
                 variance = weighted_mean(np.where(keep, errors, 0.0) ** 2, self.sample.copies * keep)
             else:
                 errors /= remaining
-            fit = Fit(
+            fit = RidgeFit(
                 self.basis.to_design(found.coef),
                 self.basis.to_design(found.root),
-                max(variance, (1e-9 * self.sample.spread) ** 2),
+                max(variance, (1e-9 * self.sample.y_scale) ** 2),
                 self.link,
                 self.expand,
                 self.family,
@@ -148,7 +148,7 @@ class RidgeSmoother:
         linear: dict[str, Any] = {"link": Identity(), "expand": unchanged, "coef": None, "family": None}
         return replace(self, sample=sample, **linear, **changes)
 
-    def beside(self, others: Sums, fit: Fit, margins: Margins) -> "RidgeSmoother":
+    def beside(self, others: Sums, fit: RidgeFit, margins: Margins) -> "RidgeSmoother":
         """A smoother like the one that gave `fit`, on another sample, that also fits the rows of `others`."""
         like = (
             self

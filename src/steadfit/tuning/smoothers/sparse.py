@@ -17,7 +17,7 @@ from steadfit.solvers.problem import constant_fit, linearised
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.outliers import trimmed
 from steadfit.tuning.sample import Sample
-from steadfit.tuning.smoothers.base import Expand, Fit, LeftOut, unchanged
+from steadfit.tuning.smoothers.base import Expand, LeftOut, RidgeFit, unchanged
 from steadfit.tuning.smoothers.folds import Folds, HeldOut
 from steadfit.tuning.smoothers.trials import Trial
 from steadfit.tuning.spec import Spec
@@ -56,9 +56,10 @@ class SparseSmoother:
             errors = y - self.link.predict(self.sample.rows.linear(ridge.coef[0]))
             errors[rows] = ridge.left_out
         variance = (
-            max(typical_sd(errors / np.sqrt(1 + spreads), keep.astype(float)), 1e-9 * self.sample.spread) ** 2
+            max(typical_sd(errors / np.sqrt(1 + spreads), keep.astype(float)), 1e-9 * self.sample.y_scale)
+            ** 2
         )
-        fit = Fit(ridge.coef.mean(axis=0), None, variance, self.link, self.expand, self.family)
+        fit = RidgeFit(ridge.coef.mean(axis=0), None, variance, self.link, self.expand, self.family)
         self._latest = folds, ridge, LeftOut(errors, spreads, fit)
         return self._latest[2]
 

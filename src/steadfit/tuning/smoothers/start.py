@@ -89,7 +89,7 @@ def _weights(errors: Floats, scales: Floats) -> Floats:
 def _strengths(sample: Sample, scales: Floats, textbook: bool) -> Floats:
     """Ridge strengths as if the coefficients could explain twice the spread of y."""
     count, width = sample.rows.shape
-    return 1e-12 * count + (0.0 if textbook else 0.5 * width) * np.minimum(scales / sample.spread, 1.0) ** 2
+    return 1e-12 * count + (0.0 if textbook else 0.5 * width) * np.minimum(scales / sample.y_scale, 1.0) ** 2
 
 
 def _descend(
@@ -98,7 +98,6 @@ def _descend(
     """Reweighting steps that lower the scale, for every start at once."""
     columns, y, row_weights = sample.columns, sample.rows.y, sample.rows.weights
     width = len(columns)
-    spread = sample.spread
     # With few rows for each column any half can be fitted closely, so only left-out residuals tell.
     leave_out = not textbook and len(y) < 6 * width
     budget = 0.5 * (sample.count if leave_out else max(sample.count - width, 1.0))
@@ -108,7 +107,9 @@ def _descend(
     for _ in range(steps):
         weights = weights * row_weights
         strengths = _strengths(
-            sample, np.full(len(weights), 0.45 * spread * leave_out) if scales is None else scales, textbook
+            sample,
+            np.full(len(weights), 0.45 * sample.y_scale * leave_out) if scales is None else scales,
+            textbook,
         )
         normal = (
             np.array([sample.rows.design.gram(row) for row in weights]) + strengths[:, None, None] * penalised
@@ -130,7 +131,7 @@ def _descend(
 
 def _m_scales(errors: Floats, sample: Sample, budget: float, steps: int) -> Floats:
     """For each row of errors, the scale at which the bisquare losses (at most 1 each) sum to the budget."""
-    weights, least = sample.rows.weights, 1e-12 * sample.spread
+    weights, least = sample.rows.weights, 1e-12 * sample.y_scale
     squares = (errors / CUTOFF) ** 2
     middle = errors.shape[1] // 2
     variances = np.maximum(5.26 * np.partition(squares, middle, axis=1)[:, middle], least**2)
