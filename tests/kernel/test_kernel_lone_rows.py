@@ -42,6 +42,17 @@ def test_errors_do_not_bend_an_exact_surface(seed):
     assert np.sqrt(np.mean((model.predict(X[500:]) - truth[500:]) ** 2)) < 0.1 * truth.std()
 
 
+def test_far_cells_that_belong_to_one_level_are_real():
+    rng = np.random.default_rng(0)
+    country = rng.integers(30, size=900)
+    X = pd.DataFrame({"country": country.astype(str), "trade": rng.uniform(1, 2, 900)})
+    X.loc[country == 0, "trade"] *= 1000
+    truth = rng.uniform(0, 100, 30)[country]
+    model = RobustKernelRegressor().fit(X, truth + 0.1 * rng.normal(size=900))
+    assert model.inlier_mask_[country == 0].all()
+    np.testing.assert_allclose(model.predict(X), truth, atol=0.3)
+
+
 def test_quality_on_few_rows_is_that_of_cross_validating_the_whole_fit():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(80, 12))

@@ -8,7 +8,7 @@ import numpy as np
 from steadfit.arrays import Floats, Indices, Mask, typical_sd
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Design, sample_indices
-from steadfit.tuning.constants import CELL_REACH, CELL_SCORE, FEWEST_LEVELS
+from steadfit.tuning.constants import CELL_REACH, CELL_SCORE, FEWEST_LEVELS, FEWEST_WRONG_CELLS
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.spec import Spec
 from steadfit.tuning.tails import rms_limit
@@ -94,6 +94,26 @@ class Cells:
 
     def beyond(self, columns: Floats) -> Mask:
         return (columns < self.low[:, None]) | (columns > self.high[:, None])
+
+    def without_level_ranges(self, sample: Sample) -> "Cells":
+        """No limits for a column whose far cells crowd into some levels, such as the largest countries.
+
+        Errors strike at random. A line would give such rows all the say in its slope, but a kernel need not.
+        """
+        if self.priorities is not None or not len(self.categories):
+            return self
+        far, lifted = self.beyond(sample.columns), np.zeros(len(self.low), dtype=bool)
+        for codes in self.table(sample.rows.design)[len(self.numbers) :] if far.any() else ():
+            levels = np.unique(codes, return_inverse=True)[1]
+            for column in np.flatnonzero(far.any(axis=1)):
+                counts, share = np.bincount(levels, far[column]), far[column].mean()
+                crowded = (counts >= FEWEST_WRONG_CELLS) & (
+                    counts > max(0.3, 3 * share) * np.bincount(levels)
+                )
+                lifted[column] |= counts @ crowded > counts.sum() / 2
+        return replace(
+            self, low=np.where(lifted, -np.inf, self.low), high=np.where(lifted, np.inf, self.high)
+        )
 
     def none_far(self) -> "Cells":
         return replace(self, low=np.full_like(self.low, -np.inf), high=np.full_like(self.high, np.inf))

@@ -214,7 +214,8 @@ def beside_kernel(kernel: Pilot, logged: Pilot, margins: Margins) -> Pilot:
 
     Among many errors, it must also predict any y beyond those that the kernel kept.
     """
-    sound, noise = logged.sound | (kernel.sound & ~kernel.noise.doubted(kernel.residuals)), logged.noise
+    met = kernel.noise.trusting | ~kernel.noise.doubted(kernel.residuals)
+    sound, noise = logged.sound | (kernel.sound & met), logged.noise
     if margins.has_many_errors:
         y = margins.sample.rows.y
         noise = replace(noise, limits=(float(y[kernel.sound].min()), float(y[kernel.sound].max())))

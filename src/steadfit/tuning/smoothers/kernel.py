@@ -45,11 +45,8 @@ class KernelSearch:
 
     @cached_property
     def margins(self) -> Margins:
-        margins = replace(
-            Margins.of(self.sample, Cells.of(self.sample, self.spec), self.spec),
-            local=True,
-            resolution=RESOLUTION,
-        )
+        cells = Cells.of(self.sample, self.spec).without_level_ranges(self.sample)
+        margins = replace(Margins.of(self.sample, cells, self.spec), local=True, resolution=RESOLUTION)
         if not (self.spec.loss and self.spec.loss.redescending and margins.cells.priorities is None):
             return margins
         # A kernel would follow a group that lies apart. A redescending loss asks for it to be set aside.
@@ -89,12 +86,11 @@ class KernelSearch:
             return margins.limits
         with np.errstate(over="ignore", invalid="ignore"):
             line = RidgeSmoother.of(margins, self.spec, Identity())
-            sound = on_best_scale(
-                settle(line, margins, line.start(margins.usual(y), margins)), line, margins
-            ).sound
-        wrong = ~(sound | margins.far) | margins.filled
-        if np.count_nonzero(wrong) < 2 or margins.counts @ wrong < RARE_ERRORS * margins.counts.sum():
-            return margins.limits
+            pilot = settle(line, margins, line.start(margins.usual(y), margins))
+            if _are_rare(pilot.sound, margins) or _are_rare(
+                sound := on_best_scale(pilot, line, margins).sound, margins
+            ):
+                return margins.limits
         low, high = float(y[sound].min()), float(y[sound].max())
         return low - RANGE_MARGIN * (high - low), high + RANGE_MARGIN * (high - low)
 
@@ -186,6 +182,12 @@ class KernelSmoother(RidgeSmoother):
 
     def trials(self, keep: Mask, units: Floats) -> LeaveOneOut:
         return replace(super().trials(keep, units), flattery=FLATTERY)
+
+
+def _are_rare(sound: Mask, margins: Margins) -> bool:
+    """Of the errors in y."""
+    wrong = ~(sound | margins.far) | margins.filled
+    return bool(np.count_nonzero(wrong) < 2 or margins.counts @ wrong < RARE_ERRORS * margins.counts.sum())
 
 
 def _with_target(expand: Expand, on_log_scale: Expand, rows: Rows) -> Rows:
