@@ -189,8 +189,8 @@ def on_best_scale(pilot: Pilot, smoother: Smoother, margins: Margins) -> Pilot:
     )
     if not (columns or any(targets)):
         return pilot
-    # The logarithms were fitted to these rows too, which is worth a few nats.
-    best = _log_likelihood(pilot, margins) + 2 + np.log(count)
+    # The logarithms were fitted to these rows too, which is worth a few nats. But so were a kernel's widths.
+    best = _log_likelihood(pilot, margins) + (0.0 if margins.local else 2 + np.log(count))
     for target in targets:
         expand = OnLogScale(
             margins.cells,
