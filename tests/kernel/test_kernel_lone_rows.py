@@ -53,6 +53,15 @@ def test_far_cells_that_belong_to_one_level_are_real():
     np.testing.assert_allclose(model.predict(X), truth, atol=0.3)
 
 
+def test_a_rare_event_that_the_sample_lacks_is_fitted():
+    rng = np.random.default_rng(0)
+    x, event = rng.normal(size=40_000), np.arange(40_000) % 4000 == 7
+    truth = np.sin(x) + 100 * event
+    model = RobustKernelRegressor().fit(X := np.c_[x, event], truth + rng.normal(size=40_000))
+    assert model.inlier_mask_[event].all()
+    np.testing.assert_allclose(model.predict(X[event]), truth[event], atol=3)
+
+
 def test_quality_on_few_rows_is_that_of_cross_validating_the_whole_fit():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(80, 12))

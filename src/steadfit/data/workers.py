@@ -41,7 +41,8 @@ class Workers:
         # A fit that starts while another holds BLAS finds one thread, and so has nothing to restore.
         with _TAKING_OVER:
             if self.parallel:
-                self.count = min((lib.num_threads for lib in _blas().lib_controllers), default=0)
+                # The most, since another package may have loaded a BLAS that has no threads.
+                self.count = max((lib.num_threads for lib in _blas().lib_controllers), default=0)
             if not self.count:
                 self.count = self._unseen_threads() if self.most > 1 else 1
             if self.count > 1:

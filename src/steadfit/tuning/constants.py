@@ -11,6 +11,8 @@ LARGEST_SHARE = 0.02
 """While tuning, no row has more of the weight than this, unless that is only a few typical weights."""
 GATHERED_ROWS = 1000
 """Of the far rows outside the sample, this many are looked at together. That shows a group of 1 in 100."""
+RARE_ROWS = 8
+"""A kernel has no axis for what its sample lacks, so that gets this many rows of each rare level."""
 SLIGHT_MOVE = 0.05
 """All rows are judged again only if that would move the fit by this share of its own variance."""
 SIMILAR_CUTOFF = 1.5
@@ -126,6 +128,8 @@ COEFFICIENT_EVIDENCE = 0.25
 DECADES_GAIN, DECADES_SLACK = 1.0, 12.0
 """Noise that gains so many nats a row spans decades. A few rows are then all of the squared error, so that
 chance allows this much more of it than SLACK, and only weighting can fit the rest."""
+LOCAL_HARM = 0.1
+"""Weighting may add this share to a kernel's left-out squared error, or lose it of y's deviations."""
 SCALE_DOUBT = 1.5
 """Nats that are given to a steeper scale while it is only being tried. The refit's evidence decides."""
 SHARED_NOISE = 5.0

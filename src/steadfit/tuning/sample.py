@@ -1,15 +1,15 @@
 """The rows that tuning works on: distinct, and in the order of y."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, row_hashes, typical_sd
 from steadfit.data.checks import are_whole
 from steadfit.data.dense import DenseDesign
-from steadfit.data.rows import Rows, Source
-from steadfit.tuning.constants import LARGEST_SHARE, ROWS_PER_COLUMN, SAMPLE_ROWS
+from steadfit.data.rows import Rows, Source, joined
+from steadfit.tuning.constants import GATHERED_ROWS, LARGEST_SHARE, RARE_ROWS, ROWS_PER_COLUMN, SAMPLE_ROWS
 
 
 def sample_size(width: int) -> int:
@@ -84,6 +84,28 @@ def draw_sample(data: Source, size: int, seed: int, dense: bool = True) -> tuple
     rows = data.sample(size, seed)
     sample, places = Sample.of(rows, dense)
     return sample, places if rows is data else None
+
+
+def with_rare_rows(data: Source, size: int, seed: int) -> tuple[Sample, Indices | None]:
+    """As `draw_sample`, with further rows for each column that is nearly constant in the sample."""
+    rows = data.sample(size, seed)
+    columns = rows.design.to_array().T
+    usual = np.sort(columns, axis=1)[:, len(rows.y) // 2]
+    rare = np.flatnonzero((columns != usual[:, None]).sum(axis=1) < RARE_ROWS // 2)
+    if rows.shape[0] == data.shape[0] or len(rare) <= 1:  # The intercept is one.
+        return draw_sample(data, size, seed)
+    differing = partial(_differing, rare, usual[rare])
+    return Sample.of(
+        joined([replace(rows, design=DenseDesign(columns)), differing(joined(list(data.map(differing))))])
+    )[0], None
+
+
+def _differing(columns: Indices, usual: Floats, rows: Rows) -> Rows:
+    """For each column, the first few rows that lack its usual value."""
+    differs = rows.design.take_columns(columns).to_array() != usual
+    first = differs & (differs.cumsum(axis=0) <= RARE_ROWS)
+    taken = rows.take(np.flatnonzero(first.any(axis=1))[:GATHERED_ROWS])
+    return replace(taken, design=DenseDesign(taken.design.to_array().T))
 
 
 def _patterns(rows: Rows) -> tuple[Indices, bool]:

@@ -17,6 +17,7 @@ from steadfit.tuning.constants import (
     DECADES_GAIN,
     DECADES_SLACK,
     FEW_FOR_SCALE,
+    LOCAL_HARM,
     MOST_REPEATS,
     NEAREST_OUTLIER,
     SAMPLE_ROWS,
@@ -163,7 +164,9 @@ def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | Non
     harm = counts @ ((latest.errors * sizes) ** 2 - plain.errors**2)
     # The penalty can shrink a noisy group's effect away, and that bias would then pass for its noise.
     explained = counts @ ((rows.y - weighted_mean(rows.y, counts)) ** 2 - plain.errors**2)
-    if margins.local and harm > 0:  # A kernel can give up a noisy region altogether.
+    # A kernel can give up a noisy region altogether, and then misses y's total.
+    lost, size = counts @ (latest.errors * sizes), counts @ np.abs(rows.y - weighted_mean(rows.y, counts))
+    if margins.local and max(harm / (counts @ plain.errors**2), abs(lost) / size) > LOCAL_HARM:
         return None
     if harm > max(float(explained) / 4, SLACK * weighted_mean(plain.errors**2, leverages)):
         return None

@@ -16,7 +16,7 @@ from steadfit.tuning.constants import MOST_ROUNDS, RANGE_MARGIN, RARE_ERRORS
 from steadfit.tuning.families import pilot_family, with_steps
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.outliers import on_best_scale, settle, with_groups_apart
-from steadfit.tuning.sample import Sample, draw_sample
+from steadfit.tuning.sample import Sample, draw_sample, with_rare_rows
 from steadfit.tuning.smoothers.base import Expand, LeftOut, Smoother, unchanged
 from steadfit.tuning.smoothers.leave_one_out import LeaveOneOut
 from steadfit.tuning.smoothers.process import Freedom, Learnt, Process
@@ -41,7 +41,8 @@ class KernelSearch:
         """Without `freedom`, the blend gets no shapes and is not itself the kernel."""
         self.spec, self.freedom = spec, freedom
         wide = inputs.sample(1).design.wide
-        self.sample, self.places = draw_sample(inputs, SAMPLE, spec.seed, dense=not wide)
+        draw = partial(draw_sample, dense=False) if wide else with_rare_rows
+        self.sample, self.places = draw(inputs, SAMPLE, spec.seed)
 
     @cached_property
     def margins(self) -> Margins:
@@ -168,8 +169,9 @@ class KernelSmoother(RidgeSmoother):
         return self.first if isinstance(self.link, Identity) else usual
 
     def on(self, sample: Sample, **changes: Any) -> RidgeSmoother:
-        """Rows that were linearised under a link have other units than those that were learnt."""
-        return super().on(sample, learnt=self.learnt if isinstance(self.link, Identity) else None, **changes)
+        """Rows that were weighted or linearised have another noise than that which was learnt."""
+        same = changes and isinstance(self.link, Identity)
+        return super().on(sample, learnt=self.learnt if same else None, **changes)
 
     def on_log_scale(self, expand: Expand, margins: Margins) -> Smoother:
         if margins.cells.priorities is None:
