@@ -57,12 +57,12 @@ class DenseDesign:
             rows = present.nonzero()[0]
             return DenseDesign(columns.take(rows, axis=1)).gram(weights[rows])
         lightest = weights.min()
-        # Unlike @, dot lets other threads run even if the result is small, but it would copy a slice.
-        product = np.dot if columns.flags.c_contiguous else np.matmul
+        # Unlike @, dot lets other threads run even if the result is small. It would copy a block twice.
         if lightest == weights.max():
-            return lightest * product(columns, columns.T)
+            columns = np.ascontiguousarray(columns)
+            return lightest * np.dot(columns, columns.T)
         if lightest < 0:
-            return product(columns * weights, columns.T)
+            return (columns * weights) @ columns.T
         rooted = columns * np.sqrt(weights)  # A matrix times its own transpose takes half the work.
         return np.dot(rooted, rooted.T)
 
