@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from steadfit.arrays import Floats, Mask
+from steadfit.arrays import Floats, Mask, weighted_mean
 from steadfit.links import Link, Log, Logit
 from steadfit.losses.base import Loss, Terms
 from steadfit.settings import DomainError, check_number
@@ -40,6 +40,24 @@ class Family(Loss):
 
     def admits(self, y: Floats) -> Mask:
         raise NotImplementedError
+
+    def dispersion(self, y: Floats) -> float | None:
+        """If it follows from the kind of target and need not be estimated."""
+        return None
+
+    def informative(self, y: Floats, linear: Floats, counts: Floats) -> float:
+        """The number of observations that tell of the dispersion.
+
+        Zeros do not if the fit is so sure of them that not one other value was to be expected among them all.
+        Counted as perfect fits, they would draw the dispersion, and with it a tuned penalty, down to nothing.
+        """
+        ends = np.flatnonzero(self.variance(y) == 0)
+        if not len(ends) or self.dispersion(y):
+            return float(counts.sum())
+        squares = self.pearson(y, linear)[0] ** 2
+        ends = ends[squares[ends].argsort()]
+        certain = (squares * counts)[ends].cumsum() < weighted_mean(squares, counts)
+        return max(float(counts.sum() - counts[ends] @ certain), 1.0)
 
     def check_target(self, y: Floats, weights: Floats | None = None, name: str = "y", first: int = 0) -> None:
         """Raise for the first row with weight that lies outside the domain. Rows count from `first`."""
@@ -168,6 +186,10 @@ class Bernoulli(Family):
 
     def admits(self, y: Floats) -> Mask:
         return (y >= 0) & (y <= 1)
+
+    def dispersion(self, y: Floats) -> float | None:
+        """The variance of a 0/1 outcome follows from its mean."""
+        return None if ((y > 0) & (y < 1)).any() else 1.0
 
 
 def families_under(link: Link) -> list[Family]:

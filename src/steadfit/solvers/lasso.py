@@ -17,14 +17,12 @@ def lasso(
     """
     coef, signs = start.copy(), np.zeros(len(start)) if signs is None else signs.astype(float)
     kinked = (bounds > 0) | (signs != 0)
-    for _ in range(50 + 5 * len(coef)):
+    for attempt in range(50 + 5 * len(coef)):
         if _sweeps(hessian, pull - hessian @ coef, bounds, signs, coef, 8):
             break
-        # Sweeps between these steps would put back the coefficients that they drop.
-        if any(
-            _step_on_signs(hessian, pull, bounds, kinked, coef)
-            for _ in range(4 if len(coef) > 50 else len(coef))
-        ):
+        # Sweeps put back the coefficients that these steps drop, so ever more steps come between them.
+        steps = 4 * (1 + attempt) if len(coef) > 50 else len(coef)
+        if any(_step_on_signs(hessian, pull, bounds, kinked, coef) for _ in range(steps)):
             slack = pull - hessian @ coef
             pulls = np.where(signs, signs * slack, np.abs(slack)) - 1e-14 * (np.abs(hessian) @ np.abs(coef))
             if (pulls <= bounds)[coef == 0].all():

@@ -110,7 +110,7 @@ def tune(
         trials = weighted.smoother.trials(np.ones(len(weighted.smoother.sample.copies), bool), sound.units)
     else:
         trials = smoother.trials(outliers.keep, sound.units)
-    trials = HeldOut.by_blocks(trials)
+    trials = HeldOut.by_blocks(trials, of_family=family is not None)
     if family:  # Its trials are least squares on Pearson's residuals.
         choices: tuple[Choice, ...] = (replace(chosen(Squared(), trials), loss=family, compared=compared),)
     else:

@@ -10,13 +10,14 @@ from steadfit.arrays import TINY, Floats, Indices, Mask, typical_size, weighted_
 from steadfit.data.rows import Rows
 from steadfit.links import Identity, Link
 from steadfit.losses import Loss, Squared
+from steadfit.losses.families import Family
 from steadfit.penalties import L2, Penalty
 from steadfit.rules.cross_validation import ERROR_CAP
 from steadfit.solvers.newton import newton
 from steadfit.solvers.problem import Problem, linearised
 from steadfit.solvers.solve import solve
 from steadfit.tuning.sample import Sample
-from steadfit.tuning.smoothers.trials import Trial, Trials, off_zero, rounded_for
+from steadfit.tuning.smoothers.trials import Trial, Trials, off_zero, rounded_for, strongest
 
 # More folds are fitted only until this many rows have been held out.
 ENOUGH = 4000
@@ -131,9 +132,17 @@ class Folds:
         return replace(tried[best], strength=tried[best].strength * stride**offset)
 
     def _scores(self, *fits: Trial) -> list[float]:
-        """Squared errors, capped so that gross errors not yet found cannot decide."""
+        """A family's deviance; or squared errors, capped so that gross errors not yet found cannot decide."""
+        if isinstance(family := fits[0].loss, Family):
+            return [self._deviance(family, each.coef) for each in fits]
         cap = ERROR_CAP * max(typical_size(each.left_out, self.counts) for each in fits)
         return [float((each.left_out.clip(-cap, cap) / cap) ** 2 @ self.counts) for each in fits]
+
+    def _deviance(self, family: Family, coefs: Floats) -> float:
+        by_fold = (
+            family.deviance_terms(r.y, r.linear(c))[0] for r, c in zip(self._held_rows, coefs, strict=True)
+        )
+        return float(np.concatenate(list(by_fold)) @ self.counts)
 
 
 @dataclass(frozen=True)
@@ -147,8 +156,11 @@ class HeldOut:
     crowding: float = 0.0
 
     @classmethod
-    def by_blocks(cls, trials: Trials) -> Trials:
-        """The same trials with whole groups or stretches left out, where the rows have any."""
+    def by_blocks(cls, trials: Trials, of_family: bool) -> Trials:
+        """The same trials with whole groups or stretches left out, where the rows have any.
+
+        A family's rows are linearised about a fit to them all. They echo it, so may only raise the penalty.
+        """
         rows, counts, plain = trials.rows, trials.counts, trials.plain
         if isinstance(trials, cls) or not blocks_of(rows, 2) or _groups_have_columns(rows):
             return trials
@@ -160,7 +172,8 @@ class HeldOut:
         places = np.repeat(np.arange(len(folds.held)), [len(held) for held in folds.held])
         gains = np.bincount(places, folds.counts * (first.left_out**2 - best.left_out**2))
         clear = gains.mean() > 2 * gains.std() / max(len(gains) - 1, 1) ** 0.5
-        return cls(folds, best if clear else first, plain.left_out)
+        allowed = best.strength > first.strength or not of_family
+        return cls(folds, best if clear and allowed else first, plain.left_out)
 
     @cached_property
     def rows(self) -> Rows:
@@ -202,7 +215,10 @@ class HeldOut:
             size = typical_size(squares[held] / self.units[held] ** 2, np.ones(np.count_nonzero(held)))
             pull = weighted_mean(rounded.terms(trial.left_out)[1] ** 2, self.counts)
             strength = 2 * (size * pull) ** 0.5 / max(penalty.l1_share, 0.1) or trial.strength
-            best = folds.best_strength(rounded, trial.coef * ~held, strength, penalty, L1_STRIDE)
+            strength = min(strength, strongest(penalty, trial, 1.0))
+            # From a flat fit, a loss that is not convex would let go of every row.
+            starts = trial.coef * ~held if rounded.convex else trial.coef
+            best = folds.best_strength(rounded, starts, strength, penalty, L1_STRIDE)
         else:
             sizes = (trial.coef[0] * self.units)[held]
             slopes = penalty.terms(penalty.admissible(sizes))[1]

@@ -155,15 +155,19 @@ class KernelSmoother(RidgeSmoother):
     def _ridge(self, keep: Mask) -> Ridge:
         if not (self.learnt and self.basis.rotation is None and isinstance(self.link, Identity)):
             return super()._ridge(keep)
-        sums, count = (
-            Sums.of(self.rows.reweighted(self.rows.weights * keep)),
-            float(self.sample.copies @ keep),
-        )
-        sums = replace(sums, count=count, energy=sums.energy + count * self.learnt.floor)
+        sums = self._sums(self.rows.reweighted(self.rows.weights * keep), keep)
         start = self._latest[1].strengths if self._latest else np.where(self.units, self.learnt.strength, 0.0)
         # Rows that differ where the kernel cannot would drive its variance up, and the fit would swing.
         least = self.learnt.strength / MOST_LOOSENING * bool(self.learnt.floor)
         return grouped_ridge(sums, self.spec.free, self.groups, start, least=least)
+
+    def _sums(self, rows: Rows, keep: Mask) -> Sums:
+        sums = super()._sums(rows, keep)
+        if not self.learnt:
+            return sums
+        # Under the log link the floor is that of ln y, and the first column holds the link's slope.
+        weight = float(sums.gram[0, 0]) if isinstance(self.link, Log) else sums.count
+        return replace(sums, energy=sums.energy + weight * self.learnt.floor)
 
     def start(self, usual: Mask, margins: Margins) -> Mask:
         return self.first if isinstance(self.link, Identity) else usual

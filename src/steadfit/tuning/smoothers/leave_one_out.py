@@ -19,7 +19,7 @@ from steadfit.solvers.solve import solve
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.smoothers.basis import Basis
 from steadfit.tuning.smoothers.reml import Ridge
-from steadfit.tuning.smoothers.trials import Trial, off_zero, rounded_for
+from steadfit.tuning.smoothers.trials import Trial, off_zero, rounded_for, strongest
 
 # The path of a penalty falls by this factor a step, until so many steps have not improved the score.
 STEP, PATIENCE, MOST_STEPS = 0.75, 5, 80
@@ -107,8 +107,9 @@ class LeaveOneOut:
         else:
             sizes = penalty.admissible((self.to_design(trial) * units)[held] / 10)
             resistance, step = np.abs(penalty.terms(sizes)[1]).max(initial=0.0) or 1.0, STEP**2.5
-        strength = float(pulls.max(initial=0.0)) / resistance or 1.0
+        strength = min(float(pulls.max(initial=0.0)) / resistance or 1.0, strongest(penalty, trial, 100.0))
         best_score, best, since = np.inf, (strength, coef), 0
+        ridge_score = float(problem.loss.terms(trial.left_out)[0] @ sample.copies)
         for _ in range(MOST_STEPS):
             tried = replace(problem, strength=strength)
             coef = solve(tried, coef, 1e-2 / sample.count).coef
@@ -120,7 +121,9 @@ class LeaveOneOut:
             since = 0 if score < best_score * (1 - 0.1 / sample.count) else since + 1
             if score < best_score:
                 best_score, best = score, (strength, coef)
-            if since >= PATIENCE * (1 + (score < 1.02 * best_score and not penalty.quadratic)):
+            stalled = since >= PATIENCE * (1 + (score < 1.02 * best_score and not penalty.quadratic))
+            # Columns that help only together, as levels do, raise the score before they lower it.
+            if stalled and problem.loss.terms(rows.y - rows.linear(coef))[0] @ sample.copies <= ridge_score:
                 break
             strength *= step
         return best
@@ -135,10 +138,19 @@ def left_out_residuals(problem: Problem, sample: Sample, coef: Floats) -> Floats
     if problem.penalty.l1_share:
         active = np.flatnonzero((coef != 0) | (problem.units == 0))
         columns, ridge = columns[active], ridge[active]
-    if len(columns) > len(errors) + 1 and ridge[1:].min() > 0:
+    spreads = _spreads(columns, ridge, curvature, sample)
+    if problem.penalty.l1_share and (alone := curvature * spreads > 0.99).any():
+        # Without the one row that holds it, a coefficient falls to zero and no further. The secant says so.
+        secant = problem.l1_bounds[active] / np.where(coef[active], np.abs(coef[active]), 1.0)
+        spreads = np.where(alone, _spreads(columns, ridge + secant, curvature, sample), spreads)
+    return errors + slope * spreads / np.maximum(1 - curvature * spreads, 1e-6)
+
+
+def _spreads(columns: Floats, ridge: Floats, curvature: Floats, sample: Sample) -> Floats:
+    """h for each row, times its own weight."""
+    if len(columns) > len(curvature) + 1 and ridge[1:].min() > 0:
         columns, ridge, _ = row_space(columns, np.sqrt(ridge))
     design = DenseDesign(columns)
-    hessian = design.gram(curvature * rows.weights)
+    hessian = design.gram(curvature * sample.rows.weights)
     hessian.flat[:: len(hessian) + 1] += ridge
-    spreads = design.spreads(damped_inverse_root(hessian)) * sample.own_weights
-    return errors + slope * spreads / np.maximum(1 - curvature * spreads, 1e-6)
+    return design.spreads(damped_inverse_root(hessian)) * sample.own_weights

@@ -19,6 +19,8 @@ MOST_STEPS = 100
 # In rows. The likelihood can have a second peak, where a column that goes with the levels stands in for them.
 # Tuning starts from almost free effects, whose slopes are unbiased.
 FIRST_RIDGE = 1e-3
+# There a level of zeros would run off to where it has no weight, and could not be drawn back.
+FIRST_RIDGE_OF_FAMILY = 1.0
 # Under a link, no step moves a linear predictor by more than this.
 LONGEST_STEP = 3.0
 # Strengths are tuned this often at most. Each time they come close to their fixed point.
@@ -81,6 +83,7 @@ def fit_levels(
     coef = np.append(constant_fit(kept, free, link, family), np.zeros(sum(sizes)))
     width, count, shift = rows.shape[1], kept.weight, 0.0 if rows.offset is None else rows.offset
     fitted = rows.design.matvec(coef[:width])
+    dispersion = family.dispersion(rows.y[keep]) if family else None
     for step in range(MOST_STEPS):
         if not (plain and step):
             working, weights = rows.y, kept.weights
@@ -89,17 +92,20 @@ def fit_levels(
                 misses, slope = link_residuals(y, linear, link, family)
                 working = fitted + keep * misses / np.maximum(slope, 1e-100)
                 weights = weights * slope**2
+                if family and step < tunings:
+                    count = family.informative(y[keep], linear[keep], kept.weights[keep])
             equations = LevelEquations(rows.design, codes, sizes, weights)
             pull = equations.pull(working)
         if ridge is None:
-            ridge = np.append(np.zeros(width), np.full(sum(sizes), FIRST_RIDGE * weights.sum() / count))
+            first = FIRST_RIDGE_OF_FAMILY if family else FIRST_RIDGE
+            ridge = np.append(np.zeros(width), np.full(sum(sizes), first * weights.sum() / count))
         found, converged = equations.solved(pull, ridge, coef if step else None)
         change = rows.design.matvec(found[:width]) + equations.effects(found) - fitted
         length = 1.0 if plain else LONGEST_STEP / max(np.abs(change[keep]).max(), LONGEST_STEP)
         coef, fitted = coef + length * (found - coef), fitted + length * change
         errors = working - fitted
         squares = float((weights * errors) @ errors)
-        tuned, variance = _tuned(equations, coef, ridge, squares, count, step < tunings)
+        tuned, variance = _tuned(equations, coef, ridge, squares, count, dispersion, step < tunings)
         settled = plain or (weights * change) @ change <= (1e-4 if tunings else 1e-12) * squares
         if settled and np.allclose(tuned, ridge, 0.15, 0):
             break
@@ -109,16 +115,22 @@ def fit_levels(
 
 
 def _tuned(
-    equations: LevelEquations, coef: Floats, ridge: Floats, squares: float, count: float, moves: bool
+    equations: LevelEquations,
+    coef: Floats,
+    ridge: Floats,
+    squares: float,
+    count: float,
+    dispersion: float | None,
+    moves: bool,
 ) -> tuple[Floats, float]:
-    """The ridge, which `moves` to the fixed point of `grouped_ridge`, and the noise's variance.
+    """The ridge, which `moves` to the fixed point of `grouped_ridge`, and the noise's variance unless known.
 
     Each category is taken alone, on its levels' mean residuals. A level far beyond the others is not pooled
     with them, if more than one row shows it.
     """
     ridge, shares = ridge.copy(), equations.counts / np.maximum(equations.counts + ridge, TINY)
     spare, usual = count - np.count_nonzero(equations.gram.diagonal()), equations.weights.sum() / count
-    variance = max(squares / max(spare - shares.sum(), 1.0), TINY)
+    variance = dispersion or max(squares / max(spare - shares.sum(), 1.0), TINY)
     for span, codes in zip(equations.spans, equations.codes, strict=True) if moves else ():
         seen = np.flatnonzero(shares[span])
         counts, own, strength = equations.counts[span][seen], shares[span][seen], usual
@@ -128,7 +140,8 @@ def _tuned(
             far = (means**2 > FAR**2 * variance * (1 / counts + 1 / strength)) & (turn > 2)
             own = np.where(far, 1.0, counts / (counts + strength))
             squares = within + float(counts @ (means * (1 - own)) ** 2)
-            variance = max(squares / max(spare - others - own.sum(), 1.0), 1e-18 * np.mean(means**2), TINY)
+            estimated = squares / max(spare - others - own.sum(), 1.0)
+            variance = dispersion or max(estimated, 1e-18 * np.mean(means**2), TINY)
             effects, before = (means * own)[~far], strength
             strength = (own[~far].sum() + 0.5) / (effects @ effects / variance + 0.5 / usual)
             if turn > 2 and abs(strength - before) < 0.005 * before:

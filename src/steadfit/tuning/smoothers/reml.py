@@ -64,10 +64,11 @@ class Ridge:
     """The effective number of coefficients."""
 
 
-def ridge(sums: Sums, free: int) -> Ridge:
+def ridge(sums: Sums, free: int, dispersion: float | None = None) -> Ridge:
     """One strength for all columns but the first `free` (0 or 1), from one eigendecomposition.
 
     It is a posterior mean, under a prior that is uniform in the noise's share of the spread of y.
+    `dispersion` is the noise's variance, if that is known.
     """
     gram, pull, count = sums.gram, sums.pull, sums.count
     first = max(gram[0, 0], TINY)
@@ -84,7 +85,8 @@ def ridge(sums: Sums, free: int) -> Ridge:
         sums.energy - level * pull[0] - (1 / shrunk) @ along**2, 1e-15 * sums.energy + TINY
     )
     odds = STRENGTHS * count
-    cost = (count - free) * np.log(unexplained) + np.log(shrunk).sum(axis=1) - len(sizes) * np.log(strengths)
+    misfit = unexplained / dispersion if dispersion else (count - free) * np.log(unexplained)
+    cost = misfit + np.log(shrunk).sum(axis=1) - len(sizes) * np.log(strengths)
     cost = cost / 2 - np.log(odds**0.5 / (1 + odds) ** 1.5)
     belief = np.exp(cost.min() - cost)
     belief /= belief.sum()
@@ -98,7 +100,7 @@ def ridge(sums: Sums, free: int) -> Ridge:
     if free:
         root[0, 0], root[1:, 0] = first**-0.5, -root[1:, 1:] @ means
         coef[0] = level - means @ coef[1:]
-    variance = float(np.exp(belief @ np.log(unexplained))) / max(count - free, 1.0)
+    variance = dispersion or float(np.exp(belief @ np.log(unexplained))) / max(count - free, 1.0)
     held = np.arange(len(gram)) >= free
     return Ridge(coef, root, np.where(held, strength, 0.0), variance, free + float((sizes / shrunk).sum()))
 
@@ -111,6 +113,7 @@ def grouped_ridge(
     telling: Mask | bool = True,
     curves: Sequence[int] = (),
     least: float = 0.0,
+    dispersion: float | None = None,
 ) -> Ridge:
     """A strength for each group of columns, by the fixed point of Fellner and Schall.
 
@@ -131,7 +134,7 @@ def grouped_ridge(
         unexplained = max(
             sums.energy - float(coef @ sums.pull + strengths @ coef**2), 1e-15 * sums.energy + TINY
         )
-        variance = unexplained / max(count - free - freedom.sum(), 1.0)
+        variance = dispersion or unexplained / max(count - free - freedom.sum(), 1.0)
         own, squares = (np.bincount(groups, each * telling) for each in (freedom, coef[free:] ** 2))
         found = (own + 0.5) / (squares / variance + doubt / sizes)
         found = np.maximum(found, np.maximum(1e-13 * count * sizes, least))[groups]

@@ -8,6 +8,7 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask, weighted_mean
 from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows
 from steadfit.links import Identity, Link
 from steadfit.losses import Squared
 from steadfit.losses.families import Family
@@ -42,6 +43,8 @@ class RidgeSmoother:
     coef: Floats | None = None
     """Where a link is linearised. Each fit moves it, unless there are `others`."""
     family: Family | None = None
+    dispersion: float | None = None
+    """The noise's variance, if a family's fit has given it for rows that are now linearised."""
     _latest: tuple[bytes, Ridge, LeftOut] | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
@@ -117,15 +120,17 @@ class RidgeSmoother:
             self.coef = constant_fit(rows, free, self.link, self.family)
         strengths = self._latest[1].strengths if self._latest else None
         curves = [number for number, block in enumerate(self.spec.blocks, 1) if block.kind == "curve"]
+        dispersion = self.family.dispersion(rows.y[keep]) if self.family else self.dispersion
         for _ in range(5):
-            sums = Sums.of(linearised(rows, self.link, self.coef, self.family))
-            sums = replace(sums, count=float(self.sample.copies @ keep))
+            sums = self._sums(linearised(rows, self.link, self.coef, self.family), keep)
             sums = sums + self.others.in_units(np.where(self.units, self.units, 1.0)) if self.others else sums
             grouped = self.groups.any() and self.basis.rotation is None
             found = (
-                grouped_ridge(sums, free, self.groups, strengths, self._telling[free:], curves)
+                grouped_ridge(
+                    sums, free, self.groups, strengths, self._telling[free:], curves, 0.0, dispersion
+                )
                 if grouped
-                else ridge(sums, free)
+                else ridge(sums, free, dispersion)
             )
             if isinstance(self.link, Identity) or self.others:
                 return found
@@ -135,6 +140,13 @@ class RidgeSmoother:
             problem = Problem(rows, self.family or Squared(), 1.0, np.sqrt(strengths), link=self.link)
             self.coef = newton(problem, self.coef, 1e-4, 10).coef
         return replace(found, coef=self.coef)
+
+    def _sums(self, rows: Rows, keep: Mask) -> Sums:
+        count = float(self.sample.copies @ keep)
+        if self.family and self.coef is not None:
+            kept = self.rows.take(np.flatnonzero(keep))
+            count = self.family.informative(kept.y, kept.linear(self.coef), self.sample.copies[keep])
+        return replace(Sums.of(rows), count=count)
 
     def on_log_scale(self, expand: Expand, margins: Margins) -> Smoother:
         return RidgeSmoother.of(margins, self.spec, Identity(), expand)
@@ -178,7 +190,10 @@ class RidgeSmoother:
             and isinstance(self.link, Identity)
             and np.isclose(sample.weight_unit, self.sample.weight_unit)
         ):
-            smoother, keep = self.on(sample, units=units, groups=groups), keep[rows]
+            assert self._latest is not None
+            known = self._latest[1].variance * self.sample.weight_unit / sample.weight_unit
+            smoother = self.on(sample, units=units, groups=groups, dispersion=known if self.family else None)
+            keep = keep[rows]
         errors, fitted = smoother.left_out(keep).errors[keep], without_offset(smoother.rows)
         assert smoother._latest is not None
         fitted = fitted if keep.all() else fitted.take(rows)

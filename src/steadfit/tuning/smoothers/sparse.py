@@ -74,11 +74,11 @@ class SparseSmoother:
 
     def trials(self, keep: Mask, units: Floats) -> HeldOut:
         left_out = self.left_out(keep)
-        if self.family:
-            rows = linearised(self.sample.rows, self.link, left_out.fit.coef, self.family)
-            return self.on(self.sample.with_rows(rows)).trials(keep, units)
         assert self._latest is not None
         folds, ridge = Folds(self.sample, keep, units, self.link), self._latest[1]
+        if self.family:  # Its strength stands, since linearised rows echo the fit and would ask for less.
+            rows = linearised(self.sample.rows, self.link, left_out.fit.coef, self.family)
+            folds = Folds(self.sample.with_rows(rows), keep, units, Identity())
         plain = folds.fit(Squared(), ridge.coef, ridge.strength, L2())
         return HeldOut(folds, plain, (left_out.errors / np.sqrt(1 + left_out.spreads))[keep])
 

@@ -80,3 +80,8 @@ def off_zero(errors: Floats, least: float) -> Floats:
         return errors
     levels = (np.arange(len(errors)) + 0.5) / len(errors)
     return np.array([NormalDist(0.0, least).inv_cdf(level) or least for level in levels])
+
+
+def strongest(penalty: Penalty, trial: Trial, factor: float) -> float:
+    """Where an elastic net's squares weigh `factor` times the trial's ridge. In large units they dominate."""
+    return factor * trial.strength / (1 - penalty.l1_share) if 0 < penalty.l1_share < 1 else np.inf
