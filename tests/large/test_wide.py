@@ -186,3 +186,30 @@ def test_nothing_is_made_dense():
     tracemalloc.stop()
     assert fitting < 0.05 * 8 * 1000 * 20_000
     assert diagnosing < 0.1 * 8 * 1000 * 20_000
+
+
+def one_hot(rng, count, levels):
+    places = rng.integers(0, levels, count)
+    return places, sparse.csr_array((np.ones(count), (np.arange(count), places)), (count, levels))
+
+
+def test_the_few_rows_of_a_far_level_vouch_for_each_other():
+    rng = np.random.default_rng(0)
+    places, X = one_hot(rng, 6000, 1200)
+    effects, sizes = rng.normal(size=1200), np.bincount(places)
+    far = np.flatnonzero((sizes == 2) | (sizes == 3))[:6]
+    effects[far] = [40, -90, 300, 1e3, 5e3, 6e4]
+    y = effects[places] + rng.normal(size=6000)
+    wrong = np.unique(places, return_index=True)[1][sizes[sizes > 0] > 5][:20]
+    y[wrong] += 500
+    model = RobustRegressor().fit(X, y)
+    assert model.inlier_mask_[np.isin(places, far)].all()
+    assert not model.inlier_mask_[wrong].any()
+
+
+def test_errors_that_meet_in_a_rare_column_by_chance_are_still_found():
+    rng = np.random.default_rng(0)
+    X = sparse.hstack([sparse.random(4000, 4000, 3 / 4000, rng=rng), rng.normal(size=(4000, 3))]).tocsr()
+    wrong = rng.random(4000) < 0.1
+    y = X[:, -3:] @ np.ones(3) + rng.normal(size=4000) + 50 * wrong
+    assert RobustRegressor().fit(X, y).inlier_mask_[wrong].mean() < 0.02

@@ -1,6 +1,7 @@
 """Which rows of a sample are errors. An error is what X cannot predict."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -54,6 +55,9 @@ def find_outliers(smoother: Smoother, margins: Margins) -> Outliers:
     if margins.apart.any() and (accounts_for(pilot, margins.apart) or grows_into(smoother, margins, pilot)):
         keep, margins = pilot.sound | margins.apart, replace(margins, apart=np.zeros_like(keep), groups=())
         pilot = settle(smoother, margins, keep & ~margins.filled)
+    if not margins.local and (cleared := _cleared_by_columns(pilot, margins)).any():
+        margins = replace(margins, cleared=cleared)
+        pilot = settle(smoother, margins, pilot.sound | cleared)
     logged = on_best_scale(pilot, smoother, margins)
     pilot = beside_kernel(pilot, logged, margins) if margins.local and logged is not pilot else logged
     keep, wrong_cells = with_far_rows(smoother, margins, pilot)
@@ -289,6 +293,17 @@ def trusted_cells(outliers: Outliers, margins: Margins) -> Floats:
             nearest = wrong.min(axis=1, where=beyond, initial=np.inf)
             limit[shown] = sign * (0.9 * nearest + 0.1 * furthest)[shown]
     return limits
+
+
+def _cleared_by_columns(pilot: Pilot, margins: Margins) -> Mask:
+    """Dense rows need none of this, since `find_regions` looks at all their columns."""
+    design: Any = margins.sample.rows.design
+    doubted = ~(pilot.sound | margins.filled | margins.far)
+    if margins.cells.priorities is None or not doubted.any():
+        return np.zeros_like(doubted)
+    from steadfit.tuning.shared_columns import borne_out  # Imports SciPy.
+
+    return borne_out(design.matrix, pilot.left_out.errors, doubted)
 
 
 def _left_out(smoother: Smoother, margins: Margins, keep: Mask) -> tuple[LeftOut, Floats, float]:

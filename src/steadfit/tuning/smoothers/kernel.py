@@ -19,7 +19,7 @@ from steadfit.tuning.outliers import on_best_scale, settle, with_groups_apart
 from steadfit.tuning.sample import Sample, draw_sample, with_rare_rows
 from steadfit.tuning.smoothers.base import Expand, LeftOut, Smoother, unchanged
 from steadfit.tuning.smoothers.leave_one_out import LeaveOneOut
-from steadfit.tuning.smoothers.process import Freedom, Learnt, Process
+from steadfit.tuning.smoothers.process import LEAST_NOISE, Freedom, Learnt, Process
 from steadfit.tuning.smoothers.reml import Ridge, Sums, grouped_ridge
 from steadfit.tuning.smoothers.ridge import RidgeSmoother
 from steadfit.tuning.spec import Spec
@@ -165,8 +165,12 @@ class KernelSmoother(RidgeSmoother):
         sums = super()._sums(rows, keep)
         if not self.learnt:
             return sums
-        # Under the log link the floor is that of ln y, and the first column holds the link's slope.
-        weight = float(sums.gram[0, 0]) if isinstance(self.link, Log) else sums.count
+        weight = sums.count
+        if isinstance(self.link, Log):
+            # The floor is that of ln y, and the first column holds the link's slope. The surface would
+            # plunge without end to meet a zero, so their share of the left-out error counts as noise too.
+            zeros = weighted_mean(1.0 * (self.rows.y == 0), rows.weights)
+            weight = float(sums.gram[0, 0]) * (1 + zeros / LEAST_NOISE)
         return replace(sums, energy=sums.energy + weight * self.learnt.floor)
 
     def start(self, usual: Mask, margins: Margins) -> Mask:
