@@ -1,4 +1,4 @@
-"""Reading a concentration back from a response: beside a four-parameter logistic, and the intervals' coverage."""
+"""Reading a concentration back: beside a four-parameter logistic, and the coverage of its intervals."""
 
 import warnings
 from functools import partial

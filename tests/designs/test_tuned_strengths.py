@@ -79,3 +79,15 @@ def test_the_lasso_on_spectra_is_exact_and_well_tuned():
     pulls = (X[:200] - X[:200].mean(axis=0)).T @ (y[:200] - model.predict(X[:200])) / 200 / model.alpha_
     assert np.abs(pulls).max() < 1.01
     assert pulls[model.coef_ != 0] == pytest.approx(np.sign(model.coef_[model.coef_ != 0]), abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_wrong_counts_do_not_set_a_kernels_widths(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(900, 3))
+    mean = np.exp(4 + np.sin(2 * X[:, 0]) + X[:, 1] / 3)
+    y = rng.poisson(mean) * 1.0
+    spoilt = np.where(rng.random(900) < 0.1, 10 * y, y)
+    fits = (RobustKernelRegressor(link="log").fit(X[:400], each[:400]) for each in (y, spoilt))
+    clean, damaged = (np.median(np.abs(fit.predict(X[400:]) / mean[400:] - 1)) for fit in fits)
+    assert damaged < 1.5 * clean

@@ -12,7 +12,7 @@ from steadfit.data.workers import Workers
 from steadfit.links import Identity, Log
 from steadfit.terms.low_rank import LowRank
 from steadfit.tuning.cells import Cells
-from steadfit.tuning.constants import MOST_ROUNDS, RANGE_MARGIN, RARE_ERRORS
+from steadfit.tuning.constants import RANGE_MARGIN, RARE_ERRORS
 from steadfit.tuning.families import pilot_family, with_steps
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.outliers import on_best_scale, settle, with_groups_apart
@@ -59,12 +59,14 @@ class KernelSearch:
         """The kernel, the rows that it was learnt from, and the margins with the rows that it cleared."""
         with Workers() as workers:
             return (
-                self._judged(workers) if isinstance(self.spec.link, Identity) else self._under_link(workers)
+                self._judged(workers, self.margins)
+                if isinstance(self.spec.link, Identity)
+                else self._under_link(workers)
             )
 
-    def _judged(self, workers: Workers) -> tuple[Learnt, Mask, Margins]:
-        margins = replace(self.margins, limits=self._limits())
-        process, y = Process(margins, self.freedom, workers), self.sample.rows.y
+    def _judged(self, workers: Workers, margins: Margins) -> tuple[Learnt, Mask, Margins]:
+        margins = replace(margins, limits=self._limits(margins))
+        process, y = Process(margins, self.freedom, workers), margins.sample.rows.y
         keep = margins.usual(y) & (y == y.clip(*margins.limits))
         if not process.Z.shape[1]:
             return process.learnt(), keep, margins
@@ -80,9 +82,9 @@ class KernelSearch:
         cleared = keep & (np.any(inside, axis=0) | trusted | learnt.noiseless)
         return learnt, keep, replace(margins, cleared=cleared)
 
-    def _limits(self) -> tuple[float, float]:
+    def _limits(self, margins: Margins) -> tuple[float, float]:
         """A kernel bends to any error that it admits. A line cannot, so it tells whether there are many."""
-        margins, y = replace(self.margins, local=False), self.sample.rows.y
+        margins, y = replace(margins, local=False), margins.sample.rows.y
         if margins.cells.priorities is not None or usual(y, margins.counts, 3.0).all():
             return margins.limits
         with np.errstate(over="ignore", invalid="ignore"):
@@ -96,21 +98,27 @@ class KernelSearch:
         return low - RANGE_MARGIN * (high - low), high + RANGE_MARGIN * (high - low)
 
     def _under_link(self, workers: Workers) -> tuple[Learnt, Mask, Margins]:
-        """Noise on the link's scale is too far from Gaussian for the process to judge rows by it."""
+        """The process works on a transformed y. Its verdicts only start those under the link."""
         margins, rows = with_steps(self.margins, self.spec.link), self.sample.rows
-        keep, y = ~(margins.far | margins.filled), rows.y
-        keep |= not keep.any()
+        y, usable = rows.y, rows.weights * ~(margins.far | margins.filled)
         if isinstance(self.spec.link, Log):
             # Rates are drawn towards the overall one, which gives zeros a logarithm.
             y, exposure = np.maximum(y, 0.0), np.exp(0.0 * y if rows.offset is None else rows.offset)
-            added = weighted_mean(y[keep], rows.weights[keep]) / 2 or 1.0
-            y = np.log((y + added) / (exposure + weighted_mean(exposure[keep], rows.weights[keep]) / 2))
-        working = self.sample.with_rows(replace(rows, y=y - np.median(y), offset=None))
-        process = Process(replace(margins, sample=working), self.freedom, workers)
-        for _ in range(MOST_ROUNDS if process.Z.shape[1] else 0):
-            if process.left_out(keep).settled:
-                break
-        return process.learnt(), keep, margins
+            weights = usable if usable.any() else rows.weights
+            y = np.log(
+                (y + (weighted_mean(y, weights) / 2 or 1.0))
+                / (exposure + weighted_mean(exposure, weights) / 2)
+            )
+        y = np.where(margins.filled, y.max() + 1, y) - np.median(y)  # Fill values must stay apart from zeros.
+        working = replace(
+            margins,
+            sample=self.sample.with_rows(replace(rows, y=y, offset=None)),
+            tie=float(y[margins.tied][0]) if margins.tied.any() and rows.offset is None else np.nan,
+            fill_values=y[margins.filled][:1],
+            codes=(),
+        )
+        learnt, keep, _ = self._judged(workers, working)
+        return learnt, keep, margins
 
     def smoother(self, basis: LowRank, expanded: Source) -> RidgeSmoother:
         """`expanded` are all rows on the kernel's columns, which the sample may share."""
@@ -174,7 +182,7 @@ class KernelSmoother(RidgeSmoother):
         return replace(sums, energy=sums.energy + weight * self.learnt.floor)
 
     def start(self, usual: Mask, margins: Margins) -> Mask:
-        return self.first if isinstance(self.link, Identity) else usual
+        return self.first
 
     def on(self, sample: Sample, **changes: Any) -> RidgeSmoother:
         """Rows that were weighted or linearised have another noise than that which was learnt."""
