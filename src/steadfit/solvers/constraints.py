@@ -9,6 +9,8 @@ from steadfit.solvers.problem import Problem
 # Added to the Hessian's diagonal, as a share of it, so that dependent columns still give one step.
 # An L1 penalty pulls along their dependence too, and needs the second value to keep its digits.
 DAMPING = (1e-11, 1e-7, 1e-2)
+# Of thousands of inequalities few bind, so this many are tried at a time.
+BATCH = 500
 
 
 def with_signs(coef: Floats, signs: Floats | None) -> Floats:
@@ -41,7 +43,6 @@ def constrained_target(
     An L1 penalty is bounds·t for further unknowns t ≥ ±coef.
     """
     from scipy.linalg import block_diag
-    from scipy.optimize import nnls
 
     width, rows = len(coef), problem.constraint_rows()
     hessian = hessian + np.diag(hessian.diagonal() <= 0)
@@ -56,7 +57,7 @@ def constrained_target(
     normals /= np.maximum(np.linalg.norm(normals, axis=0), TINY)
     aim = -free_step - np.linalg.solve(root.T, coef)
     size = np.linalg.norm(aim) or 1.0
-    prices = nnls(normals, aim / size, maxiter=50 * len(rows))[0]
+    prices = _multipliers(normals, aim / size)
     target = (coef + (free_step + normals @ prices * size) @ root)[:width]
     binding = prices > 0
     target[held[binding[len(rows) - 2 * len(held) :].reshape(2, -1).all(axis=0)]] = 0.0
@@ -64,3 +65,17 @@ def constrained_target(
         signed = np.flatnonzero(problem.signs)
         target[signed[binding[: len(signed)]]] = 0.0
     return with_signs(target, problem.signs)
+
+
+def _multipliers(normals: Floats, aim: Floats) -> Floats:
+    """Non-negative least squares, on those that bind and on an even spread of those still broken."""
+    from scipy.optimize import nnls
+
+    count = normals.shape[1]
+    prices, tried, least = np.zeros(count), np.arange(0, count, count // (2 * BATCH) + 1), np.inf
+    while True:
+        prices[tried], miss = nnls(normals[:, tried], aim, maxiter=50 * len(tried))
+        broken = np.setdiff1d(np.flatnonzero((aim - normals @ prices) @ normals > 1e-13), tried)
+        if not len(broken) or miss >= least:
+            return prices
+        tried, least = np.union1d(np.flatnonzero(prices), broken[:: len(broken) // BATCH + 1]), miss
