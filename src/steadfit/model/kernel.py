@@ -45,6 +45,9 @@ PROFILES = 16
 # The surface is followed for this share of a column's range beyond the rows. One that meets every row
 # exactly can swing soon after the last.
 MARGIN, NOISELESS_MARGIN = 0.15, 0.02
+# Under this penalty a tuned fit meets its rows exactly. Their residuals then say nothing of its error between
+# them, which is taken to be this share of y's range.
+NOISELESS_STRENGTH, UNRESOLVED = 1e-8, 2.5e-4
 # With a given gamma, up to this many rows are fitted exactly.
 EXACT_ROWS = 2000
 # The share of the noise's variance that a lower rank may add to the error of a prediction.
@@ -89,6 +92,9 @@ class KernelModel(FittedModel):
         limits = super().predict_interval(X, level, exposure)
         if not self.drifts:
             return limits
+        if isinstance(self.link, Identity) and np.max(self.alpha) * self.counts.weight < NOISELESS_STRENGTH:
+            least = ndtri((1 + level) / 2) * UNRESOLVED * np.ptp(self.target_range)
+            limits = available(self.band).admissible(limits + np.array([-least, least]))
         X, low, high = matrix(X), self.ranges.low, self.ranges.high
         ends = (np.append(1.0, end - self.origin.x) for end in (low, high))
         if not len(beyond := np.flatnonzero(self._centred(X).design.outside(*ends))):
