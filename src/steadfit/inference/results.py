@@ -48,6 +48,13 @@ class Structure:
     """How many rows an unpenalised fit would match by sending coefficients to infinity."""
     separating: tuple[int, ...] = ()
     """The columns of the matrix that do most to separate them."""
+    group_effects: bool = False
+    """Whether the groups are predictors too. A group that was left out whole would lose its effect."""
+
+    @property
+    def whole_blocks(self) -> bool:
+        """Whether whole groups or stretches of time are left out to measure the error."""
+        return self.timed or bool(self.groups and not self.group_effects)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ def lacks_of(context: Context, structure: Structure, left_out: LeftOutRows) -> L
     problem, free = training.estimate.problem, training.settings.free
     columns = rows.design.to_array().T[free:]
     fitted, slopes = problem.link.terms(rows.linear(training.estimate.coef))
-    if structure.groups or structure.timed:  # Trials leave out single rows, and so must what they replace.
+    if structure.whole_blocks:  # Trials leave out single rows, and so must what they replace.
         residuals = (rows.y - fitted) / max(1 - rows.shape[1] / training.rows.shape[0], 0.5)
     # Under a link, terms add to the linear predictor. Rows count as much as they did in the fit.
     slopes = np.maximum(np.abs(slopes), 1e-3 * np.abs(slopes).mean() or 1.0)

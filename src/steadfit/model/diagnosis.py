@@ -59,13 +59,15 @@ def diagnose(
         lacks=lacks_of(context, structure, left_out) if noisy_line else Lacks(),
         effects=effects_of(context, survey),
         target_range=np.add(survey.profile.targets, origin.y),
-        worst_groups=worst_groups(left_out) if structure.groups else None,
+        worst_groups=worst_groups(left_out) if structure.whole_blocks else None,
     )
 
 
 def _sample(training: Training, structure: Structure, size: int) -> tuple[Rows, Mask]:
-    """With the time that was found, if any."""
+    """With the groups or the time that are to be left out whole, and no others."""
     rows, sound = training.sample(size)
+    if structure.group_effects:
+        rows = replace(rows, group=None, time=None)
     if structure.date is not None:
         rows = with_time(training.settings.free + structure.date, rows)
     return rows, sound
@@ -76,7 +78,7 @@ def _left_out(context: Context, structure: Structure, sound_rows: Rows) -> LeftO
     data, leave_out = training.estimate.problem.data, by_curvature
     # Ten fits in the span of few rows cost far less than one Hessian of many columns.
     refit = too_wide(data) or (is_flat(data) and training.rows.shape[1] > max(500, data.shape[0]))
-    if refit or structure.groups or structure.timed:
+    if refit or structure.whole_blocks:
         rows, sound = _sample(training, structure, FOLDS * ENOUGH_HELD_OUT)
         sound_rows, leave_out = rows.take(np.flatnonzero(rows.weights * sound)), by_folds
     around, precisions = training.neighbourhoods[training.central], structure.weights == "precision"

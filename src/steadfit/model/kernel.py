@@ -73,8 +73,8 @@ class KernelModel(FittedModel):
     def quality(self) -> Quality | Unavailable:
         """Where rows are few and independent, from ten refits."""
         findings, refit, self.refit = self._diagnosed(), self.refit, None
-        found, related = findings.quality, findings.structure.groups or findings.structure.timed
-        if refit and self.training and isinstance(found, Quality) and not related:
+        found = findings.quality
+        if refit and self.training and isinstance(found, Quality) and not findings.structure.whole_blocks:
             rmse = refitted_error(self.training, refit)
             self.findings = replace(findings, quality=found if rmse is None else found.with_rmse(rmse))
         return self._diagnosed().quality

@@ -179,6 +179,7 @@ STRUCTURE = Record(
     weights=Maybe(Plain(Reading)),
     by_scale=FLAG,
     groups=COUNT,
+    group_effects=Maybe(FLAG, False),
     timed=FLAG,
     date=Maybe(Array(below="columns")),
     correlation=NUMBER,

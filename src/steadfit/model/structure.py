@@ -19,6 +19,7 @@ from steadfit.solvers.problem import Problem
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.formula import Factor
 from steadfit.terms.low_rank import inputs_of
+from steadfit.tuning.smoothers.folds import groups_have_columns
 
 
 def structure_of(training: Training, encoding: Encoding | None) -> Structure:
@@ -32,7 +33,8 @@ def structure_of(training: Training, encoding: Encoding | None) -> Structure:
         found = replace(found, separated=separated.rows, separating=tuple(at for at in columns if at >= 0))
     some = problem.data.sample(1)
     if some.group is not None:
-        return replace(found, groups=len(Keyed.of(problem.data, groups).labels))
+        count = len(Keyed.of(problem.data, groups).labels)
+        return replace(found, groups=count, group_effects=groups_have_columns(training.rows.sample(SAMPLE)))
     if some.time is not None:
         return replace(found, timed=True)
     for at in _dates(encoding):

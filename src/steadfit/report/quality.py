@@ -37,7 +37,7 @@ def quality_section(model: FittedModel, account: Account) -> Section:
     if (plain := found.rmse_of_least_squares) is not None:
         text += f", and plain least squares{' on all rows' * bool(counts.suspects)} {roughly(plain)}"
     remarks = []
-    if model.structure.groups or model.structure.timed:
+    if model.structure.whole_blocks:
         remarks.append(f"Whole {'groups' if model.structure.groups else 'stretches of time'} were left out.")
     if worst := model.worst_groups:
         remarks.append(_blame(worst, found))

@@ -37,7 +37,7 @@ def blocks_of(rows: Rows, count: int) -> Callable[[Rows], Indices] | None:
     return None
 
 
-def _groups_have_columns(rows: Rows) -> bool:
+def groups_have_columns(rows: Rows) -> bool:
     """Whether most groups have an effect of their own. Leaving them out whole would shrink that away."""
     if rows.group is None:
         return False
@@ -162,7 +162,7 @@ class HeldOut:
         A family's rows are linearised about a fit to them all. They echo it, so may only raise the penalty.
         """
         rows, counts, plain = trials.rows, trials.counts, trials.plain
-        if isinstance(trials, cls) or not blocks_of(rows, 2) or _groups_have_columns(rows):
+        if isinstance(trials, cls) or not blocks_of(rows, 2) or groups_have_columns(rows):
             return trials
         folds = Folds(Sample(rows, counts, 1.0), np.ones(len(counts), bool), trials.units, Identity())
         starts = np.tile(trials.to_design(plain), (len(folds.held), 1))
