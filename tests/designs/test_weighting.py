@@ -1,10 +1,11 @@
 """What weights mean, and the weights that the default finds for itself."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 
-from steadfit import RobustRegressor
+from steadfit import RobustKernelRegressor, RobustRegressor
 from steadfit.losses import Huber
 
 STANDARDS = np.repeat([1.0, 5, 10, 50, 100, 500, 1000], 3)
@@ -98,3 +99,31 @@ def test_stated_precisions_scale_the_residuals_of_a_robust_loss():
 def test_weights_given_to_the_constructor_are_refused():
     with pytest.raises(ValueError, match="as sample_weight"):
         RobustRegressor(weights=np.ones(21)).fit(STANDARDS[:, None], readings(0))
+
+
+@pytest.mark.parametrize("make", [RobustRegressor, RobustKernelRegressor])
+@pytest.mark.parametrize("slip", [10.0, 1000.0])
+def test_a_slip_in_a_table_of_means_is_not_borne_out_by_its_count(make, slip):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        [(f"plant {p}", dose) for p in range(12) for dose in range(8)], columns=["plant", "dose"]
+    )
+    counts = rng.integers(2, 40, len(X))
+    truth = 20 + X["dose"] + rng.normal(size=12).repeat(8)
+    y, wrong = truth + rng.normal(size=len(X)) / counts**0.5, [5, 40, 77]
+    y[wrong] *= slip
+    model = make().fit(X, y, sample_weight=counts)
+    assert np.flatnonzero(~model.inlier_mask_).tolist() == wrong
+    assert np.abs(model.predict(X) - truth).max() < 1
+
+
+def test_the_many_customers_of_one_dear_plan_are_real():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        [(f"plan {p}", months) for p in range(6) for months in range(8)], columns=["plan", "months"]
+    )
+    y = np.append(20 + X["months"] + rng.normal(size=len(X)), 999)
+    X.loc[len(X)] = "enterprise", 3
+    model = RobustRegressor().fit(X, y, sample_weight=rng.integers(50, 90, len(X)))
+    assert model.inlier_mask_.all()
+    assert model.predict(X)[-1] == pytest.approx(999, rel=0.02)

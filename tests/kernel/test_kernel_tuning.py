@@ -187,3 +187,10 @@ def test_dask_arrays_give_the_fit_in_memory():
     assert risk(in_memory, X, lazy.predict(lazy_X).compute()) ** 0.5 < 0.02 * 0.3
     assert not lazy.inlier_mask_.compute()[::50].any()
     assert lazy.n_passes_ <= 10
+
+
+def test_errors_that_stay_in_noiseless_data_are_not_fitted():
+    x = np.linspace(0, 1, 80)[:, None]
+    y = np.sin(3 * x[:, 0])
+    spoilt = np.where(np.arange(80) % 13 == 6, 50.0, y)
+    assert RobustKernelRegressor(reject=False).fit(x, spoilt).predict(x) == pytest.approx(y, abs=0.01)

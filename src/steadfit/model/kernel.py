@@ -157,7 +157,12 @@ def _fitted(data: Prepared, settings: KernelSettings) -> KernelModel:
         expanded = basis.expand(inputs)
     else:
         expanded = inputs.transformed(basis.expand)
-    if shared.loss is None and isinstance(shared.link, Identity) and search.found[0].noiseless:
+    if (
+        shared.loss is None
+        and shared.reject
+        and isinstance(shared.link, Identity)
+        and search.found[0].noiseless
+    ):
         shared = replace(shared, loss=Squared())
     training = Training.of(data, expanded, shared, partial(_sampled, search, basis, expanded), basis.expand)
     # Measured: each column's tuned relevance hides about three rows of variance from prediction intervals.

@@ -8,6 +8,8 @@
 SAMPLE_ROWS, ROWS_PER_COLUMN = 2000, 20
 """Enough to tell kinds of noise apart, and to keep the fit's variance at a twentieth of the noise's."""
 LARGEST_SHARE = 0.02
+# With fewer distinct rows than this, repeats are needed to tell the noise, and so each of them counts.
+FEWEST_TALLIED = 30
 """While tuning, no row has more of the weight than this, unless that is only a few typical weights."""
 GATHERED_ROWS = 1000
 """Of the far rows outside the sample, this many are looked at together. That shows a group of 1 in 100."""

@@ -5,11 +5,21 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices, row_hashes, typical_sd
+from steadfit.arrays import Floats, Indices, Mask, row_hashes, typical_sd
 from steadfit.data.checks import are_whole
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, Source, joined
-from steadfit.tuning.constants import GATHERED_ROWS, LARGEST_SHARE, RARE_ROWS, ROWS_PER_COLUMN, SAMPLE_ROWS
+from steadfit.tuning.constants import (
+    CELL_REACH,
+    FEWEST_TALLIED,
+    GATHERED_ROWS,
+    LARGEST_SHARE,
+    RARE_ROWS,
+    ROWS_PER_COLUMN,
+    SAMPLE_ROWS,
+    TIED_SHARE,
+)
+from steadfit.tuning.tails import usual
 
 
 def sample_size(width: int) -> int:
@@ -22,6 +32,8 @@ class Sample:
 
     A repeated row is one observation, left out whole, unless X is discrete or also occurs with another y:
     then the copies are independent observations that happen to agree. Only whole weights count as copies.
+    Where most rows are repeated, as in a table of means with their counts, one slip spoils all of a row's
+    copies. They are then independent only if other targets share their X and other rows share their y.
     """
 
     rows: Rows
@@ -36,21 +48,28 @@ class Sample:
             rows = replace(rows, design=DenseDesign(rows.design.to_array().T))
         order = rows.y.argsort()
         distinct = np.ones(len(order), dtype=bool)
-        shared = np.zeros(len(order), dtype=bool)
+        shared, discrete = np.zeros(len(order), dtype=bool), False
         if not np.diff(rows.y[order]).all() or (rows.weights != 1).any():
             pattern, discrete = _patterns(rows)
             order = np.lexsort((pattern, rows.y))
             distinct[1:] = (np.diff(rows.y[order]) != 0) | (np.diff(pattern[order]) != 0)
-            shared = (np.bincount(pattern[order[distinct]]) > 1)[pattern[order]] | discrete
+            shared = (np.bincount(pattern[order[distinct]]) > 1)[pattern[order]]
         places = np.empty_like(order)
         places[order] = distinct.cumsum() - 1
         weights, shared = np.bincount(places, rows.weights), shared[distinct]
-        repeats = are_whole(rows.weights)
+        repeats, kept = are_whole(rows.weights), rows.take(order[distinct])
+        tallied = (
+            repeats and len(weights) >= FEWEST_TALLIED and 2 * np.count_nonzero(weights > 1) > len(weights)
+        )
+        if tallied and (discrete or shared.any()):
+            shared = (shared & _may_coincide(kept.y)) | (_have_columns(kept) & (weights >= FEWEST_TALLIED))
+        else:
+            shared |= discrete
         if weights.min() < weights.max():
             weights = np.minimum(weights, _weight_cap(weights, shared & repeats))
         copies = np.where(shared, np.maximum(weights if repeats else np.bincount(places), 1.0), 1.0)
         unit = float(weights.sum() / copies.sum())
-        return cls(rows.take(order[distinct]).reweighted(weights / unit), copies, unit), places
+        return cls(kept.reweighted(weights / unit), copies, unit), places
 
     @cached_property
     def columns(self) -> Floats:
@@ -90,19 +109,19 @@ def with_rare_rows(data: Source, size: int, seed: int) -> tuple[Sample, Indices 
     """As `draw_sample`, with further rows for each column that is nearly constant in the sample."""
     rows = data.sample(size, seed)
     columns = rows.design.to_array().T
-    usual = np.sort(columns, axis=1)[:, len(rows.y) // 2]
-    rare = np.flatnonzero((columns != usual[:, None]).sum(axis=1) < RARE_ROWS // 2)
+    common = np.sort(columns, axis=1)[:, len(rows.y) // 2]
+    rare = np.flatnonzero((columns != common[:, None]).sum(axis=1) < RARE_ROWS // 2)
     if rows.shape[0] == data.shape[0] or len(rare) <= 1:  # The intercept is one.
         return draw_sample(data, size, seed)
-    differing = partial(_differing, rare, usual[rare])
+    differing = partial(_differing, rare, common[rare])
     return Sample.of(
         joined([replace(rows, design=DenseDesign(columns)), differing(joined(list(data.map(differing))))])
     )[0], None
 
 
-def _differing(columns: Indices, usual: Floats, rows: Rows) -> Rows:
+def _differing(columns: Indices, common: Floats, rows: Rows) -> Rows:
     """For each column, the first few rows that lack its usual value."""
-    differs = rows.design.take_columns(columns).to_array() != usual
+    differs = rows.design.take_columns(columns).to_array() != common
     first = differs & (differs.cumsum(axis=0) <= RARE_ROWS)
     taken = rows.take(np.flatnonzero(first.any(axis=1))[:GATHERED_ROWS])
     return replace(taken, design=DenseDesign(taken.design.to_array().T))
@@ -128,6 +147,21 @@ def _patterns(rows: Rows) -> tuple[Indices, bool]:
     ranks[order[1:]] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0).cumsum()
     patterns = ranks.max() + 1
     return ranks, all(2 * len(np.unique(column)) <= patterns for column in columns)
+
+
+def _may_coincide(y: Floats) -> Mask:
+    """The targets that are ordinary and recur in other rows, so that copies could have them by chance."""
+    _, places, holders = np.unique(y, return_inverse=True, return_counts=True)
+    recurring = holders[places] > (2 if 2 * len(holders) <= len(y) else TIED_SHARE * len(y))
+    return recurring & usual(y, np.ones(len(y)), CELL_REACH)
+
+
+def _have_columns(rows: Rows) -> Mask:
+    """The rows that are the only ones of a level. Their copies are all that can vouch for them."""
+    if not isinstance(rows.design, DenseDesign):
+        return np.zeros(len(rows.y), dtype=bool)
+    differs = rows.design.columns != np.median(rows.design.columns, axis=1, keepdims=True)
+    return differs[differs.sum(axis=1) == 1].any(axis=0)
 
 
 def _weight_cap(weights: np.ndarray, shared: np.ndarray) -> Floats:
