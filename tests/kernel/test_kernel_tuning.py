@@ -194,3 +194,14 @@ def test_errors_that_stay_in_noiseless_data_are_not_fitted():
     y = np.sin(3 * x[:, 0])
     spoilt = np.where(np.arange(80) % 13 == 6, 50.0, y)
     assert RobustKernelRegressor(reject=False).fit(x, spoilt).predict(x) == pytest.approx(y, abs=0.01)
+
+
+def test_outer_quantiles_hold_for_new_rows():
+    beyond = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.uniform(-2, 2, (2200, 4))
+        y = np.sin(2 * X[:, 0]) * X[:, 1] + X[:, 2] * X[:, 3] + 0.3 * rng.normal(size=2200)
+        low, high = RobustKernelRegressor(Quantile([0.1, 0.9])).fit(X[:200], y[:200]).predict(X[200:]).T
+        beyond.append([np.mean(y[200:] < low), np.mean(y[200:] > high)])
+    assert np.mean(beyond, axis=0) == pytest.approx(0.1, abs=0.04)

@@ -35,7 +35,7 @@ class Estimate:
     alpha: float
     choice: Choice
     shift: float = 0.0
-    """Added to the intercept so that the fit aims at the mean under skewed noise."""
+    """Added to the intercept: to aim at the mean under skewed noise, or at a quantile of new rows."""
 
     @property
     def coef(self) -> Floats:

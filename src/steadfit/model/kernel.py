@@ -15,12 +15,13 @@ from steadfit.inference.results import Unavailable
 from steadfit.kernels import Kernel
 from steadfit.kernels import expanded as dense
 from steadfit.links import Identity
-from steadfit.losses import Squared
+from steadfit.losses import Quantile, Squared
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.drift import drift
 from steadfit.model.fitted import FittedModel, available, shared_fields
 from steadfit.model.inputs import Prepared
 from steadfit.model.kernel_lookups import with_lookups
+from steadfit.model.kernel_quantiles import with_calibrated_levels
 from steadfit.model.kernel_settings import KernelSettings
 from steadfit.model.monotone import signed_cells
 from steadfit.model.prepared import prepare
@@ -157,12 +158,8 @@ def _fitted(data: Prepared, settings: KernelSettings) -> KernelModel:
         expanded = basis.expand(inputs)
     else:
         expanded = inputs.transformed(basis.expand)
-    if (
-        shared.loss is None
-        and shared.reject
-        and isinstance(shared.link, Identity)
-        and search.found[0].noiseless
-    ):
+    default = shared.loss is None and shared.reject and isinstance(shared.link, Identity)
+    if default and search.found[0].noiseless:
         shared = replace(shared, loss=Squared())
     training = Training.of(data, expanded, shared, partial(_sampled, search, basis, expanded), basis.expand)
     # Measured: each column's tuned relevance hides about three rows of variance from prediction intervals.
@@ -171,6 +168,9 @@ def _fitted(data: Prepared, settings: KernelSettings) -> KernelModel:
     )
     if blended and settings.shared.loss is None and not shared.monotonic:
         basis, training = with_lookups(basis, training, search.margins.cells)
+    quantiles = isinstance(shared.loss, Quantile) and isinstance(shared.link, Identity)
+    if quantiles and settings.tuned and shared.alpha is None:
+        training = with_calibrated_levels(training, basis.expand)
     coef = np.array([estimate.coef for estimate in training.estimates])
     coef = coef if training.several_levels else coef[0]
     return KernelModel(
