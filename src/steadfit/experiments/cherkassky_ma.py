@@ -38,9 +38,8 @@ def table2(simulation: Simulation) -> Result:
     """Cherkassky and Ma, Table 2: three losses under four noises."""
 
     def trial(rng: Generator, noise: str) -> dict[str, float]:
-        return Plane.draw(
-            rng, TWO_SLOPES, noise, noise_sd=BIMODAL_SD if noise == "bimodal" else None
-        ).contest()
+        noise_sd = BIMODAL_SD if noise == "bimodal" else None
+        return Plane.draw(rng, TWO_SLOPES, noise, noise_sd=noise_sd).contest()
 
     table = simulation.repeat(trial, 400, noise=NOISES)
     for row, published in zip(table, np.ravel([TABLE_2[noise] for noise in NOISES]), strict=True):

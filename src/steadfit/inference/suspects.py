@@ -114,13 +114,12 @@ class Inquiry:
         worst = _worst(suspects.y - expected, counts[which] > MOST_LISTED // MOST_CODES)
         margin = FAR * (profile.high - profile.low)
         far = suspects.design.outside(profile.low - margin, profile.high + margin)[worst]
+        repeats = np.vstack([values, counts, np.bincount(which, suspects.weights)])
         return Examined(
             *of_all,
             float(suspects.weights @ np.abs(y[places])),
             np.vstack([places[worst], suspects.y[worst], expected[worst], far]),
-            np.vstack([values, counts, np.bincount(which, suspects.weights)])[
-                :, np.argsort(-counts)[:MOST_CODES]
-            ],
+            repeats[:, np.argsort(-counts)[:MOST_CODES]],
             suspects.take(worst[far]),
             Profile.of(suspects, self._grouped(suspects)),
         )

@@ -113,9 +113,8 @@ class Counted:
     def of(cls, X: Any, y: Any, sample_weight: Any, settings: Settings) -> "Counted":
         runner = Runner()
         parts = parts_of(X, y, sample_weight, runner)
-        if (
-            hasattr(X, "iloc") or not np.prod(X.shape) > 0
-        ):  # A frame's length is not known, an array's may be.
+        # A frame's length is not known, an array's may be.
+        if hasattr(X, "iloc") or not np.prod(X.shape) > 0:
             return cls(parts, runner, runner.run([Tally.of] * len(parts), parts, add)[0])
         lengths = list(X.chunks[0])
         wanted = Partitions(parts, lengths, runner).split(_positions(X.shape[0], X.shape[1], settings))

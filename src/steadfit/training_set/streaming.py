@@ -103,10 +103,8 @@ class _Loader:
 
     def after(self, account: training.RowAccount) -> "_Loader":
         """With what the first pass found, since telling a row of totals can take a pass of its own."""
-        piece, length = (
-            replace(self.piece, drop_totals=False, earlier=()),
-            account.used + account.skipped_count,
-        )
+        piece = replace(self.piece, drop_totals=False, earlier=())
+        length = account.used + account.skipped_count
         return replace(self, piece=piece, complete=not account.skipped_count, length=length)
 
     def part(self) -> Part:

@@ -94,10 +94,9 @@ def sound_of_all(
         if revised is None:
             break
         # Only a new group or fill value can hide another.
-        alike = len(revised.noise.regions) <= len(rule.noise.regions) and len(revised.fill_values) <= len(
-            rule.fill_values
-        )
-        rule, last = revised, alike or attempt == 1
+        new_group = len(revised.noise.regions) > len(rule.noise.regions)
+        new_fill = len(revised.fill_values) > len(rule.fill_values)
+        rule, last = revised, attempt == 1 or not (new_group or new_fill)
     mask = np.concatenate(masks) if masks else None
     kept = (
         data.reweighted(data.weights * mask)
@@ -149,10 +148,8 @@ def reconsidered(
     The sample's other rows stand for the rest. The sums are over all the rows that `rule` keeps.
     """
     sample, (doubted,) = margins.sample, gathered.parts
-    errors, weighted = (
-        doubted.y - rule.fit.predict(doubted),
-        doubted.reweighted(doubted.weights * gathered.represents),
-    )
+    errors = doubted.y - rule.fit.predict(doubted)
+    weighted = doubted.reweighted(doubted.weights * gathered.represents)
     least = SLIGHT_MOVE * (len(rule.fit.coef) + 1) * rule.fit.variance * sample.weight_unit
     # The most that any verdict could do is to drop or admit all the rows on one side.
     if (

@@ -84,10 +84,8 @@ def _law(loss: Loss, smoother: Smoother, keep: Mask) -> Law:
 def _beats_the_mean(smoother: Smoother, keep: Mask) -> bool:
     """Where the link is wrong, a family that follows the small values can miss the large ones wildly."""
     rows, fit = smoother.sample.rows.take(np.flatnonzero(keep)), smoother.left_out(keep).fit
-    errors, deviations = (
-        rows.y - fit.link.predict(rows.linear(fit.coef)),
-        rows.y - weighted_mean(rows.y, rows.weights),
-    )
+    errors = rows.y - fit.link.predict(rows.linear(fit.coef))
+    deviations = rows.y - weighted_mean(rows.y, rows.weights)
     return bool(rows.weights @ errors**2 <= FAMILY_SLACK * (rows.weights @ deviations**2))
 
 

@@ -59,9 +59,8 @@ def fit_lookups(
             effects[pair] = (np.bincount(at, weights * residuals, len(old)) + counts * old) / totals
             residuals -= (effects[pair] - old)[at]
     left = np.prod([1 - np.sum(counts / totals) / len(y) for counts, totals in shrunk.values()])
-    return tuple(Lookup(a, b, each.reshape(a.size, b.size)) for (a, b), each in effects.items()), 1 - float(
-        left
-    )
+    lookups = tuple(Lookup(a, b, each.reshape(a.size, b.size)) for (a, b), each in effects.items())
+    return lookups, 1 - float(left)
 
 
 def _inputs(groups: Indices) -> list[Indices]:

@@ -53,9 +53,8 @@ class Margins:
         tie, fill_values = repeated_values(y, counts)
         codes = negative_codes(sample.rows, spec)
         tie, fill_values = np.nan if tie in codes else tie, np.union1d(fill_values, codes)
-        if is_remote(tie, y, counts * ~np.isin(y, fill_values)) and not find_regions(
-            table, y, y == tie, sample.copies
-        ):
+        remote = is_remote(tie, y, counts * ~np.isin(y, fill_values))
+        if remote and not find_regions(table, y, y == tie, sample.copies):
             tie, fill_values = np.nan, np.append(fill_values, tie)
         return cls(sample, counts, cells, table, far, tie, fill_values, np.zeros_like(far), codes=codes)
 
@@ -87,12 +86,9 @@ class Margins:
             return float(gaps.min()) if len(gaps) else 0.0
         digits = 10.0 ** (np.floor(np.log10(self.sample.y_scale)) - np.arange(2, 7))
         multiples = gaps[:20] / digits[:, None]
+        whole = (np.abs(multiples - multiples.round()) < 1e-4).all(axis=1)
         # Several values that were rounded add up to a few units of that digit.
-        return (
-            2
-            * float(digits.max(where=(np.abs(multiples - multiples.round()) < 1e-4).all(axis=1), initial=0.0))
-            * (len(gaps) >= 20)
-        )
+        return 2 * float(digits.max(where=whole, initial=0.0)) if len(gaps) >= 20 else 0.0
 
     @cached_property
     def rounding(self) -> float:
@@ -111,9 +107,8 @@ class Margins:
     def usual(self, y: Floats) -> Mask:
         """The rows with no far cell whose y, on whichever scale, is ordinary."""
         ordinary = usual(y, self.noise_counts, 5.0)
-        if (
-            0 < self.tied.mean() < 0.7
-        ):  # Errors are a larger share of the untied rows, and may widen their limit.
+        # Errors are a larger share of the untied rows, and may widen their limit.
+        if 0 < self.tied.mean() < 0.7:
             ordinary &= usual(y, self.counts * ~(self.filled | self.far), 4.0)
         return ordinary | (self.tied & ~self.far)
 

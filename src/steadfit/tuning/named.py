@@ -87,9 +87,8 @@ def penalty_strength(trials: Trials, trial: Trial, penalty: Penalty, growth: flo
     if isinstance(trial.loss, Power) and float(trial.loss.power) > 2:
         # A path begins at a flat fit, where a high power overflows. So take squared loss's, and convert.
         strength, start = trials.under_penalty(plain, penalty)[0], trials.to_design(trial)
-        pulls = weighted_mean(trial.loss.terms(trial.left_out)[1] ** 2, counts) / weighted_mean(
-            plain.left_out**2, counts
-        )
+        pulls = weighted_mean(trial.loss.terms(trial.left_out)[1] ** 2, counts)
+        pulls /= weighted_mean(plain.left_out**2, counts)
         strength *= pulls**0.5 if penalty.l1_share else trial.strength / plain.strength
     else:
         strength, start = trials.under_penalty(trial, penalty)

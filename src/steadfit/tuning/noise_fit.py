@@ -110,9 +110,8 @@ def with_error_density(noise: NoiseModel, residuals: Residuals, margins: Margins
         return noise
     # On few rows the median is erratic, and the furthest row must not excuse itself.
     squares = np.where(counts > 0, noise.standardised(residuals), 0.0) ** 2
-    others = (
-        (counts @ squares - squares.max() * min(counts[squares.argmax()], 1)) / (counts.sum() - 1)
-    ) ** 0.5
+    largest = squares.max() * min(counts[squares.argmax()], 1)
+    others = ((counts @ squares - largest) / (counts.sum() - 1)) ** 0.5
     errors = ErrorDensity.of(residuals.y, margins.counts, sound, ~(sound | margins.far | margins.apart))
     sd = min(noise.sd, others) or noise.sd
     return replace(noise, errors=errors, sd=sd, freedom=min(8.0, counts.sum() - 3))

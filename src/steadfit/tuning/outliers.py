@@ -112,10 +112,8 @@ def settle(
         elif (sound & fitted).tobytes() in seen and changed.any():
             # Rows that mask each other go in and out by turns. Those with an ordinary y stay in.
             y, steady = margins.sample.rows.y, sound & keep
-            ordinary = (y >= y.min(where=steady, initial=np.inf)) & (
-                y <= y.max(where=steady, initial=-np.inf)
-            )
-            sound = np.where(changed, ordinary, sound)
+            low, high = y.min(where=steady, initial=np.inf), y.max(where=steady, initial=-np.inf)
+            sound = np.where(changed, (y >= low) & (y <= high), sound)
         elif not (slight and left_out.settled):
             keep = sound
             continue

@@ -202,10 +202,8 @@ def _best_condition(table: SortedCells, tally: tuple, far: Mask, counts: Floats)
     lowest = surplus == np.minimum.accumulate(surplus, axis=1)
     first = np.maximum.accumulate(lowest * np.arange(cells.shape[1]), axis=1)
     inside = np.stack((up_to - below, up_to, totals - below, up_to - below[:, each, first]), axis=1)
-    one_end, columns = (
-        0.7 * math.log(totals[0].item() + 1),
-        math.log(max(int(table.measured.sum()), 1)),
-    )
+    one_end = 0.7 * math.log(totals[0].item() + 1)
+    columns = math.log(max(int(table.measured.sum()), 1))
     levels = math.log(max(int((table.distinct - (table.distinct <= 2)) @ table.discrete), 1))
     costs = np.array([levels, columns + one_end, columns + one_end, columns + 2 * one_end])[:, None]
     allowed = np.stack((table.discrete, *[table.measured] * 3))

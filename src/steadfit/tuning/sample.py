@@ -114,9 +114,8 @@ def with_rare_rows(data: Source, size: int, seed: int) -> tuple[Sample, Indices 
     if rows.shape[0] == data.shape[0] or len(rare) <= 1:  # The intercept is one.
         return draw_sample(data, size, seed)
     differing = partial(_differing, rare, common[rare])
-    return Sample.of(
-        joined([replace(rows, design=DenseDesign(columns)), differing(joined(list(data.map(differing))))])
-    )[0], None
+    further = differing(joined(list(data.map(differing))))
+    return Sample.of(joined([replace(rows, design=DenseDesign(columns)), further]))[0], None
 
 
 def _differing(columns: Indices, common: Floats, rows: Rows) -> Rows:
@@ -136,9 +135,8 @@ def _patterns(rows: Rows) -> tuple[Indices, bool]:
         keys = rows.design.matvec(
             np.random.default_rng(0).normal(size=len(sizes)) / np.where(sizes, sizes, 1)
         )
-        return np.unique(row_hashes([keys, *circumstances]) if circumstances else keys, return_inverse=True)[
-            1
-        ], False
+        keys = row_hashes([keys, *circumstances]) if circumstances else keys
+        return np.unique(keys, return_inverse=True)[1], False
     columns = rows.design.columns
     keys = np.vstack([columns, *circumstances]) if circumstances else columns
     order = np.lexsort(keys[::-1])

@@ -245,9 +245,7 @@ def by_rule(
 
 
 def scale_varies(outliers: Outliers, margins: Margins) -> bool:
-    counts, deviations = (
-        margins.sample.copies * outliers.keep,
-        np.where(outliers.keep, outliers.deviations, 0.0),
-    )
+    counts = margins.sample.copies * outliers.keep
+    deviations = np.where(outliers.keep, outliers.deviations, 0.0)
     fitted = outliers.rule.fit.predict(margins.sample.rows)
     return related_columns(deviations, counts, fitted, margins.rank_terms, 5.0) is not None

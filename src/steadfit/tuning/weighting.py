@@ -211,9 +211,8 @@ def _related(left_out: LeftOut, margins: Margins, keep: Mask) -> list[int] | Non
     if counts.sum() < 8 or np.abs(errors).max() <= margins.rounding:
         return None
     fitted, varying = sample.rows.y - left_out.errors, np.flatnonzero(cells.deviations)
-    scores = ((sample.columns[varying] - cells.means[varying, None]) / cells.deviations[varying, None]).clip(
-        -10, 10
-    )
+    scores = (sample.columns[varying] - cells.means[varying, None]) / cells.deviations[varying, None]
+    scores = scores.clip(-10, 10)
     terms: Any = np.stack((scores, np.abs(scores) / 0.6), dtype=np.float32)  # |z| has a deviation of 0.6.
     # A glance at the columns as they are spares most fits the cost of ranking them.
     found = None

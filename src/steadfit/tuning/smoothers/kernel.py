@@ -73,10 +73,8 @@ class KernelSearch:
         with np.errstate(over="ignore", invalid="ignore"):
             pilot = settle(process, margins, keep)
         keep = pilot.sound & ~margins.far
-        learnt, inside = (
-            process.learnt(),
-            [each.holds(margins.table.values) for each in pilot.noise.regions],
-        )
+        learnt = process.learnt()
+        inside = [each.holds(margins.table.values) for each in pilot.noise.regions]
         # At the tip of a peak, and without noise, the few centres of the final fit judge worse than this.
         trusted = (pilot.residuals.spreads > 1) & pilot.noise.trusting
         cleared = keep & (np.any(inside, axis=0) | trusted | learnt.noiseless)

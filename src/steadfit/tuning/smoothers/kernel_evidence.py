@@ -69,9 +69,8 @@ class Patch:
         self.level_precision = float(self.ones @ self.ones)
         self.level = float(self.ones @ white) / self.level_precision
         self.white = white - self.level * self.ones
-        sums, self.duals = dtrtrs(self.lower, np.column_stack([self.ones, self.white]), lower=True, trans=1)[
-            0
-        ].T
+        both = np.column_stack([self.ones, self.white])
+        sums, self.duals = dtrtrs(self.lower, both, lower=True, trans=1)[0].T
         self.precision -= np.outer(sums, sums / self.level_precision)
         self.energy = float(self.white @ self.white)
         self.volume = np.log(self.level_precision) + 2 * float(np.log(self.lower.diagonal()).sum())

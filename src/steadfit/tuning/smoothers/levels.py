@@ -174,10 +174,8 @@ def near_medians(errors: Floats, codes: Sequence[Indices], sizes: Sequence[int],
 
 def _medians(values: Floats, codes: Indices, size: int) -> Floats:
     """Of each level's values and a zero, and of two middle ones that nearer zero: one row moves no level."""
-    stride, levels = (
-        2048.0,
-        np.arange(size),
-    )  # Beyond the range of arcsinh, so one sort serves all.
+    stride = 2048.0  # Beyond the range of arcsinh, so one sort serves all.
+    levels = np.arange(size)
     ordered = np.sort(np.append(stride * codes + np.arcsinh(values), stride * levels))
     counts = np.bincount(codes, minlength=size) + 1
     firsts = counts.cumsum() - counts

@@ -114,10 +114,8 @@ class Process:
                 settled = self.rounds > 2
                 break
             posterior = better
-        self._latest = (
-            self._key(posterior.logs, keep),
-            posterior.patches,
-        )  # A refused trial may have come last.
+        # A refused trial may have come last.
+        self._latest = self._key(posterior.logs, keep), posterior.patches
         self.logs, self.rounds, self.keep = posterior.logs, self.rounds + 1, keep
         errors, spreads = self.residuals(posterior, keep)
         if self.rounds == 2 and len(self.patches) > 1:
@@ -181,9 +179,8 @@ class Process:
         missed, size = (weighted_mean(each**2, copies) for each in (errors, y - weighted_mean(y, copies)))
         self.exact = missed < EXACT * size and typical_sd(errors, copies) ** 2 < self.floor / 4
         before = posterior.energy / posterior.freedom
-        floor = (LEAST_NOISE * missed**2 / (missed + EXACT * size + TINY) + ROUNDING * size) * (
-            self.rounds > 1
-        )
+        floor = LEAST_NOISE * missed**2 / (missed + EXACT * size + TINY) + ROUNDING * size
+        floor *= self.rounds > 1
         after, self.floor = before - self.floor + floor, floor
         return before / 2 < after < 2 * before
 
@@ -253,9 +250,8 @@ class Process:
                 TOGETHER * blend.variances[: len(layout.blocks)]
             )
             many = layout.blocks[:, None] == np.flatnonzero(np.bincount(layout.blocks) > MANY_LEVELS)
-            points = np.hstack([points, self.Z @ (many * codes[:, None])]).clip(
-                -3.0, 3.0
-            )  # Against far cells.
+            points = np.hstack([points, self.Z @ (many * codes[:, None])])
+            points = points.clip(-3.0, 3.0)  # Against far cells.
         size = ONE_PATCH if count <= ONE_PATCH else int(np.clip((PATCH_WORK / count) ** 0.5, *PATCH_SIZES))
         groups = _neighbourhoods(points, np.arange(count), size)
         self.patches, self._latest = [Neighbours.of(self.layout, rows, self.Z[rows]) for rows in groups], None

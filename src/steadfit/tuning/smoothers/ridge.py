@@ -167,10 +167,8 @@ class RidgeSmoother:
             if len(fit.coef) == len(self.units)
             else RidgeSmoother.of(margins, self.spec, fit.link, fit.expand)
         )
-        sample, coef = (
-            margins.sample.with_rows(fit.expand(margins.sample.rows)),
-            fit.coef * np.where(like.units, like.units, 1.0),
-        )
+        sample = margins.sample.with_rows(fit.expand(margins.sample.rows))
+        coef = fit.coef * np.where(like.units, like.units, 1.0)
         return RidgeSmoother(
             sample, self.spec, like.units, like.groups, fit.link, fit.expand, others, coef, family=fit.family
         )

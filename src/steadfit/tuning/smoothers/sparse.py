@@ -43,10 +43,8 @@ class SparseSmoother:
         folds = Folds(self.sample, keep.copy(), self.spec.units(kept), self.link)
         if self._latest is None:
             level = constant_fit(kept, self.spec.free, self.link, self.family)
-            starts, strength = (
-                np.tile(level, (len(folds.held), 1)),
-                _even_odds(linearised(kept, self.link, level, self.family), folds.units) / 3,
-            )
+            starts = np.tile(level, (len(folds.held), 1))
+            strength = _even_odds(linearised(kept, self.link, level, self.family), folds.units) / 3
         else:
             starts, strength = self._latest[1].coef, self._latest[1].strength
         ridge = folds.best_strength(self.family or Squared(), starts, strength, L2())
