@@ -10,6 +10,8 @@ SAMPLE_ROWS, ROWS_PER_COLUMN = 2000, 20
 LARGEST_SHARE = 0.02
 # With fewer distinct rows than this, repeats are needed to tell the noise, and so each of them counts.
 FEWEST_TALLIED = 30
+# Repeats were drawn one by one if this share of the distinct rows have an X that also occurs with another y.
+MIXED_SHARE = 0.1
 """While tuning, no row has more of the weight than this, unless that is only a few typical weights."""
 GATHERED_ROWS = 1000
 """Of the far rows outside the sample, this many are looked at together. That shows a group of 1 in 100."""

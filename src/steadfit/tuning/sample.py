@@ -14,6 +14,7 @@ from steadfit.tuning.constants import (
     FEWEST_TALLIED,
     GATHERED_ROWS,
     LARGEST_SHARE,
+    MIXED_SHARE,
     RARE_ROWS,
     ROWS_PER_COLUMN,
     SAMPLE_ROWS,
@@ -33,7 +34,7 @@ class Sample:
     A repeated row is one observation, left out whole, unless X is discrete or also occurs with another y:
     then the copies are independent observations that happen to agree. Only whole weights count as copies.
     Where most rows are repeated, as in a table of means with their counts, one slip spoils all of a row's
-    copies. They are then independent only if other targets share their X and other rows share their y.
+    copies, and so more is asked: see `_independent_in_tally`.
     """
 
     rows: Rows
@@ -58,11 +59,8 @@ class Sample:
         places[order] = distinct.cumsum() - 1
         weights, shared = np.bincount(places, rows.weights), shared[distinct]
         repeats, kept = are_whole(rows.weights), rows.take(order[distinct])
-        tallied = (
-            repeats and len(weights) >= FEWEST_TALLIED and 2 * np.count_nonzero(weights > 1) > len(weights)
-        )
-        if tallied and (discrete or shared.any()):
-            shared = (shared & _may_coincide(kept.y)) | (_have_columns(kept) & (weights >= FEWEST_TALLIED))
+        if repeats and len(weights) >= FEWEST_TALLIED and np.median(weights) >= 2:
+            shared = _independent_in_tally(kept, weights, shared, discrete)
         else:
             shared |= discrete
         if weights.min() < weights.max():
@@ -135,8 +133,8 @@ def _patterns(rows: Rows) -> tuple[Indices, bool]:
         keys = rows.design.matvec(
             np.random.default_rng(0).normal(size=len(sizes)) / np.where(sizes, sizes, 1)
         )
-        keys = row_hashes([keys, *circumstances]) if circumstances else keys
-        return np.unique(keys, return_inverse=True)[1], False
+        codes = row_hashes([keys, *circumstances]) if circumstances else keys
+        return np.unique(codes, return_inverse=True)[1], False
     columns = rows.design.columns
     keys = np.vstack([columns, *circumstances]) if circumstances else columns
     order = np.lexsort(keys[::-1])
@@ -147,11 +145,19 @@ def _patterns(rows: Rows) -> tuple[Indices, bool]:
     return ranks, all(2 * len(np.unique(column)) <= patterns for column in columns)
 
 
-def _may_coincide(y: Floats) -> Mask:
-    """The targets that are ordinary and recur in other rows, so that copies could have them by chance."""
-    _, places, holders = np.unique(y, return_inverse=True, return_counts=True)
-    recurring = holders[places] > (2 if 2 * len(holders) <= len(y) else TIED_SHARE * len(y))
-    return recurring & usual(y, np.ones(len(y)), CELL_REACH)
+def _independent_in_tally(rows: Rows, weights: np.ndarray, shared: Mask, discrete: bool) -> Mask:
+    """The distinct rows whose copies could agree by chance, where most are repeated.
+
+    `shared` marks those whose X occurs with another y, as it would often if copies were drawn one by one.
+    """
+    if not (discrete or shared.any()):
+        return shared
+    count = len(rows.y)
+    _, places, holders = np.unique(rows.y, return_inverse=True, return_counts=True)
+    recurring = holders[places] > (2 if 2 * len(holders) <= count else TIED_SHARE * count)
+    plausible = recurring & usual(rows.y, np.ones(count), CELL_REACH)
+    shared = shared | (discrete and shared.mean() > MIXED_SHARE)
+    return (shared & plausible) | (_have_columns(rows) & (weights >= FEWEST_TALLIED))
 
 
 def _have_columns(rows: Rows) -> Mask:

@@ -139,10 +139,9 @@ class Folds:
         return [float((each.left_out.clip(-cap, cap) / cap) ** 2 @ self.counts) for each in fits]
 
     def _deviance(self, family: Family, coefs: Floats) -> float:
-        by_fold = (
-            family.deviance_terms(r.y, r.linear(c))[0] for r, c in zip(self._held_rows, coefs, strict=True)
-        )
-        return float(np.concatenate(list(by_fold)) @ self.counts)
+        fits = zip(self._held_rows, coefs, strict=True)
+        by_fold = [family.deviance_terms(held.y, held.linear(coef))[0] for held, coef in fits]
+        return float(np.concatenate(by_fold) @ self.counts)
 
 
 @dataclass(frozen=True)

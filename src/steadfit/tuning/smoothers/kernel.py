@@ -58,11 +58,9 @@ class KernelSearch:
     def found(self) -> tuple[Learnt, Mask, Margins]:
         """The kernel, the rows that it was learnt from, and the margins with the rows that it cleared."""
         with Workers() as workers:
-            return (
-                self._judged(workers, self.margins)
-                if isinstance(self.spec.link, Identity)
-                else self._under_link(workers)
-            )
+            if isinstance(self.spec.link, Identity):
+                return self._judged(workers, self.margins)
+            return self._under_link(workers)
 
     def _judged(self, workers: Workers, margins: Margins) -> tuple[Learnt, Mask, Margins]:
         margins = replace(margins, limits=self._limits(margins))
@@ -103,10 +101,8 @@ class KernelSearch:
             # Rates are drawn towards the overall one, which gives zeros a logarithm.
             y, exposure = np.maximum(y, 0.0), np.exp(0.0 * y if rows.offset is None else rows.offset)
             weights = usable if usable.any() else rows.weights
-            y = np.log(
-                (y + (weighted_mean(y, weights) / 2 or 1.0))
-                / (exposure + weighted_mean(exposure, weights) / 2)
-            )
+            added, longer = weighted_mean(y, weights) / 2 or 1.0, weighted_mean(exposure, weights) / 2
+            y = np.log((y + added) / (exposure + longer))
         y = np.where(margins.filled, y.max() + 1, y) - np.median(y)  # Fill values must stay apart from zeros.
         working = replace(
             margins,

@@ -112,8 +112,8 @@ def grouped_ridge(
     start: Floats | None,
     telling: Mask | bool = True,
     curves: Sequence[int] = (),
-    least: float = 0.0,
     dispersion: float | None = None,
+    least: float = 0.0,
 ) -> Ridge:
     """A strength for each group of columns, by the fixed point of Fellner and Schall.
 

@@ -124,14 +124,11 @@ class RidgeSmoother:
         for _ in range(5):
             sums = self._sums(linearised(rows, self.link, self.coef, self.family), keep)
             sums = sums + self.others.in_units(np.where(self.units, self.units, 1.0)) if self.others else sums
-            grouped = self.groups.any() and self.basis.rotation is None
-            found = (
-                grouped_ridge(
-                    sums, free, self.groups, strengths, self._telling[free:], curves, 0.0, dispersion
-                )
-                if grouped
-                else ridge(sums, free, dispersion)
-            )
+            if self.groups.any() and self.basis.rotation is None:
+                telling = self._telling[free:]
+                found = grouped_ridge(sums, free, self.groups, strengths, telling, curves, dispersion)
+            else:
+                found = ridge(sums, free, dispersion)
             if isinstance(self.link, Identity) or self.others:
                 return found
             strengths, step = found.strengths, found.coef - self.coef
