@@ -127,3 +127,13 @@ def test_the_many_customers_of_one_dear_plan_are_real():
     model = RobustRegressor().fit(X, y, sample_weight=rng.integers(50, 90, len(X)))
     assert model.inlier_mask_.all()
     assert model.predict(X)[-1] == pytest.approx(999, rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_price_list_with_stray_entries_counts_each_of_its_rows(seed):
+    rng = np.random.default_rng(seed)
+    item, size = rng.integers(12, size=4000), rng.choice(3, 4000, p=[0.5, 0.4, 0.1])
+    X = pd.DataFrame({"item": [f"item {each}" for each in item], "size": np.array(list("SML"))[size]})
+    prices, wrong = rng.uniform(10, 14, 12)[item] * np.array([1, 1.3, 1.7])[size], rng.random(4000) < 0.03
+    model = RobustRegressor().fit(X, np.where(wrong, 9999, prices))
+    assert (model.inlier_mask_ == ~wrong).all()

@@ -12,6 +12,8 @@ LARGEST_SHARE = 0.02
 FEWEST_TALLIED = 30
 # Repeats were drawn one by one if this share of the distinct rows have an X that also occurs with another y.
 MIXED_SHARE = 0.1
+# X fixes y if under this share of such rows' weight is on targets other than each X's commonest.
+STRAY_SHARE = 0.2
 """While tuning, no row has more of the weight than this, unless that is only a few typical weights."""
 GATHERED_ROWS = 1000
 """Of the far rows outside the sample, this many are looked at together. That shows a group of 1 in 100."""

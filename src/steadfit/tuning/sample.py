@@ -18,6 +18,7 @@ from steadfit.tuning.constants import (
     RARE_ROWS,
     ROWS_PER_COLUMN,
     SAMPLE_ROWS,
+    STRAY_SHARE,
     TIED_SHARE,
 )
 from steadfit.tuning.tails import usual
@@ -49,17 +50,17 @@ class Sample:
             rows = replace(rows, design=DenseDesign(rows.design.to_array().T))
         order = rows.y.argsort()
         distinct = np.ones(len(order), dtype=bool)
-        shared, discrete = np.zeros(len(order), dtype=bool), False
+        pattern, discrete = np.arange(len(order)), False
         if not np.diff(rows.y[order]).all() or (rows.weights != 1).any():
             pattern, discrete = _patterns(rows)
             order = np.lexsort((pattern, rows.y))
             distinct[1:] = (np.diff(rows.y[order]) != 0) | (np.diff(pattern[order]) != 0)
-            shared = (np.bincount(pattern[order[distinct]]) > 1)[pattern[order]]
         places = np.empty_like(order)
         places[order] = distinct.cumsum() - 1
-        weights, shared = np.bincount(places, rows.weights), shared[distinct]
-        repeats, kept = are_whole(rows.weights), rows.take(order[distinct])
-        if repeats and len(weights) >= FEWEST_TALLIED and np.median(weights) >= 2:
+        kept, pattern = rows.take(order[distinct]), pattern[order[distinct]]
+        weights, repeats = np.bincount(places, rows.weights), are_whole(rows.weights)
+        shared = np.bincount(pattern)[pattern] > 1
+        if repeats and (discrete or shared.any()) and _is_tally(weights, pattern, shared):
             shared = _independent_in_tally(kept, weights, shared, discrete)
         else:
             shared |= discrete
@@ -145,13 +146,20 @@ def _patterns(rows: Rows) -> tuple[Indices, bool]:
     return ranks, all(2 * len(np.unique(column)) <= patterns for column in columns)
 
 
+def _is_tally(weights: np.ndarray, pattern: Indices, shared: Mask) -> bool:
+    """Whether most distinct rows are repeated, unless X fixes y but for some strays, as in a price list."""
+    if len(weights) < FEWEST_TALLIED or np.median(weights) < 2:
+        return False
+    heaviest = np.zeros(pattern.max() + 1)
+    np.maximum.at(heaviest, pattern[shared], weights[shared])
+    return bool(heaviest.sum() <= (1 - STRAY_SHARE) * weights[shared].sum())
+
+
 def _independent_in_tally(rows: Rows, weights: np.ndarray, shared: Mask, discrete: bool) -> Mask:
     """The distinct rows whose copies could agree by chance, where most are repeated.
 
     `shared` marks those whose X occurs with another y, as it would often if copies were drawn one by one.
     """
-    if not (discrete or shared.any()):
-        return shared
     count = len(rows.y)
     _, places, holders = np.unique(rows.y, return_inverse=True, return_counts=True)
     recurring = holders[places] > (2 if 2 * len(holders) <= count else TIED_SHARE * count)
