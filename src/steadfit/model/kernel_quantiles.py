@@ -13,8 +13,8 @@ from steadfit.tuning.smoothers.base import Expand
 
 def with_calibrated_levels(training: Training, expand: Expand) -> Training:
     """Each intercept moves to its level's quantile of the left-out residuals."""
-    rows = training.rows.sample(2 * ENOUGH_HELD_OUT)
-    rows = (training.tuned.sound.rule.keep_sound(rows) if training.settings.reject else rows).with_weight()
+    rows, sound = training.sample(2 * ENOUGH_HELD_OUT)
+    rows = (rows.reweighted(rows.weights * sound) if training.settings.reject else rows).with_weight()
     estimates = []
     for estimate, around in zip(training.estimates, training.neighbourhoods, strict=True):
         level, shift = estimate.problem.loss.level_of_y or 0.5, 0.0

@@ -8,13 +8,13 @@
 SAMPLE_ROWS, ROWS_PER_COLUMN = 2000, 20
 """Enough to tell kinds of noise apart, and to keep the fit's variance at a twentieth of the noise's."""
 LARGEST_SHARE = 0.02
-# With fewer distinct rows than this, repeats are needed to tell the noise, and so each of them counts.
-FEWEST_TALLIED = 30
-# Repeats were drawn one by one if this share of the distinct rows have an X that also occurs with another y.
-MIXED_SHARE = 0.1
-# X fixes y if under this share of such rows' weight is on targets other than each X's commonest.
-STRAY_SHARE = 0.2
 """While tuning, no row has more of the weight than this, unless that is only a few typical weights."""
+FEWEST_TALLIED = 30
+"""With fewer distinct rows than this, repeats are needed to tell the noise, and so each of them counts."""
+MIXED_SHARE = 0.1
+"""Repeats were drawn one by one if this share of the distinct rows have an X that occurs with another y."""
+STRAY_SHARE = 0.2
+"""X fixes y if under this share of such rows' weight is on targets other than each X's commonest."""
 GATHERED_ROWS = 1000
 """Of the far rows outside the sample, this many are looked at together. That shows a group of 1 in 100."""
 RARE_ROWS = 8

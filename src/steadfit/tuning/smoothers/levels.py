@@ -19,7 +19,7 @@ MOST_STEPS = 100
 # In rows. The likelihood can have a second peak, where a column that goes with the levels stands in for them.
 # Tuning starts from almost free effects, whose slopes are unbiased.
 FIRST_RIDGE = 1e-3
-# There a level of zeros would run off to where it has no weight, and could not be drawn back.
+# Under a family, a free level of zeros would run off to where it has no weight, and could not be drawn back.
 FIRST_RIDGE_OF_FAMILY = 1.0
 # Under a link, no step moves a linear predictor by more than this.
 LONGEST_STEP = 3.0

@@ -141,8 +141,8 @@ class RidgeSmoother:
     def _sums(self, rows: Rows, keep: Mask) -> Sums:
         count = float(self.sample.copies @ keep)
         if self.family and self.coef is not None:
-            kept = self.rows.take(np.flatnonzero(keep))
-            count = self.family.informative(kept.y, kept.linear(self.coef), self.sample.copies[keep])
+            linear = self.rows.linear(self.coef)
+            count = self.family.informative(self.rows.y[keep], linear[keep], self.sample.copies[keep])
         return replace(Sums.of(rows), count=count)
 
     def on_log_scale(self, expand: Expand, margins: Margins) -> Smoother:
