@@ -137,3 +137,18 @@ def test_a_price_list_with_stray_entries_counts_each_of_its_rows(seed):
     prices, wrong = rng.uniform(10, 14, 12)[item] * np.array([1, 1.3, 1.7])[size], rng.random(4000) < 0.03
     model = RobustRegressor().fit(X, np.where(wrong, 9999, prices))
     assert (model.inlier_mask_ == ~wrong).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_weighted_slip_in_a_price_list_is_found_and_a_dear_item_is_kept(seed):
+    rng = np.random.default_rng(seed)
+    item, size = np.repeat(np.arange(15), 3), np.tile(np.arange(3), 15)
+    prices = np.append(rng.uniform(10, 14, 14), 900)[item] + 2.0 * size
+    strays = rng.choice(42, 4, replace=False)
+    rows, counts = np.append(np.arange(45), strays), np.append(rng.integers(100, 200, 45), [12, 15, 9, 18])
+    X = pd.DataFrame({"item": [f"item {each}" for each in item[rows]], "size": size[rows]})
+    X.loc[47:, "size"] = 3  # Nothing else has the X of these two.
+    y = np.append(prices, prices[strays] * [1e3, 1e4, 1e3, 1e5])
+    model = RobustRegressor().fit(X, y, sample_weight=counts)
+    assert np.flatnonzero(~model.inlier_mask_).tolist() == [45, 46, 47, 48]
+    assert model.predict(X[:45]) == pytest.approx(prices, rel=0.02)

@@ -60,8 +60,9 @@ class Sample:
         kept, pattern = rows.take(order[distinct]), pattern[order[distinct]]
         weights, repeats = np.bincount(places, rows.weights), are_whole(rows.weights)
         shared = np.bincount(pattern)[pattern] > 1
-        if repeats and (discrete or shared.any()) and _is_tally(weights, pattern, shared):
-            shared = _independent_in_tally(kept, weights, shared, discrete)
+        tallied = repeats and len(weights) >= FEWEST_TALLIED and (discrete or shared.any())
+        if tallied and np.median(weights) >= 2:
+            shared = _independent_in_tally(kept, weights, pattern, shared, discrete)
         else:
             shared |= discrete
         if weights.min() < weights.max():
@@ -146,26 +147,24 @@ def _patterns(rows: Rows) -> tuple[Indices, bool]:
     return ranks, all(2 * len(np.unique(column)) <= patterns for column in columns)
 
 
-def _is_tally(weights: np.ndarray, pattern: Indices, shared: Mask) -> bool:
-    """Whether most distinct rows are repeated, unless X fixes y but for some strays, as in a price list."""
-    if len(weights) < FEWEST_TALLIED or np.median(weights) < 2:
-        return False
-    heaviest = np.zeros(pattern.max() + 1)
-    np.maximum.at(heaviest, pattern[shared], weights[shared])
-    return bool(heaviest.sum() <= (1 - STRAY_SHARE) * weights[shared].sum())
-
-
-def _independent_in_tally(rows: Rows, weights: np.ndarray, shared: Mask, discrete: bool) -> Mask:
-    """The distinct rows whose copies could agree by chance, where most are repeated.
+def _independent_in_tally(
+    rows: Rows, weights: np.ndarray, pattern: Indices, shared: Mask, discrete: bool
+) -> Mask:
+    """The distinct rows whose copies could agree by chance, where most are repeated. A far y's could not.
 
     `shared` marks those whose X occurs with another y, as it would often if copies were drawn one by one.
     """
-    count = len(rows.y)
-    _, places, holders = np.unique(rows.y, return_inverse=True, return_counts=True)
-    recurring = holders[places] > (2 if 2 * len(holders) <= count else TIED_SHARE * count)
-    plausible = recurring & usual(rows.y, np.ones(count), CELL_REACH)
-    shared = shared | (discrete and shared.mean() > MIXED_SHARE)
-    return (shared & plausible) | (_have_columns(rows) & (weights >= FEWEST_TALLIED))
+    count, heaviest = len(rows.y), np.zeros(pattern.max() + 1)
+    np.maximum.at(heaviest, pattern[shared], weights[shared])
+    if heaviest.sum() > (1 - STRAY_SHARE) * weights[shared].sum():
+        # X fixes y but for some strays, as in a price list. The strays are many of the rows, but light.
+        plausible = (shared | discrete) & usual(rows.y, weights, CELL_REACH)
+    else:
+        _, places, holders = np.unique(rows.y, return_inverse=True, return_counts=True)
+        recurring = holders[places] > (2 if 2 * len(holders) <= count else TIED_SHARE * count)
+        drawn = shared | (discrete and shared.mean() > MIXED_SHARE)
+        plausible = drawn & recurring & usual(rows.y, np.ones(count), CELL_REACH)
+    return plausible | (_have_columns(rows) & (weights >= FEWEST_TALLIED))
 
 
 def _have_columns(rows: Rows) -> Mask:
