@@ -1,11 +1,12 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and reading one within a limit."""
 
+import io
 import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import IO, TextIO
 
 
 @contextmanager
@@ -32,3 +33,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[TextIO]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def read_at_most(file: IO[bytes], limit: int, what: str, size: int = 0) -> bytes:
+    """`size` is the one stated, which a pipe lacks. Asking for the limit at once would reserve that much."""
+    content = io.BytesIO()
+    while size <= limit and content.write(file.read(1 << 20)):
+        size = content.tell()
+    if size > limit:
+        raise ValueError(f"{what} is over {limit:,} bytes, the limit for what is read into memory.")
+    return content.getvalue()

@@ -3,7 +3,10 @@
 import inspect
 import io
 import os
+import signal
 import sys
+import threading
+from contextlib import ExitStack
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -57,8 +60,13 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        # Patterns such as parts/*.parquet are for the reader, on Windows too.
-        app(arguments, prog_name="steadfit", windows_expand_args=False)
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                # Leaving by an exception removes drafts and temporary folders, as Ctrl-C does.
+                earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+                stack.callback(signal.signal, signal.SIGTERM, earlier)
+            # Patterns such as parts/*.parquet are for the reader, on Windows too.
+            app(arguments, prog_name="steadfit", windows_expand_args=False)
     except Exception as error:
         if os.environ.get("STEADFIT_TRACEBACK"):
             raise

@@ -2,8 +2,10 @@
 
 import codecs
 import os
+import re
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,11 +13,12 @@ from steadfit.cli.options import FileOptions
 from steadfit.cli.terminal import Progress
 from steadfit.data.cluster import Runner, later, require_dask
 from steadfit.data.rows import Result
-from steadfit.tables.pieces import Piece, TableFiles, needs_streaming
+from steadfit.tables.pieces import Piece, TableFiles, needs_streaming, would_read
 from steadfit.tables.table import ReadOptions, Table
 
 CONNECT_SECONDS = 10
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_NOT_CSV = re.compile(r"\.(xls[xmb]?|ods|parquet|feather|orc|jsonl?|html|tsv|gz|bz2|xz|zst|zip)", re.I)
 
 
 @contextmanager
@@ -92,7 +95,20 @@ def check_outputs(inputs: list[str], **outputs: Path | None) -> None:
             raise ValueError(f"--{flag}: {str(path)!r} is a folder; give a file name.")
         if not path.parent.is_dir():
             raise ValueError(f"--{flag}: there is no folder {str(path.parent)!r}.")
+        if flag not in ("save", "report") and _NOT_CSV.fullmatch(path.suffix):
+            raise ValueError(f"--{flag} writes CSV, not {path.suffix}. Name the file {path.stem + '.csv'!r}.")
+        if "-" in inputs and _is_standard_input(path):
+            raise ValueError(f"--{flag} would write over {str(path)!r}, which is an input.")
+        for name in inputs:
+            if needs_streaming(name) and not Path(name).is_file() and would_read(name, path):
+                raise ValueError(f"--{flag}: {str(path)!r} is within the input {name!r}. Write it elsewhere.")
         for other, role in taken.items():
             if other == path.resolve() or (path.exists() and other.exists() and path.samefile(other)):
                 raise ValueError(f"--{flag} would write over {str(path)!r}, which is {role}.")
         taken[path.resolve()] = f"also given to --{flag}"
+
+
+def _is_standard_input(path: Path) -> bool:
+    with suppress(OSError):  # Standard input need not be a file.
+        return path.is_file() and os.path.samestat(path.stat(), os.fstat(sys.stdin.fileno()))
+    return False

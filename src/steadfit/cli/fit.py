@@ -66,7 +66,7 @@ class Outcome:
         """The same pieces as were fitted, one at a time, with every column as text."""
         files, verdicts, first = self.files, Verdicts(self.model, self.account.target), 0
         results = self.model.row_results(lazily=files.streamed)
-        pieces = files.pieces(files.names, dict.fromkeys(files.names, "category"))
+        pieces = files.pieces(files.names, dict.fromkeys(files.names, "text"))
         with replacing(path) as file:
             file.write(header(files.names, files.several))
             for at, (piece, account) in enumerate(zip(pieces, self.row_accounts, strict=True)):

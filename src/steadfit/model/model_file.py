@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from steadfit import __version__
-from steadfit.atomic import replacing
+from steadfit.atomic import read_at_most, replacing
 from steadfit.model.effects import Effects
 from steadfit.model.fitted import FittedModel
 from steadfit.model.linear import LinearModel
@@ -46,9 +46,10 @@ def save_model(
 
 def load_saved(path: str | os.PathLike[str]) -> Saved:
     name = repr(os.fspath(path))
-    if Path(path).stat().st_size > MAX_BYTES:
-        raise ValueError(f"{name} is over {MAX_BYTES:,} bytes, the limit for a model file.")
-    data = Path(path).read_bytes()
+    with Path(path).open("rb") as file:
+        if b"{" not in file.peek():
+            raise ValueError(f"{name} is not a steadfit model file.")
+        data = read_at_most(file, MAX_BYTES, name, Path(path).stat().st_size)
     try:
         document = json.loads(data)
     except (ValueError, RecursionError):

@@ -55,7 +55,7 @@ class Predictor:
     def kinds(self) -> Kinds:
         """The columns to read, and how."""
         return {
-            **dict.fromkeys(self.kept, "category"),
+            **dict.fromkeys(self.kept, "text"),
             **{self.spelled[column.name]: column.kind for column in self.encoding.columns},
             **dict.fromkeys([self.exposure] if self.exposure else [], "number"),
         }

@@ -49,7 +49,7 @@ def open_workbook(data: bytes, options: ReadOptions) -> TextTable:
 def _as_text(rows: Iterable[Iterable[Any]], options: ReadOptions) -> tuple[str, ReadOptions]:
     """CSV, and how to read it. Without line breaks in cells, each line of it is that row of the source."""
     text = io.StringIO()
-    cells = (["" if cell is None else " ".join(str(cell).split()) for cell in row] for row in rows)
+    cells = (["" if cell is None else " ".join(str(cell).splitlines()) for cell in row] for row in rows)
     csv.writer(text, lineterminator="\n").writerows(cells)
     return text.getvalue(), replace(options, separator=",", decimal=options.decimal or "point")
 

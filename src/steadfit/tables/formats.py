@@ -85,6 +85,8 @@ class Format:
 
     def convert(self, cells: Sequence[str]) -> tuple[np.ndarray, Mask]:
         """The column, and which cells held something unreadable."""
+        if self.kind == "text":
+            return categories(cells), np.zeros(len(cells), bool)
         if self.is_bare_number and self.decimal == "point" and (plain := plain_numbers(cells)) is not None:
             return self.without_codes(plain), np.zeros(len(cells), bool)
         distinct = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
@@ -130,11 +132,11 @@ class SampledCells:
     separator: str
     options: ReadOptions
 
-    def format_of(self, name: str, kind: str | None = None) -> Format:
+    def format_of(self, name: str, kind: Kind | None = None) -> Format:
         """Raises ValueError, naming the line and the option to use, where the cells leave real doubt."""
         blank = Format("number", missing=self.options.missing_words)
-        if kind == "category":
-            return replace(blank, kind="category")
+        if kind in ("category", "text"):
+            return replace(blank, kind=kind)
         if kind != "date" and plain_numbers(self.cells[name]) is not None:
             return replace(blank, decimal=self._decimal(name))
         written = Counter(map(tidy, self.cells[name]))

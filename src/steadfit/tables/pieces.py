@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from fnmatch import fnmatch
 from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
@@ -142,16 +143,32 @@ def matching_files(pattern: str) -> list[Path]:
     given = Path(pattern)
     if given.is_file():
         return [given.absolute()]
-    wanted = str(Path(glob.escape(pattern), "**")) if given.is_dir() else pattern
-    found = (Path(name).absolute() for name in glob.glob(wanted, recursive=True))
-    # Folders that the user spelled out are entered, whatever their names.
-    named = list(takewhile(lambda part: given.is_dir() or not glob.has_magic(part), given.absolute().parts))
-    shown = (path for path in found if not any(part.startswith("_") for part in path.parts[len(named) :]))
-    files = [path for path in shown if path.is_file() and path.stat().st_size]
+    found = (Path(name).absolute() for name in glob.glob(_as_pattern(pattern), recursive=True))
+    files = [path for path in found if not _hidden(path, pattern) and path.is_file() and path.stat().st_size]
     if not files:
         raise ValueError(f"No file with data matches {pattern!r}.")
     # Numbers within names count as numbers, so that part.2 comes before part.10.
     return sorted(files, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(path)))
+
+
+def would_read(pattern: str, path: Path) -> bool:
+    """Whether a folder or a pattern takes in this file, now or once it has been written."""
+    wanted, file = os.path.realpath(_as_pattern(pattern)), path.resolve()
+    # In fnmatch a star crosses folders, as only ** should.
+    if fnmatch(str(file), wanted.replace(f"**{os.sep}", "*")) if "**" in wanted else file.match(wanted):
+        return not _hidden(file, os.path.realpath(pattern))
+    return path.exists() and any(map(path.samefile, matching_files(pattern)))
+
+
+def _as_pattern(pattern: str) -> str:
+    return os.path.join(glob.escape(os.path.abspath(pattern)), "**") if os.path.isdir(pattern) else pattern
+
+
+def _hidden(path: Path, pattern: str) -> bool:
+    """Folders that the user spelled out are entered, whatever their names."""
+    parts, folder = Path(os.path.abspath(pattern)).parts, os.path.isdir(pattern)
+    named = len(list(takewhile(lambda part: folder or not glob.has_magic(part), parts)))
+    return any(part.startswith("_") for part in Path(os.path.abspath(path)).parts[named:])
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO
 
+from steadfit.atomic import read_at_most
 from steadfit.data.kinds import suggestion
 from steadfit.tables import typed
 from steadfit.tables.converted import open_json_lines, open_workbook
@@ -17,7 +18,6 @@ from steadfit.tables.table import Kinds, OpenTable, ReadOptions, Table
 from steadfit.tables.text import SAMPLE_BYTES, TextTable, decode
 
 MAX_BYTES = 1_000_000_000
-_TOO_LARGE = f"The table is over {MAX_BYTES:,} bytes, the most that is read into memory."
 _PACKERS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d1AY", "lzma": rb"\xfd7zXZ", "zipfile": rb"PK\x03\x04"}
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 _NO_TABLE = re.compile(r"/$|(^|/)([._]|readme|licen[cs]e)|\.(pdf|names)$", re.I)
@@ -124,15 +124,13 @@ def _format_not_read(head: bytes) -> str | None:
 
 def _bytes_of(path: str | Path) -> bytes:
     if str(path) == "-":
-        return _read_limited(sys.stdin.buffer)
+        return read_at_most(sys.stdin.buffer, MAX_BYTES, "The table")
     if not (file := Path(path)).exists():
         beside = [entry.name for entry in file.parent.iterdir()] if file.parent.is_dir() else []
         hint = suggestion(file.name, beside)
         raise ValueError(f"There is no file {str(path)!r}. {hint if hint.endswith('?') else ''}".strip())
-    if file.stat().st_size > MAX_BYTES:
-        raise ValueError(_TOO_LARGE)
     with file.open("rb") as plain:
-        return _read_limited(plain)
+        return read_at_most(plain, MAX_BYTES, "The table", file.stat().st_size)
 
 
 def _unpacked(data: bytes) -> bytes:
@@ -142,18 +140,9 @@ def _unpacked(data: bytes) -> bytes:
         return data
     try:
         file = _only_member(data) if packer == "zipfile" else import_module(packer).open(io.BytesIO(data))
-        return _read_limited(file)
+        return read_at_most(file, MAX_BYTES, "The table")
     except Exception as error:  # Each packer has error types of its own.
         raise ValueError(f"The file cannot be unpacked: {str(error).rstrip('.')}.") from error
-
-
-def _read_limited(file: IO[bytes]) -> bytes:
-    """In steps, since asking for the limit at once would reserve that much memory."""
-    content = io.BytesIO()
-    while content.write(file.read(1 << 20)):
-        if content.tell() > MAX_BYTES:
-            raise ValueError(_TOO_LARGE)
-    return content.getvalue()
 
 
 def _only_member(data: bytes) -> IO[bytes]:

@@ -13,7 +13,8 @@ from steadfit.data.kinds import Categories
 
 MAX_CELLS = 250_000_000
 
-Kind = Literal["number", "date", "category"]
+Kind = Literal["number", "date", "category", "text"]
+"""Text is for copying: its cells stay exactly as they were written."""
 Kinds = Mapping[str, Kind]
 Decimal = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy"]

@@ -122,7 +122,7 @@ def _read(
             raise ValueError(f"Column {name} holds lists or records, not single values. Use --ignore {name}.")
         if pa.types.is_integer(field.type):
             # Beyond 2⁵³ a number is rounded, but a label keeps every digit.
-            wanted = pa.string() if kinds.get(field.name) == "category" else pa.float64()
+            wanted = pa.string() if kinds.get(field.name) in ("category", "text") else pa.float64()
             frame = frame.set_column(at, field.name, frame[at].cast(wanted, safe=False))
     numbered = np.arange(lines.start, lines.stop) if isinstance(lines, range) else np.array(lines, np.intp)
     table = Table(columns_of(frame), numbered)
@@ -131,7 +131,7 @@ def _read(
         if form.kind == "number" and column.dtype.kind == "M":
             raise ValueError(f"Column {name!r} holds dates, where numbers are needed.")
         stray = np.zeros(len(column), bool)
-        if form.kind == "category":
+        if form.kind in ("category", "text"):
             labels = np.fromiter(map(label_of, column.tolist()), object)
             labels[[label is not None and label.lower() in form.missing for label in labels]] = None
             table.columns[name] = labels.view(Categories if name in kinds else type(column))
@@ -148,6 +148,8 @@ def _read(
 
 def _format_of(column: np.ndarray, kind: Kind | None, missing: frozenset[str]) -> Format:
     """Text stays text, unless it holds times or durations."""
+    if kind == "text":
+        return Format(kind)
     if column.dtype != object:
         return Format(kind or ("date" if column.dtype.kind == "M" else "number"), missing=missing)
     texts = [] if kind == "category" else list(islice(filter(None, column), 100))
