@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 
 from steadfit import RobustKernelRegressor, RobustRegressor, load
 from steadfit.data.frames import columns_of
+from steadfit.fitting import levels
 from steadfit.losses import Quantile
-from steadfit.model import levels
 
 
 def table(rows, sizes, seed=0, spread=2.0):

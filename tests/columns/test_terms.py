@@ -10,9 +10,9 @@ from scipy.interpolate import make_smoothing_spline
 from scipy.sparse import csr_array
 
 from steadfit import RobustRegressor, load
-from steadfit.model.inputs import Labelled
-from steadfit.model.prepared import prepare
-from steadfit.model.settings import Settings
+from steadfit.fitting.inputs import Labelled
+from steadfit.fitting.prepared import prepare
+from steadfit.fitting.settings import Settings
 from steadfit.terms.blocks import Block
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.parser import Formula

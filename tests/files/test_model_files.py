@@ -14,7 +14,7 @@ import steadfit
 from steadfit import RobustKernelRegressor, RobustRegressor
 from steadfit.links import Custom
 from steadfit.losses import Quantile
-from steadfit.model import model_file
+from steadfit.saving import model_file
 
 SAVED = Path(__file__).parent / "saved"
 

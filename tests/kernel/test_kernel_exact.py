@@ -9,10 +9,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import steadfit
 from steadfit import RobustKernelRegressor, losses
+from steadfit.kernel_model.blend import Blend
+from steadfit.kernel_model.low_rank import Tolerance, choose_centres
 from steadfit.kernels import Kernel
 from steadfit.penalties import L2
-from steadfit.terms.blend import Blend
-from steadfit.terms.low_rank import Tolerance, choose_centres
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 3)) + np.array([0, 1, 2])

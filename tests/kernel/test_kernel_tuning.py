@@ -10,11 +10,11 @@ from steadfit import RobustKernelRegressor, RobustRegressor
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows
 from steadfit.data.workers import Workers
+from steadfit.fitting.settings import Settings
+from steadfit.kernel_model import model as kernel
+from steadfit.kernel_model.process import Process
+from steadfit.kernel_model.search import KernelSearch
 from steadfit.losses import Power, Quantile, Squared
-from steadfit.model import kernel
-from steadfit.model.settings import Settings
-from steadfit.tuning.smoothers.kernel import KernelSearch
-from steadfit.tuning.smoothers.process import Process
 
 
 def risk(model, X, f):

@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from steadfit import LinearSVR, RobustRegressor
 from steadfit.data.dense import DenseDesign
 from steadfit.data.threads import by_blocks, threads_for
+from steadfit.fitting import training
 from steadfit.inference import band, covariance, sandwich
-from steadfit.model import training
 from steadfit.report.points import Points
 from steadfit.solvers.newton import newton
 from steadfit.solvers.solve import solve

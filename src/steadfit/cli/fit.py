@@ -49,7 +49,7 @@ class Outcome:
         return summary(model, level=level, account=account, width=terminal.width())
 
     def save(self, path: Path) -> None:
-        from steadfit.model.model_file import save_model
+        from steadfit.saving.model_file import save_model
 
         save_model(self.model, path, self.account.target, self.account.columns)
 

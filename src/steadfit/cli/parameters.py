@@ -8,10 +8,10 @@ from typing import Any
 from steadfit.cli.options import Fit
 from steadfit.cli.terminal import Progress
 from steadfit.data.kinds import is_number, suggestion
+from steadfit.fitting.settings import Settings
 from steadfit.losses import LOSSES
 from steadfit.model import linear
 from steadfit.model.fitted import FittedModel
-from steadfit.model.settings import Settings
 from steadfit.penalties import PENALTIES
 from steadfit.settings import Setting, snake_case
 from steadfit.training_set.roles import find_columns
@@ -65,7 +65,7 @@ def fitter(parameters: dict[str, Any], options: Fit, progress: Progress) -> Call
     """A function of X, y and weights."""
     asked = {**parameters, "exposed": options.exposure is not None, "progress": progress}
     if "kernel" in asked:
-        from steadfit.model import kernel
+        from steadfit.kernel_model import model as kernel
 
         return partial(kernel.fit, settings=kernel.KernelSettings.of(**asked))
     return partial(linear.fit, settings=Settings.of(**asked))

@@ -15,9 +15,9 @@ from steadfit.cli.files import check_outputs, for_each_piece, opened
 from steadfit.cli.options import ModelOptions, Predict
 from steadfit.inference.results import Unavailable
 from steadfit.model.inversion import solved_place
-from steadfit.model.model_file import Saved, load_saved
 from steadfit.report.predictions import Predictor
 from steadfit.report.words import counted
+from steadfit.saving.model_file import Saved, load_saved
 from steadfit.settings import check_number
 from steadfit.tables.table import Table
 from steadfit.training_set.matching import match_columns

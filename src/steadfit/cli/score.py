@@ -6,9 +6,9 @@ from steadfit.cli import terminal
 from steadfit.cli.files import for_each_piece, opened
 from steadfit.cli.options import Score
 from steadfit.cli.predict import doubts_in_words, predictor_for
-from steadfit.model.model_file import load_saved
 from steadfit.report.scores import NO_SCORES, Scorer, score_record, score_sections
 from steadfit.report.summary import as_text
+from steadfit.saving.model_file import load_saved
 from steadfit.settings import check_number
 from steadfit.training_set.matching import match_target
 from steadfit.training_set.roles import find_column

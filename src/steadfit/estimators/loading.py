@@ -5,7 +5,7 @@ import os
 from steadfit.estimators.robust import RobustRegressor
 from steadfit.estimators.robust_kernel import RobustKernelRegressor
 from steadfit.model.linear import LinearModel
-from steadfit.model.model_file import load_saved
+from steadfit.saving.model_file import load_saved
 
 
 def load(path: str | os.PathLike[str]) -> RobustRegressor | RobustKernelRegressor:

@@ -14,9 +14,9 @@ from steadfit.data.checks import is_dask
 from steadfit.data.cluster import Runner
 from steadfit.data.frames import is_frame
 from steadfit.data.lazy import Part, parts_of
+from steadfit.diagnostics.findings import MOST_PICKLED_ROWS
 from steadfit.inference.results import Noise
 from steadfit.inference.suspects import Suspects
-from steadfit.model.findings import MOST_PICKLED_ROWS
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import encoding_of, given_names
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats
+from steadfit.diagnostics.findings import available
 from steadfit.estimators.checks import LossName
 from steadfit.estimators.self_tuning import SelfTuningRegressor
+from steadfit.fitting.settings import Settings
 from steadfit.inference.results import Uncertainty
 from steadfit.links import Link
 from steadfit.losses import Loss
-from steadfit.model.findings import available
 from steadfit.model.linear import LARGEST_SYSTEM, LinearModel, fit
-from steadfit.model.settings import Settings
 from steadfit.penalties import Penalty
 from steadfit.settings import check_number
 from steadfit.solvers.solve import MAX_ITER, TOL

@@ -4,9 +4,9 @@ from typing import Any
 
 from steadfit.estimators.checks import LossName
 from steadfit.estimators.self_tuning import SelfTuningRegressor
+from steadfit.kernel_model.model import KernelModel, KernelSettings, fit
 from steadfit.links import Link
 from steadfit.losses import Loss
-from steadfit.model.kernel import KernelModel, KernelSettings, fit
 from steadfit.solvers.solve import MAX_ITER, TOL
 
 

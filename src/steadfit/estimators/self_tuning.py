@@ -17,6 +17,7 @@ from steadfit.data.checks import is_dask, targets_and_weights
 from steadfit.data.circumstances import Target
 from steadfit.data.frames import columns_of, is_frame
 from steadfit.data.lazy import by_partition
+from steadfit.diagnostics.findings import available
 from steadfit.estimators.checks import (
     as_table,
     checked_new_X,
@@ -26,17 +27,16 @@ from steadfit.estimators.checks import (
     warn_unless_converged,
 )
 from steadfit.estimators.results import CallerFrame, ShownColumns, r_squared, series_name
+from steadfit.fitting.inputs import Labelled
+from steadfit.fitting.settings import silently
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Noise
 from steadfit.inference.suspects import Suspects
 from steadfit.links import as_link
 from steadfit.losses import as_loss
-from steadfit.model.findings import available
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import encoding_of, given_names, input_names
-from steadfit.model.inputs import Labelled
 from steadfit.model.inversion import invert, solved_place
-from steadfit.model.settings import silently
 from steadfit.penalties import as_penalty
 from steadfit.settings import check_number
 from steadfit.terms.encoding import Encoding
@@ -192,7 +192,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, which `steadfit.load` reads. It holds no per-row results."""
-        from steadfit.model.model_file import save_model
+        from steadfit.saving.model_file import save_model
 
         save_model(self._model, path, self.model_.target)
 

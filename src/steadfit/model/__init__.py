@@ -1,1 +1,1 @@
-"""The one `fit` function and the fitted model, shared by the estimators and the command line."""
+"""Fitted models, shared by the estimators and the command line."""

@@ -13,6 +13,16 @@ from steadfit.data.checks import LARGEST, matrix
 from steadfit.data.circumstances import row_fields
 from steadfit.data.rows import Rows
 from steadfit.data.threads import threads_for
+from steadfit.diagnostics import fills
+from steadfit.diagnostics.diagnosis import diagnose
+from steadfit.diagnostics.effects import Effects
+from steadfit.diagnostics.findings import MOST_PICKLED_ROWS, NOT_PICKLED, Findings, KeptRows, available
+from steadfit.diagnostics.per_row import RowResults, row_results, row_table, uncrossed
+from steadfit.diagnostics.plotted import Plotted, plotted
+from steadfit.diagnostics.structure import structure_of
+from steadfit.diagnostics.survey import Survey, survey
+from steadfit.fitting.inputs import Origin, Prepared
+from steadfit.fitting.training import Context, Training, nearest_middle
 from steadfit.inference.band import Band
 from steadfit.inference.columns import beyond_range
 from steadfit.inference.lacks import Lacks
@@ -23,16 +33,6 @@ from steadfit.inference.worst_groups import WorstGroups
 from steadfit.links import Link, Log
 from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
-from steadfit.model import fills
-from steadfit.model.diagnosis import diagnose
-from steadfit.model.effects import Effects
-from steadfit.model.findings import MOST_PICKLED_ROWS, NOT_PICKLED, Findings, KeptRows, available
-from steadfit.model.inputs import Origin, Prepared
-from steadfit.model.per_row import RowResults, row_results, row_table, uncrossed
-from steadfit.model.plotted import Plotted, plotted
-from steadfit.model.structure import structure_of
-from steadfit.model.survey import Survey, survey
-from steadfit.model.training import Context, Training, nearest_middle
 from steadfit.settings import check_number
 from steadfit.solvers.solution import Solution
 from steadfit.terms.encoding import Encoding, numbered

@@ -7,8 +7,8 @@ import numpy as np
 from steadfit.arrays import Floats, Indices
 from steadfit.data.checks import is_sparse
 from steadfit.data.kinds import suggestion
+from steadfit.diagnostics.effects import places_of, with_values
 from steadfit.inference.columns import MARGIN
-from steadfit.model.effects import places_of, with_values
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import encoding_of
 from steadfit.settings import check_number

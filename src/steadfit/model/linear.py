@@ -11,15 +11,16 @@ from steadfit.arrays import Floats
 from steadfit.data.checks import matrix
 from steadfit.data.rows import Rows
 from steadfit.data.threads import threads_for
+from steadfit.diagnostics import fills
+from steadfit.diagnostics.diagnosis import uncertainty_of
+from steadfit.fitting import levels
+from steadfit.fitting.inputs import Labelled, Prepared
+from steadfit.fitting.prepared import prepare
+from steadfit.fitting.settings import Settings
+from steadfit.fitting.training import Training
 from steadfit.inference.results import Unavailable, Uncertainty
 from steadfit.inference.stiffness import MOST_COLUMNS, too_wide
-from steadfit.model import fills, levels
-from steadfit.model.diagnosis import uncertainty_of
 from steadfit.model.fitted import FittedModel, shared_fields
-from steadfit.model.inputs import Labelled, Prepared
-from steadfit.model.prepared import prepare
-from steadfit.model.settings import Settings
-from steadfit.model.training import Training
 from steadfit.penalties import Penalty
 from steadfit.solvers.solution import Status
 from steadfit.tuning.tune import is_too_wide

@@ -12,11 +12,11 @@ from steadfit.data.checks import is_sparse, numbers
 from steadfit.data.dense import if_mostly_zero
 from steadfit.data.rows import Rows, total
 from steadfit.data.threads import threads_for
+from steadfit.fitting.inputs import Prepared
+from steadfit.fitting.prepared import prepare
+from steadfit.fitting.settings import Settings
 from steadfit.losses import EpsilonInsensitive, SquaredEpsilonInsensitive
-from steadfit.model.inputs import Prepared
 from steadfit.model.linear import trained
-from steadfit.model.prepared import prepare
-from steadfit.model.settings import Settings
 from steadfit.settings import check_number
 from steadfit.solvers.corners import is_wide
 from steadfit.solvers.problem import slopes

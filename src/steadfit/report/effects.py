@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from steadfit.model.effects import LEAST_SHARE, TRIED_LEVELS, Curve, Effects
+from steadfit.diagnostics.effects import LEAST_SHARE, TRIED_LEVELS, Curve, Effects
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import column_named, encoding_of, input_names
 from steadfit.model.linear import LinearModel

@@ -13,7 +13,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from steadfit import __version__
-from steadfit.model.effects import Effects
+from steadfit.diagnostics.effects import Effects
 from steadfit.model.fitted import FittedModel
 from steadfit.report import plots
 from steadfit.report.account import Account

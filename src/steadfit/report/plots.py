@@ -10,12 +10,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from steadfit.arrays import Floats, Mask
+from steadfit.diagnostics.effects import places_of, with_values
+from steadfit.diagnostics.findings import available
 from steadfit.inference.results import Unavailable
 from steadfit.losses import Loss, Squared
 from steadfit.losses.evidence import evidence_of
 from steadfit.losses.families import Family
-from steadfit.model.effects import places_of, with_values
-from steadfit.model.findings import available
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import column_named, encoding_of
 from steadfit.report.points import Points, central_loss

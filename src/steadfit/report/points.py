@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
+from steadfit.diagnostics.effects import Effects
+from steadfit.fitting.training import nearest_middle
 from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
-from steadfit.model.effects import Effects
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import encoding_of
-from steadfit.model.training import nearest_middle
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from steadfit.diagnostics.effects import Effects
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Uncertainty
 from steadfit.losses.families import Bernoulli
-from steadfit.model.effects import Effects
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import encoding_of
 from steadfit.model.linear import LinearModel

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from steadfit.data.kinds import suggestion
-from steadfit.model.model_file import Saved
+from steadfit.saving.model_file import Saved
 from steadfit.training_set.roles import same_names
 
 

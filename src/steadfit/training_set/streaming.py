@@ -15,7 +15,7 @@ from steadfit.data.circumstances import row_fields
 from steadfit.data.cluster import Runner, later
 from steadfit.data.lazy import Part
 from steadfit.data.rows import sample_indices
-from steadfit.model.scan import Counted, Tally
+from steadfit.fitting.scan import Counted, Tally
 from steadfit.tables.pieces import Piece, TableFiles
 from steadfit.tables.spellings import unify_spellings
 from steadfit.tables.table import Table

@@ -8,7 +8,7 @@ import numpy as np
 from steadfit.arrays import Indices, Mask
 from steadfit.data.circumstances import FIELDS, Target
 from steadfit.data.kinds import is_missing
-from steadfit.model.inputs import Labelled
+from steadfit.fitting.inputs import Labelled
 from steadfit.settings import DomainError
 from steadfit.tables.formats import STRAY_SHARE
 from steadfit.tables.pieces import TableFiles

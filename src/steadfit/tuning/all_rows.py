@@ -8,9 +8,9 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask, row_hashes, typical_sd
 from steadfit.data.dense import DenseDesign
+from steadfit.data.expanded import inputs_of
 from steadfit.data.rows import Rows, Source, joined, total
 from steadfit.linalg import damped_inverse_root
-from steadfit.terms.low_rank import inputs_of
 from steadfit.tuning.constants import GATHERED_ROWS, REGION_EVIDENCE, SIMILAR_CUTOFF, SLIGHT_MOVE, TRIMMED
 from steadfit.tuning.margins import Margins
 from steadfit.tuning.noise import NoiseModel

@@ -6,8 +6,8 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices
 from steadfit.data.dense import DenseDesign
+from steadfit.data.expanded import inputs_of
 from steadfit.data.rows import Rows
-from steadfit.terms.low_rank import inputs_of
 from steadfit.tuning.cells import Cells
 from steadfit.tuning.constants import SKEWED
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
+from steadfit.data.expanded import inputs_of
 from steadfit.data.rows import Rows
-from steadfit.terms.low_rank import inputs_of
 from steadfit.tuning.cells import Cells
 from steadfit.tuning.constants import CELL_MARGIN, NEAREST_OUTLIER
 from steadfit.tuning.noise import NoiseModel

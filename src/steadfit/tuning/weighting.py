@@ -9,9 +9,9 @@ import numpy as np
 
 from steadfit.arrays import TINY, Floats, Mask, typical_sd, weighted_mean
 from steadfit.data.checks import are_whole
+from steadfit.data.expanded import inputs_of
 from steadfit.data.rows import Rows, Source, changed
 from steadfit.solvers.problem import Problem, without_offset
-from steadfit.terms.low_rank import inputs_of
 from steadfit.tuning.constants import (
     COEFFICIENT_EVIDENCE,
     DECADES_GAIN,

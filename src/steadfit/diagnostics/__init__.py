@@ -1,0 +1,1 @@
+"""What is learnt about a fit from its training rows, when it is first asked for."""

@@ -1,0 +1,67 @@
+"""What a model keeps of its diagnostics once the training rows are gone."""
+
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+
+from steadfit.arrays import Floats
+from steadfit.diagnostics.effects import Effects
+from steadfit.diagnostics.per_row import RowResults
+from steadfit.diagnostics.plotted import Plotted
+from steadfit.inference.band import Band
+from steadfit.inference.lacks import Lacks
+from steadfit.inference.quality import Quality
+from steadfit.inference.results import Counts, Noise, Ranges, Structure, Unavailable, Uncertainty
+from steadfit.inference.suspects import Suspects
+from steadfit.inference.worst_groups import WorstGroups
+
+Found = TypeVar("Found")
+# A pickle is to be about as small as a model file, so it holds no residuals of more rows than this.
+MOST_PICKLED_ROWS = 5_000
+NOT_SAVED = Unavailable("A model file from release 0.1 does not hold this; fit the model again.")
+NOT_PICKLED = Unavailable(
+    f"A pickle holds no residuals, weights or leverage of over {MOST_PICKLED_ROWS:,} rows; read them before."
+)
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The diagnostics that are saved with a model."""
+
+    scale: float
+    counts: Counts
+    noise: Noise
+    ranges: Ranges
+    band: Band | Unavailable
+    uncertainty: Uncertainty | Unavailable | None
+    """None for a model without coefficients to show."""
+    excused: int = 0
+    structure: Structure = field(default_factory=Structure)
+    quality: Quality | Unavailable = NOT_SAVED
+    lacks: Lacks = field(default_factory=Lacks)
+    effects: Effects | Unavailable = NOT_SAVED
+    target_range: Floats | None = None
+    worst_groups: WorstGroups | None = None
+
+
+@dataclass(frozen=True)
+class KeptRows:
+    """What is known of single rows, in place of the training rows."""
+
+    suspects: Suspects
+    excused_rows: list[int]
+    packed_mask: np.ndarray
+    rows: int
+    per_row: RowResults | Unavailable
+    plotted: Plotted | None = None
+
+
+class UnavailableError(ValueError, AttributeError):
+    """Also an AttributeError, so that `hasattr`, `dir` and notebooks pass over the attribute."""
+
+
+def available(found: Found | Unavailable) -> Found:
+    if isinstance(found, Unavailable):
+        raise UnavailableError(found.reason)
+    return found

@@ -1,0 +1,77 @@
+"""What the weights mean, and which rows share their noise: as it was stated, or as the residuals show."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from steadfit.data.checks import are_whole
+from steadfit.data.circumstances import group_codes
+from steadfit.data.expanded import inputs_of
+from steadfit.data.kinds import label_of
+from steadfit.data.rows import Rows, changed
+from steadfit.fitting.estimate import Estimate
+from steadfit.fitting.training import Training
+from steadfit.inference.keyed import Keyed, groups
+from steadfit.inference.patterns import SAMPLE, act_as_precisions, shared_correlation
+from steadfit.inference.results import Reading, Structure
+from steadfit.inference.separation import separation
+from steadfit.solvers.problem import Problem
+from steadfit.terms.encoding import Encoding
+from steadfit.terms.formula import Factor
+from steadfit.tuning.smoothers.folds import groups_have_columns
+
+
+def structure_of(training: Training, encoding: Encoding | None) -> Structure:
+    """Without the correlation along the rows' order, which the survey finds."""
+    estimate = training.estimate
+    problem, coef, weighting = estimate.problem, estimate.solution.coef, estimate.choice.weighting
+    found = Structure(_reading(training, estimate), bool(weighting and weighting.scale))
+    if separated := separation(problem, coef):
+        on_inputs = len(coef) == training.rows.shape[1]
+        columns = (separated.columns[:10] - training.settings.free).tolist() if on_inputs else ()
+        found = replace(found, separated=separated.rows, separating=tuple(at for at in columns if at >= 0))
+    some = problem.data.sample(1)
+    if some.group is not None:
+        count = len(Keyed.of(problem.data, groups).labels)
+        return replace(found, groups=count, group_effects=groups_have_columns(training.rows.sample(SAMPLE)))
+    if some.time is not None:
+        return replace(found, timed=True)
+    for at in _dates(encoding):
+        if strength := shared_correlation(dated(problem, training.settings.free + at), coef).clear_strength:
+            return replace(found, timed=True, date=at, correlation=strength)
+    for name, cells in training.identifiers.items() if isinstance(problem.data, Rows) else ():
+        labels = np.array([label_of(cell) or f"row {row}" for row, cell in enumerate(cells.tolist())], object)
+        grouped = replace(problem, data=replace(problem.data, group=group_codes(labels)))  # type: ignore[type-var]
+        if strength := shared_correlation(grouped, coef).clear_strength:
+            return replace(found, identifier=name, correlation=strength)
+    return found
+
+
+def dated(problem: Problem, column: int) -> Problem:
+    """With one of the input columns as the rows' time."""
+    return replace(problem, data=changed(problem.data, partial(with_time, column)))
+
+
+def with_time(column: int, rows: Rows) -> Rows:
+    return replace(rows, time=inputs_of(rows).design.take_columns(np.array([column])).to_array()[:, 0])
+
+
+def _reading(training: Training, estimate: Estimate) -> Reading | None:
+    weights, weighting = training.rows.sample(SAMPLE).weights, estimate.choice.weighting
+    if training.settings.weights != "auto":
+        return training.settings.weights  # type: ignore[return-value]
+    if ((weights == 0) | (weights == 1)).all():
+        return None
+    if weighting:
+        return "frequency" if weighting.scale else "precision"
+    if act_as_precisions(estimate.problem, estimate.solution.coef):
+        return "precision"
+    return "frequency" if are_whole(weights) else "sampling"
+
+
+def _dates(encoding: Encoding | None) -> list[int]:
+    """The columns of the matrix that hold a date, as it is or as the straight part of a curve."""
+    if not encoding or not (dates := [column.name for column in encoding.columns if column.kind == "date"]):
+        return []
+    return [span.start for name in dates if (span := encoding.layout.spans.get((Factor(name),)))]

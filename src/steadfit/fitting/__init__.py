@@ -1,0 +1,1 @@
+"""From checked settings and rows to solved coefficients, for any design."""

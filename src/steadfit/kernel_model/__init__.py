@@ -1,0 +1,1 @@
+"""The kernel model: its columns, the search for its widths and shapes, and its fit."""

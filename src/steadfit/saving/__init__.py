@@ -1,0 +1,1 @@
+"""Model files: their format, and the migrations from older ones."""
