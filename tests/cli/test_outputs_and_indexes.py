@@ -39,7 +39,7 @@ def test_a_named_index_is_used_only_when_asked_for(steadfit, frame, file):
     ("broken", "lost", "kept"),
     [
         ("report.page.page", "page.html", "model.json"),
-        ("model.model_file.save_model", "model.json", "page.html"),
+        ("saving.model_file.save_model", "model.json", "page.html"),
     ],
 )
 def test_an_output_that_fails_leaves_the_others(steadfit, frame, monkeypatch, broken, lost, kept):

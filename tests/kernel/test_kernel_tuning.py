@@ -154,7 +154,7 @@ def process():
     rng = np.random.default_rng(0)
     X = np.c_[np.ones(40), rng.normal(size=40), rng.lognormal(size=40), rng.random(40) < 0.5]
     rows = Rows(DenseDesign(X.T), np.sin(X[:, 1]) + rng.normal(size=40), rng.uniform(1, 2, 40))
-    return Process(KernelSearch(rows, Settings.of(standardize=False)).margins, None, Workers())
+    return Process(KernelSearch(rows, Settings.of(standardize=False)).marginals, None, Workers())
 
 
 def test_the_likelihood_has_the_slope_that_differences_give(process):

@@ -13,11 +13,11 @@ from steadfit.fitting.inputs import CENTRE_SAMPLE
 from steadfit.fitting.training import Context, Training
 from steadfit.inference import lacks
 from steadfit.inference.columns import Profile, beyond_range
+from steadfit.inference.hessian import too_wide
 from steadfit.inference.lacks import Lacks, Misfit
 from steadfit.inference.left_out import LeftOutRows
 from steadfit.inference.quality import MOST_COLUMNS
 from steadfit.inference.results import Structure, Unavailable
-from steadfit.inference.stiffness import too_wide
 from steadfit.losses.piecewise import Levelled
 from steadfit.terms.encoding import Encoding
 
@@ -33,8 +33,8 @@ def lacks_of(context: Context, structure: Structure, left_out: LeftOutRows) -> L
         return Lacks()
     chosen = sample_indices(len(rows.y), max(ENOUGH_ROWS, 10 * rows.shape[1]))
     rows, residuals, counts = rows.take(chosen), left_out.residuals[chosen], left_out.counts[chosen]
-    problem, free = training.estimate.problem, training.settings.free
-    columns = rows.design.to_array().T[free:]
+    problem, intercepts = training.estimate.problem, training.settings.intercepts
+    columns = rows.design.to_array().T[intercepts:]
     fitted, slopes = problem.link.terms(rows.linear(training.estimate.coef))
     if structure.whole_blocks:  # Trials leave out single rows, and so must what they replace.
         residuals = (rows.y - fitted) / max(1 - rows.shape[1] / training.rows.shape[0], 0.5)
@@ -45,7 +45,7 @@ def lacks_of(context: Context, structure: Structure, left_out: LeftOutRows) -> L
     sizes = 1.0 if given is None else given[chosen] / np.median(given)
     misfit = Misfit.of(columns, residuals / slopes, counts * (slopes / sizes) ** 2)
     found = _lacking_terms(context, misfit, bool(structure.groups))
-    if problem.linear and free and not isinstance(training.settings.loss, Levelled):
+    if problem.linear and intercepts and not isinstance(training.settings.loss, Levelled):
         plain = misfit if left_out.sizes is None else Misfit.of(columns, residuals, counts)
         y = rows.y + training.origin.y
         gain = lacks.log_link_gain(plain, y, residuals)
@@ -85,9 +85,9 @@ def effects_of(context: Context, survey: Survey) -> Effects | Unavailable:
 
 def _straight_effects(context: Context, survey: Survey) -> Effects:
     training, sound = context.training, survey.profile
-    free, x = training.settings.free, training.origin.x
-    means, coef = sound.means[free:] + x, training.estimate.coef[free:]
-    shares = effects.straight_shares(context.encoding, coef, means, sound.deviations[free:])
+    intercepts, x = training.settings.intercepts, training.origin.x
+    means, coef = sound.means[intercepts:] + x, training.estimate.coef[intercepts:]
+    shares = effects.straight_shares(context.encoding, coef, means, sound.deviations[intercepts:])
     if too_wide(training.rows):
         return Effects(shares)
     ends = np.array([survey.ranges.low, survey.ranges.high])
@@ -99,7 +99,7 @@ def _cells(training: Training) -> Floats:
     rows, sound = training.sample(ENOUGH_ROWS)
     reached = (rows.weights * sound).cumsum()
     chosen = reached.searchsorted((np.arange(effects.ROWS) + 0.5) * reached[-1] / effects.ROWS)
-    return rows.design.take(chosen).to_array()[:, training.settings.free :] + training.origin.x
+    return rows.design.take(chosen).to_array()[:, training.settings.intercepts :] + training.origin.x
 
 
 def _cells_of_terms(context: Context, sound: Profile) -> Floats:

@@ -36,22 +36,22 @@ def in_users_cells(suspects: tuple[Suspect, ...], context: Context, rows: int) -
     found = [replace(s, column=None, cell=None, plausible=None) if encoding.formula else s for s in suspects]
     observed, expected = np.array([(suspect.observed, suspect.expected) for suspect in suspects]).T
     allowed = np.maximum(4 * scale, np.abs(observed - expected) / 3)
-    furthest, excused = np.full(len(found), FAR), np.zeros(len(found), bool)
+    furthest, badly_filled = np.full(len(found), FAR), np.zeros(len(found), bool)
     for column in numbers if encoding.formula else np.unique(holed).tolist():
         given, values = dense_columns(cells[own], [column])[:, 0], dense_columns(filled, [column])[:, 0]
         missing, far = given != values[own], _excess(values[own], values[sound]) * bool(encoding.formula)
-        if not len(some := np.flatnonzero((missing | (far > furthest)) & ~excused)):
+        if not len(some := np.flatnonzero((missing | (far > furthest)) & ~badly_filled)):
             continue
         tried = np.linspace(values[sound].min(), values[sound].max(), TRIED_VALUES)
         misses = _outcomes(encoding, context.predict, filled[own[some]], column, tried) - observed[some]
         reached = (np.fmin.reduce(misses) <= 4 * scale) & (np.fmax.reduce(misses) >= -4 * scale)
-        excused[some] = missing[some] & reached
+        badly_filled[some] = missing[some] & reached
         misses = np.nan_to_num(np.abs(misses), nan=np.inf)
         for at, miss, value in zip(some, misses.min(axis=0), tried[misses.argmin(axis=0)], strict=True):
             if miss <= allowed[at] and not missing[at]:
                 furthest[at] = far[at]
                 found[at] = replace(found[at], column=column, cell=float(given[at]), plausible=float(value))
-    return tuple(compress(found, ~excused))
+    return tuple(compress(found, ~badly_filled))
 
 
 def _excess(cells: Floats, sound: Floats) -> Floats:

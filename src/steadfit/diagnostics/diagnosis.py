@@ -16,10 +16,10 @@ from steadfit.inference import quality
 from steadfit.inference.band import calibrated
 from steadfit.inference.columns import Profile
 from steadfit.inference.covariance import Approach, uncertainty
+from steadfit.inference.hessian import SAMPLE_ROWS, too_wide
 from steadfit.inference.lacks import Lacks
 from steadfit.inference.left_out import ENOUGH_HELD_OUT, FOLDS, LeftOutRows, by_curvature, by_folds
 from steadfit.inference.results import Structure, Unavailable, Uncertainty
-from steadfit.inference.stiffness import SAMPLE_ROWS, too_wide
 from steadfit.inference.worst_groups import worst_groups
 from steadfit.losses import Squared
 from steadfit.solvers.problem import Problem
@@ -53,7 +53,7 @@ def diagnose(
         ranges=survey.ranges,
         band=band,
         uncertainty=uncertainty,
-        excused=len(survey.excused_rows),
+        badly_filled=len(survey.badly_filled_rows),
         structure=replace(structure, correlation=survey.correlation) if unrelated else structure,
         quality=quality.quality(measured, plain),
         lacks=lacks_of(context, structure, left_out) if noisy_line else Lacks(),
@@ -69,7 +69,7 @@ def _sample(training: Training, structure: Structure, size: int) -> tuple[Rows, 
     if structure.group_effects:
         rows = replace(rows, group=None, time=None)
     if structure.date is not None:
-        rows = with_time(training.settings.free + structure.date, rows)
+        rows = with_time(training.settings.intercepts + structure.date, rows)
     return rows, sound
 
 
@@ -104,7 +104,7 @@ def uncertainty_of(
     levels = []
     for estimate in training.estimates:
         problem, rest = estimate.problem, (estimate.solution.coef, restate, offset, approach)
-        problem = problem if structure.date is None else dated(problem, settings.free + structure.date)
+        problem = problem if structure.date is None else dated(problem, settings.intercepts + structure.date)
         problem = _undoubted(problem, training, sound) if sound else problem
         if training.within:
             found = training.within.uncertainty(problem, weighting, *rest)

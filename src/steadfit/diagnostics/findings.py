@@ -36,7 +36,7 @@ class Findings:
     band: Band | Unavailable
     uncertainty: Uncertainty | Unavailable | None
     """None for a model without coefficients to show."""
-    excused: int = 0
+    badly_filled: int = 0
     structure: Structure = field(default_factory=Structure)
     quality: Quality | Unavailable = NOT_SAVED
     lacks: Lacks = field(default_factory=Lacks)
@@ -50,7 +50,7 @@ class KeptRows:
     """What is known of single rows, in place of the training rows."""
 
     suspects: Suspects
-    excused_rows: list[int]
+    badly_filled_rows: list[int]
     packed_mask: np.ndarray
     rows: int
     per_row: RowResults | Unavailable

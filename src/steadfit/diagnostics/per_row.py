@@ -10,8 +10,8 @@ from steadfit.arrays import Floats, Mask
 from steadfit.data.partitioned import Partitioned
 from steadfit.data.rows import Rows
 from steadfit.fitting.training import Context, predicted, with_mask
+from steadfit.inference.hessian import MOST_COLUMNS, link_terms, too_wide
 from steadfit.inference.results import Unavailable
-from steadfit.inference.stiffness import MOST_COLUMNS, link_terms, too_wide
 from steadfit.links import Identity, Link
 from steadfit.losses import Loss
 from steadfit.losses.base import secant
@@ -76,7 +76,7 @@ def row_results(context: Context) -> RowResults:
     training = context.training
     around, reject = training.neighbourhoods[training.central], training.settings.reject
     problem, coefs = around.problem, [estimate.coef for estimate in training.estimates]
-    root = None if too_wide(problem.data) else around.stiffness.root * around.stiffness.factor**0.5
+    root = None if too_wide(problem.data) else around.hessian_factor.root * around.hessian_factor.factor**0.5
     hat = None if root is None else partial(_leverage, problem.link, problem.loss, around.near, root, reject)
     results = partial(_block_results, context.expand, problem.link, coefs, around.weighting, hat)
     blocks = zip(*training.visit(results), strict=True)

@@ -29,7 +29,7 @@ def structure_of(training: Training, encoding: Encoding | None) -> Structure:
     found = Structure(_reading(training, estimate), bool(weighting and weighting.scale))
     if separated := separation(problem, coef):
         on_inputs = len(coef) == training.rows.shape[1]
-        columns = (separated.columns[:10] - training.settings.free).tolist() if on_inputs else ()
+        columns = (separated.columns[:10] - training.settings.intercepts).tolist() if on_inputs else ()
         found = replace(found, separated=separated.rows, separating=tuple(at for at in columns if at >= 0))
     some = problem.data.sample(1)
     if some.group is not None:
@@ -38,7 +38,9 @@ def structure_of(training: Training, encoding: Encoding | None) -> Structure:
     if some.time is not None:
         return replace(found, timed=True)
     for at in _dates(encoding):
-        if strength := shared_correlation(dated(problem, training.settings.free + at), coef).clear_strength:
+        if strength := shared_correlation(
+            dated(problem, training.settings.intercepts + at), coef
+        ).clear_strength:
             return replace(found, timed=True, date=at, correlation=strength)
     for name, cells in training.identifiers.items() if isinstance(problem.data, Rows) else ():
         labels = np.array([label_of(cell) or f"row {row}" for row, cell in enumerate(cells.tolist())], object)

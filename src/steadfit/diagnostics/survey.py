@@ -13,7 +13,7 @@ from steadfit.fitting.training import Context, predicted
 from steadfit.inference.columns import Profile
 from steadfit.inference.patterns import Clipped, between_neighbours
 from steadfit.inference.results import Counts, Ranges
-from steadfit.inference.suspects import Inquiry, Suspects
+from steadfit.inference.suspects import SuspectFinder, Suspects
 from steadfit.tuning.smoothers.base import Expand
 
 # The correlation between neighbours is measured on about so many rows, in runs of this length.
@@ -27,7 +27,7 @@ class Survey:
     profile: Profile
     """Of the sound rows, as they were centred."""
     suspects: Suspects
-    excused_rows: list[int]
+    badly_filled_rows: list[int]
     """Those that the fit took for gross errors, though a filled cell explains their miss."""
     correlation: float
     """Between the residuals of neighbouring rows, if it is clear."""
@@ -40,33 +40,35 @@ def survey(context: Context) -> Survey:
     # A fit that the suspects may have drawn towards themselves cannot say what they should have been.
     trusted = (reject or problem.loss.bounded) and problem.loss.level_of_y is None
     expect = partial(predicted, context.expand, problem.link, estimate.coef) if trusted else rule.fit.predict
-    inquiry = Inquiry(expect, training.scale, rule, origin.y, training.rows.sample(2000).y)
+    finder = SuspectFinder(expect, training.scale, rule, origin.y, training.rows.sample(2000).y)
     period = RUN * max(problem.data.shape[0] // ROWS_FOR_ORDER, 1)
     lag_sums = partial(_lag_sums, Clipped.of(problem, estimate.solution.coef), context.expand, period, reject)
 
     # Its blocks may be large, since only a few of their rows are expanded.
-    blocks = training.visit(partial(_surveyed, inquiry, lag_sums), joining=4)
+    blocks = training.visit(partial(_surveyed, finder, lag_sums), joining=4)
     counts, weights, profiles, examined, lags = zip(*blocks, strict=True)
     count, profile = sum(counts), Profile.joined(profiles)
-    suspects, excused = inquiry.conclude(examined, profile, count - profile.rows, origin.x), []
+    suspects, badly_filled = finder.conclude(examined, profile, count - profile.rows, origin.x), []
     if context.cells_at and suspects.listed:
         listed = in_users_cells(suspects.listed, context, count)
-        excused = sorted({each.row for each in suspects.listed} - {each.row for each in listed})
-        alike = None if excused else suspects.resemblance
-        suspects = replace(suspects, count=suspects.count - len(excused), listed=listed, resemblance=alike)
+        badly_filled = sorted({each.row for each in suspects.listed} - {each.row for each in listed})
+        alike = None if badly_filled else suspects.resemblance
+        suspects = replace(
+            suspects, count=suspects.count - len(badly_filled), listed=listed, resemblance=alike
+        )
     return Survey(
         Counts(count, sum(weights), suspects.count, reject),
         Ranges(profile.low[origin.intercept :] + origin.x, profile.high[origin.intercept :] + origin.x),
         profile,
         suspects,
-        excused,
+        badly_filled,
         between_neighbours(*np.sum(lags, axis=0).tolist()).clear_strength,
     )
 
 
-def _surveyed(inquiry: Inquiry, lag_sums: partial, rows: Rows, sound: Mask) -> tuple[Any, ...]:
+def _surveyed(finder: SuspectFinder, lag_sums: partial, rows: Rows, sound: Mask) -> tuple[Any, ...]:
     profile, count = Profile.of(rows, sound), int(np.count_nonzero(rows.weights))
-    return count, rows.weight, profile, inquiry.examine(rows, sound, profile), lag_sums(rows, sound)
+    return count, rows.weight, profile, finder.examine(rows, sound, profile), lag_sums(rows, sound)
 
 
 def _lag_sums(clipped: Clipped, expand: Expand, period: int, reject: bool, rows: Rows, sound: Mask) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from steadfit.arrays import Floats
 from steadfit.data.rows import Rows, Source, total
 from steadfit.fitting.settings import Settings
-from steadfit.inference.stiffness import AMPLE_ROWS, link_terms
+from steadfit.inference.hessian import AMPLE_ROWS, link_terms
 from steadfit.linalg import damped_inverse_root
 from steadfit.links import Link
 from steadfit.losses import Huber, Loss, Squared
@@ -81,7 +81,9 @@ def _solved(data: Source, settings: Settings, choice: Choice, tuned: Tuned | Non
     problem = Problem(data, choice.loss, strength, units, settings.penalty, settings.link)
     problem = replace(problem, signs=settings.signs, inequalities=settings.inequalities)
     if tuned and settings.reject and (sums := tuned.sound.sums) and tuned.sound.rule.fit.expand is unchanged:
-        normal = NormalEquations(data, np.zeros(len(units)), sums.gram, sums.pull, sums.energy, sums.count)
+        normal = NormalEquations(
+            data, np.zeros(len(units)), sums.gram, sums.score, sums.sum_of_squares, sums.count
+        )
         problem = replace(problem, normal=normal if tuned.sound.rule.fit.linear else None)
     if tuned and tuned.sound.sums and settings.reject and settings.tunes_ridge:
         start = _start_from_sums(problem, choice, tuned)
@@ -111,16 +113,16 @@ def _has_collapsed(problem: Problem, coef: Floats) -> bool:
     if problem.linear or isinstance(problem.loss, Family):
         return False
     rows = problem.data.sample(SCALE_SAMPLE)
-    errors, slope = link_terms(rows, problem.link, coef)
-    flat = np.abs(errors) > 1e3 * np.abs(slope)
-    return bool(abs(rows.weights @ (np.sign(errors) * flat)) > rows.weight / 4)
+    residuals, slope = link_terms(rows, problem.link, coef)
+    flat = np.abs(residuals) > 1e3 * np.abs(slope)
+    return bool(abs(rows.weights @ (np.sign(residuals) * flat)) > rows.weight / 4)
 
 
 def _ridge_of_all(tuned: Tuned, strengths: Floats) -> Floats:
     sums = tuned.sound.sums
     assert sums is not None
     root = damped_inverse_root(sums.gram + np.diag(strengths))
-    return (root @ sums.pull) @ root
+    return (root @ sums.score) @ root
 
 
 def _aimed_at_mean(estimate: Estimate, data: Source, settings: Settings, tuned: Tuned) -> Estimate:
@@ -131,7 +133,7 @@ def _aimed_at_mean(estimate: Estimate, data: Source, settings: Settings, tuned: 
     if (sums := tuned.sound.sums) and tuned.fallback and not (problem.constrained or choice.weighting):
         # Hausman's test, which only all rows make sharp enough: the excess is about χ² on the columns.
         change = coef - _ridge_of_all(tuned, (tuned.fallback.strength or 0.0) * problem.units**2)
-        of_intercept = settings.free * (sums.gram[0] @ change) ** 2 / (sums.gram[0, 0] or 1.0)
+        of_intercept = settings.intercepts * (sums.gram[0] @ change) ** 2 / (sums.gram[0, 0] or 1.0)
         excess = change @ sums.gram @ change - of_intercept
         if excess > (2 * len(coef) + 8) * tuned.variance:
             refused = tuple(replace(row, acceptable=isinstance(row.loss, Squared)) for row in choice.compared)
@@ -146,13 +148,13 @@ def _aimed_at_mean(estimate: Estimate, data: Source, settings: Settings, tuned: 
 def _mean_residual(problem: Problem, coef: Floats, variance: float) -> tuple[float, float]:
     """How far the intercept lies from the sound rows' mean, and the square of that distance's t statistic."""
     if normal := problem.normal and problem.normal.at(coef):
-        pull, stiffness = float(normal.pull[0]), normal.weight
+        score, curvatures = float(normal.score[0]), normal.weight
     else:
-        pull, stiffness = total(problem.data, partial(_mean_sums, problem.link, coef))
-    return (pull / stiffness, pull / stiffness * (pull / variance)) if stiffness else (0.0, 0.0)
+        score, curvatures = total(problem.data, partial(_mean_sums, problem.link, coef))
+    return (score / curvatures, score / curvatures * (score / variance)) if curvatures else (0.0, 0.0)
 
 
 def _mean_sums(link: Link, coef: Floats, rows: Rows) -> tuple[float, float]:
-    errors, slope = link_terms(rows, link, coef)
+    residuals, slope = link_terms(rows, link, coef)
     weighted = rows.weights * slope
-    return float(weighted @ errors), float(weighted @ slope)
+    return float(weighted @ residuals), float(weighted @ slope)

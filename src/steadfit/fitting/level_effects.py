@@ -32,7 +32,7 @@ class LevelFit:
     equations: LevelEquations
     coef: Floats
     ridge: Floats
-    errors: Floats
+    residuals: Floats
     """The residuals of all rows, on the link's scale."""
     variance: float
     converged: bool
@@ -44,16 +44,16 @@ class LevelFit:
     @cached_property
     def spreads(self) -> Floats:
         """For each row, the variance of its levels' effects without it, over that of the noise."""
-        equations, spreads = self.equations, np.zeros(len(self.errors))
-        stiffness = equations.counts + self.ridge
+        equations, spreads = self.equations, np.zeros(len(self.residuals))
+        curvatures = equations.counts + self.ridge
         for span, codes in zip(equations.spans, equations.codes, strict=True):
-            spreads += 1 / np.maximum(stiffness[span][codes] - equations.weights, 1e-100)
+            spreads += 1 / np.maximum(curvatures[span][codes] - equations.weights, 1e-100)
         return spreads
 
     @cached_property
     def left_out(self) -> Floats:
         """The residuals, had each row had no part in its levels' effects."""
-        return self.errors * (1 + self.equations.weights * self.spreads)
+        return self.residuals * (1 + self.equations.weights * self.spreads)
 
     def offsets(self, linear: bool) -> Floats:
         """Effects for judging the rows by: a row can neither vouch for itself nor suffer for a rare level.
@@ -61,10 +61,12 @@ class LevelFit:
         They leave each row its left-out residual, less the part that doubt about its level accounts for.
         """
         if not linear:
-            return self.effects - (self.left_out - self.errors).clip(-LONGEST_STEP, LONGEST_STEP)
+            return self.effects - (self.left_out - self.residuals).clip(-LONGEST_STEP, LONGEST_STEP)
         sizes = np.sqrt(1 + self.spreads)
         most = FAR * self.variance**0.5 * sizes
-        return self.effects + self.errors - self.left_out + self.left_out.clip(-most, most) * (1 - 1 / sizes)
+        return (
+            self.effects + self.residuals - self.left_out + self.left_out.clip(-most, most) * (1 - 1 / sizes)
+        )
 
 
 def fit_levels(
@@ -74,13 +76,13 @@ def fit_levels(
     keep: Mask,
     link: Link,
     family: Family | None,
-    free: int,
+    intercepts: int,
     ridge: Floats | None = None,
 ) -> LevelFit:
     """Least squares on the kept rows, reweighted under a link. Without a `ridge`, the levels' is tuned."""
     plain, tunings = isinstance(link, Identity), MOST_TUNINGS if ridge is None else 0
     kept = rows if keep.all() else rows.reweighted(rows.weights * keep)
-    coef = np.append(constant_fit(kept, free, link, family), np.zeros(sum(sizes)))
+    coef = np.append(constant_fit(kept, intercepts, link, family), np.zeros(sum(sizes)))
     width, count, shift = rows.shape[1], kept.weight, 0.0 if rows.offset is None else rows.offset
     fitted = rows.design.matvec(coef[:width])
     dispersion = family.dispersion(rows.y[keep]) if family else None
@@ -95,23 +97,23 @@ def fit_levels(
                 if family and step < tunings:
                     count = family.informative(y[keep], linear[keep], kept.weights[keep])
             equations = LevelEquations(rows.design, codes, sizes, weights)
-            pull = equations.pull(working)
+            score = equations.score(working)
         if ridge is None:
             first = FIRST_RIDGE_OF_FAMILY if family else FIRST_RIDGE
             ridge = np.append(np.zeros(width), np.full(sum(sizes), first * weights.sum() / count))
-        found, converged = equations.solved(pull, ridge, coef if step else None)
+        found, converged = equations.solved(score, ridge, coef if step else None)
         change = rows.design.matvec(found[:width]) + equations.effects(found) - fitted
         length = 1.0 if plain else LONGEST_STEP / max(np.abs(change[keep]).max(), LONGEST_STEP)
         coef, fitted = coef + length * (found - coef), fitted + length * change
-        errors = working - fitted
-        squares = float((weights * errors) @ errors)
+        residuals = working - fitted
+        squares = float((weights * residuals) @ residuals)
         tuned, variance = _tuned(equations, coef, ridge, squares, count, dispersion, step < tunings)
         settled = plain or (weights * change) @ change <= (1e-4 if tunings else 1e-12) * squares
         if settled and np.allclose(tuned, ridge, 0.15, 0):
             break
         ridge = tuned
     assert ridge is not None
-    return LevelFit(equations, coef, ridge, errors, variance, converged and bool(settled))
+    return LevelFit(equations, coef, ridge, residuals, variance, converged and bool(settled))
 
 
 def _tuned(
@@ -153,18 +155,18 @@ def _tuned(
     return ridge, variance
 
 
-def near_medians(errors: Floats, codes: Sequence[Indices], sizes: Sequence[int], usable: Mask) -> Mask:
+def near_medians(residuals: Floats, codes: Sequence[Indices], sizes: Sequence[int], usable: Mask) -> Mask:
     """A start: the usable rows that lie near their levels' medians, unless they are those medians alone."""
-    errors, some = errors[usable], sample_indices(int(usable.sum()), 20_000)
+    residuals, some = residuals[usable], sample_indices(int(usable.sum()), 20_000)
     codes, ones = [each[usable] for each in codes], np.ones(len(some))
-    unit, effects = typical_sd(errors[some], ones), [np.zeros(size) for size in sizes]
+    unit, effects = typical_sd(residuals[some], ones), [np.zeros(size) for size in sizes]
     for at in np.tile(np.argsort(sizes), min(len(sizes), 2)):
-        errors += effects[at][codes[at]]
-        effects[at] = unit * _medians(errors / unit, codes[at], sizes[at])
-        errors -= effects[at][codes[at]]
+        residuals += effects[at][codes[at]]
+        effects[at] = unit * _medians(residuals / unit, codes[at], sizes[at])
+        residuals -= effects[at][codes[at]]
     # A row that is its level's median has no residual but rounding.
-    cutoff = FAR * typical_sd(errors[some], ones * (np.abs(errors[some]) > 1e-5 * unit))
-    near = np.abs(errors) <= cutoff
+    cutoff = FAR * typical_sd(residuals[some], ones * (np.abs(residuals[some]) > 1e-5 * unit))
+    near = np.abs(residuals) <= cutoff
     for own, each in zip(codes, effects, strict=True):
         near &= ((np.bincount(own, near, len(each)) > 1) | (np.abs(each) <= cutoff))[own]
     found = usable.copy()

@@ -108,7 +108,7 @@ def _fitted(
     """The fit, and the rows that it used: all, or under a robust loss those that tuning finds sound."""
     linear, keep = isinstance(settings.link, Identity), np.ones(len(rows.y), bool)
     family = settings.loss if isinstance(settings.loss, Family) else None
-    fit = partial(fit_levels, codes=codes, sizes=sizes, link=settings.link, free=settings.free)
+    fit = partial(fit_levels, codes=codes, sizes=sizes, link=settings.link, intercepts=settings.intercepts)
     if settings.reject or not isinstance(settings.loss, Squared | Family):
         rule = tune(rows.sample(ROWS_FOR_START, settings.seed), settings, []).sound.rule
         family = family or rule.fit.family
@@ -144,13 +144,13 @@ def _fitted(
 def _reweighted(rows: Rows, keep: Mask, plain: LevelFit, choice: Choice) -> Rows:
     """One step of reweighted least squares, where the chosen loss or scale gives some rows less say."""
     loss, weighting, weights = choice.loss, choice.weighting, np.ones(len(keep))
-    errors = plain.errors
+    residuals = plain.residuals
     if weighting:
         sizes = weighting.sizes(_with_offset(rows, plain.effects))
-        errors, weights = errors / sizes, sizes**-2 if weighting.scale else weights
+        residuals, weights = residuals / sizes, sizes**-2 if weighting.scale else weights
     if not (loss.rough or choice.skewed or isinstance(loss, Squared)):
-        errors = np.where(keep, errors, 0.0)
-        says = secant(errors, *loss.terms(errors)[1:])
+        residuals = np.where(keep, residuals, 0.0)
+        says = secant(residuals, *loss.terms(residuals)[1:])
         centre = loss.terms(np.zeros(1))[2][0]
         weights = weights * (says / centre).clip(1e-3, 1.0) if centre > 0 else weights
     return rows.reweighted(rows.weights * weights / weighted_mean(weights, rows.weights * keep))
@@ -158,11 +158,11 @@ def _reweighted(rows: Rows, keep: Mask, plain: LevelFit, choice: Choice) -> Rows
 
 def _learnt(column: Column, fit: LevelFit, span: slice, settings: Settings) -> Column:
     """With its effects against the commonest level, if an intercept can make up for that."""
-    effects = fit.coef[span] - settings.free * fit.coef[span][column.reference]
+    effects = fit.coef[span] - settings.intercepts * fit.coef[span][column.reference]
     shares = np.array(column.shares)
-    stiffness, average = fit.equations.counts[span] + fit.ridge[span], float(effects @ shares)
+    curvatures, average = fit.equations.counts[span] + fit.ridge[span], float(effects @ shares)
     unseen = float(np.var(effects)) if _is_stated(settings) else fit.variance / float(fit.ridge[span].max())
-    variances = np.where(stiffness > 0, fit.variance / np.where(stiffness > 0, stiffness, 1.0), unseen)
+    variances = np.where(curvatures > 0, fit.variance / np.where(curvatures > 0, curvatures, 1.0), unseen)
     return replace(column, effects=np.append(effects, average), variances=np.append(variances, unseen))
 
 
@@ -170,7 +170,9 @@ def _optimism(fit: LevelFit) -> float:
     """How much larger the residuals are when each row has no part in its levels' effects."""
     weights = fit.equations.weights
     weights = weights * (weights * fit.spreads < 1e9)  # Without a penalty a lone row has no such residual.
-    inside, outside = (float((weights * errors) @ errors) for errors in (fit.errors, fit.left_out))
+    inside, outside = (
+        float((weights * residuals) @ residuals) for residuals in (fit.residuals, fit.left_out)
+    )
     return max(outside / max(inside, TINY), 1.0) ** 0.5
 
 

@@ -80,18 +80,18 @@ class Band:
 
 
 def calibrated(
-    left_out: LeftOutRows, coef: Floats, link: Link, loss: Loss, free: int, origin: float
+    left_out: LeftOutRows, coef: Floats, link: Link, loss: Loss, intercepts: int, origin: float
 ) -> tuple[Band | Unavailable, Noise]:
-    """`free` is 1 if the inputs begin with an intercept. `origin` is what was subtracted from y."""
+    """`intercepts` is 1 if the inputs begin with an intercept. `origin` is what was subtracted from y."""
     counts, count = left_out.counts, float(left_out.counts.sum())
     if count < FEWEST_ROWS - 1e-9:
         reason = f"There are too few rows for prediction intervals: {FEWEST_ROWS} to spare are needed."
         return Unavailable(reason), Noise("unknown")
-    exact = np.abs(left_out.errors).max() <= 1e-8 * typical_size(left_out.fitted, counts)
+    exact = np.abs(left_out.residuals).max() <= 1e-8 * typical_size(left_out.fitted, counts)
     scale, factors = (Scale(), np.ones(len(counts))) if exact else _fitted_scale(left_out)
-    errors = left_out.errors / factors
+    residuals = left_out.residuals / factors
     bounds = _bounds(link, left_out.targets)
-    band = Band(coef, *_quantiles(errors, counts), count, scale, left_out.root, *bounds)
+    band = Band(coef, *_quantiles(residuals, counts), count, scale, left_out.root, *bounds)
     below = origin + left_out.fitted + factors * band.quantile(0.05) < 0
     if counts @ below >= SHARE_BELOW_ZERO * count and _piles_up_at_zero(origin + left_out.targets, counts):
         band = replace(band, floor=0.0)
@@ -100,22 +100,22 @@ def calibrated(
     elif left_out.sizes is not None and band.root is not None:
         unit = np.exp(weighted_mean(np.log(left_out.sizes / factors), counts))
         band = replace(band, root=band.root / unit, standardised=True)
-    if exact or count < FEWEST_FOR_SHAPE or not np.ptp(errors):
+    if exact or count < FEWEST_FOR_SHAPE or not np.ptp(residuals):
         return band, Noise("none" if exact else "unknown")
 
-    centred = (errors - weighted_mean(errors, counts)) / np.ptp(errors)
+    centred = (residuals - weighted_mean(residuals, counts)) / np.ptp(residuals)
     scores = centred / weighted_mean(centred**2, counts) ** 0.5
     squares = scores**2
     skewness, kurtosis = weighted_mean(squares * scores, counts), weighted_mean(squares**2, counts) - 3
     shape = _shape(band, kurtosis, weighted_mean(1.0 * (np.abs(scores) < 0.35), counts))
-    follows = tuple(None if trend.column is None else trend.column - free for trend in scale.trends)
+    follows = tuple(None if trend.column is None else trend.column - intercepts for trend in scale.trends)
     quiet, noisy = (weighted_quantile(factors, counts, at) for at in (0.05, 0.95)) if follows else (1.0, 1.0)
     return band, Noise(shape, skewness, kurtosis, follows, noisy / quiet)
 
 
 def _fitted_scale(left_out: LeftOutRows) -> tuple[Scale, Floats]:
     """How the residuals' size follows the columns and the fitted value, and its value in each row."""
-    sizes, counts, fitted = np.abs(left_out.errors), left_out.counts, left_out.fitted
+    sizes, counts, fitted = np.abs(left_out.residuals), left_out.counts, left_out.fitted
     columns = dict(enumerate(left_out.rows.design.to_array().T)) if left_out.rows else {}
     uneven = left_out.sizes is not None
     fit = partial(best_scale if uneven else fit_scale, sizes, counts / left_out.design_effect, fitted)
@@ -149,7 +149,7 @@ def _with_law(band: Band, left_out: LeftOutRows, link: Link) -> Band:
     y, counts, mean = left_out.targets, left_out.counts, left_out.fitted
     laws = [best_law(family, y, mean, counts) for family in families_under(link)]
     if band.root is not None and left_out.sizes is not None:
-        dispersion = weighted_mean((left_out.errors / left_out.sizes) ** 2, counts)
+        dispersion = weighted_mean((left_out.residuals / left_out.sizes) ** 2, counts)
         band = replace(band, root=band.root * dispersion**0.5)
     return replace(band, law=max(laws, key=lambda law: law.log_likelihood))
 
@@ -173,16 +173,16 @@ def _piles_up_at_zero(y: Floats, counts: Floats) -> bool:
     return bool(often_zero or near > count / 8 + 3 * (count / 8 * 7 / 8) ** 0.5)
 
 
-def _quantiles(errors: Floats, counts: Floats) -> tuple[Floats, Floats]:
+def _quantiles(residuals: Floats, counts: Floats) -> tuple[Floats, Floats]:
     """The k-th of m residuals exceeds a new one with chance k/(m + 1), whatever their distribution."""
-    order = errors.argsort()
+    order = residuals.argsort()
     counts = counts[order]
     reached, half = counts.cumsum(), np.minimum(counts, 1.0) / 2
     ranks = np.stack((reached - counts + half, reached - half), axis=1).ravel() + 0.5
     places = np.maximum.accumulate(ranks / (reached[-1] + 1))
     first, last = np.log(places[[0, -1]] / (1 - places[[0, -1]]))
     shares = 1 / (1 + np.exp(-np.linspace(first, last, QUANTILES)))
-    return shares, np.interp(shares, places, errors[order].repeat(2))
+    return shares, np.interp(shares, places, residuals[order].repeat(2))
 
 
 def _shape(band: Band, kurtosis: float, central_share: float) -> NoiseShape:

@@ -41,7 +41,7 @@ def serial(keyed: Keyed, found: Sandwich, restate: Floats) -> tuple[Floats, Floa
     rho = (lagged + (1 + 3 * lagged) / count).clip(-HIGHEST_CORRELATION, HIGHEST_CORRELATION)
     memory = (1 + rho) / (1 - rho)
     # The fit absorbs slow swings of the noise: for each coefficient, about as many rows as one swing lasts.
-    absorbed = (memory - 1).clip(0) * restate.shape[1] / max(found.stiffness.count, count)
+    absorbed = (memory - 1).clip(0) * restate.shape[1] / max(found.hessian_factor.count, count)
     left = np.maximum(1 - (width - 1) / count - absorbed, 0.25)
     windows = (running[width:] - running[:-width]) * (sizes / (1 - rho) / np.sqrt(width * left))
     # Satterthwaite: the relative variances of the squares, of the kernel's lags and of 1/(1 − ρ)² add up.
@@ -65,8 +65,8 @@ def _moves(keyed: Keyed, found: Sandwich, restate: Floats) -> tuple[Floats, Floa
     Bell and McCaffrey's correction (CR2): with H a group's share of the Hessian, its score is scaled by
     (I − H)^−½. The freedom is Satterthwaite's, so it falls where few groups decide a coefficient.
     """
-    stiffness, contrasts = found.stiffness, restate @ found.influence
-    root, count, width = stiffness.root, len(keyed.labels), restate.shape[1]
+    hessian_factor, contrasts = found.hessian_factor, restate @ found.influence
+    root, count, width = hessian_factor.root, len(keyed.labels), restate.shape[1]
     singly = count <= MOST_GROUPS and count * width**2 <= MOST_CELLS
     sums = keyed.sums(partial(_group_sums, found.scores, singly))
     scores, growth = sums[:, 2 : width + 2] @ root.T, count / (count - 1)
@@ -74,14 +74,14 @@ def _moves(keyed: Keyed, found: Sandwich, restate: Floats) -> tuple[Floats, Floa
     excess = sums[:, 0] - sums[:, 1] * sums[:, 0].sum() / sums[:, 1].sum()
     levels = np.outer(excess, restate[:, 0] * found.mean_influence * growth**0.5)
     if not singly:
-        growth *= (stiffness.count - 1) / max(stiffness.count - len(root), 1.0)
+        growth *= (hessian_factor.count - 1) / max(hessian_factor.count - len(root), 1.0)
         moves = scores @ contrasts.T * growth**0.5 + levels
         # So small a variance is that of a group's own dummy, whose residuals add up to zero.
         alone = ((restate @ found.covariance) * restate).sum(axis=1)
         unseen = np.diag(alone * ((moves**2).sum(axis=0) < alone / 4))
         return moves, unseen, np.full(len(restate), count - 1.0)
     shares, axes = np.linalg.eigh(root @ sums[:, width + 2 :].reshape(-1, width, width) @ root.T)
-    shares *= stiffness.factor
+    shares *= hessian_factor.factor
     # A group's own dummy fits its mean exactly. Along such an axis only the pooled variance is known.
     exact = shares > 1 - 1e-7
     stretch = ~exact / np.sqrt(np.where(exact, 1.0, 1 - shares))
@@ -94,19 +94,23 @@ def _moves(keyed: Keyed, found: Sandwich, restate: Floats) -> tuple[Floats, Floa
     # The groups' squared moves have the covariance diag(own), less shared·sharedᵀ off the diagonal.
     crossed = [np.sum((part.T @ part) ** 2) - np.sum((part**2).sum(axis=1) ** 2) for part in shared]
     freedom = own.sum(axis=1) ** 2 / np.maximum((own**2).sum(axis=1) + crossed, 1e-20)
-    return moves + levels, hidden.T @ hidden * found.pooled / stiffness.factor, freedom.clip(1.0, count - 1)
+    return (
+        moves + levels,
+        hidden.T @ hidden * found.pooled / hessian_factor.factor,
+        freedom.clip(1.0, count - 1),
+    )
 
 
 def _group_sums(scores: ScoreFunction, singly: bool, rows: Rows, places: Indices, count: int) -> Floats:
     """Each group's summed residuals and weight, its score and, if groups are corrected `singly`, its XᵀWX."""
     from scipy.sparse import csc_array
 
-    errors, pull, slope = scores.of(rows)
+    residuals, score, slope = scores.of(rows)
     weights, width = rows.weights * slope, rows.shape[1]
-    summing = csc_array((weights * pull, places, np.arange(len(places) + 1)), (count, len(places)))
+    summing = csc_array((weights * score, places, np.arange(len(places) + 1)), (count, len(places)))
     design = rows.design
-    pulls = (summing @ design.matrix).toarray() if hasattr(design, "matrix") else summing @ design.to_array()
-    sums = np.hstack([by_place(weights * np.stack((errors, slope)), places, count), pulls])
+    summed = (summing @ design.matrix).toarray() if hasattr(design, "matrix") else summing @ design.to_array()
+    sums = np.hstack([by_place(weights * np.stack((residuals, slope)), places, count), summed])
     if not singly:
         return sums
     members = np.split(places.argsort(), np.bincount(places).cumsum())[:count]

@@ -8,15 +8,11 @@ import numpy as np
 from steadfit.arrays import Floats, Indices, Mask, weighted_mean
 from steadfit.data.rows import Rows, changed, total
 from steadfit.inference.correlated import clustered, serial
-from steadfit.inference.keyed import Keyed, groups, periods
-from steadfit.inference.results import Reading, Unavailable, Uncertainty
-from steadfit.inference.sandwich import Sandwich, ScoreFunction, sandwich
-from steadfit.inference.separation import separation
-from steadfit.inference.stiffness import (
+from steadfit.inference.hessian import (
     AMPLE_ROWS,
     FLAT,
     SAMPLE_ROWS,
-    Stiffness,
+    HessianFactor,
     as_squares,
     link_terms,
     refitted,
@@ -25,12 +21,16 @@ from steadfit.inference.stiffness import (
     unpenalised,
     without_abandoned,
 )
+from steadfit.inference.keyed import Keyed, groups, periods
+from steadfit.inference.results import Reading, Unavailable, Uncertainty
+from steadfit.inference.sandwich import Sandwich, ScoreFunction, sandwich
+from steadfit.inference.separation import separation
 from steadfit.linalg import damped_inverse_root
 from steadfit.links import Link
 from steadfit.losses import Loss, OneSidedHuber, Power, Squared
 from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Piecewise
-from steadfit.solvers.problem import NormalEquations, Problem, residuals
+from steadfit.solvers.problem import NormalEquations, Problem, residuals_at
 from steadfit.solvers.solve import TOL, solve
 
 SPARE_ROWS = 2
@@ -65,8 +65,10 @@ def uncertainty(
         gram, rows, count, squares = problem.normal.gram, problem.data.shape[0], problem.normal.weight, 0.0
     else:
         sums = total(problem.data, partial(_plain_sums, problem.link, coef))
-        gram, pull, energy, rows, count, squares = sums
-        problem = replace(problem, normal=NormalEquations(problem.data, coef, gram, pull, energy, count))
+        gram, score, sum_of_squares, rows, count, squares = sums
+        problem = replace(
+            problem, normal=NormalEquations(problem.data, coef, gram, score, sum_of_squares, count)
+        )
     effective = count
     if approach.weights != "frequency" and rows:
         problem = replace(problem, data=changed(problem.data, partial(_rescaled, rows / count)))
@@ -91,7 +93,7 @@ def uncertainty(
     if not (minimum := _at_minimum(plain, centre, solved, approach, effective, min(rows, effective))):
         return UNSETTLED
     centre, found = minimum
-    stiffness, smooth = found.stiffness, found.scores.bending
+    hessian_factor, smooth = found.hessian_factor, found.scores.bending
 
     known = np.where(_identified(restate, gram, kept, folding), 1.0, np.nan)
     restate = restate[:, kept]
@@ -101,7 +103,7 @@ def uncertainty(
     covariance *= np.outer(known, known) * (1 + approach.tuned * TUNING_COST / count)
     # Under a high power the few rows that bear on the fit also dominate its variance.
     steep = isinstance(smooth, Power) and float(smooth.power) > 2
-    most = (stiffness.count - len(kept)) / stiffness.unevenness ** (1.5 if steep else 1.0)
+    most = (hessian_factor.count - len(kept)) / hessian_factor.unevenness ** (1.5 if steep else 1.0)
     most *= 1.0 if approach.textbook and found.scores.reading != "sampling" else effective / count
     np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0))
     return Uncertainty(restate @ centre * known + offset, covariance, np.minimum(freedom, most).clip(1.0))
@@ -141,13 +143,15 @@ def _sandwich_at(plain: Problem, approach: Approach, count: float, centre: Float
     loss, held = plain.loss, without_abandoned(plain, centre)
     smooth = loss if approach.tuned else rounded(held, centre, count, len(centre))
     near = refitted(held, smooth, centre, count)
-    stiffness = Stiffness.of(replace(held, loss=smooth), near)
-    if loss != Squared() and _bearing(held, near, stiffness) < len(centre) + 1:
+    hessian_factor = HessianFactor.of(replace(held, loss=smooth), near)
+    if loss != Squared() and _bearing(held, near, hessian_factor) < len(centre) + 1:
         return None
     # Only under squared loss does a row's pull shrink with its precision.
     reading = "sampling" if approach.weights == "precision" and smooth != Squared() else approach.weights
     scores = ScoreFunction(loss if loss.convex else smooth, smooth, plain.link, near, reading)
-    return sandwich(held, scores, stiffness, approach.textbook and reading != "sampling", approach.to_mean)
+    return sandwich(
+        held, scores, hessian_factor, approach.textbook and reading != "sampling", approach.to_mean
+    )
 
 
 def _restated(found: Sandwich, restate: Floats) -> tuple[Floats, Floats] | Unavailable:
@@ -188,9 +192,9 @@ def _rescaled(factor: float, rows: Rows) -> Rows:
 
 
 def _plain_sums(link: Link, coef: Floats, rows: Rows) -> tuple:
-    errors, slope = link_terms(rows, link, coef)
-    design, weights, pulls = rows.design, rows.weights, rows.weights * errors
-    normal = design.gram(weights * slope * slope), design.rmatvec(pulls), pulls @ errors
+    residuals, slope = link_terms(rows, link, coef)
+    design, weights, weighted = rows.design, rows.weights, rows.weights * residuals
+    normal = design.gram(weights * slope * slope), design.rmatvec(weighted), weighted @ residuals
     return *normal, int(np.count_nonzero(weights)), rows.weight, float(weights @ weights)
 
 
@@ -214,17 +218,17 @@ def _identified(restate: Floats, gram: Floats, kept: Indices, folding: Floats) -
     return ~np.asarray(ambiguous.any(axis=1))
 
 
-def _bearing(problem: Problem, coef: Floats, stiffness: Stiffness) -> float:
+def _bearing(problem: Problem, coef: Floats, hessian_factor: HessianFactor) -> float:
     """About how many observations hold the fit in place."""
     loss = problem.loss
     if loss.level_of_y is not None:
-        return stiffness.count
-    share = (stiffness.mean_curvature > FLAT) / stiffness.unevenness
+        return hessian_factor.count
+    share = (hessian_factor.mean_curvature > FLAT) / hessian_factor.unevenness
     if isinstance(loss, Piecewise) and loss.shape.tube:
         rows = problem.data.sample(SAMPLE_ROWS)
-        outside = np.abs(residuals(rows, problem.link, coef)) >= loss.shape.tube
+        outside = np.abs(residuals_at(rows, problem.link, coef)) >= loss.shape.tube
         share = min(share, weighted_mean(outside.astype(np.float64), rows.weights))
-    return share * stiffness.count
+    return share * hessian_factor.count
 
 
 def _tempered(problem: Problem, coef: Floats, count: float) -> Loss:

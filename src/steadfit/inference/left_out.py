@@ -8,8 +8,8 @@ import numpy as np
 
 from steadfit.arrays import TINY, Floats, Indices, weighted_mean
 from steadfit.data.rows import Rows, changed
-from steadfit.inference.stiffness import (
-    Stiffness,
+from steadfit.inference.hessian import (
+    HessianFactor,
     as_squares,
     link_terms,
     refitted,
@@ -97,8 +97,8 @@ class Neighbourhood:
         return refitted(self.even, self.smooth, self.coef, self.count)
 
     @cached_property
-    def stiffness(self) -> Stiffness:
-        return Stiffness.of(replace(self.even, loss=self.smooth), self.near)
+    def hessian_factor(self) -> HessianFactor:
+        return HessianFactor.of(replace(self.even, loss=self.smooth), self.near)
 
 
 def by_curvature(
@@ -112,7 +112,7 @@ def by_curvature(
     plain = not too_wide(given)
     sample, places = Sample.of(given if plain else expand(given))
     rows = expand(sample.rows) if plain else sample.rows
-    link, stiffness = around.problem.link, around.stiffness
+    link, hessian_factor = around.problem.link, around.hessian_factor
     own = np.bincount(places, given.weights) / sample.copies
     counts, unit = np.bincount(places).astype(float) if precisions else rows.weights, sample.weight_unit
     sizes = around.sizes(rows.reweighted(own))
@@ -121,17 +121,17 @@ def by_curvature(
     size = 1.0 if sizes is None else sizes
     errors, slope = (each / size for each in link_terms(rows, link, coef))
     near_errors = link_terms(rows, link, around.near)[0] / size
-    pull = around.smooth.terms(near_errors)[1]
-    spread = rows.design.spreads(stiffness.root) * slope**2
-    rest = 1 - stiffness.factor * spread * own
+    score = around.smooth.terms(near_errors)[1]
+    spread = rows.design.spreads(hessian_factor.root) * slope**2
+    rest = 1 - hessian_factor.factor * spread * own
     known = rest > 1e-6  # A row that alone settles a coefficient says nothing about the noise.
     spread /= np.maximum(rest, 1e-6)
-    step = pull * spread * own
+    step = score * spread * own
 
     variance = max(weighted_mean(near_errors**2, rows.weights), TINY)
-    relative = unit * weighted_mean(pull**2, rows.weights) / variance / stiffness.factor
+    relative = unit * weighted_mean(score**2, rows.weights) / variance / hessian_factor.factor
     # With no more rows than columns, the root would give the rows away in a saved model.
-    root = stiffness.root * relative**0.5 if around.problem.data.shape[0] > given.shape[1] else None
+    root = hessian_factor.root * relative**0.5 if around.problem.data.shape[0] > given.shape[1] else None
     residuals = (errors + step) * size
     scaled = residuals / np.sqrt(1 + (0.0 if root is None else relative * spread))
     # The spread may follow the fitted value, so that must not echo the row's own target. Leaving the row out
@@ -141,7 +141,7 @@ def by_curvature(
         fitted = link.predict(linear - (step / np.maximum(slope, TINY)).clip(-LONGEST_STEP, LONGEST_STEP))
         residuals = rows.y - fitted
     elif len(np.unique((fitted / (np.abs(fitted).max() or 1.0)).astype(np.float32))) > len(fitted) / 2:
-        level = pull * own / (stiffness.factor * stiffness.count) * (around.problem.units[0] == 0)
+        level = score * own / (hessian_factor.factor * hessian_factor.count) * (around.problem.units[0] == 0)
         fitted = fitted - step * size + level * (sizes is None)
     if precisions and sizes is None:
         sizes = np.sqrt(unit / own)

@@ -9,8 +9,8 @@ from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, joined
 from steadfit.inference.covariance import SPARE_ROWS, Approach, uncertainty
+from steadfit.inference.hessian import as_squares
 from steadfit.inference.results import Unavailable, Uncertainty
-from steadfit.inference.stiffness import as_squares
 from steadfit.solvers.levels import ABSORBED, LevelEquations
 from steadfit.solvers.problem import Problem, without_offset
 from steadfit.tuning.weighting import Weighting, weighted
@@ -74,7 +74,7 @@ class Within:
         equations = LevelEquations(DenseDesign(columns[:0]), self.codes, self.sizes, weights)
         before = columns**2 @ rows.weights
         for at in np.flatnonzero(before):
-            effects = equations.solved(equations.pull(columns[at] / divisors), 0 * equations.counts)[0]
+            effects = equations.solved(equations.score(columns[at] / divisors), 0 * equations.counts)[0]
             columns[at] -= factors * equations.effects(effects)
         columns[:-1][(columns**2 @ rows.weights <= ABSORBED * before)[:-1]] = 0.0
         return replace(rows, design=DenseDesign(columns[:-1]), y=columns[-1])

@@ -8,8 +8,8 @@ import numpy as np
 
 from steadfit.arrays import TINY, Floats, Indices, typical_sd
 from steadfit.data.rows import Rows
+from steadfit.inference.hessian import link_terms
 from steadfit.inference.keyed import Keyed, by_place, groups, periods
-from steadfit.inference.stiffness import link_terms
 from steadfit.linalg import damped_inverse_root
 from steadfit.links import Link
 from steadfit.losses import Loss, StudentT
@@ -38,10 +38,12 @@ def act_as_precisions(problem: Problem, coef: Floats) -> bool:
         sizes, axes = np.linalg.eigh(root @ design.gram(weights**2) @ root.T)
         of_fit = design.spreads((axes * np.sqrt(np.abs(sizes))).T @ root)
         as_precisions, as_repeats = (1 - leverage) / weights, 1 - 2 * leverage + of_fit
-    telling = as_precisions * weights > 1e-6
-    if not errors[telling].any():
+    informative = as_precisions * weights > 1e-6
+    if not errors[informative].any():
         return False
-    gain = _misfit(errors[telling], as_repeats[telling]) - _misfit(errors[telling], as_precisions[telling])
+    gain = _misfit(errors[informative], as_repeats[informative]) - _misfit(
+        errors[informative], as_precisions[informative]
+    )
     return gain > PRECISION_EVIDENCE
 
 

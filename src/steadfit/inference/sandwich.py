@@ -7,8 +7,8 @@ import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.data.rows import Rows, total
+from steadfit.inference.hessian import AMPLE_ROWS, SAMPLE_ROWS, HessianFactor, link_terms
 from steadfit.inference.results import Reading
-from steadfit.inference.stiffness import AMPLE_ROWS, SAMPLE_ROWS, Stiffness, link_terms
 from steadfit.links import Link
 from steadfit.losses import Loss, Squared
 from steadfit.solvers.problem import Problem
@@ -33,27 +33,27 @@ class ScoreFunction:
     """Unless they are frequencies, the weights must have a mean of 1."""
 
     def of(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
-        errors, slope = link_terms(rows, self.link, self.coef)
-        return errors, self.pulling.terms(errors)[1], slope
+        residuals, slope = link_terms(rows, self.link, self.coef)
+        return residuals, self.pulling.terms(residuals)[1], slope
 
     def pooled_sums(self, rows: Rows) -> tuple[Floats, float]:
-        errors, pull, _ = self.of(rows)
-        return np.stack((pull * pull, pull * errors, errors * errors)) @ rows.weights, rows.weight
+        residuals, score, _ = self.of(rows)
+        return np.stack((score * score, score * residuals, residuals * residuals)) @ rows.weights, rows.weight
 
-    def sandwich_sums(self, stiffness: Stiffness, pooled: Floats, rows: Rows) -> tuple:
+    def sandwich_sums(self, hessian_factor: HessianFactor, pooled: Floats, rows: Rows) -> tuple:
         """The Hessian, unless it is XᵀWX; the scores' products, scaled lest they underflow; their sum; Σe."""
-        errors, slope = link_terms(rows, self.link, self.coef)
-        design, (_, pull, curvature) = rows.design, self.pulling.terms(errors)
+        residuals, slope = link_terms(rows, self.link, self.coef)
+        design, (_, score, curvature) = rows.design, self.pulling.terms(residuals)
         # The weight of one observation: a row with a frequency is many, and any other row is one.
         copies = 1.0 if self.reading == "frequency" else rows.weights
-        leverage = _leverages(rows, stiffness, slope**2 * (stiffness.factor * copies))
-        trust = 1 / (1 + (POOLING * stiffness.unevenness * leverage) ** 2)
+        leverage = _leverages(rows, hessian_factor, slope**2 * (hessian_factor.factor * copies))
+        trust = 1 / (1 + (POOLING * hessian_factor.unevenness * leverage) ** 2)
         own, sloped = (1 - leverage) * trust, rows.weights * slope
         weights = sloped * slope
         hessian: Floats | float = 0.0
         if not isinstance(self.bending, Squared):
-            curvature = curvature if self.bending == self.pulling else self.bending.terms(errors)[2]
-            hessian = design.gram(weights * (own * (curvature / stiffness.mean_curvature - 1) + 1))
+            curvature = curvature if self.bending == self.pulling else self.bending.terms(residuals)[2]
+            hessian = design.gram(weights * (own * (curvature / hessian_factor.mean_curvature - 1) + 1))
         unit = pooled[2] or 1.0
         counted = trust * copies * weights
         # A row's variance is the pooled one over its precision, which cancels one of its two weights.
@@ -62,11 +62,11 @@ class ScoreFunction:
         def mixed(products: Floats, usual: float) -> Floats:
             return products / unit * counted + usual / unit * borrowed
 
-        level = meat = cross = mixed(errors * errors, pooled[2])
+        level = meat = cross = mixed(residuals * residuals, pooled[2])
         if self.pulling != Squared():
-            meat, cross = mixed(pull * pull, pooled[0]), mixed(pull * errors, pooled[1])
+            meat, cross = mixed(score * score, pooled[0]), mixed(score * residuals, pooled[1])
         products = design.gram(meat), design.rmatvec(cross), level.sum()
-        return hessian, *products, design.rmatvec(sloped * pull), sloped @ errors
+        return hessian, *products, design.rmatvec(sloped * score), sloped @ residuals
 
 
 @dataclass(frozen=True)
@@ -75,10 +75,10 @@ class Sandwich:
 
     problem: Problem
     scores: ScoreFunction
-    stiffness: Stiffness
+    hessian_factor: HessianFactor
     covariance: Floats
     influence: Floats
-    """How the coefficients move with a score, once `stiffness.root` has whitened it."""
+    """How the coefficients move with a score, once `hessian_factor.root` has whitened it."""
     pooled: float
     """The variance of a row's pull."""
     step: Floats
@@ -90,20 +90,24 @@ class Sandwich:
 
 
 def sandwich(
-    problem: Problem, scores: ScoreFunction, stiffness: Stiffness, textbook: bool, to_mean: bool
+    problem: Problem, scores: ScoreFunction, hessian_factor: HessianFactor, textbook: bool, to_mean: bool
 ) -> Sandwich:
     """A row's own pull and curvature give way to the pooled ones as its leverage grows.
 
     So the estimate is right for unequal variances in large samples, and steady in small ones and for rare
     categories.
     """
-    pooled = _pooled(problem, scores) * (stiffness.count / max(stiffness.count - len(scores.coef), 1.0))
-    root, first, parts = stiffness.root, stiffness.gram[0], (problem, scores, stiffness)
+    pooled = _pooled(problem, scores) * (
+        hessian_factor.count / max(hessian_factor.count - len(scores.coef), 1.0)
+    )
+    root, first, parts = hessian_factor.root, hessian_factor.gram[0], (problem, scores, hessian_factor)
     if textbook:
         return Sandwich(*parts, root.T @ root * pooled[0], root.T, pooled[0], 0 * first)
-    sums = total(problem.data, partial(scores.sandwich_sums, stiffness, pooled))
+    sums = total(problem.data, partial(scores.sandwich_sums, hessian_factor, pooled))
     hessian, meat, cross, level, gradient, excess = sums
-    hessian = stiffness.factor * (stiffness.gram if isinstance(scores.bending, Squared) else hessian)
+    hessian = hessian_factor.factor * (
+        hessian_factor.gram if isinstance(scores.bending, Squared) else hessian
+    )
     # Whitened first, because the product of three ill-conditioned matrices would lose too many digits.
     sizes, axes = np.linalg.eigh(root @ hessian @ root.T)
     influence, unit = root.T @ (axes / np.maximum(sizes, 0.01)) @ axes.T, pooled[2] or 1.0
@@ -120,21 +124,21 @@ def sandwich(
     return replace(found, shift=excess / first[0], mean_influence=1 / first[0])
 
 
-def _leverages(rows: Rows, stiffness: Stiffness, factors: Floats) -> Floats | float:
+def _leverages(rows: Rows, hessian_factor: HessianFactor, factors: Floats) -> Floats | float:
     """factor·‖root·x‖² for each row; or the average, where no row within these cells' ranges could matter."""
-    if stiffness.count > max(AMPLE_ROWS * rows.shape[1], SAMPLE_ROWS) and rows.weights.any():
+    if hessian_factor.count > max(AMPLE_ROWS * rows.shape[1], SAMPLE_ROWS) and rows.weights.any():
         reach = np.abs(rows.design.extremes(rows.weights > 0)).max(axis=0)
-        highest = np.sum((np.abs(stiffness.root) @ reach) ** 2) * factors.max()
-        if POOLING * stiffness.unevenness * highest < NEGLIGIBLE:
-            return min(rows.shape[1] / stiffness.count, highest)
-    return np.minimum(rows.design.spreads(stiffness.root) * factors, 1 - 1e-9)
+        highest = np.sum((np.abs(hessian_factor.root) @ reach) ** 2) * factors.max()
+        if POOLING * hessian_factor.unevenness * highest < NEGLIGIBLE:
+            return min(rows.shape[1] / hessian_factor.count, highest)
+    return np.minimum(rows.design.spreads(hessian_factor.root) * factors, 1 - 1e-9)
 
 
 def _pooled(problem: Problem, scores: ScoreFunction) -> Floats:
     """The means of pull², pull·e and e²."""
     squared = scores.pulling == Squared()
     if squared and problem.normal and (normal := problem.normal.at(scores.coef)):
-        return np.full(3, normal.energy / normal.weight)
+        return np.full(3, normal.sum_of_squares / normal.weight)
     # Other losses use them only for the few rows of high leverage, so a sample will do.
     products, weight = total(
         problem.data if squared else problem.data.sample(SAMPLE_ROWS), scores.pooled_sums

@@ -10,7 +10,7 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.rows import Rows, total
-from steadfit.inference.stiffness import too_wide, unpenalised
+from steadfit.inference.hessian import too_wide, unpenalised
 from steadfit.losses.families import Family
 from steadfit.solvers.dependence import on_independent_columns
 from steadfit.solvers.newton import newton

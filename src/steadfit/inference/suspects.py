@@ -71,7 +71,7 @@ class Examined(NamedTuple):
     total: float
     """Σ weight·|y|."""
     kept: Indices
-    """How many sound rows have each of `Inquiry.plain_codes`."""
+    """How many sound rows have each of `SuspectFinder.plain_codes`."""
     suspects_total: float = 0.0
     table: Floats = np.zeros((4, 0))
     """For each of the worst suspects: row, observed, expected, and 1 if it is in `far`."""
@@ -84,7 +84,7 @@ class Examined(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Inquiry:
+class SuspectFinder:
     """Examines blocks of centred rows, wherever they are stored, and puts the findings together."""
 
     expect: Callable[[Rows], Floats]
@@ -185,8 +185,8 @@ class Inquiry:
             mended[column, each] = values
             outcomes[at] = self.expect(rows.with_design(DenseDesign(mended)))
         misses = np.abs(outcomes - rows.y)
-        telling = np.ptp(outcomes, axis=0) > 2 * self.scale
-        plausible = np.where(telling, tried[misses.argmin(axis=0), each], sound.means[column])
+        informative = np.ptp(outcomes, axis=0) > 2 * self.scale
+        plausible = np.where(informative, tried[misses.argmin(axis=0), each], sound.means[column])
         explained = misses.min(axis=0) <= np.maximum(4 * self.scale, np.abs(rows.y - expected[far]) / 3)
         return zip(*(found[explained].tolist() for found in (far, column, cells, plausible)), strict=True)
 

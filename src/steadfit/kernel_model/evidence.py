@@ -72,7 +72,7 @@ class Patch:
         both = np.column_stack([self.ones, self.white])
         sums, self.duals = dtrtrs(self.lower, both, lower=True, trans=1)[0].T
         self.precision -= np.outer(sums, sums / self.level_precision)
-        self.energy = float(self.white @ self.white)
+        self.sum_of_squares = float(self.white @ self.white)
         self.volume = np.log(self.level_precision) + 2 * float(np.log(self.lower.diagonal()).sum())
 
     def _whitened(self, columns: Floats) -> Floats:
@@ -154,13 +154,16 @@ class Posterior:
         return max(self.count - len(self.patches), 1.0)
 
     @property
-    def energy(self) -> float:
-        return sum(patch.energy for patch in self.patches) + self.freedom * self.floor + 1e-30
+    def sum_of_squares(self) -> float:
+        return sum(patch.sum_of_squares for patch in self.patches) + self.freedom * self.floor + 1e-30
 
     @property
     def misfit(self) -> float:
         """The negative log-likelihood, up to a constant."""
-        return float(self.freedom * np.log(self.energy) + sum(patch.volume for patch in self.patches)) / 2
+        return (
+            float(self.freedom * np.log(self.sum_of_squares) + sum(patch.volume for patch in self.patches))
+            / 2
+        )
 
     @property
     def cost(self) -> float:
@@ -177,16 +180,16 @@ class Posterior:
         ):
             np.matmul(patch.precision, columns[span], out=products[span])
         duals = np.concatenate([patch.duals for patch in self.patches])
-        return columns.T @ products, duals @ columns / self.energy**0.5
+        return columns.T @ products, duals @ columns / self.sum_of_squares**0.5
 
     def step(self, workers: Workers) -> tuple[Floats, float]:
         """A step by the average information (Gilmour, Thompson and Cullis), and the nats it promises."""
         by_patch = zip(*workers.map(Patch.derivatives, self.patches), strict=True)
         traces, fits, information = (np.sum(parts, axis=0) for parts in by_patch)
         mean, precision = self.layout.prior
-        sharpness = self.freedom / self.energy
+        sharpness = self.freedom / self.sum_of_squares
         slope = (traces - sharpness * fits) / 2
-        curvature = sharpness * (information - np.outer(fits, fits) / self.energy) / 2 + precision
+        curvature = sharpness * (information - np.outer(fits, fits) / self.sum_of_squares) / 2 + precision
         # On a logarithmic scale, a part that is far too small or too large has a slope but no curvature.
         curvature += np.diag(0.3 * np.abs(slope))
         slope += precision @ (self.logs - mean)

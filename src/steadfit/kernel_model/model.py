@@ -21,7 +21,7 @@ from steadfit.kernel_model.blend import Axes, Blend
 from steadfit.kernel_model.drift import drift
 from steadfit.kernel_model.edges import Edges
 from steadfit.kernel_model.low_rank import LowRank, Tolerance, cells_of, choose_centres
-from steadfit.kernel_model.process import Freedom
+from steadfit.kernel_model.process import ColumnFacts
 from steadfit.kernel_model.quantiles import with_calibrated_levels
 from steadfit.kernel_model.refits import Refit, refitted_error
 from steadfit.kernel_model.search import KernelSearch
@@ -33,7 +33,7 @@ from steadfit.links import Identity
 from steadfit.losses import Quantile, Squared
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.fitted import FittedModel, available, shared_fields
-from steadfit.tuning.margins import Margins
+from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.tune import Sampled
 
 __all__ = ["KernelModel", "KernelSettings", "fit"]
@@ -150,9 +150,9 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: KernelSettings) -> KernelM
 def _fitted(data: Prepared, settings: KernelSettings) -> KernelModel:
     shared = replace(settings.shared, blocks=data.blocks, origin=data.origin.y, gaps=data.gaps)
     blended = settings.tuned and settings.kernel.name == "rbf"
-    freedom = _freedom(data, shared)
-    search = KernelSearch(data.weighted, shared, freedom if blended else None)
-    basis, inputs = _basis(search, settings, data, freedom.monotone), data.weighted
+    facts = _column_facts(data, shared)
+    search = KernelSearch(data.weighted, shared, facts if blended else None)
+    basis, inputs = _basis(search, settings, data, facts.monotone), data.weighted
     expanded: Source
     if isinstance(inputs, Rows) and len(inputs.y) * basis.rank <= MOST_CELLS:
         expanded = basis.expand(inputs)
@@ -167,7 +167,7 @@ def _fitted(data: Prepared, settings: KernelSettings) -> KernelModel:
         training, settings=settings.shared, tuning_cost=3.0 * min(len(data.origin.x), 8) * settings.tuned
     )
     if blended and settings.shared.loss is None and not shared.monotonic:
-        basis, training = with_lookups(basis, training, search.margins.cells)
+        basis, training = with_lookups(basis, training, search.marginals.cells)
     quantiles = isinstance(shared.loss, Quantile) and isinstance(shared.link, Identity)
     if quantiles and settings.tuned and shared.alpha is None:
         training = with_calibrated_levels(training, basis.expand)
@@ -182,12 +182,12 @@ def _fitted(data: Prepared, settings: KernelSettings) -> KernelModel:
     )
 
 
-def _freedom(data: Prepared, settings: Settings) -> Freedom:
+def _column_facts(data: Prepared, settings: Settings) -> ColumnFacts:
     dates, monotone = np.zeros((2, len(data.origin.x)), dtype=bool)
     for column, span in data.encoding.places.values() if data.encoding else ():
         dates[span] = column.kind == "date"
     monotone[[at for at, _ in signed_cells(data, settings.monotonic)]] = True
-    return Freedom(dates, monotone)
+    return ColumnFacts(dates, monotone)
 
 
 def _sampled(search: KernelSearch, basis: LowRank, expanded: Source) -> Sampled:
@@ -201,7 +201,7 @@ def _basis(search: KernelSearch, settings: KernelSettings, data: Prepared, monot
     if settings.tuned:
         shared.progress("Choosing the kernel's widths")
         blend = _reshaped(search.found[0].blend, settings.kernel)
-        rows = np.flatnonzero(search.found[1] | _in_company(blend, X, search.margins))
+        rows = np.flatnonzero(search.found[1] | _in_company(blend, X, search.marginals))
         X, weights = X[rows], weights[rows]
     else:
         blend = Blend.plain(settings.kernel, data.origin.x, sparse=not isinstance(X, np.ndarray))
@@ -237,9 +237,9 @@ def _edges(axes: Axes, X: Floats, shares: Floats) -> Edges:
     return Edges(low - margin, high + margin)
 
 
-def _in_company(blend: Blend, X: Any, margins: Margins) -> Mask:
+def _in_company(blend: Blend, X: Any, marginals: Marginals) -> Mask:
     """The rows with far cells that lie near others. They may be a sparse region, which needs centres too."""
-    found, far = np.zeros_like(margins.far), np.flatnonzero(margins.far & ~margins.apart)
+    found, far = np.zeros_like(marginals.far), np.flatnonzero(marginals.far & ~marginals.apart)
     if blend.surface.stationary and len(far):
         Z = blend.axes.of(X[far])
         found[far] = blend.surface.block(Z, Z).sum(axis=1) > 1.5

@@ -14,7 +14,7 @@ from steadfit.kernel_model.layout import Layout
 from steadfit.kernel_model.low_rank import cells_of
 from steadfit.kernel_model.shapes import candidates, worthwhile
 from steadfit.links import Identity
-from steadfit.tuning.margins import Margins
+from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.smoothers.base import LeftOut, RidgeFit
 
 # Up to this many rows are one patch, and the likelihood is exact. More are split into patches, which
@@ -60,7 +60,7 @@ class Learnt:
 
 
 @dataclass(frozen=True)
-class Freedom:
+class ColumnFacts:
     """What is known of each column beforehand."""
 
     dates: Mask
@@ -78,23 +78,23 @@ class Round(NamedTuple):
 class Process:
     """Each call of `left_out` also climbs the marginal likelihood of the rows that it is given."""
 
-    def __init__(self, margins: Margins, freedom: Freedom | None, workers: Workers) -> None:
-        """Without `freedom` it looks for no shapes."""
-        sample, cells = margins.sample, margins.cells
+    def __init__(self, marginals: Marginals, facts: ColumnFacts | None, workers: Workers) -> None:
+        """Without `facts` it looks for no shapes."""
+        sample, cells = marginals.sample, marginals.cells
         X = cells_of(sample.rows.design)
         far = (
             None
             if cells.priorities is not None
-            else cells.beyond(sample.columns)[1:].T | margins.apart[:, None]
+            else cells.beyond(sample.columns)[1:].T | marginals.apart[:, None]
         )
         axes, blocks = learn_axes(X, sample.copies, far, cells.groups[1:])
         self.sample, self.X, self.Z, self.unit = sample, X, axes.of(X), sample.y_scale
-        usual = np.flatnonzero(~margins.far)
+        usual = np.flatnonzero(~marginals.far)
         self.layout = Layout.of(axes, blocks, self.Z[usual], sample.copies[usual])
-        self.freedom, self.shapes, self.searches = freedom, set[tuple[str, int, bytes]](), 0
+        self.facts, self.shapes, self.searches = facts, set[tuple[str, int, bytes]](), 0
         self.logs, self.weights, self.rounds = self.layout.prior[0], sample.rows.weights, 0
         self.may_ripple = len(np.unique(axes.columns[self.layout.firsts])) <= MOST_TO_RIPPLE
-        self.y, self.keep, self.workers = sample.rows.y / self.unit, ~margins.far, workers
+        self.y, self.keep, self.workers = sample.rows.y / self.unit, ~marginals.far, workers
         self.floor, self.exact = 0.0, False
         self.history: list[Round] = []
         self._latest: tuple[bytes, list[Patch]] | None = None
@@ -129,7 +129,7 @@ class Process:
             self.weights = self.sample.rows.weights * trust / trust[keep].mean()
         if self.rounds > 1:
             self.history.append(Round(self.layout, self.logs, np.where(keep, errors, np.nan)))
-        variance = posterior.energy / posterior.freedom * self.unit**2
+        variance = posterior.sum_of_squares / posterior.freedom * self.unit**2
         return LeftOut(
             errors * self.unit, spreads, RidgeFit(np.zeros(0), None, variance, Identity()), settled
         )
@@ -178,7 +178,7 @@ class Process:
         y, copies = self.y[keep], self.sample.copies[keep]
         missed, size = (weighted_mean(each**2, copies) for each in (errors, y - weighted_mean(y, copies)))
         self.exact = missed < EXACT * size and typical_sd(errors, copies) ** 2 < self.floor / 4
-        before = posterior.energy / posterior.freedom
+        before = posterior.sum_of_squares / posterior.freedom
         floor = LEAST_NOISE * missed**2 / (missed + EXACT * size + TINY) + ROUNDING * size
         floor *= self.rounds > 1
         after, self.floor = before - self.floor + floor, floor
@@ -212,16 +212,16 @@ class Process:
     def _reshaped(self, posterior: Posterior, keep: Mask) -> Posterior | None:
         """With the shapes that the residuals call for, if there are any."""
         self.searches += 1
-        if not self.freedom:
+        if not self.facts:
             return None
-        axes, dates, monotone = self.layout.axes, self.freedom.dates, self.freedom.monotone
-        pulls, X = np.zeros(len(keep)), self.X
+        axes, dates, monotone = self.layout.axes, self.facts.dates, self.facts.monotone
+        duals, X = np.zeros(len(keep)), self.X
         for patch in posterior.patches:
-            pulls[patch.near.rows] = patch.duals
+            duals[patch.near.rows] = patch.duals
         shapes = (
             shape
             for at in axes.columns[axes.curved].tolist()
-            for shape in candidates(at, X[keep, at], pulls[keep], dates[at])
+            for shape in candidates(at, X[keep, at], duals[keep], dates[at])
             if shape.key not in self.shapes and not (monotone[at] and shape.kind in ("levels", "cycle"))
         )
         logs = posterior.logs

@@ -28,10 +28,10 @@ def refitted_error(training: Training, refit: Refit) -> float | None:
     places = Sample.of(rows, dense=not rows.design.wide)[1]
     if not FOLDS <= places.max() + 1 <= MOST_ROWS:
         return None
-    errors = np.empty(len(places))
+    residuals = np.empty(len(places))
     for fold in range(FOLDS):
         held = places % FOLDS == fold
         model, unseen = refit(rows.take(np.flatnonzero(~held))), rows.take(np.flatnonzero(held))
         assert model.training
-        errors[held] = unseen.y - predicted(model.expand, model.link, model.training.estimate.coef, unseen)
-    return root_mean_square(errors[sound], rows.weights[sound])
+        residuals[held] = unseen.y - predicted(model.expand, model.link, model.training.estimate.coef, unseen)
+    return root_mean_square(residuals[sound], rows.weights[sound])

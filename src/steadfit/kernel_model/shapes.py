@@ -44,11 +44,11 @@ class Shape:
     def of(self, X: Floats) -> Floats:
         return shaped(X[:, [self.column]] - self.anchors, self.shapes)
 
-    def evidence(self, gram: Floats, pulls: Floats, count: float) -> tuple[float, float]:
+    def evidence(self, gram: Floats, scores: Floats, count: float) -> tuple[float, float]:
         """The nats by which lines along these axes raise the marginal likelihood, and their best variance."""
         sizes, directions = np.linalg.eigh(gram)
         growth = 1 + VARIANCES[:, None] * np.maximum(sizes, 0.0)
-        explained = VARIANCES * ((pulls @ directions) ** 2 / growth).sum(axis=1)
+        explained = VARIANCES * ((scores @ directions) ** 2 / growth).sum(axis=1)
         gains = -(count * np.log(np.maximum(1 - explained, 1e-9)) + np.log(growth).sum(axis=1)) / 2
         return float(gains.max()) - self.search, float(VARIANCES[gains.argmax()])
 
@@ -87,13 +87,13 @@ def worthwhile(
                 found.append((gain, shape, columns))
     if not (found := sorted(found, key=lambda each: -each[0])[: 2 * MOST_SHAPES]):
         return
-    gram, pulls = posterior.sums(np.hstack([columns for _, _, columns in found]))
+    gram, scores = posterior.sums(np.hstack([columns for _, _, columns in found]))
     waiting = dict(
         zip([each[1] for each in found], consecutive([len(each[2].T) for each in found]), strict=True)
     )
     for _ in range(min(MOST_SHAPES, len(found))):
         judged = {
-            shape: shape.evidence(gram[span, span], pulls[span], count) for shape, span in waiting.items()
+            shape: shape.evidence(gram[span, span], scores[span], count) for shape, span in waiting.items()
         }
         best = max(judged, key=judged.__getitem__)
         if judged[best][0] <= WORTH:
@@ -101,16 +101,16 @@ def worthwhile(
         variance, span = judged[best][1], waiting.pop(best)
         yield best, variance
         inverse = np.linalg.inv(gram[span, span] + np.eye(len(best.anchors)) / variance)
-        left, taken = max(1 - float(pulls[span] @ inverse @ pulls[span]), 1e-9), gram[:, span] @ inverse
-        gram, pulls = gram - taken @ gram[span], (pulls - taken @ pulls[span]) / left**0.5
+        left, taken = max(1 - float(scores[span] @ inverse @ scores[span]), 1e-9), gram[:, span] @ inverse
+        gram, scores = gram - taken @ gram[span], (scores - taken @ scores[span]) / left**0.5
 
 
-def candidates(column: int, values: Floats, pulls: Floats, is_date: bool) -> Iterator[Shape]:
-    """`pulls` are the rows' weighted residuals, which point to the place of a step and to a period."""
+def candidates(column: int, values: Floats, scores: Floats, is_date: bool) -> Iterator[Shape]:
+    """`scores` are the rows' weighted residuals, which point to the place of a step and to a period."""
     distinct, places = np.unique(values, return_inverse=True)
     if len(distinct) <= 3:
         return
-    gaps, pulls = np.diff(distinct), np.bincount(places, pulls).astype(float)
+    gaps, scores = np.diff(distinct), np.bincount(places, scores).astype(float)
     if len(distinct) <= min(MOST_LEVELS, len(values) / 1.5):
         slopes = 1 / np.minimum(np.r_[np.inf, gaps, np.inf], np.median(gaps))
         yield Shape("levels", column, distinct, np.array([slopes[:-1], slopes[1:], 0 * distinct]))
@@ -118,12 +118,12 @@ def candidates(column: int, values: Floats, pulls: Floats, is_date: bool) -> Ite
     yield _ramps("pieces", column, knots, 0.0)
     if len(distinct) <= PIECES:
         return
-    cut = np.abs(pulls.cumsum()[:-1]).argmax()
+    cut = np.abs(scores.cumsum()[:-1]).argmax()
     yield _ramps("step", column, distinct[cut : cut + 2], np.log(len(distinct)))
     span = distinct[-1] - distinct[0]
     if is_date:
         yield from (each for days in CALENDAR if span > 1.5 * days for each in _waves(column, days, 0.0))
-    elif (cycles := _strongest_frequency((distinct - distinct[0]) / span, pulls)) > FEWEST_CYCLES:
+    elif (cycles := _strongest_frequency((distinct - distinct[0]) / span, scores)) > FEWEST_CYCLES:
         yield from _waves(column, span / cycles, np.log(len(distinct)) + CYCLE_DOUBT)
 
 
@@ -142,9 +142,9 @@ def _waves(column: int, period: float, search: float) -> Iterator[Shape]:
         yield Shape("cycle", column, anchors, np.array([0 * anchors, 0 * anchors, frequencies]), search)
 
 
-def _strongest_frequency(places: Floats, pulls: Floats) -> float:
+def _strongest_frequency(places: Floats, scores: Floats) -> float:
     """The periodogram's peak in cycles over [0, 1]: roughly by FFT on a grid, then among nearby ones."""
     size = 2 ** int(np.log2(8 * len(places)))
-    power = np.abs(np.fft.rfft(np.bincount((places * size).round().astype(np.intp), pulls), 4 * size))
+    power = np.abs(np.fft.rfft(np.bincount((places * size).round().astype(np.intp), scores), 4 * size))
     near = power[: 2 * len(places)].argmax() / 4 + np.linspace(-0.12, 0.12, 9)
-    return float(near[np.abs(np.exp(2j * np.pi * near[:, None] * places) @ pulls).argmax()])
+    return float(near[np.abs(np.exp(2j * np.pi * near[:, None] * places) @ scores).argmax()])

@@ -88,7 +88,7 @@ class FittedModel:
         """Takes over how cells become the matrix. Cells like those that were set aside count as missing."""
         self.encoding, self.cells_at, training = data.encoding, data.cells_at, self.training
         if self.encoding and training and training.settings.reject:
-            limits = training.tuned.trusted[:, training.settings.free :] + self.origin.x
+            limits = training.tuned.trusted[:, training.settings.intercepts :] + self.origin.x
             if np.isfinite(limits).any():
                 self.encoding = self.encoding.limited(*limits)
 
@@ -154,9 +154,9 @@ class FittedModel:
         return None
 
     @property
-    def excused(self) -> int:
+    def badly_filled(self) -> int:
         """How many rows the fit took for gross errors, though a filled cell explains their miss."""
-        return self._diagnosed().excused
+        return self._diagnosed().badly_filled
 
     @property
     def noise(self) -> Noise:
@@ -218,8 +218,8 @@ class FittedModel:
         return (self.kept_rows or self._survey).suspects
 
     @property
-    def excused_rows(self) -> list[int]:
-        return (self.kept_rows or self._survey).excused_rows if self.kept_rows or self.cells_at else []
+    def badly_filled_rows(self) -> list[int]:
+        return (self.kept_rows or self._survey).badly_filled_rows if self.kept_rows or self.cells_at else []
 
     @property
     def inlier_mask(self) -> Mask:
@@ -230,7 +230,7 @@ class FittedModel:
         if lazily := getattr(training.rows, "per_row", None):
             return lazily(training.is_sound)
         mask = training.sound_mask.copy()
-        mask[self.excused_rows] = True
+        mask[self.badly_filled_rows] = True
         return mask
 
     def row_results(self, lazily: bool = False) -> Any:
@@ -261,7 +261,7 @@ class FittedModel:
     def _rows_to_keep(self, most: float) -> KeptRows:
         """With the per-row results, if there are no more than `most` rows."""
         per_row = self.per_row if len(mask := self.inlier_mask) <= most else NOT_PICKLED
-        return KeptRows(self.suspects, self.excused_rows, np.packbits(mask), len(mask), per_row)
+        return KeptRows(self.suspects, self.badly_filled_rows, np.packbits(mask), len(mask), per_row)
 
     @property
     def _context(self) -> Context:

@@ -18,8 +18,8 @@ from steadfit.fitting.inputs import Labelled, Prepared
 from steadfit.fitting.prepared import prepare
 from steadfit.fitting.settings import Settings
 from steadfit.fitting.training import Training
+from steadfit.inference.hessian import MOST_COLUMNS, too_wide
 from steadfit.inference.results import Unavailable, Uncertainty
-from steadfit.inference.stiffness import MOST_COLUMNS, too_wide
 from steadfit.model.fitted import FittedModel, shared_fields
 from steadfit.penalties import Penalty
 from steadfit.solvers.solution import Status

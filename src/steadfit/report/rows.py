@@ -24,7 +24,7 @@ class Verdicts:
     def __init__(self, model: FittedModel, target: str) -> None:
         self.model, self.target = model, target
         self._listed = {suspect.row: suspect for suspect in model.suspects.listed}
-        self._excused = set(model.excused_rows)
+        self._badly_filled = set(model.badly_filled_rows)
 
     def of(self, first: int, results: Floats) -> dict[str, np.ndarray]:
         """For consecutive rows from this one, given their columns of `FittedModel.row_results`."""
@@ -32,7 +32,7 @@ class Verdicts:
         status, reason = np.full(len(results), "ok", object), np.full(len(results), "", object)
         status[weighted == 0], reason[weighted == 0] = "skipped", "its weight is 0"
         for at in np.flatnonzero((sound == 0) & (weighted > 0)).tolist():
-            if first + at not in self._excused:
+            if first + at not in self._badly_filled:
                 suspect = self._listed.get(first + at)
                 expected[at] = suspect.expected if suspect else expected[at]
                 status[at], reason[at] = "suspect", self._reason(observed[at], expected[at], suspect)

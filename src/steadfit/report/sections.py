@@ -70,8 +70,8 @@ def _gaps(model: FittedModel) -> list[str]:
         said.append(f"Taken for a code that means no value, being far off and repeated: {listed(each, 20)}.")
     if effects := encoding_of(model).effects:
         said.append(f"These have an effect of their own: {listed(model.names[-len(effects) :], 20)}.")
-    if model.excused and model.counts.set_aside:
-        rows = counted(model.excused, "row")
+    if model.badly_filled and model.counts.set_aside:
+        rows = counted(model.badly_filled, "row")
         said.append(f"No weight was given to {rows} whose fills are too rough for so exact a fit.")
     return said
 

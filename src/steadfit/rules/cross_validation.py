@@ -39,11 +39,13 @@ def cv_epsilon(
     if not sigma or not ranks.any():
         return 0.0
     candidates = np.linspace(2 * sigma, 0, widths)
-    errors = np.empty((widths, len(rows)))
+    residuals = np.empty((widths, len(rows)))
     for fold in np.unique(ranks % folds):
         held = ranks % folds == fold
         train, test = rows[~held], rows[held]
-        errors[:, held] = [values[test] - fit_predict(float(epsilon), train, test) for epsilon in candidates]
-    cap = ERROR_CAP * max(sigma, min(typical_size(row, counts[rows]) for row in errors))
-    scores = (errors.clip(-cap, cap) / cap) ** 2 @ counts[rows]
+        residuals[:, held] = [
+            values[test] - fit_predict(float(epsilon), train, test) for epsilon in candidates
+        ]
+    cap = ERROR_CAP * max(sigma, min(typical_size(row, counts[rows]) for row in residuals))
+    scores = (residuals.clip(-cap, cap) / cap) ** 2 @ counts[rows]
     return float(candidates[(scores <= scores.min() * (1 + 1e-7)).argmax()])

@@ -130,17 +130,17 @@ def evidence(
     if hasattr(noise, "ppf") or hasattr(noise, "icdf"):
         if sample_weight is not None:
             raise ValueError("sample_weight goes with residuals, not with a distribution.")
-        errors, weights = _quadrature(noise, model_error)
+        residuals, weights = _quadrature(noise, model_error)
     else:
-        errors, weights = weighted_values("noise", noise, sample_weight)
-    if not errors.any():
+        residuals, weights = weighted_values("noise", noise, sample_weight)
+    if not residuals.any():
         raise ValueError("noise is zero everywhere, so it has no density.")
     if model_error:
-        sd = root_mean_square(errors - weighted_mean(errors, weights), weights)
+        sd = root_mean_square(residuals - weighted_mean(residuals, weights), weights)
         nodes = np.linspace(-7, 7, 57)
-        errors = np.add.outer(errors, sd * nodes).ravel()
+        residuals = np.add.outer(residuals, sd * nodes).ravel()
         weights = np.outer(weights, np.exp(-(nodes**2) / 2)).ravel()
-    return best_evidence(loss, errors, weights)
+    return best_evidence(loss, residuals, weights)
 
 
 def _quadrature(noise: Any, model_error: bool) -> tuple[Floats, Floats]:
@@ -150,7 +150,7 @@ def _quadrature(noise: Any, model_error: bool) -> tuple[Floats, Floats]:
         raise ValueError("model_error needs noise with a finite variance.")
     log_odds = np.sinh(np.linspace(-4, 4, 3000 if model_error else 30_000))
     levels = 1 / (1 + np.exp(-log_odds))
-    errors = np.asarray(quantile(levels), dtype=float)
-    if not np.isfinite(errors).all():
+    residuals = np.asarray(quantile(levels), dtype=float)
+    if not np.isfinite(residuals).all():
         raise ValueError("noise has quantiles that are not finite; check its parameters.")
-    return errors, levels * (1 - levels) * np.hypot(1, log_odds)
+    return residuals, levels * (1 - levels) * np.hypot(1, log_odds)

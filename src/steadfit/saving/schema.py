@@ -207,7 +207,7 @@ FINDINGS = Record(
     ranges=Record(Ranges, low=Array("columns"), high=Array("columns")),
     band=OneOf(band=BAND, unavailable=UNAVAILABLE),
     uncertainty=Maybe(OneOf(uncertainty=UNCERTAINTY, unavailable=UNAVAILABLE)),
-    excused=Maybe(COUNT, 0),
+    excused=("badly_filled", Maybe(COUNT, 0)),
     quality=Maybe(OneOf(quality=QUALITY, unavailable=UNAVAILABLE), NOT_SAVED),
     lacks=Maybe(LACKS, Lacks()),
     effects=Maybe(OneOf(effects=EFFECTS, unavailable=UNAVAILABLE), NOT_SAVED),

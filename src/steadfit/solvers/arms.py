@@ -14,7 +14,7 @@ from steadfit.arrays import TINY, Floats
 from steadfit.data.rows import Design, Rows
 from steadfit.losses.piecewise import LossShape
 from steadfit.solvers.constraints import feasible_start
-from steadfit.solvers.problem import Problem, residuals
+from steadfit.solvers.problem import Problem, residuals_at
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class Arms:
         """Measured from the nearer bound, since at large C they are tiny beside the other."""
         return np.where(room[0] < room[1], self.lower + room[0], self.upper - room[1])
 
-    def centred(self, errors: Floats, product: float) -> tuple[Floats, Floats]:
+    def centred(self, residuals: Floats, product: float) -> tuple[Floats, Floats]:
         """Each dual's room to its two bounds, and their prices, on the central path of these residuals."""
         width = self.upper - self.lower
-        ratio = np.abs(errors) * width / product
+        ratio = np.abs(residuals) * width / product
         near = 2 * width / (2 + ratio + np.hypot(2, ratio))
-        room = np.where(errors > 0, (width - near, near), (near, width - near))
+        room = np.where(residuals > 0, (width - near, near), (near, width - near))
         return room, product / room
 
 
@@ -50,10 +50,10 @@ def arms_of(problem: Problem, rows: Rows, shape: LossShape, start: Floats) -> Ar
     arms = _loss_and_penalty(problem, rows, shape, start)
     if not problem.constrained:
         return arms
-    sizes, pulls = greatest_pulls(problem, rows, shape, start)
+    sizes, scores = greatest_scores(problem, rows, shape, start)
     normals = problem.constraint_rows()
     normals = normals / np.maximum(np.linalg.norm(normals / sizes, axis=1), TINY)[:, None]  # In units of y.
-    steepness = (pulls / sizes).max() * (1.0 if problem.inequalities is None else INEQUALITY_MARGIN)
+    steepness = (scores / sizes).max() * (1.0 if problem.inequalities is None else INEQUALITY_MARGIN)
     padded = partial(np.pad, pad_width=((0, 0), (0, len(normals))))
     return Arms(
         arms.design.stacked([], normals),
@@ -64,7 +64,7 @@ def arms_of(problem: Problem, rows: Rows, shape: LossShape, start: Floats) -> Ar
     )
 
 
-def greatest_pulls(problem: Problem, rows: Rows, shape: LossShape, start: Floats) -> tuple[Floats, Floats]:
+def greatest_scores(problem: Problem, rows: Rows, shape: LossShape, start: Floats) -> tuple[Floats, Floats]:
     """Each column's root mean square, and twice the most that can pull its coefficient off zero."""
     used = rows.weights > 0
     slopes = np.maximum(*_slope_bounds(problem, rows, shape, start))[used]
@@ -80,7 +80,7 @@ def _slope_bounds(problem: Problem, rows: Rows, shape: LossShape, start: Floats)
     if np.isinf(shape.rise + shape.fall):
         start = feasible_start(problem, start)
         # No slope at the optimum can cost more than the whole objective does at the start.
-        value = shape.terms(residuals(rows, problem.link, start))[0] @ weights
+        value = shape.terms(residuals_at(rows, problem.link, start))[0] @ weights
         size = abs(value + problem.penalty_terms(start)[0]) or 1.0
         bound = 2 * np.sqrt(2 * weights) * np.sqrt(size / min(shape.soft_above, shape.soft_below))
         rise, fall = np.minimum(rise, bound), np.minimum(fall, bound)

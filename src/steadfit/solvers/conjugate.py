@@ -51,46 +51,48 @@ class Normal:
 
 
 def conjugate_gradients(
-    times: Callable[[Floats], Floats], preconditioned: Callable[[Floats], Floats], pull: Floats
+    times: Callable[[Floats], Floats], preconditioned: Callable[[Floats], Floats], score: Floats
 ) -> Iterator[tuple[Floats, float, float]]:
-    """Ever closer solutions of A·step = pull, from zero, until a direction has no curvature.
+    """Ever closer solutions of A·step = score, from zero, until a direction has no curvature.
 
-    Each comes with its gain in pull·step, and the squared length of its preconditioned residual.
+    Each comes with its gain in score·step, and the squared length of its preconditioned residual.
     """
-    step, left, direction = np.zeros(len(pull)), pull.copy(), preconditioned(pull)
-    gain, energy = 0.0, float(left @ direction)
+    step, left, direction = np.zeros(len(score)), score.copy(), preconditioned(score)
+    gain, squared_length = 0.0, float(left @ direction)
     while True:
-        yield step, gain, energy
+        yield step, gain, squared_length
         image = times(direction)
         if not (bend := float(direction @ image)) > 0:
             return
-        step += energy / bend * direction
-        left -= energy / bend * image
-        gain, previous, scaled = energy / bend * energy, energy, preconditioned(left)
-        energy = float(left @ scaled)
-        direction = scaled + energy / previous * direction
+        step += squared_length / bend * direction
+        left -= squared_length / bend * image
+        gain, previous, scaled = squared_length / bend * squared_length, squared_length, preconditioned(left)
+        squared_length = float(left @ scaled)
+        direction = scaled + squared_length / previous * direction
 
 
-def conjugate_step(normal: Normal, pull: Floats, size: float, tol: float) -> Floats:
-    """Solves normal·step = pull, as closely as an objective of this size and tolerance needs."""
-    scaling, factorisable = normal.scaling(), len(pull) <= FACTORISABLE
-    most = 20 + len(pull) // 10 if factorisable else MOST_PRODUCTS
-    iterates = conjugate_gradients(normal.times, lambda left: scaling * left, pull)
-    step, gained, first_energy = next(iterates)
-    previous = first_energy
-    for count, (step, gain, energy) in enumerate(iterates, 1):
+def conjugate_step(normal: Normal, score: Floats, size: float, tol: float) -> Floats:
+    """Solves normal·step = score, as closely as an objective of this size and tolerance needs."""
+    scaling, factorisable = normal.scaling(), len(score) <= FACTORISABLE
+    most = 20 + len(score) // 10 if factorisable else MOST_PRODUCTS
+    iterates = conjugate_gradients(normal.times, lambda left: scaling * left, score)
+    step, gained, first_length = next(iterates)
+    previous = first_length
+    for count, (step, gain, squared_length) in enumerate(iterates, 1):
         gained += gain
         # Both the residual and the latest gains must say that little is left; either can mislead alone.
-        share = max(energy / first_energy, count * gain / gained * min(1.0, energy / previous))
+        share = max(
+            squared_length / first_length, count * gain / gained * min(1.0, squared_length / previous)
+        )
         if share <= _slack(gained, size, tol):
             return step
         if count + 1 == most:
             if not factorisable:
                 return step
             root = damped_inverse_root(normal.to_array())
-            return (root @ pull) @ root
-        previous = energy
-    return step if gained else scaling * pull
+            return (root @ score) @ root
+        previous = squared_length
+    return step if gained else scaling * score
 
 
 def _slack(gained: float, size: float, tol: float) -> float:
@@ -103,16 +105,16 @@ def shrinking_target(
     normal: Normal, gradient: Floats, bounds: Floats, start: Floats, signs: Floats | None
 ) -> Floats:
     """The minimiser under an L1 penalty and signs, by accelerated proximal steps in the diagonal's metric."""
-    scaling, stiffness = normal.scaling(), 1.0
+    scaling, lipschitz = normal.scaling(), 1.0
     coef, slope, ahead, slope_ahead = start, gradient, start, gradient
     first_move, streak = None, 0
     for _ in range(MOST_PRODUCTS):
-        aim, reach = ahead - slope_ahead * scaling / stiffness, bounds * scaling / stiffness
+        aim, reach = ahead - slope_ahead * scaling / lipschitz, bounds * scaling / lipschitz
         trial = with_signs(np.where(scaling > 0, aim - aim.clip(-reach, reach), 0.0), signs)
         change = trial - ahead
-        image, move = normal.times(change), stiffness * float(normal.diagonal() @ change**2)
+        image, move = normal.times(change), lipschitz * float(normal.diagonal() @ change**2)
         if change @ image > move:
-            stiffness *= 2
+            lipschitz *= 2
             continue
         first_move = move if first_move is None else first_move
         if move <= 1e-6 * first_move:

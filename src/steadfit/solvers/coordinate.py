@@ -15,7 +15,7 @@ from steadfit.compiling import compiled
 from steadfit.data.rows import Rows
 from steadfit.data.sparse import SparseDesign
 from steadfit.losses.piecewise import LossShape
-from steadfit.solvers.arms import greatest_pulls
+from steadfit.solvers.arms import greatest_scores
 from steadfit.solvers.conjugate import LARGEST_SHARE, without_dominance
 from steadfit.solvers.constraints import with_signs
 from steadfit.solvers.problem import SCALE_SAMPLE, Problem
@@ -67,15 +67,15 @@ class DualTerms:
         """The residual at which each dual that is neither zero nor on a bound would stay as it is."""
         return np.sign(duals) * self.tubes + duals * np.where(duals > 0, self.soft_above, self.soft_below)
 
-    def dual_value(self, duals: Floats, errors: Floats) -> float:
-        return float(duals @ (errors - (self.resting(duals) + np.sign(duals) * self.tubes) / 2))
+    def dual_value(self, duals: Floats, residuals: Floats) -> float:
+        return float(duals @ (residuals - (self.resting(duals) + np.sign(duals) * self.tubes) / 2))
 
-    def may_move(self, duals: Floats, errors: Floats) -> np.ndarray:
+    def may_move(self, duals: Floats, residuals: Floats) -> np.ndarray:
         """All rows but those that are further inside a straight piece than residuals are yet to change."""
-        off = errors - self.resting(duals)
+        off = residuals - self.resting(duals)
         at_upper, at_lower = duals >= self.upper, duals <= self.lower
         free = (duals != 0) & ~at_upper & ~at_lower
-        slack = np.where(duals == 0, self.tubes - np.abs(errors), off * at_upper - off * at_lower)
+        slack = np.where(duals == 0, self.tubes - np.abs(residuals), off * at_upper - off * at_lower)
         margin = 2 * np.sqrt(np.mean(off[free] ** 2)) if free.any() else np.inf
         return (slack <= margin) & (self.lower < self.upper)
 
@@ -86,14 +86,14 @@ def coordinate_descent(
     start: Floats | None,
     tol: float,
     max_iter: int,
-    pulls: Floats | None = None,
+    scores: Floats | None = None,
 ) -> Solution:
     """The penalty must be quadratic apart from L1. An iteration is a round; the gap is a duality gap."""
     rows = problem.data.sample(problem.data.shape[0])
     count, width = rows.shape
     centre, costs = np.zeros(width) if start is None else start, np.tile(problem.l1_bounds, (2, 1))
     if problem.signs is not None:
-        costs += greatest_pulls(problem, rows, shape, centre)[1] * (problem.signs < 0, problem.signs > 0)
+        costs += greatest_scores(problem, rows, shape, centre)[1] * (problem.signs < 0, problem.signs > 0)
     terms, used = DualTerms.of(rows, shape, costs), rows.weights > 0
     design, held = terms.design, np.flatnonzero(costs.any(axis=0))
     _, linear, ridge = problem.penalty_terms(np.zeros(width))
@@ -108,8 +108,8 @@ def coordinate_descent(
     reach = y_size / np.sqrt(np.where(squares > 0, squares, np.inf))
     anchored = np.where(compliance * ridge < 1 - 1e-9, 1 - compliance * ridge, 0.0)
     sweeper = Sweeper(terms, compliance, float(squares @ compliance) or 1.0, y_size)
-    if pulls is not None:
-        sweeper.duals[:count] = pulls.clip(terms.lower[:count], terms.upper[:count])
+    if scores is not None:
+        sweeper.duals[:count] = scores.clip(terms.lower[:count], terms.upper[:count])
         unbalanced = (linear - design.rmatvec(sweeper.duals))[held]
         sweeper.duals[count:] = unbalanced.clip(terms.lower[count:], terms.upper[count:])
     best: tuple[float, Floats, Floats] = (np.inf, centre, sweeper.duals)
@@ -118,16 +118,16 @@ def coordinate_descent(
 
     for iteration in range(1, max_iter + 1):
         duals = sweeper.duals
-        pull = design.rmatvec(duals) - linear if duals.any() else -linear
-        coef = anchored * centre + compliance * pull
-        errors = terms.targets - design.matvec(coef) if coef.any() else terms.targets
+        score = design.rmatvec(duals) - linear if duals.any() else -linear
+        coef = anchored * centre + compliance * score
+        residuals = terms.targets - design.matvec(coef) if coef.any() else terms.targets
 
         # Far rows count only up to a limit, so that a fill value cannot loosen the stopping rule.
-        near = errors.clip(-1e3 * y_size - shape.tube, 1e3 * y_size + shape.tube)
+        near = residuals.clip(-1e3 * y_size - shape.tube, 1e3 * y_size + shape.tube)
         loss = float(shape.terms(near[:count] + shape.shift)[0] @ rows.weights)
         cost = np.maximum(terms.upper[count:] * near[count:], terms.lower[count:] * near[count:]).sum()
         excess = loss + cost - terms.dual_value(duals, near)
-        unmet = np.abs(pull - ridge * coef) * (anchored > 0)
+        unmet = np.abs(score - ridge * coef) * (anchored > 0)
         # Exact under a ridge, but far too large under a weak one.
         distance = unmet / np.maximum(2 * ridge, 1e-9 * unmet / (reach + TINY) + TINY)
         excess += unmet @ np.minimum(np.abs(coef) + reach, distance)
@@ -140,7 +140,9 @@ def coordinate_descent(
         if gap <= tol or iteration - best_at >= MOST_IDLE_ROUNDS:
             break
         shift, centre = anchored * (coef - centre), coef
-        sweeper.improve(errors - (design.matvec(shift) if first_column is None else shift[0] * first_column))
+        sweeper.improve(
+            residuals - (design.matvec(shift) if first_column is None else shift[0] * first_column)
+        )
 
     gap, coef, duals = best
     coef[held[(terms.lower < duals)[count:] & (duals < terms.upper)[count:]]] = 0.0
@@ -176,20 +178,20 @@ class Sweeper:
         self.buffers = np.empty(cells, np.uint32), np.empty(cells, np.float32)
         self.random = np.random.default_rng(0)
 
-    def improve(self, errors: Floats) -> None:
+    def improve(self, residuals: Floats) -> None:
         terms = self.terms
-        active: Indices = np.flatnonzero(terms.may_move(self.duals, errors) | (self.velocity != 0))
+        active: Indices = np.flatnonzero(terms.may_move(self.duals, residuals) | (self.velocity != 0))
         if not len(active):
             return
         starts, lengths = _pack(*terms.design.arrays, active, self.column_factors, *self.buffers)
-        limits = (errors, terms.tubes, terms.lower, terms.upper, terms.soft_below, terms.soft_above)
+        limits = (residuals, terms.tubes, terms.lower, terms.upper, terms.soft_below, terms.soft_above)
         lengths = self.length * np.maximum(lengths, 1e-30)
         facts = np.column_stack([lengths, *(column[active] for column in limits)])
         duals, velocity, moved = self.duals[active], self.velocity[active], np.zeros_like(self.drift)
         # Rows are visited in shuffled runs: random enough to converge, long enough for memory to keep up.
         run = min(max(len(active) // 512, 1), 32)
         self.effort = min(self.effort * GROWTH, MOST_SWEEPS)
-        for _ in range(min(int(self.effort * (len(errors) / len(active)) ** 0.7), MOST_SWEEPS)):
+        for _ in range(min(int(self.effort * (len(residuals) / len(active)) ** 0.7), MOST_SWEEPS)):
             momentum = self.streak / (self.streak + 3)
             ahead = moved + np.float32(momentum) * self.drift
             order = self.random.permutation(-(-len(active) // run))
@@ -255,12 +257,12 @@ def _sweep(
                 fitted += values[cell] * moved[columns[cell]]
             length, tube = facts[row, 0], facts[row, 2]
             ahead = duals[row] + momentum * velocity[row]
-            pull = facts[row, 1] - conversions[0] * fitted + length * ahead
+            score = facts[row, 1] - conversions[0] * fitted + length * ahead
             best = 0.0
-            if pull > tube:
-                best = min((pull - tube) / (length + facts[row, 6]), facts[row, 4])
-            elif pull < -tube:
-                best = max((pull + tube) / (length + facts[row, 5]), facts[row, 3])
+            if score > tube:
+                best = min((score - tube) / (length + facts[row, 6]), facts[row, 4])
+            elif score < -tube:
+                best = max((score + tube) / (length + facts[row, 5]), facts[row, 3])
             velocity[row], duals[row] = best - duals[row], best
             if best != ahead:
                 onward += (best - ahead) * velocity[row] * length

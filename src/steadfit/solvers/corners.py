@@ -17,11 +17,11 @@ def is_wide(data: Source) -> bool:
 
 
 def exactly(
-    problem: Problem, start: Floats | None, tol: float, max_iter: int, pulls: Floats | None = None
+    problem: Problem, start: Floats | None, tol: float, max_iter: int, scores: Floats | None = None
 ) -> Solution:
     """The link must be the identity, and the penalty quadratic apart from L1.
 
-    `pulls` are the weighted duals of a similar problem, from which a wide one can start.
+    `scores` are the weighted duals of a similar problem, from which a wide one can start.
     """
     assert isinstance(problem.loss, Piecewise)
     shape = problem.loss.shape
@@ -30,9 +30,9 @@ def exactly(
     from steadfit.solvers.coordinate import coordinate_descent  # Numba is slow to import.
 
     if len(problem.units) > FACTORISABLE:
-        return coordinate_descent(problem, shape, start, tol, max_iter, pulls)
+        return coordinate_descent(problem, shape, start, tol, max_iter, scores)
     if problem.strength and problem.penalty.l1_share < 1:
-        solution = coordinate_descent(problem, shape, start, tol, min(max_iter, PATIENCE), pulls)
+        solution = coordinate_descent(problem, shape, start, tol, min(max_iter, PATIENCE), scores)
         if solution.converged or max_iter <= PATIENCE:
             return solution
         start = solution.coef

@@ -18,20 +18,20 @@ from steadfit.solvers.solution import ATTAINABLE, Solution, status_of
 class Iterate(NamedTuple):
     """A point of the method, with the linear system that belongs to it.
 
-    `room` is each dual's distance to its two bounds, and `price` their multipliers. `mismatch` and `pull` are
-    what is left of the optimality conditions of the duals and of the coefficients. `stiffness` is each arm's
-    weight in the normal matrix, whose inverse is rootᵀ·root.
+    `room` is each dual's distance to its two bounds, and `price` their multipliers. `mismatch` and `score`
+    are what is left of the optimality conditions of the duals and of the coefficients. `curvatures` holds
+    each arm's weight in the normal matrix, whose inverse is rootᵀ·root.
     """
 
     coef: Floats
-    errors: Floats
+    residuals: Floats
     room: Floats
     price: Floats
     complementarity: float
     duals: Floats
     mismatch: Floats
-    pull: Floats
-    stiffness: Floats
+    score: Floats
+    curvatures: Floats
     root: Floats
 
 
@@ -57,10 +57,10 @@ class CentralPath:
         self.give = 1e-9 * self.scale / width
         self.softness = arms.soft + self.give
 
-    def at(self, coef: Floats, errors: Floats, room: Floats, price: Floats) -> Iterate:
+    def at(self, coef: Floats, residuals: Floats, room: Floats, price: Floats) -> Iterate:
         arms, count, softness = self.arms, self.count, self.softness
         duals = arms.duals(room)
-        mismatch = errors + price[0] - price[1]
+        mismatch = residuals + price[0] - price[1]
         if np.ndim(arms.soft):
             mismatch -= arms.soft * duals
         if duals.shape[1] > count:
@@ -69,19 +69,21 @@ class CentralPath:
             largest_share = max(np.abs(duals[:, :count] / self.width).max(), 1e-6)
             softness[:, :count] += self.give[:, :count] / largest_share
         ratios = price / room
-        stiffness = 1 / (ratios[0] + ratios[1] + softness)
-        normal = arms.design.gram(_summed(stiffness))
+        curvatures = 1 / (ratios[0] + ratios[1] + softness)
+        normal = arms.design.gram(_summed(curvatures))
         normal.flat[:: len(coef) + 1] += self.ridge
-        pull = arms.design.rmatvec(_summed(duals)) - self.ridge * coef - self.linear
+        score = arms.design.rmatvec(_summed(duals)) - self.ridge * coef - self.linear
         root, complementarity = damped_inverse_root(normal), float(np.vdot(room, price))
-        return Iterate(coef, errors, room, price, complementarity, duals, mismatch, pull, stiffness, root)
+        return Iterate(
+            coef, residuals, room, price, complementarity, duals, mismatch, score, curvatures, root
+        )
 
-    def start(self, coef: Floats, errors: Floats) -> Iterate:
+    def start(self, coef: Floats, residuals: Floats) -> Iterate:
         """Centred on the given fit, and far enough from the bounds for the duals to balance it."""
         product = self.scale * float(np.sort(self.width[0])[self.count // 2]) / 2
         for _ in range(12):
-            point = self.at(coef, errors, *self.arms.centred(errors, product))
-            if np.sum((point.root @ point.pull) ** 2) < 2 * point.complementarity:
+            point = self.at(coef, residuals, *self.arms.centred(residuals, product))
+            if np.sum((point.root @ point.score) ** 2) < 2 * point.complementarity:
                 break
             product *= 10
         return point
@@ -91,10 +93,10 @@ class CentralPath:
         design, room, price, root = self.arms.design, point.room, point.price, point.root
         shifts, relative = -price, np.empty_like(room)
         for correcting in (False, True):
-            moved = point.stiffness * (point.mismatch + shifts[0] - shifts[1])
-            step = (root @ (point.pull + design.rmatvec(_summed(moved)))) @ root
+            moved = point.curvatures * (point.mismatch + shifts[0] - shifts[1])
+            step = (root @ (point.score + design.rmatvec(_summed(moved)))) @ root
             fitted = design.matvec(step)
-            moved -= point.stiffness * fitted
+            moved -= point.curvatures * fitted
             np.divide(moved, room[0], out=relative[0])
             np.divide(-moved, room[1], out=relative[1])
             price_step = shifts - price * relative
@@ -110,17 +112,17 @@ class CentralPath:
             # Curvature ties the two sides together.
             room_length = price_length = min(room_length, price_length)
         room_length, length = min(1.0, reach * room_length), min(1.0, reach * price_length)
-        coef, errors = point.coef + length * step, point.errors - length * fitted
-        return self.at(coef, errors, room * (1 + room_length * relative), price + length * price_step)
+        coef, residuals = point.coef + length * step, point.residuals - length * fitted
+        return self.at(coef, residuals, room * (1 + room_length * relative), price + length * price_step)
 
     def excess(self, point: Iterate) -> tuple[float, float]:
         """A bound on how far the objective is above its minimum, and the objective's size."""
         # Far rows count only so far, so that a fill value cannot loosen the stopping rule.
         far, duals, arms = 1e3 * self.y_size, point.duals, self.arms
-        size = abs(np.vdot(duals, point.errors.clip(-far, far))) / 2
+        size = abs(np.vdot(duals, point.residuals.clip(-far, far))) / 2
         size += abs(self.problem.penalty_terms(point.coef)[0])
-        infeasible = abs(np.vdot(np.where(np.abs(point.errors) < far, point.mismatch, 0.0), duals))
-        infeasible += abs(float(point.pull @ point.coef)) + np.sum((point.root @ point.pull) ** 2)
+        infeasible = abs(np.vdot(np.where(np.abs(point.residuals) < far, point.mismatch, 0.0), duals))
+        infeasible += abs(float(point.score @ point.coef)) + np.sum((point.root @ point.score) ** 2)
         inexact = np.minimum(-arms.lower, arms.upper).sum() + np.abs(duals).sum()
         rounding = 1e-15 * max(self.y_size, float(np.abs(point.coef) @ self.sizes)) * inexact + self.floor
         excess = max(point.complementarity - self.floor, 0) + max(infeasible - 100 * rounding, 0)
@@ -133,9 +135,9 @@ class CentralPath:
         bound = np.zeros(point.room.shape, dtype=bool)
         bound[..., :count] = point.room[..., :count] * self.scale < point.price[..., :count] * largest * 1e-3
         duals = np.where(bound[0], arms.lower, np.where(bound[1], arms.upper, point.duals))
-        pull = point.pull + arms.design.rmatvec(_summed(duals - point.duals))
-        fitted = arms.design.matvec((point.root @ pull) @ point.root)
-        duals -= point.stiffness * ~(bound[0] | bound[1]) * fitted
+        score = point.score + arms.design.rmatvec(_summed(duals - point.duals))
+        fitted = arms.design.matvec((point.root @ score) @ point.root)
+        duals -= point.curvatures * ~(bound[0] | bound[1]) * fitted
         return _summed(duals.clip(arms.lower, arms.upper))[:count] / weights
 
     def with_zeros(self, point: Iterate) -> Floats:
@@ -156,12 +158,12 @@ def interior_point(
 ) -> Solution:
     """The penalty must be quadratic apart from L1. The gap is the duality gap over the objective."""
     arms, ones = arms_of(problem, rows, shape, start), np.ones(len(rows.y))
-    errors = arms.targets - arms.design.matvec(start)
-    scale = typical_size(np.abs(errors[:, : len(ones)]).min(axis=0), ones)
+    residuals = arms.targets - arms.design.matvec(start)
+    scale = typical_size(np.abs(residuals[:, : len(ones)]).min(axis=0), ones)
     y_size = max(scale, typical_size(rows.y, ones))
     # A start that interpolates says nothing about how far away the answer is.
     path = CentralPath(problem, rows, arms, max(scale, 1e-4 * y_size), y_size)
-    best = point = path.start(start, errors)
+    best = point = path.start(start, residuals)
     (least, size), best_at = path.excess(point), 0
     gap = least / size
     for iteration in range(1, max_iter + 1):
@@ -184,7 +186,7 @@ def interior_point(
         coef[kept] = interior_point(*narrowed, shape, coef[kept], tol, max_iter).coef
     if problem.inequalities is not None:
         # A breach would show that the penalty that stands for the inequalities was not steep enough.
-        breach = best.errors[0, -len(problem.inequalities) :].max() / y_size
+        breach = best.residuals[0, -len(problem.inequalities) :].max() / y_size
         gap = max(gap, float(breach))
     return Solution(coef, status_of(gap, tol, iteration, max_iter), iteration, gap, path.duals(best))
 

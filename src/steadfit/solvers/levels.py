@@ -49,10 +49,10 @@ class LevelEquations:
         first, *others = (coef[span][codes] for span, codes in zip(self.spans, self.codes, strict=True))
         return sum(others, first)
 
-    def pull(self, y: Floats) -> Floats:
-        pull = self._by_level(weighted := self.weights * y)
-        pull[self.dense] = self.design.rmatvec(weighted)
-        return pull
+    def score(self, y: Floats) -> Floats:
+        score = self._by_level(weighted := self.weights * y)
+        score[self.dense] = self.design.rmatvec(weighted)
+        return score
 
     def times(self, coef: Floats) -> Floats:
         image = self.counts * coef + coef[self.dense] @ self.sides
@@ -62,15 +62,15 @@ class LevelEquations:
             image[b] += transposed @ coef[a]
         return image
 
-    def solved(self, pull: Floats, ridge: Floats, start: Floats | None = None) -> tuple[Floats, bool]:
+    def solved(self, score: Floats, ridge: Floats, start: Floats | None = None) -> tuple[Floats, bool]:
         """The coefficients, and whether conjugate gradients converged on them.
 
         The preconditioner is exact for the dense columns with the largest category, whose diagonal block is
         eliminated (a Schur complement). So one category takes one step.
         """
         dense, largest = self.dense, self.spans[int(np.argmax(self.sizes))]
-        stiffness = self.counts + ridge
-        scaling = 1 / np.where(stiffness > 0, stiffness, np.inf)
+        curvatures = self.counts + ridge
+        scaling = 1 / np.where(curvatures > 0, curvatures, np.inf)
         means = self.sides[:, largest] * scaling[largest]
         lengths = np.sqrt(np.where(self.gram.diagonal() > 0, self.gram.diagonal(), 1.0))
         schur = self.gram + np.diag(ridge[dense]) - means @ self.sides[:, largest].T
@@ -86,10 +86,12 @@ class LevelEquations:
         def times(coef: Floats) -> Floats:
             return self.times(coef) + ridge * coef
 
-        enough = TOL**2 * float(pull @ preconditioned(pull))
-        iterates = conjugate_gradients(times, preconditioned, pull if start is None else pull - times(start))
+        enough = TOL**2 * float(score @ preconditioned(score))
+        iterates = conjugate_gradients(
+            times, preconditioned, score if start is None else score - times(start)
+        )
         # They also end where only rounding is left, along a direction that changes no prediction.
-        for count, (step, _, energy) in enumerate(iterates):  # noqa: B007
-            if energy <= enough or count == MOST_PRODUCTS:
+        for count, (step, _, squared_length) in enumerate(iterates):  # noqa: B007
+            if squared_length <= enough or count == MOST_PRODUCTS:
                 break
         return step if start is None else start + step, count < MOST_PRODUCTS

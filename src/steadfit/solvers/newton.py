@@ -63,8 +63,8 @@ def newton(
             point = point if parabolic else _evaluate(problem, point.coef, caution)
         step, promise = _step(problem, point, root, l1_bounds, tol)
         last_gap, gap = gap, promise / max(point.magnitude, TINY)
-        stiffness = np.abs(point.hessian.diagonal())
-        negligible = stiffness @ step**2 < 1e-27 * (stiffness @ point.coef**2)
+        curvatures = np.abs(point.hessian.diagonal())
+        negligible = curvatures @ step**2 < 1e-27 * (curvatures @ point.coef**2)
         # Caution shortens steps, and with them the promise. The last step on a kept Hessian gains few digits.
         doubt = caution + 100 * (point.hessian is kept and isinstance(problem.loss, Family))
         if gap * (1 + 1e3 * doubt * (tol < 1e-6)) <= tol or negligible:
@@ -110,11 +110,13 @@ def _evaluate(
     flat = is_flat(problem.data) and not problem.penalty.l1_share and not problem.constrained
     sandwich = None if kept is not None else Normal.of if flat else _hessian
     if isinstance(loss := problem.loss, Family):
-        value, pull, hessian, magnitude = total(problem.data, partial(_family_sums, loss, coef, sandwich))
+        value, score, hessian, magnitude = total(problem.data, partial(_family_sums, loss, coef, sandwich))
     else:
         sums = total(problem.data, partial(_loss_sums, loss, problem.link, coef, caution, sandwich))
-        value, pull, hessian, squared_slopes, slope_sizes, stiffness = sums
-        magnitude = min(value, squared_slopes * slope_sizes / stiffness) if stiffness > 0 else value
+        value, score, hessian, squared_slopes, slope_sizes, total_curvature = sums
+        magnitude = (
+            min(value, squared_slopes * slope_sizes / total_curvature) if total_curvature > 0 else value
+        )
     penalty, gradient, ridge = problem.penalty_terms(coef, caution)
     if kept is not None:
         hessian = kept
@@ -122,7 +124,7 @@ def _evaluate(
         hessian.ridge = ridge
     else:
         hessian.flat[:: len(coef) + 1] += ridge
-    return Point(coef, value + penalty, gradient - pull, hessian, magnitude + abs(penalty))
+    return Point(coef, value + penalty, gradient - score, hessian, magnitude + abs(penalty))
 
 
 def _hessian(design: Design, weights: Floats) -> Floats | Normal:
@@ -131,12 +133,12 @@ def _hessian(design: Design, weights: Floats) -> Floats | Normal:
 
 def _family_sums(family: Family, coef: Floats, sandwich: Sandwich, rows: Rows) -> tuple[Any, ...]:
     design, weights = rows.design, rows.weights
-    value, pull, curvature = family.deviance_terms(*family_inputs(rows, coef))
+    value, score, curvature = family.deviance_terms(*family_inputs(rows, coef))
     summed, curvature = weights @ value, weights * curvature
     hessian = sandwich(design, curvature) if sandwich else 0.0
     # The deviance of separated rows falls for ever, so progress is also measured against the rows' own size.
     size = weights.sum() if isinstance(family, Bernoulli) else curvature.sum()
-    return summed, design.rmatvec(weights * pull), hessian, abs(summed) + 1e-3 * size
+    return summed, design.rmatvec(weights * score), hessian, abs(summed) + 1e-3 * size
 
 
 def _loss_sums(
@@ -146,20 +148,20 @@ def _loss_sums(
     prediction, link_slope = rows.linear(coef), None
     if not isinstance(link, Identity):
         prediction, link_slope = link.terms(prediction)
-    errors = rows.y - prediction
+    residuals = rows.y - prediction
     if not weights.all():
-        errors[weights == 0] = 0.0
-    value, slope, curvature = loss.terms(errors)
-    pull = weights * slope
-    curvature = cautious_curvature(errors, slope, curvature, caution)
+        residuals[weights == 0] = 0.0
+    value, slope, curvature = loss.terms(residuals)
+    score = weights * slope
+    curvature = cautious_curvature(residuals, slope, curvature, caution)
     if not loss.convex and caution:
         curvature = np.maximum(curvature, 0.0)
     curvature = curvature * weights
-    squared_slopes, stiffness = pull @ slope, np.abs(curvature).sum()
+    squared_slopes, total_curvature = score @ slope, np.abs(curvature).sum()
     if link_slope is not None:
-        pull, curvature = pull * link_slope, curvature * link_slope * link_slope
+        score, curvature = score * link_slope, curvature * link_slope * link_slope
     hessian = sandwich(design, curvature) if sandwich else 0.0
-    return weights @ value, design.rmatvec(pull), hessian, squared_slopes, weights.sum(), stiffness
+    return weights @ value, design.rmatvec(score), hessian, squared_slopes, weights.sum(), total_curvature
 
 
 def _step(

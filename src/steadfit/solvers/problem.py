@@ -23,26 +23,30 @@ class NormalEquations:
     coef: Floats
     gram: Floats
     """XᵀWX."""
-    pull: Floats
+    score: Floats
     """XᵀWe."""
-    energy: float
+    sum_of_squares: float
     """eᵀWe."""
     weight: float
 
     def at(self, coef: Floats) -> "NormalEquations | None":
         """The same sums at other coefficients, unless cancellation leaves them too few digits."""
         step = coef - self.coef
-        pull = self.pull - self.gram @ step
-        energy = self.energy - float(step @ (self.pull + pull))
-        cancelled = self.energy + float(self.gram.diagonal() @ step**2)
-        return replace(self, coef=coef, pull=pull, energy=energy) if energy > 1e-8 * cancelled else None
+        score = self.score - self.gram @ step
+        sum_of_squares = self.sum_of_squares - float(step @ (self.score + score))
+        cancelled = self.sum_of_squares + float(self.gram.diagonal() @ step**2)
+        return (
+            replace(self, coef=coef, score=score, sum_of_squares=sum_of_squares)
+            if sum_of_squares > 1e-8 * cancelled
+            else None
+        )
 
     def on_columns(self, data: Source, columns: Indices) -> "NormalEquations | None":
         """The sums for `data`, which holds only these columns."""
         if not (sums := self.at(self.coef * np.isin(np.arange(len(self.coef)), columns))):
             return None
         gram = sums.gram[np.ix_(columns, columns)]
-        return replace(sums, data=data, coef=sums.coef[columns], gram=gram, pull=sums.pull[columns])
+        return replace(sums, data=data, coef=sums.coef[columns], gram=gram, score=sums.score[columns])
 
 
 @dataclass(frozen=True)
@@ -124,7 +128,7 @@ class Problem:
 
     def residual_size(self, coef: Floats) -> float:
         rows = self.data.sample(SCALE_SAMPLE)
-        return typical_size(residuals(rows, self.link, coef), rows.weights)
+        return typical_size(residuals_at(rows, self.link, coef), rows.weights)
 
     def on_sample(self, size: int) -> "Problem":
         """The problem on about this many rows, with the penalty weakened to match."""
@@ -144,15 +148,15 @@ class Problem:
         )
 
 
-def residuals(rows: Rows, link: Link, coef: Floats) -> Floats:
+def residuals_at(rows: Rows, link: Link, coef: Floats) -> Floats:
     """Zero for rows without weight, whose true residuals might overflow a loss."""
-    errors = rows.y - link.predict(rows.linear(coef))
-    errors[rows.weights == 0] = 0.0
-    return errors
+    residuals = rows.y - link.predict(rows.linear(coef))
+    residuals[rows.weights == 0] = 0.0
+    return residuals
 
 
 def slopes(rows: Rows, loss: Loss, coef: Floats) -> Floats:
-    return np.concatenate(list(rows.map(lambda block: loss.terms(residuals(block, Identity(), coef))[1])))
+    return np.concatenate(list(rows.map(lambda block: loss.terms(residuals_at(block, Identity(), coef))[1])))
 
 
 def without_offset(rows: Rows) -> Rows:
@@ -185,14 +189,14 @@ def linearised(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -
         return without_offset(rows)
     products = rows.design.matvec(coef)
     linear = products if rows.offset is None else products + rows.offset
-    errors, slope = link_residuals(rows.y, linear, link, loss)
-    return replace(rows, design=rows.design.scaled(slope), y=errors + slope * products, offset=None)
+    residuals, slope = link_residuals(rows.y, linear, link, loss)
+    return replace(rows, design=rows.design.scaled(slope), y=residuals + slope * products, offset=None)
 
 
-def constant_fit(rows: Rows, free: int, link: Link, loss: Loss | None) -> Floats:
-    """A start with only an intercept, if `free` says that there is one."""
+def constant_fit(rows: Rows, intercepts: int, link: Link, loss: Loss | None) -> Floats:
+    """A start with only an intercept, if `intercepts` says that there is one."""
     coef = np.zeros(rows.shape[1])
-    if not (free and rows.weights.any()) or isinstance(link, Identity):
+    if not (intercepts and rows.weights.any()) or isinstance(link, Identity):
         return coef
     y, offset = family_inputs(rows, coef)
     if isinstance(loss, Family):
@@ -205,4 +209,4 @@ def constant_fit(rows: Rows, free: int, link: Link, loss: Loss | None) -> Floats
 def _summed_loss(loss: Loss, link: Link, coef: Floats, rows: Rows) -> tuple[float]:
     if isinstance(loss, Family):
         return (float(loss.deviance_terms(*family_inputs(rows, coef))[0] @ rows.weights),)
-    return (float(loss.terms(residuals(rows, link, coef))[0] @ rows.weights),)
+    return (float(loss.terms(residuals_at(rows, link, coef))[0] @ rows.weights),)

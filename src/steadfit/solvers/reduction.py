@@ -54,16 +54,16 @@ def in_row_space(problem: Problem, start: Floats | None, solver: Solver) -> Solu
     return replace(solution, coef=coef)
 
 
-def row_space_step(normal: Normal, pull: Floats) -> Floats:
-    """Solves normal·step = pull. Outside the span of the rows only the ridge resists."""
+def row_space_step(normal: Normal, score: Floats) -> Floats:
+    """Solves normal·step = score. Outside the span of the rows only the ridge resists."""
     ridge = np.maximum(normal.ridge, 1e-12 * normal.squares + TINY**0.5)
     intercepts = int(normal.ridge[0] == 0)
     units = np.sqrt(ridge) * (np.arange(len(ridge)) >= intercepts)
     columns, reduced_units, basis = row_space(normal.design.to_array().T, units)
     root = damped_inverse_root(DenseDesign(columns).gram(normal.weights) + np.diag(reduced_units))
-    scaled = pull[intercepts:] / units[intercepts:]
+    scaled = score[intercepts:] / units[intercepts:]
     along = scaled @ basis
-    found = (root @ np.append(pull[:intercepts], along)) @ root
+    found = (root @ np.append(score[:intercepts], along)) @ root
     return np.append(found[:intercepts], (scaled + basis @ (found[intercepts:] - along)) / units[intercepts:])
 
 
@@ -106,8 +106,8 @@ def on_working_set(problem: Problem, start: Floats | None, solver: Solver) -> So
         model = linearised(rows, problem.link, coef, problem.loss)
         loss = Squared() if isinstance(problem.loss, Family) else problem.loss
         duals = slopes(model, loss, coef) if solution.duals is None else solution.duals
-        pulls = with_signs(model.design.rmatvec(rows.weights * duals), problem.signs)
-        excess = np.abs(pulls) / np.where(working, np.inf, bounds)
+        scores = with_signs(model.design.rmatvec(rows.weights * duals), problem.signs)
+        excess = np.abs(scores) / np.where(working, np.inf, bounds)
         pulled = np.flatnonzero(excess > 1 + 1e-9)
         if not len(pulled):
             return replace(solution, iterations=iterations)

@@ -129,18 +129,18 @@ def _edges(shape: LossShape) -> tuple[float, float]:
 
 def _band(shape: LossShape, sample: Rows, coef: Floats, share: float) -> float:
     """The distance from a corner within which this share of the rows lies; never zero."""
-    errors = (sample.y - sample.design.matvec(coef))[sample.weights > 0]
-    distances = np.abs(np.abs(errors) - shape.tube)
+    residuals = (sample.y - sample.design.matvec(coef))[sample.weights > 0]
+    distances = np.abs(np.abs(residuals) - shape.tube)
     if not len(distances):
         return 1.0
     rank = min(int(share * len(distances)), len(distances) - 1)
     band = max(float(np.partition(distances, rank)[rank]), 1e-9 * float(np.median(np.abs(sample.y))))
-    return band or 1e-3 * typical_size(distances, np.ones_like(errors))
+    return band or 1e-3 * typical_size(distances, np.ones_like(residuals))
 
 
-def _pieces(shape: LossShape, errors: Floats, band: float) -> tuple[Mask, Mask, Mask]:
+def _pieces(shape: LossShape, residuals: Floats, band: float) -> tuple[Mask, Mask, Mask]:
     low, high = _edges(shape)
-    return errors >= high + band, errors <= low - band, np.abs(errors) <= shape.tube - band
+    return residuals >= high + band, residuals <= low - band, np.abs(residuals) <= shape.tube - band
 
 
 def _split(shape: LossShape, anchor: Floats, band: float, tried: tuple[Floats, ...], rows: Rows) -> Split:

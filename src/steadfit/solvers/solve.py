@@ -88,7 +88,7 @@ def _from_normal_equations(problem: Problem) -> Floats | None:
     if inverse_root(hessian, -WELL_CONDITIONED) is None:
         return None
     root = damped_inverse_root(hessian, (0.0,))
-    coef = normal.coef + (root @ (normal.pull - gradient)) @ root
+    coef = normal.coef + (root @ (normal.score - gradient)) @ root
     return coef if normal.at(coef) else None
 
 

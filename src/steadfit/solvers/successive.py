@@ -17,7 +17,7 @@ from steadfit.losses.base import Terms
 from steadfit.penalties import L2, Penalty
 from steadfit.solvers.constraints import feasible_start, is_feasible
 from steadfit.solvers.corners import exactly, is_wide
-from steadfit.solvers.problem import SCALE_SAMPLE, Problem, linearised, residuals
+from steadfit.solvers.problem import SCALE_SAMPLE, Problem, linearised, residuals_at
 from steadfit.solvers.reduction import in_row_space, is_flat
 from steadfit.solvers.solution import Solution, Status
 
@@ -46,7 +46,7 @@ def successive(problem: Problem, start: Floats, tol: float, max_iter: int) -> So
     """The gap is the decrease that the last model promised, over the objective."""
     start = feasible_start(problem, start)
     coef, value, gap, caution = start, problem.objective(start), np.inf, 1.0
-    wide, pulls = is_wide(problem.data), None
+    wide, scores = is_wide(problem.data), None
     for iteration in range(1, max_iter + 1):
         model = _model(problem, coef, caution)
         # Wide models are solved by iterating, so early ones are left rough and each starts from the last.
@@ -54,15 +54,15 @@ def successive(problem: Problem, start: Floats, tol: float, max_iter: int) -> So
         if isinstance(model.penalty, Parabola) and is_flat(model.data) and not model.constrained:
             found = _as_ridge(model, coef)
         else:
-            found = exactly(model, coef, max(slack, 1e-11), 200, pulls)
+            found = exactly(model, coef, max(slack, 1e-11), 200, scores)
         target = found.coef
         if wide and isinstance(model.data, Rows) and found.duals is not None:
-            pulls = found.duals * model.data.weights
+            scores = found.duals * model.data.weights
         promise = model.objective(coef) - model.objective(target)
         # Far rows add a constant that would hide the rest of the objective.
         sample = problem.data.sample(SCALE_SAMPLE)
         limit = 1e3 * problem.residual_size(coef)
-        capped = problem.loss.terms(residuals(sample, problem.link, coef).clip(-limit, limit))[0]
+        capped = problem.loss.terms(residuals_at(sample, problem.link, coef).clip(-limit, limit))[0]
         near = float(capped @ sample.weights) * problem.data.shape[0] / len(sample.y)
         size = min(abs(value), near + abs(problem.penalty_terms(coef)[0]))
         gap = max(promise / (size or 1.0), slack)
@@ -128,5 +128,5 @@ def _model_rows(loss: Loss, link: Link, coef: Floats, nearest: float, rows: Rows
         return model
     # A concave power lies below its tangent, a weighted absolute loss.
     return model.reweighted(
-        rows.weights * loss.terms(np.maximum(np.abs(residuals(rows, link, coef)), nearest))[1]
+        rows.weights * loss.terms(np.maximum(np.abs(residuals_at(rows, link, coef)), nearest))[1]
     )

@@ -122,10 +122,10 @@ def _complete(
     rows: Floats, holes: Iterable[tuple], precision: Floats, weights: Floats | None = None
 ) -> Floats:
     """Replaces the zeros in the holes by their means. With weights, returns the sum of their covariances."""
-    pulls, total = rows @ precision, np.zeros(precision.size)
+    scores, total = rows @ precision, np.zeros(precision.size)
     for some, at in holes:
         covariances = _covariances(precision, at)
-        rows[some[:, None], at] = -np.einsum("rij,rj->ri", covariances, pulls[some[:, None], at])
+        rows[some[:, None], at] = -np.einsum("rij,rj->ri", covariances, scores[some[:, None], at])
         if weights is not None:
             places = at[:, :, None] * len(precision) + at[:, None, :]
             total += np.bincount(places.ravel(), (covariances.T * weights[some]).T.ravel(), len(total))

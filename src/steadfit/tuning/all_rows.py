@@ -12,7 +12,7 @@ from steadfit.data.expanded import inputs_of
 from steadfit.data.rows import Rows, Source, joined, total
 from steadfit.linalg import damped_inverse_root
 from steadfit.tuning.constants import GATHERED_ROWS, REGION_EVIDENCE, SIMILAR_CUTOFF, SLIGHT_MOVE, TRIMMED
-from steadfit.tuning.margins import Margins
+from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.noise import NoiseModel
 from steadfit.tuning.outliers import Outliers, settle
 from steadfit.tuning.rule import Rule
@@ -78,18 +78,18 @@ def sound_of_sample(rows: Rows, places: Indices, outliers: Outliers, spec: Spec)
 
 
 def sound_of_all(
-    data: Source, smoother: RidgeSmoother, margins: Margins, outliers: Outliers, spec: Spec
+    data: Source, smoother: RidgeSmoother, marginals: Marginals, outliers: Outliers, spec: Spec
 ) -> Sound:
     """Apply the sample's rule, and again if the rows that it doubts show a group or a tail that it lacked."""
     rule = replace(outliers.rule, majority=data.weight / 2)
     last = rule.local  # A kernel has no centres for a group that the sample lacks.
     for attempt in range(3):
-        examine = partial(_examine, rule, 1 / margins.sample.count, isinstance(data, Rows))
+        examine = partial(_examine, rule, 1 / marginals.sample.count, isinstance(data, Rows))
         sums, pilot_sums, firsts, squares, gathered, masks = total(data, examine)
         revised = (
             None
             if last
-            else reconsidered(rule, smoother, margins, gathered.least(), sums, pilot_sums or sums)
+            else reconsidered(rule, smoother, marginals, gathered.least(), sums, pilot_sums or sums)
         )
         if revised is None:
             break
@@ -141,13 +141,18 @@ def _fitted_by_pilot(rule: Rule, y: Floats) -> Mask:
 
 
 def reconsidered(
-    rule: Rule, smoother: RidgeSmoother, margins: Margins, gathered: Gathered, sums: Sums, pilot_sums: Sums
+    rule: Rule,
+    smoother: RidgeSmoother,
+    marginals: Marginals,
+    gathered: Gathered,
+    sums: Sums,
+    pilot_sums: Sums,
 ) -> Rule | None:
     """A new rule, if judging the doubted rows together, against a fit to all rows, moves the fit.
 
     The sample's other rows stand for the rest. The sums are over all the rows that `rule` keeps.
     """
-    sample, (doubted,) = margins.sample, gathered.parts
+    sample, (doubted,) = marginals.sample, gathered.parts
     errors = doubted.y - rule.fit.predict(doubted)
     weighted = doubted.reweighted(doubted.weights * gathered.represents)
     least = SLIGHT_MOVE * (len(rule.fit.coef) + 1) * rule.fit.variance * sample.weight_unit
@@ -166,33 +171,35 @@ def reconsidered(
     remaining = max(rule.majority * 2 - float(doubted.weights @ gathered.represents), others.weight)
     represents = np.append(np.full(len(plain), remaining / (others.weight or 1.0)), gathered.represents)
     counts = merged.copies * np.bincount(places, represents) / np.bincount(places)
-    margins = replace(Margins.of(merged, rule.cells, smoother.spec, counts), resolution=margins.resolution)
+    marginals = replace(
+        Marginals.of(merged, rule.cells, smoother.spec, counts), resolution=marginals.resolution
+    )
     before = rule.sound(merged.rows)
-    apart = np.logical_or.reduce([group.holds(margins.table.values) for group in rule.groups]) & ~before
-    margins = replace(margins, apart=apart)
+    apart = np.logical_or.reduce([group.holds(marginals.table.values) for group in rule.groups]) & ~before
+    marginals = replace(marginals, apart=apart)
 
     own = rule.pilot.sums(
         merged.rows.reweighted(merged.rows.weights * before * _fitted_by_pilot(rule, merged.rows.y))
     )
     rest = pilot_sums.scaled(1 / merged.weight_unit) + own.scaled(-1.0)
-    pilot = settle(smoother.beside(rest, rule.pilot, margins), margins, before, rule.noise.logarithm)
+    pilot = settle(smoother.beside(rest, rule.pilot, marginals), marginals, before, rule.noise.logarithm)
     if _same_long_tails(rule.noise, pilot.noise):
         return None
-    changed = np.flatnonzero((pilot.sound != before) & ~margins.far)
+    changed = np.flatnonzero((pilot.sound != before) & ~marginals.far)
     moved = merged.rows.take(changed)
     moved = moved.reweighted(moved.weights * merged.weight_unit * (counts / merged.copies)[changed])
     if _move(rule.fit, sums, moved, np.where(before[changed], -1.0, 1.0)) < least:
         return None
     same = rule.pilot.expand == rule.fit.expand
-    fit, scale = pilot.left_out.fit, typical_sd(pilot.left_out.errors, counts)
+    fit, scale = pilot.left_out.fit, typical_sd(pilot.left_out.residuals, counts)
     return replace(
         rule,
         fit=fit if same else rule.fit,
-        floor=min(rule.floor, max(TRIMMED * scale, margins.rounding)) if same else rule.floor,
+        floor=min(rule.floor, max(TRIMMED * scale, marginals.rounding)) if same else rule.floor,
         pilot=fit,
         noise=pilot.noise,
-        tie=margins.tie,
-        fill_values=margins.fill_values,
+        tie=marginals.tie,
+        fill_values=marginals.fill_values,
     )
 
 
@@ -210,5 +217,5 @@ def _same_long_tails(before: NoiseModel, after: NoiseModel) -> bool:
 def _move(fit: RidgeFit, sums: Sums, rows: Rows, signs: Floats) -> float:
     """gᵀG⁻¹g, as adding rows (sign 1) and dropping them (−1) moves a fit by G⁻¹g."""
     own, signed = fit.sums(rows), fit.sums(rows.reweighted(rows.weights * signs))
-    step = damped_inverse_root(sums.gram + own.gram) @ (signed.pull - signed.gram @ fit.coef)
+    step = damped_inverse_root(sums.gram + own.gram) @ (signed.score - signed.gram @ fit.coef)
     return float(step @ step)

@@ -65,7 +65,7 @@ class Cells:
             means,
             deviations,
             groups,
-            np.flatnonzero(groups == 0)[spec.free :],
+            np.flatnonzero(groups == 0)[spec.intercepts :],
             categories,
         )
 
@@ -123,8 +123,11 @@ def _groups(columns: Floats, binary: Mask, highest: Floats, spec: Spec) -> tuple
     """The blocks that were declared or, in a plain matrix, runs of 0/1 columns that exclude each other."""
     groups, curved = np.zeros(len(columns), np.intp), np.zeros(len(columns), dtype=bool)
     for number, block in enumerate(spec.blocks, 1):
-        groups[spec.free :][block.span], curved[spec.free :][block.span] = number, block.kind == "curve"
-    first = len(columns) if spec.blocks or np.count_nonzero(binary) < FEWEST_LEVELS else spec.free
+        groups[spec.intercepts :][block.span], curved[spec.intercepts :][block.span] = (
+            number,
+            block.kind == "curve",
+        )
+    first = len(columns) if spec.blocks or np.count_nonzero(binary) < FEWEST_LEVELS else spec.intercepts
     while first < len(columns):
         last, taken = first, np.zeros(columns.shape[1], dtype=bool)
         while last < len(columns) and binary[last]:
@@ -216,7 +219,7 @@ def _sparse_cells(sample: Sample, spec: Spec) -> Cells:
     # A row's level is taken to be the column, among its own, whose rows most often have an unusual y.
     unusual = np.abs(y - np.median(y)) > 4 * typical_sd(y - np.median(y), ones)
     priorities = (pattern.rmatvec(unusual * 1.0) / (counts + 1)).argsort().argsort() + 1
-    priorities[: spec.free] = 0
+    priorities[: spec.intercepts] = 0
     means = design.rmatvec(ones) / np.maximum(counts, 1)
     means, none = np.where(np.abs(means) < 2 * typical, means, np.sign(means) * typical), np.zeros(0, np.intp)
     return Cells(

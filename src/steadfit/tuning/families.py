@@ -17,29 +17,29 @@ from steadfit.tuning.constants import (
     LEAST_MISS,
     OUTSIDE_SHARE,
 )
-from steadfit.tuning.margins import Margins
+from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.outliers import Outliers
 from steadfit.tuning.selection import Compared
 from steadfit.tuning.smoothers.base import Smoother
 from steadfit.tuning.spec import Spec
 
 
-def pilot_family(link: Link, margins: Margins) -> Family | None:
+def pilot_family(link: Link, marginals: Marginals) -> Family | None:
     """For the first fit. A deviance is convex under its link, where squared loss can follow a few rows."""
-    y, counts = margins.sample.rows.y, margins.counts * ~margins.filled
+    y, counts = marginals.sample.rows.y, marginals.counts * ~marginals.filled
     for family in families_under(link)[:1]:
         if counts @ ~family.admits(y) <= OUTSIDE_SHARE * counts.sum():
             return family
     return None
 
 
-def with_steps(margins: Margins, link: Link) -> Margins:
+def with_steps(marginals: Marginals, link: Link) -> Marginals:
     """Among counts or 0/1 outcomes, a miss by a step or two is no gross error, however rare it is."""
-    family, y = pilot_family(link, margins), margins.sample.rows.y[~margins.filled]
+    family, y = pilot_family(link, marginals), marginals.sample.rows.y[~marginals.filled]
     if family is None or (y != y.round()).any():
-        return margins
+        return marginals
     least = LEAST_MISS["outcomes" if isinstance(family, Bernoulli) else "counts"]
-    return replace(margins, resolution=margins.resolution * max(least / margins.rounding, 1.0))
+    return replace(marginals, resolution=marginals.resolution * max(least / marginals.rounding, 1.0))
 
 
 def select_family(
@@ -77,16 +77,16 @@ def select_family(
 def _law(loss: Loss, smoother: Smoother, keep: Mask) -> Law:
     """At the smoother's left-out means."""
     y, counts = smoother.sample.rows.y[keep], smoother.sample.copies[keep]
-    mean = np.maximum(y - smoother.left_out(keep).errors[keep], 1e-9 * abs(weighted_mean(y, counts)))
+    mean = np.maximum(y - smoother.left_out(keep).residuals[keep], 1e-9 * abs(weighted_mean(y, counts)))
     return best_law(loss, y, mean, counts)
 
 
 def _beats_the_mean(smoother: Smoother, keep: Mask) -> bool:
     """Where the link is wrong, a family that follows the small values can miss the large ones wildly."""
     rows, fit = smoother.sample.rows.take(np.flatnonzero(keep)), smoother.left_out(keep).fit
-    errors = rows.y - fit.link.predict(rows.linear(fit.coef))
+    residuals = rows.y - fit.link.predict(rows.linear(fit.coef))
     deviations = rows.y - weighted_mean(rows.y, rows.weights)
-    return bool(rows.weights @ errors**2 <= FAMILY_SLACK * (rows.weights @ deviations**2))
+    return bool(rows.weights @ residuals**2 <= FAMILY_SLACK * (rows.weights @ deviations**2))
 
 
 def _ends(rows: Rows) -> Floats:

@@ -23,13 +23,13 @@ from steadfit.tuning.smoothers.trials import Trial, Trials, rounded_for, strengt
 LEAST_WIDE_POWER = 1.15
 
 
-def mm_start(sample: Sample, fit: RidgeFit, free: int) -> tuple[Floats, float]:
+def mm_start(sample: Sample, fit: RidgeFit, intercepts: int) -> tuple[Floats, float]:
     """The S-estimate and its scale, from which the bisquare loss makes an MM estimate."""
     # Each column's typical distance from the design's origin, which far cells cannot inflate.
     units = np.array([typical_sd(column, sample.rows.weights) for column in sample.columns])
-    units[:free] = 0.0
+    units[:intercepts] = 0.0
     basis, standard = Basis.of(linearised(sample.rows, fit.link, fit.coef), units)
-    start = s_estimate(sample.with_rows(standard), free)
+    start = s_estimate(sample.with_rows(standard), intercepts)
     return basis.to_design(start.coef), start.scale
 
 
@@ -50,11 +50,11 @@ def with_parameter(trials: Trials, loss: Loss, staying: tuple[Floats, Floats] | 
     trial, settled, counts = trials.plain, loss, trials.counts
     if isinstance(loss, Squared):
         return trial
-    errors, weights = staying or (np.zeros(0), np.zeros(0))
+    residuals, weights = staying or (np.zeros(0), np.zeros(0))
     weights = np.append(counts, weights * min(counts.sum() / trials.rows.weight, 1.0))
     for _ in range(3 if loss.rule else 1):
         if loss.rule:
-            settled = best_evidence(loss, np.append(trial.left_out, errors), weights, 1e-2).loss
+            settled = best_evidence(loss, np.append(trial.left_out, residuals), weights, 1e-2).loss
             if (
                 isinstance(settled, Power)
                 and trials.rows.design.wide
@@ -87,9 +87,9 @@ def penalty_strength(trials: Trials, trial: Trial, penalty: Penalty, growth: flo
     if isinstance(trial.loss, Power) and float(trial.loss.power) > 2:
         # A path begins at a flat fit, where a high power overflows. So take squared loss's, and convert.
         strength, start = trials.under_penalty(plain, penalty)[0], trials.to_design(trial)
-        pulls = weighted_mean(trial.loss.terms(trial.left_out)[1] ** 2, counts)
-        pulls /= weighted_mean(plain.left_out**2, counts)
-        strength *= pulls**0.5 if penalty.l1_share else trial.strength / plain.strength
+        scores = weighted_mean(trial.loss.terms(trial.left_out)[1] ** 2, counts)
+        scores /= weighted_mean(plain.left_out**2, counts)
+        strength *= scores**0.5 if penalty.l1_share else trial.strength / plain.strength
     else:
         strength, start = trials.under_penalty(trial, penalty)
     # A threshold must grow like the noise in the gradient; a prior stays as it is.

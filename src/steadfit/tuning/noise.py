@@ -71,7 +71,7 @@ class NoiseModel:
     widest: float = np.inf
     """Where the miss and y − `middle` are larger, leverage excuses little, and a kernel's s(x) nothing."""
     lone: LoneRows | None = None
-    trusting: bool = False
+    rare_errors: bool = False
     """Whether errors are so rare that a lone row with a y within one range of the others' is sound."""
     limits: tuple[float, float] = (-np.inf, np.inf)
     """No y beyond these is sound."""
@@ -152,7 +152,7 @@ class NoiseModel:
                 likelihood[rows], _log_student(residuals.errors[rows] - region.centre, region.sd, 8)
             )
         (low, high), trusted = self.span, np.zeros_like(sound)
-        if self.lone and self.trusting:
+        if self.lone and self.rare_errors:
             trusted = self.lone.plausible(residuals, 2 * low - high, 2 * high - low)
         sound = (sound | trusted) & (residuals.y == residuals.y.clip(*self.limits))
         for code in self.codes:

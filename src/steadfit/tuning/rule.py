@@ -37,7 +37,7 @@ class Rule:
 
     @property
     def local(self) -> bool:
-        """As in `Margins`."""
+        """As in `Marginals`."""
         return self.noise.lone is not None
 
     def examine(self, rows: Rows) -> tuple[Mask, Indices, Floats]:

@@ -107,17 +107,21 @@ def rank_terms(order: Indices, first: Indices, after: Indices) -> Floats:
 
 
 def related_columns(
-    errors: Floats, counts: Floats, fitted: Floats, terms: Floats, margin: float
+    residuals: Floats, counts: Floats, fitted: Floats, terms: Floats, margin: float
 ) -> Indices | None:
     """The columns that pass Glejser's test by `margin`; None if none does, nor the fitted value."""
-    ratios = (errors / (weighted_mean(np.abs(errors), counts) or 1.0)).clip(-LARGEST_RATIO, LARGEST_RATIO)
+    ratios = (residuals / (weighted_mean(np.abs(residuals), counts) or 1.0)).clip(
+        -LARGEST_RATIO, LARGEST_RATIO
+    )
     excess = np.abs(ratios) - weighted_mean(np.abs(ratios), counts)
     # Under skewed noise, the fit's own error adds to the score's variance.
     influence = excess - weighted_mean(np.sign(ratios), counts) * (ratios - weighted_mean(ratios, counts))
-    pulls, chance = (counts * excess).astype(np.float32), counts @ influence**2 + 1e-9
-    related = np.flatnonzero(((terms @ pulls) ** 2).max(axis=0) / chance > _hurdle(terms.shape[1]) + margin)
+    weighted, chance = (counts * excess).astype(np.float32), counts @ influence**2 + 1e-9
+    related = np.flatnonzero(
+        ((terms @ weighted) ** 2).max(axis=0) / chance > _hurdle(terms.shape[1]) + margin
+    )
     order = fitted.argsort()[None]
-    by_fit = ((rank_terms(order, *tie_bounds(fitted[order])) @ pulls) ** 2).max() / chance
+    by_fit = ((rank_terms(order, *tie_bounds(fitted[order])) @ weighted) ** 2).max() / chance
     return related if len(related) or by_fit > _hurdle(1) + margin else None
 
 

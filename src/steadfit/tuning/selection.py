@@ -35,11 +35,11 @@ class Compared:
 
 
 def select_loss(
-    trials: Trials, free: int, only_squared: bool, beside_errors: bool
+    trials: Trials, intercepts: int, only_squared: bool, beside_errors: bool
 ) -> tuple[Trial, tuple[Compared, ...]]:
     """Go along each kind of loss while the evidence grows, then take the one that it points to on average.
 
-    `free` is 1 if there is an intercept, which can then be moved to the mean.
+    `intercepts` is 1 if there is an intercept, which can then be moved to the mean.
     """
     plain, counts = trials.plain, trials.counts
     base = evidence_of(plain.loss, plain.left_out, counts)
@@ -53,9 +53,9 @@ def select_loss(
     kinds: dict[str, Sequence[Loss]] = {
         "light": [Power(power, rms) for power in POWERS],
         "heavy, beside errors" if beside_errors else "heavy": heavy,
-        "skewed": [OneSidedHuber(width * scale, tail) for width in ONE_SIDED_WIDTHS] * free,
+        "skewed": [OneSidedHuber(width * scale, tail) for width in ONE_SIDED_WIDTHS] * intercepts,
     }
-    tried = [_while_better(losses, trials, base, free, compared) for losses in kinds.values()]
+    tried = [_while_better(losses, trials, base, intercepts, compared) for losses in kinds.values()]
     # The leave-one-out formula flatters other losses where there are few rows for each column.
     crowding = 3 * min(trials.crowding, 0.5)
     beliefs = [
@@ -73,7 +73,7 @@ def select_loss(
 
 
 def _while_better(
-    losses: Sequence[Loss], trials: Trials, base: Evidence, free: int, compared: list[Compared]
+    losses: Sequence[Loss], trials: Trials, base: Evidence, intercepts: int, compared: list[Compared]
 ) -> list[tuple[Trial, float]]:
     """Each loss with the nats that it gains, until one gains less or predicts worse than squared loss."""
     trial, counts, count = trials.plain, trials.counts, float(trials.counts.sum())
@@ -88,9 +88,9 @@ def _while_better(
         trial = trials.try_loss(loss, trial.coef, strength_for(loss, trials, trial.left_out))
         evidence = evidence_of(loss, trial.left_out, counts)
         gain = count * (base.criterion - evidence.criterion)
-        pull, squares = float(trial.left_out @ counts), float(trial.left_out**2 @ counts)
-        explained = pull * pull / count
-        moved = free * share_to_move(loss, count * explained / (squares - explained + 1e-12 * squares))
+        score, squares = float(trial.left_out @ counts), float(trial.left_out**2 @ counts)
+        explained = score * score / count
+        moved = intercepts * share_to_move(loss, count * explained / (squares - explained + 1e-12 * squares))
         ratio = (squares - moved * explained) * base.beta / count
         # A one-sided loss gets no slack: its slopes are biased wherever skewed noise changes its scale.
         acceptable = ratio < 1 + (0.0 if isinstance(loss, OneSidedHuber) else SLACK) / count
@@ -103,10 +103,10 @@ def _while_better(
     return found
 
 
-def is_skewed(errors: Floats, counts: Floats) -> bool:
+def is_skewed(residuals: Floats, counts: Floats) -> bool:
     """Whether the 5% and 95% quantiles lie unequally far from the mean between them, beyond chance."""
-    low, high = np.quantile(errors, (0.05, 0.95), weights=counts, method="inverted_cdf")
-    middle = weighted_mean(errors.clip(low, high), counts)
+    low, high = np.quantile(residuals, (0.05, 0.95), weights=counts, method="inverted_cdf")
+    middle = weighted_mean(residuals.clip(low, high), counts)
     return bool(abs(high + low - 2 * middle) > max(0.12, 2.4 / counts.sum() ** 0.5) * (high - low))
 
 

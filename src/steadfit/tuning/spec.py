@@ -37,7 +37,7 @@ class Spec:
     """How the weights are to be read."""
 
     @property
-    def free(self) -> int:
+    def intercepts(self) -> int:
         """How many leading columns of the design are not penalised."""
         return int(self.fit_intercept)
 
@@ -66,15 +66,15 @@ class Spec:
     def units(self, data: Source) -> Floats:
         """What turns each coefficient into the one that is penalised. Takes one pass if standardising."""
         if not self.standardize:
-            return (np.arange(data.shape[1]) >= self.free).astype(float)
+            return (np.arange(data.shape[1]) >= self.intercepts).astype(float)
         return self.units_from(*total(data, moments))
 
     def units_from(self, sums: Floats, squares: Floats, weight: float) -> Floats:
         """Standard deviations, from the columns' `moments`. A curve's columns share one."""
-        units = column_units(sums, squares, weight, self.free)
+        units = column_units(sums, squares, weight, self.intercepts)
         for block in self.blocks:
             if block.kind == "curve":
-                own = units[self.free :][block.span]
+                own = units[self.intercepts :][block.span]
                 own[:] = np.sqrt(np.mean(own**2))
         return units
 
@@ -83,12 +83,12 @@ def moments(rows: Rows) -> tuple[Floats, Floats, float]:
     return rows.design.rmatvec(rows.weights), rows.design.squares(rows.weights), rows.weight
 
 
-def column_units(sums: Floats, squares: Floats, weight: float, free: int) -> Floats:
+def column_units(sums: Floats, squares: Floats, weight: float, intercepts: int) -> Floats:
     """Standard deviations from the columns' weighted sums and sums of squares; zero for the intercept."""
     mean_square = squares / weight
     variance = mean_square - (sums / weight) ** 2
     units = np.sqrt(
         np.where(variance > 1e-13 * mean_square, variance, np.where(mean_square > 0, mean_square, 1.0))
     )
-    units[:free] = 0.0
+    units[:intercepts] = 0.0
     return units

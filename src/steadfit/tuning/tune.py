@@ -17,7 +17,7 @@ from steadfit.solvers.corners import is_wide
 from steadfit.tuning.all_rows import Sound, sound_of_all, sound_of_sample
 from steadfit.tuning.cells import Cells
 from steadfit.tuning.families import pilot_family, select_family, with_steps
-from steadfit.tuning.margins import Margins
+from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.named import cross_validated, mm_start, penalty_strength, staying_errors, with_parameter
 from steadfit.tuning.outliers import Outliers, find_outliers, trusted_cells
 from steadfit.tuning.sample import draw_sample, sample_size
@@ -36,7 +36,7 @@ FEW_CELLS = 2**20
 
 class Sampled(NamedTuple):
     smoother: Smoother
-    margins: Margins
+    marginals: Marginals
     places: Indices | None
     """Each row's place in the sample, if it holds them all."""
 
@@ -79,31 +79,31 @@ def tune(
 ) -> Tuned:
     """One choice for each of `losses`, where None asks for the best. With none, only the errors are found."""
     spec.progress("Looking for gross errors")
-    smoother, margins, places = sampled() if sampled else smoother_for(data, spec)
+    smoother, marginals, places = sampled() if sampled else smoother_for(data, spec)
     with np.errstate(over="ignore", invalid="ignore"):
-        outliers = excused(find_outliers(smoother, margins), margins, data)
+        outliers = excused(find_outliers(smoother, marginals), marginals, data)
     if isinstance(data, Rows) and places is not None:
         sound = sound_of_sample(data, places, outliers, spec)
     else:
         assert isinstance(smoother, RidgeSmoother)
-        sound = sound_of_all(data, smoother, margins, outliers, spec)
-    variance = outliers.rule.fit.variance * margins.sample.weight_unit
-    tuned = Tuned(sound, outliers.scale, variance, trusted_cells(outliers, margins))
+        sound = sound_of_all(data, smoother, marginals, outliers, spec)
+    variance = outliers.rule.fit.variance * marginals.sample.weight_unit
+    tuned = Tuned(sound, outliers.scale, variance, trusted_cells(outliers, marginals))
     if not losses:
         return tuned
 
     spec.progress("Choosing the loss and the penalty")
     weight, linear = sound.weight if spec.reject else data.weight, isinstance(spec.link, Identity)
     chosen = partial(
-        choose, outliers=outliers, margins=margins, spec=spec, weight=weight, sound_weight=sound.weight
+        choose, outliers=outliers, marginals=marginals, spec=spec, weight=weight, sound_weight=sound.weight
     )
     compared: tuple[Compared, ...] = ()
     family, weighted = None, None
     if linear:
-        weighted = weighted_for(smoother, outliers, margins, sound, spec)
+        weighted = weighted_for(smoother, outliers, marginals, sound, spec)
     else:
         with np.errstate(over="ignore", invalid="ignore"):
-            pilot = smoother.under(spec.link, pilot_family(spec.link, margins))
+            pilot = smoother.under(spec.link, pilot_family(spec.link, marginals))
             family, compared = select_family(pilot, outliers, sound.data, spec)
             smoother = pilot.under(spec.link, family)
     if weighted:
@@ -129,16 +129,18 @@ def smoother_for(data: Source, spec: Spec) -> Sampled:
         from steadfit.tuning.smoothers.sparse import SparseSmoother  # Imports Numba.
 
         sample, places = draw_sample(data, count, spec.seed, dense=False)
-        margins = with_steps(Margins.of(sample, Cells.of(sample, spec), spec), spec.link)
-        family = pilot_family(spec.link, margins)
-        return Sampled(SparseSmoother(sample, spec, spec.link, family=family), margins, places)
+        marginals = with_steps(Marginals.of(sample, Cells.of(sample, spec), spec), spec.link)
+        family = pilot_family(spec.link, marginals)
+        return Sampled(SparseSmoother(sample, spec, spec.link, family=family), marginals, places)
     size = sample_size(width)
     if count > 4 * size:
         size = min(size, max(20 * width, 50_000 // width))  # Keeps tuning cheap beside a pass over all rows.
     sample, places = draw_sample(data, size, spec.seed)
-    margins = with_steps(Margins.of(sample, Cells.of(sample, spec), spec), spec.link)
-    smoother = RidgeSmoother.of(margins, spec, spec.link).under(spec.link, pilot_family(spec.link, margins))
-    return Sampled(smoother, margins, places)
+    marginals = with_steps(Marginals.of(sample, Cells.of(sample, spec), spec), spec.link)
+    smoother = RidgeSmoother.of(marginals, spec, spec.link).under(
+        spec.link, pilot_family(spec.link, marginals)
+    )
+    return Sampled(smoother, marginals, places)
 
 
 def is_too_wide(data: Source) -> bool:
@@ -148,17 +150,17 @@ def is_too_wide(data: Source) -> bool:
 
 
 def weighted_for(
-    smoother: Smoother, outliers: Outliers, margins: Margins, sound: Sound, spec: Spec
+    smoother: Smoother, outliers: Outliers, marginals: Marginals, sound: Sound, spec: Spec
 ) -> Weighted | None:
     """The default follows precisions or the scale model. A named loss follows only stated precisions."""
-    sample, dense, stated = margins.sample, margins.cells.priorities is None, spec.weights == "precision"
+    sample, dense, stated = marginals.sample, marginals.cells.priorities is None, spec.weights == "precision"
     if not (spec.divides_by_precision if spec.loss else spec.reject or outliers.keep.all()):
         return None
     if are_whole(sample.rows.weights * sample.weight_unit):
         # A point mass has no size of noise.
         return (
-            by_scale(smoother, margins, outliers.keep)
-            if dense and not (spec.loss or margins.tied.any())
+            by_scale(smoother, marginals, outliers.keep)
+            if dense and not (spec.loss or marginals.tied.any())
             else None
         )
     if not (stated or spec.weights == "auto"):
@@ -171,21 +173,21 @@ def choose(
     loss: Loss | None,
     trials: Trials,
     outliers: Outliers,
-    margins: Margins,
+    marginals: Marginals,
     spec: Spec,
     weight: float,
     sound_weight: float,
     weighted: Weighted | None = None,
 ) -> Choice:
     """`weight` is that of the rows that will be fitted."""
-    sample, choice = margins.sample, Choice(Squared(), None)
+    sample, choice = marginals.sample, Choice(Squared(), None)
     weighting, unit = (
         (weighted.weighting, weighted.smoother.sample.weight_unit) if weighted else (None, sample.weight_unit)
     )
     if loss is None and sound_weight < weight * (1 - 1e-12):
         loss = StudentT()  # The loss that is best for the sound rows would be wrecked by the errors.
     if loss is not None and loss.rule not in (None, "auto"):
-        choice = by_rule(loss, trials, outliers, margins, spec, weight)
+        choice = by_rule(loss, trials, outliers, marginals, spec, weight)
         loss = choice.loss
     if loss is None:
         errors, counts = trials.plain.left_out, trials.counts
@@ -194,11 +196,11 @@ def choose(
         uneven = (
             skewed
             if weighted
-            else outliers.rule.noise.logarithm or (skewed and scale_varies(outliers, margins))
+            else outliers.rule.noise.logarithm or (skewed and scale_varies(outliers, marginals))
         )
-        only_squared = margins.tied.any() or uneven
+        only_squared = marginals.tied.any() or uneven
         trial, compared = select_loss(
-            trials, 0 if weighted else spec.free, bool(only_squared), not outliers.keep.all()
+            trials, 0 if weighted else spec.intercepts, bool(only_squared), not outliers.keep.all()
         )
         choice = replace(choice, compared=compared, skewed=skewed, mean_residual=trials.mean_residual(trial))
     elif loss.rule or spec.alpha is None:
@@ -227,12 +229,12 @@ def choose(
 
 
 def by_rule(
-    loss: Loss, trials: Trials, outliers: Outliers, margins: Margins, spec: Spec, weight: float
+    loss: Loss, trials: Trials, outliers: Outliers, marginals: Marginals, spec: Spec, weight: float
 ) -> Choice:
     """The loss with the number that its rule gives, and a start if the rule found one on the way."""
     start, sigma, fit = None, outliers.scale, outliers.rule.fit
     if isinstance(loss, Bisquare) and fit.root is not None and fit.expand is unchanged:
-        start, sigma = mm_start(margins.sample, fit, spec.free)
+        start, sigma = mm_start(marginals.sample, fit, spec.intercepts)
     elif loss.rule != "classical" and spec.sigma is None:
         sigma = max(trials.noise_sd(), 1e-6 * outliers.scale)
     sigma = spec.sigma or sigma
@@ -244,8 +246,8 @@ def by_rule(
     return Choice(loss, None, start, sigma=sigma)
 
 
-def scale_varies(outliers: Outliers, margins: Margins) -> bool:
-    counts = margins.sample.copies * outliers.keep
+def scale_varies(outliers: Outliers, marginals: Marginals) -> bool:
+    counts = marginals.sample.copies * outliers.keep
     deviations = np.where(outliers.keep, outliers.deviations, 0.0)
-    fitted = outliers.rule.fit.predict(margins.sample.rows)
-    return related_columns(deviations, counts, fitted, margins.rank_terms, 5.0) is not None
+    fitted = outliers.rule.fit.predict(marginals.sample.rows)
+    return related_columns(deviations, counts, fitted, marginals.rank_terms, 5.0) is not None

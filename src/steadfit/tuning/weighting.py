@@ -30,7 +30,7 @@ from steadfit.tuning.constants import (
     WIDEST_RATIO,
 )
 from steadfit.tuning.logarithms import Logarithm, deciles
-from steadfit.tuning.margins import Margins
+from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.outliers import Outliers
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.scale import Scale, Trend, fit_scale, related_columns
@@ -70,9 +70,9 @@ class Weighted:
     """On the sound rows of a sample, after `weighting`."""
 
 
-def excused(outliers: Outliers, margins: Margins, data: Source) -> Outliers:
+def excused(outliers: Outliers, marginals: Marginals, data: Source) -> Outliers:
     """A miss is no error if it is ordinary for the row's precision, or for its mean under a family."""
-    sample, fit = margins.sample, outliers.rule.fit
+    sample, fit = marginals.sample, outliers.rule.fit
     rows = sample.rows.reweighted(sample.rows.weights * sample.weight_unit)
     precisions, copies = not are_whole(rows.weights), sample.copies
     if not precisions and copies.max() > MOST_REPEATS:
@@ -87,7 +87,7 @@ def excused(outliers: Outliers, margins: Margins, data: Source) -> Outliers:
     reach = NEAREST_OUTLIER * max(
         typical_sd(sizes[kept], counts), weighted_mean(sizes[kept] ** 2, counts) ** 0.5
     )
-    ordinary = (sizes <= reach) & ~margins.filled & ~margins.far
+    ordinary = (sizes <= reach) & ~marginals.filled & ~marginals.far
     rule = replace(outliers.rule, excuse=partial(_within, fit, precisions, reach))
     return replace(outliers, keep=outliers.keep | ordinary, rule=rule)
 
@@ -113,24 +113,24 @@ def by_precision(smoother: Smoother, rows: Rows, dense: bool, stated: bool) -> W
     """For sound rows whose weights were `stated` to be precisions, or whose residuals show them to be."""
     sample, places = Sample.of(Weighting()(rows), dense)
     even = smoother.on(sample)
-    errors = np.abs(even.left_out(np.ones(len(sample.copies), bool)).errors[places])
+    errors = np.abs(even.left_out(np.ones(len(sample.copies), bool)).residuals[places])
     ones, sizes = np.ones(len(errors)), rows.weights**-0.5
     shown = _misfit(errors * sizes, sizes, ones) < _misfit(errors * sizes, ones, ones)
     return Weighted(Weighting(), even) if stated or shown else None
 
 
-def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | None:
+def by_scale(smoother: Smoother, marginals: Marginals, keep: Mask) -> Weighted | None:
     """Scale and fit take turns. The result stands if the scale is clear and left-out error is no worse."""
-    first, counts = smoother.left_out(keep), margins.sample.copies[keep]
-    if (related := _related(first, margins, keep)) is None:
+    first, counts = smoother.left_out(keep), marginals.sample.copies[keep]
+    if (related := _related(first, marginals, keep)) is None:
         return None
     sample, count = smoother.sample.take(np.flatnonzero(keep)), float(counts.sum())
-    columns, rows = {at: margins.sample.columns[at, keep] for at in related}, sample.rows
-    plain = latest = LeftOut(first.errors[keep], first.spreads[keep], first.fit)
+    columns, rows = {at: marginals.sample.columns[at, keep] for at in related}, sample.rows
+    plain = latest = LeftOut(first.residuals[keep], first.spreads[keep], first.fit)
     sizes, best, costs = np.ones(len(counts)), None, [_cost(plain, np.ones(len(counts)), counts)]
     for _ in range(SCALE_ROUNDS):
-        fitted, misses = rows.linear(latest.fit.coef), np.abs(latest.errors) * sizes
-        searched = len(margins.sample.columns) - 1
+        fitted, misses = rows.linear(latest.fit.coef), np.abs(latest.residuals) * sizes
+        searched = len(marginals.sample.columns) - 1
         scale, unseen = best_scale(
             misses / np.sqrt(1 + latest.spreads), counts, fitted, columns, searched, SCALE_DOUBT
         )
@@ -145,7 +145,7 @@ def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | Non
         )
         even = smoother.on(sample.with_rows(scaled))
         latest = even.left_out(np.ones(len(counts), bool))
-        costs.append(_cost(replace(latest, errors=latest.errors * sizes), unseen, counts))
+        costs.append(_cost(replace(latest, residuals=latest.residuals * sizes), unseen, counts))
         if costs[-1] <= min(costs):
             best = Weighted(weighting, even), latest, sizes
         if len(costs) > 2 and costs[-1] > costs[-2] - 0.5:
@@ -159,21 +159,21 @@ def by_scale(smoother: Smoother, margins: Margins, keep: Mask) -> Weighted | Non
     # in the rows that decide the plain fit.
     found, latest, sizes = best
     chance = weighted_mean(sizes**2, leverages) * weighted_mean(
-        latest.errors**2 / (1 + latest.spreads), counts
+        latest.residuals**2 / (1 + latest.spreads), counts
     )
-    harm = counts @ ((latest.errors * sizes) ** 2 - plain.errors**2)
+    harm = counts @ ((latest.residuals * sizes) ** 2 - plain.residuals**2)
     # The penalty can shrink a noisy group's effect away, and that bias would then pass for its noise.
-    explained = counts @ ((rows.y - weighted_mean(rows.y, counts)) ** 2 - plain.errors**2)
+    explained = counts @ ((rows.y - weighted_mean(rows.y, counts)) ** 2 - plain.residuals**2)
     # A kernel can give up a noisy region altogether, and then misses y's total.
-    lost, size = counts @ (latest.errors * sizes), counts @ np.abs(rows.y - weighted_mean(rows.y, counts))
-    if margins.local and max(harm / (counts @ plain.errors**2), abs(lost) / size) > LOCAL_HARM:
+    lost, size = counts @ (latest.residuals * sizes), counts @ np.abs(rows.y - weighted_mean(rows.y, counts))
+    if marginals.local and max(harm / (counts @ plain.residuals**2), abs(lost) / size) > LOCAL_HARM:
         return None
-    if harm > max(float(explained) / 4, SLACK * weighted_mean(plain.errors**2, leverages)):
+    if harm > max(float(explained) / 4, SLACK * weighted_mean(plain.residuals**2, leverages)):
         return None
     if gain > DECADES_GAIN * count and count > 4 * leverages.sum():
         return found if harm <= DECADES_SLACK * chance else None
     # Under skewed noise a few large rows decide the mean, and they are the ones that would lose weight.
-    return found if harm <= SLACK * chance and not is_skewed(latest.errors, counts) else None
+    return found if harm <= SLACK * chance and not is_skewed(latest.residuals, counts) else None
 
 
 def best_scale(
@@ -204,23 +204,26 @@ def best_scale(
     return ranked, factors
 
 
-def _related(left_out: LeftOut, margins: Margins, keep: Mask) -> list[int] | None:
+def _related(left_out: LeftOut, marginals: Marginals, keep: Mask) -> list[int] | None:
     """The columns on which the noise's size may depend. None if there is no sign that it varies."""
-    sample, cells = margins.sample, margins.cells
-    counts, errors = sample.copies * keep, np.where(keep, left_out.errors, 0.0)
-    if counts.sum() < 8 or np.abs(errors).max() <= margins.rounding:
+    sample, cells = marginals.sample, marginals.cells
+    counts, errors = sample.copies * keep, np.where(keep, left_out.residuals, 0.0)
+    if counts.sum() < 8 or np.abs(errors).max() <= marginals.rounding:
         return None
-    fitted, varying = sample.rows.y - left_out.errors, np.flatnonzero(cells.deviations)
+    fitted, varying = sample.rows.y - left_out.residuals, np.flatnonzero(cells.deviations)
     scores = (sample.columns[varying] - cells.means[varying, None]) / cells.deviations[varying, None]
     scores = scores.clip(-10, 10)
     terms: Any = np.stack((scores, np.abs(scores) / 0.6), dtype=np.float32)  # |z| has a deviation of 0.6.
     # A glance at the columns as they are spares most fits the cost of ranking them.
     found = None
     if related_columns(errors, counts, fitted, terms, -1.0) is not None:
-        numeric = margins.table.graded < len(cells.numbers)
-        graded = cells.numbers[margins.table.graded[numeric]]
+        numeric = marginals.table.graded < len(cells.numbers)
+        graded = cells.numbers[marginals.table.graded[numeric]]
         others = ~np.isin(varying, graded)
-        for places, each in ((graded, margins.rank_terms[:, numeric]), (varying[others], terms[:1, others])):
+        for places, each in (
+            (graded, marginals.rank_terms[:, numeric]),
+            (varying[others], terms[:1, others]),
+        ):
             if (related := related_columns(errors, counts, fitted, each, 0.0)) is not None:
                 found = [*(found or []), *places[related].tolist()]
     if found is None and counts.sum() < FEW_FOR_SCALE:
@@ -229,7 +232,7 @@ def _related(left_out: LeftOut, margins: Margins, keep: Mask) -> list[int] | Non
 
 
 def _cost(left_out: LeftOut, sizes: Floats, counts: Floats) -> float:
-    return _misfit(np.abs(left_out.errors), sizes * np.sqrt(1 + left_out.spreads), counts)
+    return _misfit(np.abs(left_out.residuals), sizes * np.sqrt(1 + left_out.spreads), counts)
 
 
 def _misfit(misses: Floats, sizes: Floats, counts: Floats) -> float:

@@ -12,7 +12,7 @@ from steadfit.data.rows import Rows
 from steadfit.links import Identity, Link
 from steadfit.losses.families import Family
 from steadfit.solvers.problem import linearised
-from steadfit.tuning.margins import Margins
+from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.smoothers.reml import Sums
 from steadfit.tuning.smoothers.trials import Trials
@@ -64,7 +64,7 @@ class RidgeFit:
 class LeftOut:
     """For every row of the sample, its residual from a fit without it, and that fit's spread there."""
 
-    errors: Floats
+    residuals: Floats
     spreads: Floats
     fit: RidgeFit
     settled: bool = True
@@ -72,7 +72,7 @@ class LeftOut:
 
     @property
     def studentised(self) -> Floats:
-        return self.errors / np.sqrt(1 + self.spreads)
+        return self.residuals / np.sqrt(1 + self.spreads)
 
 
 class LeavesOut(Protocol):
@@ -82,10 +82,10 @@ class LeavesOut(Protocol):
 class Smoother(LeavesOut, Protocol):
     sample: Sample
 
-    def start(self, usual: Mask, margins: Margins) -> Mask:
+    def start(self, usual: Mask, marginals: Marginals) -> Mask:
         """The rows to fit first, given those that look ordinary on their own."""
 
-    def on_log_scale(self, expand: Expand, margins: Margins) -> "Smoother":
+    def on_log_scale(self, expand: Expand, marginals: Marginals) -> "Smoother":
         """A linear smoother of the same rows, after `expand`."""
 
     def under(self, link: Link, family: Family | None) -> "Smoother":

@@ -25,11 +25,13 @@ class Basis:
         return cls(units, rotation), replace(rows, design=DenseDesign(columns))
 
     @property
-    def free(self) -> int:
+    def intercepts(self) -> int:
         return int(self.units[0] == 0)
 
     def to_design(self, coef: Floats) -> Floats:
         """Coefficients (along the last axis) for the design's own columns."""
         if self.rotation is not None:
-            coef = np.concatenate([coef[..., : self.free], coef[..., self.free :] @ self.rotation.T], axis=-1)
+            coef = np.concatenate(
+                [coef[..., : self.intercepts], coef[..., self.intercepts :] @ self.rotation.T], axis=-1
+            )
         return coef / np.where(self.units, self.units, 1.0)

@@ -97,7 +97,7 @@ class Folds:
         self, loss: Loss, starts: Floats, strength: float, penalty: Penalty, caution: float = 0.0
     ) -> Trial:
         """The loss must be smooth. It is fitted only as closely as comparing predictions needs."""
-        coefs, errors = [], []
+        coefs, residuals = [], []
         for fold, (start, held) in enumerate(zip(starts, self._held_rows, strict=True)):
             problem = Problem(self.training(fold), loss, strength, self.units, penalty, self.link)
             if penalty != L2():
@@ -105,9 +105,9 @@ class Folds:
             else:
                 one_step = isinstance(loss, Squared) and problem.linear
                 coefs.append(newton(problem, start, np.inf if one_step else ROUGH_TOL, 20, caution).coef)
-            errors.append(held.y - self.link.predict(held.linear(coefs[-1])))
+            residuals.append(held.y - self.link.predict(held.linear(coefs[-1])))
         return Trial(
-            loss, np.array(coefs), strength, off_zero(np.concatenate(errors), 1e-9 * self.sample.y_scale)
+            loss, np.array(coefs), strength, off_zero(np.concatenate(residuals), 1e-9 * self.sample.y_scale)
         )
 
     def best_strength(
@@ -212,8 +212,8 @@ class HeldOut:
             # A threshold a little above the noise in a column's pull.
             squares = self.rows.design.squares(self.rows.weights)
             size = typical_size(squares[held] / self.units[held] ** 2, np.ones(np.count_nonzero(held)))
-            pull = weighted_mean(rounded.terms(trial.left_out)[1] ** 2, self.counts)
-            strength = 2 * (size * pull) ** 0.5 / max(penalty.l1_share, 0.1) or trial.strength
+            score = weighted_mean(rounded.terms(trial.left_out)[1] ** 2, self.counts)
+            strength = 2 * (size * score) ** 0.5 / max(penalty.l1_share, 0.1) or trial.strength
             strength = min(strength, strongest(penalty, trial, 1.0))
             # From a flat fit, a loss that is not convex would let go of every row.
             starts = trial.coef * ~held if rounded.convex else trial.coef

@@ -33,13 +33,13 @@ class LeaveOneOut:
     """The sound rows in the coordinates of `basis`."""
     basis: Basis
     ridge: Ridge
-    errors: Floats
+    residuals: Floats
     """The ridge's left-out residuals."""
     given: Sample
     """The same rows on the design's columns."""
     shared_units: Floats
     """Of the penalty, before each group of columns gets its own strength."""
-    flattery: float = 0.0
+    optimism: float = 0.0
     """The formula is exact for squared loss. Other losses' residuals are enlarged by this times edf/n."""
 
     @property
@@ -48,8 +48,10 @@ class LeaveOneOut:
 
     @cached_property
     def plain(self) -> Trial:
-        strength = float(self.ridge.strengths[self.basis.free :][:1].sum()) or 1.0
-        return Trial(Squared(), self.ridge.coef, strength, off_zero(self.errors, 1e-9 * self.sample.y_scale))
+        strength = float(self.ridge.strengths[self.basis.intercepts :][:1].sum()) or 1.0
+        return Trial(
+            Squared(), self.ridge.coef, strength, off_zero(self.residuals, 1e-9 * self.sample.y_scale)
+        )
 
     @cached_property
     def _relative_units(self) -> Floats:
@@ -71,10 +73,10 @@ class LeaveOneOut:
         sample = self.sample
         problem = Problem(sample.rows, loss, strength, self._relative_units)
         coef = newton(problem, start, min(0.1 * len(start) / sample.count, 3e-3), 20, caution).coef
-        errors = left_out_residuals(problem, sample, coef) * (
-            1 + self.flattery * self.ridge.freedom / sample.count
+        residuals = left_out_residuals(problem, sample, coef) * (
+            1 + self.optimism * self.ridge.freedom / sample.count
         )
-        return Trial(loss, coef, strength, off_zero(errors, 1e-9 * sample.y_scale))
+        return Trial(loss, coef, strength, off_zero(residuals, 1e-9 * sample.y_scale))
 
     def to_design(self, trial: Trial) -> Floats:
         return self.basis.to_design(trial.coef)
@@ -83,10 +85,12 @@ class LeaveOneOut:
         """From least squares, corrected for degrees of freedom, if there are rows to spare for that."""
         rows = self.sample.rows
         rank = len(independent_columns(rows.design.gram(rows.weights)))
-        if self.flattery or len(rows.y) < rank + 2:
+        if self.optimism or len(rows.y) < rank + 2:
             return self.ridge.variance**0.5
-        errors = rows.y - rows.design.matvec(solve(Problem(rows, Squared(), 0.0, self._relative_units)).coef)
-        return rules.residual_sigma(errors, rank, rows.weights)
+        residuals = rows.y - rows.design.matvec(
+            solve(Problem(rows, Squared(), 0.0, self._relative_units)).coef
+        )
+        return rules.residual_sigma(residuals, rank, rows.weights)
 
     def mean_residual(self, trial: Trial) -> None:
         return None
@@ -99,7 +103,7 @@ class LeaveOneOut:
         )
         held, coef = units > 0, np.zeros(len(units))
         coef[~held] = solve(problem.on_columns(np.flatnonzero(~held)), tol=1e-6).coef
-        pulls = (
+        scores = (
             np.abs(rows.design.rmatvec(rows.weights * slopes(rows, problem.loss, coef)))[held] / units[held]
         )
         if penalty.l1_share:
@@ -107,7 +111,7 @@ class LeaveOneOut:
         else:
             sizes = penalty.admissible((self.to_design(trial) * units)[held] / 10)
             resistance, step = np.abs(penalty.terms(sizes)[1]).max(initial=0.0) or 1.0, STEP**2.5
-        strength = min(float(pulls.max(initial=0.0)) / resistance or 1.0, strongest(penalty, trial, 100.0))
+        strength = min(float(scores.max(initial=0.0)) / resistance or 1.0, strongest(penalty, trial, 100.0))
         best_score, best, since = np.inf, (strength, coef), 0
         ridge_score = float(problem.loss.terms(trial.left_out)[0] @ sample.copies)
         for _ in range(MOST_STEPS):
@@ -132,8 +136,8 @@ class LeaveOneOut:
 def left_out_residuals(problem: Problem, sample: Sample, coef: Floats) -> Floats:
     """e + ψ·h/(1 − ψ′·h), with h = xᵀH⁻¹x: what one Newton step says e would be without its row."""
     rows = sample.rows
-    errors = rows.y - rows.design.matvec(coef)
-    _, slope, curvature = problem.loss.terms(errors)
+    residuals = rows.y - rows.design.matvec(coef)
+    _, slope, curvature = problem.loss.terms(residuals)
     columns, ridge = sample.columns, problem.penalty_terms(coef)[2]
     if problem.penalty.l1_share:
         active = np.flatnonzero((coef != 0) | (problem.units == 0))
@@ -143,7 +147,7 @@ def left_out_residuals(problem: Problem, sample: Sample, coef: Floats) -> Floats
         # Without the one row that holds it, a coefficient falls to zero and no further. The secant says so.
         secant = problem.l1_bounds[active] / np.where(coef[active], np.abs(coef[active]), 1.0)
         spreads = np.where(alone, _spreads(columns, ridge + secant, curvature, sample), spreads)
-    return errors + slope * spreads / np.maximum(1 - curvature * spreads, 1e-6)
+    return residuals + slope * spreads / np.maximum(1 - curvature * spreads, 1e-6)
 
 
 def _spreads(columns: Floats, ridge: Floats, curvature: Floats, sample: Sample) -> Floats:

@@ -15,7 +15,7 @@ from steadfit.losses.families import Family
 from steadfit.solvers.newton import newton
 from steadfit.solvers.problem import Problem, constant_fit, linearised, without_offset
 from steadfit.tuning.constants import TRIMMED
-from steadfit.tuning.margins import Margins
+from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.smoothers.base import Expand, LeftOut, RidgeFit, Smoother, unchanged
 from steadfit.tuning.smoothers.basis import Basis
@@ -57,16 +57,16 @@ class RidgeSmoother:
         self.basis, self.rows = Basis.of(self.sample.rows, self.units, rotate)
 
     @classmethod
-    def of(cls, margins: Margins, spec: Spec, link: Link, expand: Expand = unchanged) -> "RidgeSmoother":
+    def of(cls, marginals: Marginals, spec: Spec, link: Link, expand: Expand = unchanged) -> "RidgeSmoother":
         """On columns that are standardised without the far rows. `expand` may only add columns."""
-        rows, groups = expand(margins.sample.rows), margins.cells.groups
-        units = column_units(*moments(rows.reweighted(rows.weights * ~margins.far)), spec.free)
+        rows, groups = expand(marginals.sample.rows), marginals.cells.groups
+        units = column_units(*moments(rows.reweighted(rows.weights * ~marginals.far)), spec.intercepts)
         groups = np.append(groups, np.zeros(len(units) - len(groups), np.intp))
-        return cls(margins.sample.with_rows(rows), spec, units, groups, link, expand)
+        return cls(marginals.sample.with_rows(rows), spec, units, groups, link, expand)
 
-    def start(self, usual: Mask, margins: Margins) -> Mask:
+    def start(self, usual: Mask, marginals: Marginals) -> Mask:
         """The rows near an S-estimate. That would take a point mass for an exact fit, so one is spared it."""
-        if margins.tied.any() or np.count_nonzero(usual) <= 5:
+        if marginals.tied.any() or np.count_nonzero(usual) <= 5:
             return usual
         rows = without_offset(self.rows)
         if not isinstance(self.link, Identity):
@@ -75,9 +75,11 @@ class RidgeSmoother:
             size = np.sqrt(rows.design.squares(usual / np.count_nonzero(usual)).mean()) or 1.0
             rows = replace(rows, design=rows.design.scaled(np.full(len(usual), 1 / size)))
         sample = self.sample.with_rows(rows)
-        start = resistant_start(sample if usual.all() else sample.take(np.flatnonzero(usual)), self.spec.free)
-        near = np.abs(rows.y - rows.design.matvec(start.coef)) <= max(TRIMMED * start.scale, margins.least)
-        return near & ~margins.far & ~margins.filled
+        start = resistant_start(
+            sample if usual.all() else sample.take(np.flatnonzero(usual)), self.spec.intercepts
+        )
+        near = np.abs(rows.y - rows.design.matvec(start.coef)) <= max(TRIMMED * start.scale, marginals.least)
+        return near & ~marginals.far & ~marginals.filled
 
     def left_out(self, keep: Mask) -> LeftOut:
         if self._latest is None or self._latest[0] != keep.tobytes():
@@ -86,15 +88,15 @@ class RidgeSmoother:
             spreads = DenseDesign(rows.design.to_array().T).spreads(found.root)
             remaining = np.maximum(1 - spreads * self.sample.own_weights * keep, 1e-9)
             linear, variance = self.rows.linear(found.coef), found.variance
-            errors = self.rows.y - self.link.predict(linear)
+            residuals = self.rows.y - self.link.predict(linear)
             if self.family:
                 # The step is taken on the link's scale, so that a left-out mean stays within its range.
                 misses, slope = self.family.pearson(self.rows.y, linear)
                 step = np.nan_to_num(misses / slope * (1 / remaining - 1)).clip(-LONGEST_STEP, LONGEST_STEP)
-                errors = self.rows.y - self.link.predict(linear - step)
-                variance = weighted_mean(np.where(keep, errors, 0.0) ** 2, self.sample.copies * keep)
+                residuals = self.rows.y - self.link.predict(linear - step)
+                variance = weighted_mean(np.where(keep, residuals, 0.0) ** 2, self.sample.copies * keep)
             else:
-                errors /= remaining
+                residuals /= remaining
             fit = RidgeFit(
                 self.basis.to_design(found.coef),
                 self.basis.to_design(found.root),
@@ -103,11 +105,11 @@ class RidgeSmoother:
                 self.expand,
                 self.family,
             )
-            self._latest = keep.tobytes(), found, LeftOut(errors, spreads / remaining, fit)
+            self._latest = keep.tobytes(), found, LeftOut(residuals, spreads / remaining, fit)
         return self._latest[2]
 
     @cached_property
-    def _telling(self) -> Mask:
+    def _informative(self) -> Mask:
         """A level of one row could be an error, and must not loosen its category's penalty to fit itself."""
         columns = self.sample.columns
         return (columns > columns.min(axis=1, keepdims=True)) @ self.sample.copies != 1
@@ -115,9 +117,9 @@ class RidgeSmoother:
     def _ridge(self, keep: Mask) -> Ridge:
         """Under a link, the strengths of the linearised problem and the coefficients take turns."""
         keep = keep & self.family.admits(self.rows.y) if self.family else keep
-        rows, free = self.rows.reweighted(self.rows.weights * keep), self.spec.free
+        rows, intercepts = self.rows.reweighted(self.rows.weights * keep), self.spec.intercepts
         if self.coef is None:
-            self.coef = constant_fit(rows, free, self.link, self.family)
+            self.coef = constant_fit(rows, intercepts, self.link, self.family)
         strengths = self._latest[1].strengths if self._latest else None
         curves = [number for number, block in enumerate(self.spec.blocks, 1) if block.kind == "curve"]
         dispersion = self.family.dispersion(rows.y[keep]) if self.family else self.dispersion
@@ -125,10 +127,12 @@ class RidgeSmoother:
             sums = self._sums(linearised(rows, self.link, self.coef, self.family), keep)
             sums = sums + self.others.in_units(np.where(self.units, self.units, 1.0)) if self.others else sums
             if self.groups.any() and self.basis.rotation is None:
-                telling = self._telling[free:]
-                found = grouped_ridge(sums, free, self.groups, strengths, telling, curves, dispersion)
+                informative = self._informative[intercepts:]
+                found = grouped_ridge(
+                    sums, intercepts, self.groups, strengths, informative, curves, dispersion
+                )
             else:
-                found = ridge(sums, free, dispersion)
+                found = ridge(sums, intercepts, dispersion)
             if isinstance(self.link, Identity) or self.others:
                 return found
             strengths, step = found.strengths, found.coef - self.coef
@@ -145,8 +149,8 @@ class RidgeSmoother:
             count = self.family.informative(self.rows.y[keep], linear[keep], self.sample.copies[keep])
         return replace(Sums.of(rows), count=count)
 
-    def on_log_scale(self, expand: Expand, margins: Margins) -> Smoother:
-        return RidgeSmoother.of(margins, self.spec, Identity(), expand)
+    def on_log_scale(self, expand: Expand, marginals: Marginals) -> Smoother:
+        return RidgeSmoother.of(marginals, self.spec, Identity(), expand)
 
     def under(self, link: Link, family: Family | None) -> "RidgeSmoother":
         if (link, family) == (self.link, self.family):
@@ -157,14 +161,14 @@ class RidgeSmoother:
         linear: dict[str, Any] = {"link": Identity(), "expand": unchanged, "coef": None, "family": None}
         return replace(self, sample=sample, **linear, **changes)
 
-    def beside(self, others: Sums, fit: RidgeFit, margins: Margins) -> "RidgeSmoother":
+    def beside(self, others: Sums, fit: RidgeFit, marginals: Marginals) -> "RidgeSmoother":
         """A smoother like the one that gave `fit`, on another sample, that also fits the rows of `others`."""
         like = (
             self
             if len(fit.coef) == len(self.units)
-            else RidgeSmoother.of(margins, self.spec, fit.link, fit.expand)
+            else RidgeSmoother.of(marginals, self.spec, fit.link, fit.expand)
         )
-        sample = margins.sample.with_rows(fit.expand(margins.sample.rows))
+        sample = marginals.sample.with_rows(fit.expand(marginals.sample.rows))
         coef = fit.coef * np.where(like.units, like.units, 1.0)
         return RidgeSmoother(
             sample, self.spec, like.units, like.groups, fit.link, fit.expand, others, coef, family=fit.family
@@ -189,9 +193,9 @@ class RidgeSmoother:
             known = self._latest[1].variance * self.sample.weight_unit / sample.weight_unit
             smoother = self.on(sample, units=units, groups=groups, dispersion=known if self.family else None)
             keep = keep[rows]
-        errors, fitted = smoother.left_out(keep).errors[keep], without_offset(smoother.rows)
+        residuals, fitted = smoother.left_out(keep).residuals[keep], without_offset(smoother.rows)
         assert smoother._latest is not None
         fitted = fitted if keep.all() else fitted.take(rows)
         return LeaveOneOut(
-            sample.with_rows(fitted), smoother.basis, smoother._latest[1], errors, sample, units
+            sample.with_rows(fitted), smoother.basis, smoother._latest[1], residuals, sample, units
         )

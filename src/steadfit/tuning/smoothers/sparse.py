@@ -14,7 +14,7 @@ from steadfit.losses.families import Family
 from steadfit.penalties import L2
 from steadfit.solvers.conjugate import without_dominance
 from steadfit.solvers.problem import constant_fit, linearised
-from steadfit.tuning.margins import Margins
+from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.outliers import trimmed
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.smoothers.base import Expand, LeftOut, RidgeFit, unchanged
@@ -32,8 +32,8 @@ class SparseSmoother:
     family: Family | None = None
     _latest: tuple[Folds, Trial, LeftOut] | None = field(default=None, init=False)
 
-    def start(self, usual: Mask, margins: Margins) -> Mask:
-        return trimmed(self, usual, margins)
+    def start(self, usual: Mask, marginals: Marginals) -> Mask:
+        return trimmed(self, usual, marginals)
 
     def left_out(self, keep: Mask) -> LeftOut:
         keep = keep & self.family.admits(self.sample.rows.y) if self.family else keep
@@ -42,26 +42,26 @@ class SparseSmoother:
         kept = self.sample.rows.reweighted(self.sample.rows.weights * keep)
         folds = Folds(self.sample, keep.copy(), self.spec.units(kept), self.link)
         if self._latest is None:
-            level = constant_fit(kept, self.spec.free, self.link, self.family)
+            level = constant_fit(kept, self.spec.intercepts, self.link, self.family)
             starts = np.tile(level, (len(folds.held), 1))
             strength = _even_odds(linearised(kept, self.link, level, self.family), folds.units) / 3
         else:
             starts, strength = self._latest[1].coef, self._latest[1].strength
         ridge = folds.best_strength(self.family or Squared(), starts, strength, L2())
-        errors, spreads = _left_out(folds, ridge)
+        residuals, spreads = _left_out(folds, ridge)
         if self.family:  # Its left-out means must stay within the range of y.
             y, rows = self.sample.rows.y, np.concatenate(folds.held)
-            errors = y - self.link.predict(self.sample.rows.linear(ridge.coef[0]))
-            errors[rows] = ridge.left_out
+            residuals = y - self.link.predict(self.sample.rows.linear(ridge.coef[0]))
+            residuals[rows] = ridge.left_out
         variance = (
-            max(typical_sd(errors / np.sqrt(1 + spreads), keep.astype(float)), 1e-9 * self.sample.y_scale)
+            max(typical_sd(residuals / np.sqrt(1 + spreads), keep.astype(float)), 1e-9 * self.sample.y_scale)
             ** 2
         )
         fit = RidgeFit(ridge.coef.mean(axis=0), None, variance, self.link, self.expand, self.family)
-        self._latest = folds, ridge, LeftOut(errors, spreads, fit)
+        self._latest = folds, ridge, LeftOut(residuals, spreads, fit)
         return self._latest[2]
 
-    def on_log_scale(self, expand: Expand, margins: Margins) -> "SparseSmoother":
+    def on_log_scale(self, expand: Expand, marginals: Marginals) -> "SparseSmoother":
         return SparseSmoother(self.sample.with_rows(expand(self.sample.rows)), self.spec, Identity(), expand)
 
     def under(self, link: Link, family: Family | None) -> "SparseSmoother":
@@ -78,7 +78,7 @@ class SparseSmoother:
             rows = linearised(self.sample.rows, self.link, left_out.fit.coef, self.family)
             folds = Folds(self.sample.with_rows(rows), keep, units, Identity())
         plain = folds.fit(Squared(), ridge.coef, ridge.strength, L2())
-        return HeldOut(folds, plain, (left_out.errors / np.sqrt(1 + left_out.spreads))[keep])
+        return HeldOut(folds, plain, (left_out.residuals / np.sqrt(1 + left_out.spreads))[keep])
 
 
 def _even_odds(rows: Rows, units: Floats) -> float:
@@ -95,15 +95,15 @@ def _left_out(folds: Folds, ridge: Trial) -> tuple[Floats, Floats]:
     """
     rows, coef, held = folds.training(0), ridge.coef[0], np.concatenate(folds.held)
     design: Any = linearised(rows, folds.link, coef, ridge.loss).design
-    errors = rows.y - folds.link.predict(rows.linear(coef))
-    own, stiffness = rows.weights / folds.sample.copies, np.maximum(ridge.strength * folds.units**2, 1e-300)
-    spreads = lone_spreads(*design.arrays, own, design.squares(rows.weights), stiffness).clip(max=1e12)
+    residuals = rows.y - folds.link.predict(rows.linear(coef))
+    own, curvatures = rows.weights / folds.sample.copies, np.maximum(ridge.strength * folds.units**2, 1e-300)
+    spreads = lone_spreads(*design.arrays, own, design.squares(rows.weights), curvatures).clip(max=1e12)
     fitted = np.flatnonzero(own)[sample_indices(int(np.count_nonzero(own)), 10_000)]
     low, high = 0.3, 1e6
     for _ in range(10 if len(fitted) and len(held) else 0):
         factor = (low * high) ** 0.5
         inside = (
-            errors[fitted]
+            residuals[fitted]
             * (1 + own[fitted] * factor * spreads[fitted])
             / np.sqrt(1 + factor * spreads[fitted])
         )
@@ -111,6 +111,6 @@ def _left_out(folds: Folds, ridge: Trial) -> tuple[Floats, Floats]:
         low, high = (
             (factor, high) if np.median(np.abs(inside)) < np.median(np.abs(outside)) else (low, factor)
         )
-    errors *= 1 + own * low * spreads
-    errors[held] = ridge.left_out
-    return errors, low * spreads
+    residuals *= 1 + own * low * spreads
+    residuals[held] = ridge.left_out
+    return residuals, low * spreads

@@ -10,18 +10,18 @@ from steadfit.tuning.sample import Sample
 MANY_COLUMNS = 25
 
 
-def clean_candidates(sample: Sample, free: int, thorough: bool) -> Floats:
+def clean_candidates(sample: Sample, intercepts: int, thorough: bool) -> Floats:
     """Sets of rows, one of which should be nearly free of errors: 0/1 weights, one set in each row."""
     columns, y, weights = sample.columns, sample.rows.y, sample.rows.weights
     count, width = sample.rows.shape
     root = damped_inverse_root(sample.rows.design.gram(weights) + 1e-8 * count * np.eye(width))
     white = root @ columns
-    errors = y - (white @ (weights * y)) @ white
+    residuals = y - (white @ (weights * y)) @ white
     leverage = np.einsum("ij,ij->j", white, white)
     lavish = thorough or width < MANY_COLUMNS
-    orders = [np.zeros(count), leverage, np.abs(y), np.abs(errors)]
+    orders = [np.zeros(count), leverage, np.abs(y), np.abs(residuals)]
     if count >= 3 * width:
-        views = _views(columns[free:], y, white, errors, leverage, lavish)
+        views = _views(columns[intercepts:], y, white, residuals, leverage, lavish)
         # Each guess costs rows × columns², so with many columns only the most promising views are kept.
         most = max(3, 2000 // width) if thorough else 3 if lavish else 1
         if not thorough or len(views) > most:
@@ -41,7 +41,7 @@ def _lower_half(values: Floats) -> Mask:
 
 
 def _views(
-    columns: Floats, y: Floats, white: Floats, errors: Floats, leverage: Floats, lavish: bool
+    columns: Floats, y: Floats, white: Floats, residuals: Floats, leverage: Floats, lavish: bool
 ) -> Floats:
     """Projections of the rows in which a group of errors may stand apart.
 
@@ -49,8 +49,8 @@ def _views(
     extreme kurtosis and of extreme sensitivity of the fit to single rows (Peña and Yohai).
     """
     joint = _standardised(np.vstack([columns, y]))
-    views = [joint, errors, _widest(joint), (white @ (leverage - leverage.mean())) @ white]
-    for emphasis in (leverage, (errors / (np.abs(errors).max() + TINY)) ** 2) if lavish else ():
+    views = [joint, residuals, _widest(joint), (white @ (leverage - leverage.mean())) @ white]
+    for emphasis in (leverage, (residuals / (np.abs(residuals).max() + TINY)) ** 2) if lavish else ():
         views.append(np.linalg.eigh((white * emphasis) @ white.T)[1][:, [0, -1]].T @ white)
     return np.vstack(views)
 

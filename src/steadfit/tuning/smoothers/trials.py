@@ -58,27 +58,27 @@ class Trials(Protocol):
         """The intercept's distance from the mean and its squared t statistic, if fitted rows cannot tell."""
 
 
-def strength_for(loss: Loss, trials: Trials, errors: Floats) -> float:
+def strength_for(loss: Loss, trials: Trials, residuals: Floats) -> float:
     """The ridge strength that means the same prior under this loss: in proportion to E[ψ²]/E[ψ′]."""
     counts, plain = trials.counts, trials.plain
-    _, slope, curvature = loss.terms(errors)
-    stiffness = max(float(counts @ curvature), 0.1 * float(counts @ secant(errors, slope, curvature)))
-    noise = float((counts * slope) @ slope) / stiffness if stiffness > TINY else 0.0
+    _, slope, curvature = loss.terms(residuals)
+    curvatures = max(float(counts @ curvature), 0.1 * float(counts @ secant(residuals, slope, curvature)))
+    noise = float((counts * slope) @ slope) / curvatures if curvatures > TINY else 0.0
     variance = float(plain.left_out**2 @ counts / counts.sum())
     # A tube that holds every row has no slope to measure; any weak ridge then gives the same fit.
     return plain.strength * (noise / variance or 1e-6)
 
 
-def rounded_for(loss: Loss, errors: Floats, counts: Floats) -> Loss:
+def rounded_for(loss: Loss, residuals: Floats, counts: Floats) -> Loss:
     """The leave-one-out formula needs curvature, so corners are rounded over many of the residuals."""
-    return loss.smoothed(0.6 * typical_size(errors, counts))
+    return loss.smoothed(0.6 * typical_size(residuals, counts))
 
 
-def off_zero(errors: Floats, least: float) -> Floats:
+def off_zero(residuals: Floats, least: float) -> Floats:
     """An exact fit leaves no noise to measure, so a faint Gaussian one stands in."""
-    if np.abs(errors).max() > least:
-        return errors
-    levels = (np.arange(len(errors)) + 0.5) / len(errors)
+    if np.abs(residuals).max() > least:
+        return residuals
+    levels = (np.arange(len(residuals)) + 0.5) / len(residuals)
     return np.array([NormalDist(0.0, least).inv_cdf(level) or least for level in levels])
 
 

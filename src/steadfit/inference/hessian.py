@@ -16,7 +16,7 @@ from steadfit.losses import Loss, Squared
 from steadfit.losses.base import secant
 from steadfit.losses.piecewise import Piecewise
 from steadfit.penalties import L2
-from steadfit.solvers.problem import Problem, linearised, link_residuals, residuals
+from steadfit.solvers.problem import Problem, linearised, link_residuals, residuals_at
 from steadfit.solvers.solve import solve
 
 MOST_COLUMNS = 2000
@@ -41,9 +41,9 @@ def link_terms(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -
     """Residuals and the slope of the inverse link, as `link_residuals`, but zero in rows without weight."""
     linear, idle = rows.linear(coef), np.flatnonzero(rows.weights == 0)
     linear[idle] = 0.0
-    errors, slope = link_residuals(rows.y, linear, link, loss)
-    errors[idle] = 0.0
-    return errors, slope * (rows.weights > 0) if len(idle) else slope
+    residuals, slope = link_residuals(rows.y, linear, link, loss)
+    residuals[idle] = 0.0
+    return residuals, slope * (rows.weights > 0) if len(idle) else slope
 
 
 def unpenalised(problem: Problem) -> Problem:
@@ -64,8 +64,8 @@ def without_abandoned(problem: Problem, coef: Floats) -> Problem:
 
 
 def _held(loss: Loss, link: Link, coef: Floats, rows: Rows) -> Rows:
-    errors = residuals(rows, link, coef)
-    return rows.reweighted(rows.weights * (secant(errors, *loss.terms(errors)[1:]) > 0.01))
+    residuals = residuals_at(rows, link, coef)
+    return rows.reweighted(rows.weights * (secant(residuals, *loss.terms(residuals)[1:]) > 0.01))
 
 
 def rounded(problem: Problem, coef: Floats, count: float, rank: float) -> Loss:
@@ -77,7 +77,7 @@ def rounded(problem: Problem, coef: Floats, count: float, rank: float) -> Loss:
     if isinstance(loss, Squared):
         return loss
     rows = problem.data.sample(SAMPLE_ROWS)
-    sizes = np.abs(residuals(rows, problem.link, coef))
+    sizes = np.abs(residuals_at(rows, problem.link, coef))
     distances = np.abs(sizes - loss.shape.tube) if isinstance(loss, Piecewise) else sizes
     score = NormalDist().inv_cdf(loss.level_of_y or 0.5)
     share = 2 * (5.76 * NormalDist().pdf(score) ** 2 / (2 * score**2 + 1) / count) ** (1 / 3)
@@ -94,7 +94,7 @@ def refitted(problem: Problem, loss: Loss, coef: Floats, count: float) -> Floats
 
 
 @dataclass(frozen=True)
-class Stiffness:
+class HessianFactor:
     """A smooth loss near its minimum, seen as least squares times a `factor`.
 
     The factor is the mean curvature, corrected for the rows that the fit has drawn towards itself
@@ -111,7 +111,7 @@ class Stiffness:
     """The mean squared curvature over the squared mean: 1 for squared loss."""
 
     @classmethod
-    def of(cls, problem: Problem, coef: Floats) -> "Stiffness":
+    def of(cls, problem: Problem, coef: Floats) -> "HessianFactor":
         gram, hessian, squared, count, bend, bend_squared = _curvature(problem, coef)
         mean = max(bend / count, FLAT)
         ridge = np.diag(problem.penalty_terms(coef)[2])
@@ -135,7 +135,7 @@ def _curvature(problem: Problem, coef: Floats) -> Sequence[Any]:
         return normal.gram, 0.0, 0.0, *[normal.weight] * 3
     if normal and problem.data.shape[0] > max(AMPLE_ROWS * len(coef), SAMPLE_ROWS):
         rows = problem.data.sample(SAMPLE_ROWS)
-        bends = loss.terms(residuals(rows, problem.link, coef))[2]
+        bends = loss.terms(residuals_at(rows, problem.link, coef))[2]
         first, second = rows.weights @ bends, rows.weights @ bends**2
         if first > 0 and first**2 > BENDING_ROWS * np.sum((rows.weights * bends) ** 2):
             gram, weight = normal.gram, normal.weight
@@ -145,12 +145,12 @@ def _curvature(problem: Problem, coef: Floats) -> Sequence[Any]:
 
 
 def _curvature_sums(loss: Loss, link: Link, coef: Floats, rows: Rows) -> tuple:
-    errors, slope = link_terms(rows, link, coef)
+    residuals, slope = link_terms(rows, link, coef)
     weights, count = rows.weights * slope * slope, float(rows.weights.sum())
     gram = rows.design.gram(weights)
     if isinstance(loss, Squared):
         return gram, 0.0, 0.0, count, count, count
-    curvature = loss.terms(errors)[2]
+    curvature = loss.terms(residuals)[2]
     # Rows on a redescending flank loosen the fit, but a Hessian that counts them need not be invertible.
     holding = np.maximum(curvature, 0.0)
     hessian, squared = rows.design.gram(weights * holding), rows.design.gram(weights * holding**2)

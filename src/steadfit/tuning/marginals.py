@@ -17,7 +17,7 @@ from steadfit.tuning.tails import is_remote, repeated_values, usual
 
 
 @dataclass(frozen=True)
-class Margins:
+class Marginals:
     sample: Sample
     counts: Floats
     """How many observations of the whole data each row stands for."""
@@ -43,7 +43,7 @@ class Margins:
     """The share of y's size under which residuals are rounding."""
 
     @classmethod
-    def of(cls, sample: Sample, cells: Cells, spec: Spec, counts: Floats | None = None) -> "Margins":
+    def of(cls, sample: Sample, cells: Cells, spec: Spec, counts: Floats | None = None) -> "Marginals":
         counts = sample.copies if counts is None else counts
         far = cells.far(sample.rows.design)
         if counts @ far > counts.sum() / 2:
