@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from steadfit.data.frames import columns_of, is_frame
+from steadfit.data.frames import columns_by_position, columns_of, is_frame
 from steadfit.terms.columns import MOST_DENSE_LEVELS
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.layout import MAX_COLUMNS
@@ -105,6 +105,30 @@ def test_text_that_a_frames_reader_left_unparsed():
     frame.loc[7, "x"] = "oops"
     with pytest.raises(ValueError, match=r"'x' holds numbers, but row 7 .* 'oops'"):
         Encoding.learn(columns_of(frame))
+
+
+def test_numbers_that_a_letter_subdivides_are_labels():
+    families = pd.DataFrame({"family": [*map(str, range(30)), "17A"] * 3})
+    assert len(Encoding.learn(columns_of(families)).columns[0].levels) == 31
+
+
+def test_a_period_is_the_date_on_which_it_begins():
+    months = pd.DataFrame({"month": pd.PeriodIndex(["2024-02", None], freq="M")})
+    assert columns_of(months)["month"].astype("M8[D]").astype(str).tolist() == ["2024-02-01", "NaT"]
+
+
+def test_a_query_must_be_collected():
+    with pytest.raises(ValueError, match=r"Pass X\.collect\(\)"):
+        is_frame(pl.LazyFrame({"x": [1.0]}))
+
+
+def test_an_array_of_objects_gives_the_columns_of_its_frame():
+    frame = pd.DataFrame({"n": pd.array([1, None]), "city": [None, "Oslo"]})
+    frame["day"] = pd.to_datetime(["2024-02-01", None])
+    found, expected = columns_by_position(frame.to_numpy(), list(frame)), columns_of(frame)
+    assert pd.DataFrame(found).equals(pd.DataFrame(expected))
+    with pytest.raises(ValueError, match="the 2 columns of the fit"):
+        columns_by_position(frame.to_numpy(), ["n", "city"])
 
 
 def test_a_categorical_type_is_believed_and_matches_plain_numbers_later():

@@ -146,6 +146,7 @@ def test_a_rare_code_is_found_among_many_rows_but_not_in_copies_of_one():
         (lambda rng: rng.normal(size=500), [-999, 9999, 99.9], [-999, 99.9, 9999]),
         (lambda rng: rng.integers(1, 6, 500), [98, 99], [98, 99]),
         (lambda rng: rng.uniform(2, 900, 500), [-200], [-200]),
+        (lambda rng: rng.integers(-3, 4, 20), [-7999] * 90, [-7999]),
         (lambda rng: np.r_[rng.normal(size=500), 3e4], [1e3], [1e3]),
         (lambda rng: rng.normal(100, 1, 500), [0], []),
         (lambda rng: rng.lognormal(2, 2, 5000).clip(max=999), [], []),
@@ -156,6 +157,15 @@ def test_a_rare_code_is_found_among_many_rows_but_not_in_copies_of_one():
 )
 def test_codes_are_told_from_real_repeated_values(draw, repeated, codes):
     assert codes_among(np.r_[draw(np.random.default_rng(0)), np.repeat(repeated, 5)].astype(float)) == codes
+
+
+def test_a_price_of_99_is_no_code_where_y_agrees():
+    rng = np.random.default_rng(0)
+    price, noise = rng.choice([9.0, 19, 29, 99], (200, 1)), rng.normal(size=200)
+    model = RobustRegressor().fit(price, 0.5 * price[:, 0] + noise)
+    assert_allclose(model.predict([[98], [99], [100]]), [49, 49.5, 50], atol=0.5)
+    unknown = RobustRegressor().fit(price, 0.5 * np.where(price == 99, 19, price)[:, 0] + noise)
+    assert [gap.code for gap in unknown.model_.encoding.filling.gaps] == [99]
 
 
 def test_cells_beyond_the_limits_count_as_missing_also_when_saved(tmp_path):

@@ -43,6 +43,8 @@ def parsed(text, columns=("a", "b", "c", "my name")):
         (". + curve(a) - `my name` - b", "a + c + curve(a)"),
         ("a**2 + a^-0.5 + sqrt('my name')^3 + a^1", "a^2 + a^-0.5 + sqrt(my name)^3 + a"),
         ('curve(log("a")):b', "log(a):b + curve(log(a)):b"),
+        ("np.log(a) + I(a**2) + I(np.sqrt(b)^3)", "log(a) + a^2 + sqrt(b)^3"),
+        ("s(a)", "a + curve(a)"),
     ],
 )
 def test_the_language(text, terms):
@@ -53,6 +55,14 @@ def test_the_language(text, terms):
     ("text", "message"),
     [
         ("y ~ a", "found '~' at character 3"),
+        ("y ~ a + C(b) - 1", "only what follows the ~.*--categorical b.*--no-intercept"),
+        ("as.factor(b)", "a categorical type"),
+        ("0 + a", "fit_intercept=False"),
+        ("log(a+1)", "a column of its own"),
+        ("I(a*b)", "write a:b"),
+        ("bs(a, df=4)", r"write curve\(a\)"),
+        ("(a + b)**2", r"write \(a \+ b\)\*\(a"),
+        (".:" * 45_000 + ".", "the limit"),
         ("my name", "goes in `quotes`"),
         ("exp(a)", "the functions are log, sqrt and curve"),
         ("__import__('os').getcwd()", "the functions are"),

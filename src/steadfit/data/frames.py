@@ -2,6 +2,7 @@
 
 import datetime
 import numbers
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -12,12 +13,24 @@ from steadfit.data.kinds import TIME, Categories, categories, in_utc, label_of
 
 
 def is_frame(data: Any) -> bool:
-    """Whether `data` is a data frame held in memory."""
+    """Whether `data` is a data frame held in memory. A query that would give one is an error."""
     if isinstance(data, np.ndarray):
         return False
-    from narwhals.dependencies import is_into_dataframe
+    from narwhals import dependencies
 
-    return bool(is_into_dataframe(data))
+    if dependencies.is_polars_lazyframe(data) or dependencies.is_duckdb_relation(data):
+        method = "collect" if dependencies.is_polars_lazyframe(data) else "df"
+        raise ValueError(f"X is a {type(data).__name__}, a query that has not run. Pass X.{method}().")
+    return bool(dependencies.is_into_dataframe(data))
+
+
+def columns_by_position(cells: np.ndarray, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """The columns of a frame that another library has turned into an array of objects."""
+    if cells.ndim != 2 or cells.shape[1] != len(names):
+        raise ValueError(f"X must have the {len(names)} columns of the fit; its shape is {cells.shape}.")
+    # NaN and NaT differ from themselves. pandas' NA cannot be compared at all.
+    rows = ([None if type(c).__name__ == "NAType" or c != c else c for c in column] for column in cells.T)
+    return {name: _from_objects(name, values) for name, values in zip(names, rows, strict=True)}
 
 
 def columns_of(frame: Any) -> dict[str, np.ndarray]:
@@ -68,7 +81,13 @@ def _array_of(series: Any) -> np.ndarray:
     values = [None if gone else value for value, gone in zip(series.to_list(), absent, strict=True)]
     if dtype in (nw.Categorical, nw.Enum):
         return categories(map(label_of, values))
+    return _from_objects(series.name, values)
+
+
+def _from_objects(name: str, values: list[Any]) -> np.ndarray:
     held = set(map(type, values)) - {type(None)}
+    if held and all(kind.__name__ == "Period" for kind in held):
+        return np.array([value and value.start_time for value in values], TIME)
     if all(issubclass(kind, numbers.Real | Decimal | np.bool_) for kind in held):
         return np.array([np.nan if value is None else value for value in values], np.float64)
     if all(issubclass(kind, datetime.date) for kind in held):
@@ -79,5 +98,5 @@ def _array_of(series: Any) -> np.ndarray:
     if all(issubclass(kind, datetime.timedelta) for kind in held):
         return np.array(values, "timedelta64[us]") / np.timedelta64(1, "D")
     if any(issubclass(kind, complex | np.complexfloating | list | dict) for kind in held):
-        raise ValueError(f"Column {series.name!r} of X holds something other than numbers, dates or text.")
+        raise ValueError(f"Column {name!r} of X holds something other than numbers, dates or text.")
     return np.fromiter(map(label_of, values), object)

@@ -6,6 +6,7 @@ A column is an array of float64 (NaN where missing), of datetime64 (NaT), or of 
 import unicodedata
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
+from string import ascii_uppercase, digits
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,12 @@ def is_number(text: str) -> bool:
     except ValueError:
         return False
     return "_" not in text
+
+
+def are_lettered_codes(texts: Iterable[str]) -> bool:
+    """Whether these are whole numbers, of which some were subdivided by a letter, as in 135, 136A, 136B."""
+    endings = {text.lstrip(digits).upper() if text[:1].isdigit() else "?" for text in texts}
+    return {"", "A"} <= endings <= {"", *ascii_uppercase}
 
 
 def amount_in(text: str) -> float | None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from steadfit.arrays import Floats, Mask
 from steadfit.data.checks import LARGEST
-from steadfit.data.kinds import TIME, categories, is_number
+from steadfit.data.kinds import TIME, are_lettered_codes, categories, is_number
 from steadfit.tables.cells import (
     MISSING,
     NumberReadings,
@@ -143,7 +143,8 @@ class SampledCells:
         texts = Counter({text: count for text, count in written.items() if not blank.is_missing(text)})
         if kind == "number" and are_yes_or_no(texts.elements()):
             return replace(blank, yes_no=True)
-        if kind is None and (_are_hours_of_day(texts) or (not texts and {"*", "**"} <= written.keys())):
+        stars = not texts and {"*", "**"} <= written.keys()
+        if kind is None and (stars or _are_hours_of_day(texts) or are_lettered_codes(texts)):
             return replace(blank, kind="category")
         numbers = {text: reading for text in texts if (reading := _number(text))}
         dates = [text for text in texts if text not in numbers and read_date(text)]

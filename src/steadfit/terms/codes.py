@@ -15,9 +15,12 @@ FEWEST_VALUES = 10
 # How far a code lies beyond the other values, in their range: if it is written with nines, if it is the
 # only negative value, and otherwise.
 NINES_GAP, NEGATIVE_GAP, ANY_GAP = 1.0, 0.2, 5.0
+# In standard errors of the slope.
+CLEAR_TREND = 4.0
 # A block of so many is still in the cache for a second look.
 SCANNED_CELLS = 2**18
-_NINES = re.compile(r"-9|-?(9+[789]|8{3,}|7{3,})(\.9+)?")
+# Data loggers write -6999 and -7999.
+_NINES = re.compile(r"-9|-[67]999|-?(9+[789]|8{3,}|7{3,})(\.9+)?")
 
 
 def find_codes(
@@ -44,7 +47,8 @@ def find_codes(
         values = values.ravel().astype(float)
         for code in codes_among(values, any_code):
             # Copies of one row, which equal a weight, repeat its mistakes too.
-            if _differ(cells[rows[values == code][:100]], y[rows[values == code][:100]]):
+            holding = rows[values == code][:100]
+            if _differ(cells[holding], y[holding]) and not _y_agrees(values, y[rows], code):
                 found.append((column, code))
     return found
 
@@ -86,6 +90,17 @@ def _gap(value: float, others: Floats) -> float:
     # The end of a long tail is no gap, though its last few values lie beyond `end`.
     nearest = np.abs(others - value).min()
     return float(min(value - end, 2 * nearest) / (2 * (end - middle))) if end > middle else 0.0
+
+
+def _y_agrees(x: Floats, y: Floats, value: float) -> bool:
+    """Whether y at this value carries on a clear trend of the other rows, as it does at a price of 99."""
+    others = np.abs(x - value) > 0
+    dx, dy = x[others] - x[others].mean(), y[others] - y[others].mean()
+    with np.errstate(all="ignore"):
+        slope = dx @ dy / (dx @ dx)
+        clear = slope**2 * (dx @ dx) > CLEAR_TREND**2 * np.var(dy - slope * dx)
+        share = (np.median(y[x == value]) - y[others].mean()) / (slope * (value - x[others].mean()))
+    return bool(clear and 0.5 < share < 2)
 
 
 def _differ(rows: Any, y: Floats) -> bool:

@@ -14,6 +14,7 @@ from steadfit.data.kinds import (
     Categories,
     Columns,
     amount_in,
+    are_lettered_codes,
     days,
     factorised,
     is_missing,
@@ -200,7 +201,7 @@ def _hidden_kind(totals: Counter[str], identifies: bool) -> Kind | None:
         measured = len(texts) > 2 * MOST_CODES and not all(text.isdigit() for text in texts)
         return "number" if identifies or measured else None
     if len(numbers) > MOST_CODES and sum(totals[text] for text in numbers) >= most:
-        return "number"
+        return None if are_lettered_codes(texts) else "number"
     return None
 
 

@@ -3,8 +3,10 @@
 sum     = product (("+" | "-") product)*
 product = cross ("*" cross)*
 cross   = part (":" part)*
-part    = "(" sum ")" | "." | "curve(" factor ")" | factor
+part    = "(" sum ")" | "." | "curve(" factor ")" | "I(" factor ")" | factor
 factor  = (name | "log(" name ")" | "sqrt(" name ")") (("^" | "**") ["-"] number)?
+
+As in R and patsy, s is curve, and np.log and np.sqrt are log and sqrt.
 """
 
 import math
@@ -19,8 +21,21 @@ from steadfit.terms.formula import Factor, Term
 MOST_CHARACTERS = 100_000
 MOST_TERMS = 50_000
 MOST_BRACKETS = 20
+# Factors that may be handled on the way to the terms, since .:.:. goes on working without adding any.
+MOST_STEPS = 500_000
 _TOKEN = re.compile(r"""`[^`]+`|"[^"]+"|'[^']+'|\*\*|[\w.]+|\S""")
 _NUMBER = re.compile(r"[0-9]+\.?[0-9]*|\.[0-9]+")
+# What R and patsy write in another way, each with the way to write it here.
+_OURS = {
+    r"~": "Write only what follows the ~; the target is y, or --target.",
+    r"\b(C|factor)\(": "For C(b) or factor(b) write b, and if it holds numbers give it a categorical type "
+    "or --categorical b.",
+    r"(^|[-+~])\s*[01]\s*($|[-+])": "For - 1 or + 0 use fit_intercept=False or --no-intercept; omit + 1.",
+    r"\b(bs|ns|cr|rcs|poly)\(|\bs\([^()]*,": "For a spline write curve(a), and for a polynomial a + a^2.",
+    r"\b(log|sqrt|I)\([^()]*([+/]|\w\s*(-|\*(?!\*)))|log1p": "For a product write a:b. Other arithmetic, as "
+    "in log(a+1), needs a column of its own; sqrt(a) takes zeros as they are.",
+    r"(?<![\w.])\([^()]*\)\s*(\^|\*\*)": "For (a + b)^2 write (a + b)*(a + b).",
+}
 
 
 @dataclass(frozen=True)
@@ -55,6 +70,7 @@ class Formula:
 class _Parser:
     def __init__(self, text: str, rest: Sequence[str]) -> None:
         self.tokens, self.at, self.rest = list(_TOKEN.finditer(text)), 0, rest
+        self.text, self.steps = text, 0
         self.named: dict[str, None] = {}
         # Factors are ordered by their first appearance, so that a:b and b:a are one term.
         self.order: dict[Factor, int] = {}
@@ -91,6 +107,7 @@ class _Parser:
 
     def _crossed(self, left: list[Term], right: list[Term]) -> list[Term]:
         _check_count(len(left) * len(right))
+        self._spend(len(left) * sum(map(len, right)) + len(right) * sum(map(len, left)))
         pairs = (sorted({*a, *b}, key=self.order.__getitem__) for a in left for b in right)
         return list(dict.fromkeys(map(tuple, pairs)))
 
@@ -103,20 +120,26 @@ class _Parser:
             return terms
         if self._take("."):
             return self._alone(map(Factor, self.rest))
-        if self._call("curve"):
+        if wrapper := self._call("curve", "s", "I"):
             line = self._factor()
             self._close()
-            return self._alone([line, replace(line, bent=True)])
+            return self._alone([line] if wrapper == "I" else [line, replace(line, bent=True)])
         return self._alone([self._factor()])
 
     def _alone(self, factors: Iterable[Factor]) -> list[Term]:
         terms: list[Term] = [(factor,) for factor in factors]
+        self._spend(len(terms))
         for (factor,) in terms:
             self.order.setdefault(factor, len(self.order))
         return terms
 
+    def _spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > MOST_STEPS:
+            raise ValueError(f"terms: expanding them takes over {MOST_STEPS:,} steps, which is the limit.")
+
     def _factor(self) -> Factor:
-        function: Any = self._call("log", "sqrt")
+        function: Any = self._call("log", "sqrt", "np.log", "np.sqrt").removeprefix("np.")
         name = self._name()
         if function:
             self._close()
@@ -129,7 +152,7 @@ class _Parser:
 
     def _name(self) -> str:
         name = self._next()
-        if self._next(1) == "(" and name.isidentifier():
+        if self._next(1) == "(" and name.replace(".", "_").isidentifier():
             self._fail("a column's name (the functions are log, sqrt and curve)")
         if _NUMBER.fullmatch(name):
             self._fail("a column's name (quote one that is a number; the intercept has its own setting)")
@@ -160,7 +183,8 @@ class _Parser:
     def _fail(self, expected: str) -> NoReturn:
         token = self._next()
         found = f"{token[:40]!r} at character {self.tokens[self.at].start() + 1}" if token else "the end"
-        raise ValueError(f"terms: expected {expected}, but found {found}.")
+        hints = [ours for theirs, ours in _OURS.items() if re.search(theirs, self.text[:2000])]
+        raise ValueError(" ".join([f"terms: expected {expected}, but found {found}.", *hints]))
 
 
 def _check_count(terms: int) -> None:
