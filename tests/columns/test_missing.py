@@ -203,3 +203,48 @@ def test_refusals():
         RobustRegressor().fit(np.where(X > 1, np.inf, X), y)
     with pytest.raises(ValueError, match="missing must be"):
         RobustRegressor(missing="skip").fit(X, y)
+
+
+@pytest.mark.parametrize(("agrees", "least", "most"), [(True, 0, 1), (False, 20, 20)])
+def test_y_decides_about_a_99_even_where_the_other_prices_show_a_faint_slope(agrees, least, most):
+    taken = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        price, other = rng.choice([5.0, 15, 25, 99], 150), rng.normal(size=150)
+        y = 30 * other + 0.5 * np.where((price == 99) & (not agrees), 15, price) + 12 * rng.normal(size=150)
+        filling = RobustRegressor("squared", alpha=0).fit(np.c_[other, price], y).model_.encoding.filling
+        taken += bool(filling.gaps)
+    assert least <= taken <= most
+
+
+@pytest.mark.parametrize(("rows", "cells", "code"), [(40, 1, -999), (300, 2, 9999), (3000, 2, -999)])
+def test_rows_with_a_lone_code_are_predicted_as_if_it_were_missing(rows, cells, code):
+    rng = np.random.default_rng(0)
+    X = rng.normal(50, 10, (rows, 3))
+    y = 20 + X @ [0.6, 0.5, 0.4] + rng.normal(size=rows)
+    X[:cells, 0] = code
+    model = RobustRegressor().fit(X, y)
+    assert not model.inlier_mask_[:cells].any()
+    assert_allclose(model.predict(X[:cells]), model.predict(np.where(code == X, np.nan, X)[:cells]))
+    assert_allclose(model.predict([[150, 50, 50]]), 155, rtol=0.05)
+
+
+def test_a_gap_in_a_row_without_weight_changes_nothing():
+    X, y = correlated(60, share=0)
+    X[3, 1] = np.nan
+    model = RobustRegressor().fit(X, y, sample_weight=np.arange(60) != 3)
+    without = RobustRegressor().fit(np.delete(X, 3, 0), np.delete(y, 3))
+    assert_allclose(model.conf_int(), without.conf_int())
+    assert "filled" not in pickle.loads(pickle.dumps(model)).summary()
+
+
+def test_a_filled_cell_does_not_turn_a_monotone_column_round(tmp_path):
+    rng = np.random.default_rng(0)
+    income = rng.normal(50, 10, 300)
+    X = pd.DataFrame({"income": income, "debt": income + 2 * rng.normal(size=300)})
+    model = RobustRegressor(monotonic_cst={"income": 1}).fit(X, X @ [0.5, -1.5] + rng.normal(size=300))
+    model.save(tmp_path / "model.json")
+    new = pd.DataFrame({"income": [30.0, 50, 70, np.nan], "debt": [np.nan, np.nan, np.nan, 70]})
+    for each in (model, load(tmp_path / "model.json")):
+        assert_allclose(each.predict(new), [-60, -50, -40, -70], atol=3)
+        assert (np.diff(each.predict_interval(new)[:3]) > 40).all()

@@ -209,3 +209,10 @@ def test_products_are_stated_as_written_and_fit_far_from_zero(terms, tmp_path):
 def test_single_precision_cells_raise_no_warning():
     X = np.random.default_rng(0).uniform(1, 2, (50, 2)).astype(np.float32)
     assert RobustRegressor(terms="log(x1)*x2").fit(X, np.log(X[:, 0]) * X[:, 1]).predict(X).shape == (50,)
+
+
+def test_terms_of_one_column_each_keep_the_order_of_X():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=list("abc"))
+    for given, terms in ((X, "c+b+a"), (X.to_numpy(), "x3+x1+x2")):
+        model = RobustRegressor("squared", alpha=0, terms=terms).fit(given, X @ [5, 0, 1])
+        np.testing.assert_allclose(model.coef_, [5, 0, 1], atol=1e-9)

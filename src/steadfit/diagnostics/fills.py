@@ -23,7 +23,7 @@ def fill_variances(encoding: Encoding, predict: Predict, cells: Any) -> Floats:
     joint, (holed, row_at) = filling.joint, np.unique(rows, return_inverse=True)
     filled, slopes = filling.filled(cells[holed]), np.zeros((len(holed), len(joint.columns)))
     steps = joint.scales / np.sqrt(joint.precision.diagonal())
-    holes = np.zeros(slopes.shape, bool)
+    holes = np.tile(np.isin(joint.columns, filling.unread), (len(holed), 1))
     for at in np.flatnonzero(np.isin(joint.columns, columns)).tolist():
         column = joint.columns[at]
         holes[some := row_at[columns == column], at] = True

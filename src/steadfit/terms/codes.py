@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Indices
+from steadfit.data.rows import sample_indices
 from steadfit.data.threads import by_blocks
-from steadfit.terms.resistant import quantiles
+from steadfit.terms.resistant import CUT, quantiles, rough_fit, sound_range
 
 FEWEST_ROWS = 3
 # Among fewer different values, the steps of a design (1, 10, 100, 1000) are as far apart as any code.
@@ -15,8 +16,9 @@ FEWEST_VALUES = 10
 # How far a code lies beyond the other values, in their range: if it is written with nines, if it is the
 # only negative value, and otherwise.
 NINES_GAP, NEGATIVE_GAP, ANY_GAP = 1.0, 0.2, 5.0
-# In standard errors of the slope.
-CLEAR_TREND = 4.0
+# Nines that are not repeated count only from this size on, and only as far out as any other code.
+LEAST_LONE = 99
+ROWS_FOR_LINE = 1000
 # A block of so many is still in the cache for a second look.
 SCANNED_CELLS = 2**18
 # Data loggers write -6999 and -7999.
@@ -25,32 +27,76 @@ _NINES = re.compile(r"-9|-[67]999|-?(9+[789]|8{3,}|7{3,})(\.9+)?")
 
 def find_codes(
     cells: Any, y: Floats, sample: Indices, ordered: Floats, among: Indices, any_code: bool
-) -> list[tuple]:
-    """(column, value) pairs. `ordered` holds the sorted cells of the sample in the columns `among`.
+) -> tuple[list[tuple], list[tuple]]:
+    """(column, value) pairs: the codes, and then far nines that are too rare to be sure of.
 
-    Only columns with ties in the sample, or with cells far beyond it, are looked at one by one.
+    `ordered` holds the sorted cells of the sample in the columns `among`. Only columns with ties or nines in
+    the sample, or with cells far beyond it, are looked at one by one.
     """
-    tied = ordered[FEWEST_ROWS - 1 :]
+    tied, ends = ordered[FEWEST_ROWS - 1 :], np.abs(quantiles(ordered, 0.0, 1.0))
     tied = ((tied == ordered[: len(tied)]) & ((tied < 0) | (tied >= 9))).any(axis=0)
+    tied |= ((ends >= LEAST_LONE) & (np.floor(ends) % 100 >= 77)).any(axis=0)
     low, high = quantiles(ordered, 0.01, 0.99)
     low, high = 2 * low - high, 2 * high - low
     beyond = np.zeros_like(tied)
     if isinstance(cells, np.ndarray) and len(sample) < len(cells):
         beyond = _any_beyond(cells, among, low, high)
-    found = []
+    found: tuple[list[tuple], list[tuple]] = [], []
     for at in np.flatnonzero(tied | beyond).tolist():
         column, rows = int(among[at]), sample
         if beyond[at]:
             far = (cells[:, column] < low[at]) | (cells[:, column] > high[at])
             rows = np.union1d(rows, np.flatnonzero(far))
-        values = cells[rows, column] if isinstance(cells, np.ndarray) else cells[rows][:, [column]].toarray()
-        values = values.ravel().astype(float)
-        for code in codes_among(values, any_code):
-            # Copies of one row, which equal a weight, repeat its mistakes too.
-            holding = rows[values == code][:100]
-            if _differ(cells[holding], y[holding]) and not _y_agrees(values, y[rows], code):
-                found.append((column, code))
+        values = _dense(cells, rows, np.array([column]))[:, 0]
+        codes = codes_among(values, any_code)
+        doubted = [*codes, *_lone_nines(values[~np.isin(values, codes)])]
+        for code in doubted:
+            own, plain = rows[values == code][:100], rows[~np.isin(values, doubted) & (values == values)]
+            if not _y_agrees(cells, y, own, plain, np.append(column, among[among != column])):
+                # Copies of one row, which equal a weight, repeat its mistakes too.
+                repeated = code in codes and _differ(cells[own], y[own])
+                found[not repeated].append((column, code))
     return found
+
+
+def _dense(cells: Any, rows: Indices, columns: Indices) -> Floats:
+    dense = isinstance(cells, np.ndarray)
+    return (cells[np.ix_(rows, columns)] if dense else cells[rows][:, columns].toarray()).astype(float)
+
+
+def _lone_nines(cells: Floats) -> list[float]:
+    values = np.unique(cells[cells == cells])
+    ends = values[[0, -1]].tolist() if len(values) > FEWEST_VALUES else []
+    nines = [value for value in ends if abs(value) >= LEAST_LONE and is_nines(value)]
+    return [value for value in nines if _gap(value, values[~np.isin(values, nines)]) > ANY_GAP]
+
+
+def _y_agrees(cells: Any, y: Floats, own: Indices, plain: Indices, columns: Indices) -> bool:
+    """Whether y in the `own` rows lies where a fit to the `plain` rows leads, along the first column.
+
+    The fit must reach that far surely enough to tell this from the y of rows with an ordinary cell.
+    """
+    plain = plain[sample_indices(len(plain), ROWS_FOR_LINE)]
+    if (count := len(plain)) < FEWEST_VALUES:
+        return False
+    X = _dense(cells, np.append(plain, own), columns if len(columns) <= min(count / 4, 30) else columns[:1])
+    ordered = np.sort(X[:count], axis=0)
+    middle, (low, high) = quantiles(ordered, 0.5)[0], sound_range(ordered)
+    if not high[0] > low[0]:
+        return False
+    distance = (X[-1, 0] - middle[0]) / (high[0] - low[0])
+    X = np.nan_to_num((X.clip(low, high) - middle) / np.where(high > low, high - low, 1.0))
+    X[count:, 0] = 0.0
+    fitted, others = np.split(np.column_stack([X, np.ones(len(X))]), [count])
+    solver = np.linalg.solve(fitted.T @ fitted + 1e-6 * np.eye(fitted.shape[1]), fitted.T)
+    coef = solver @ (tamed := rough_fit(fitted, solver, y[plain])[1])
+    noise = float(np.linalg.norm(tamed - fitted @ coef)) / (count - len(coef)) ** 0.5
+    offsets, expected = y[own] - np.median(y[plain]) - others @ coef, coef[0] * distance
+    offset = offsets.clip(*np.median(offsets) + CUT * noise * np.array([-1, 1])).mean()
+    error = noise * (distance**2 * solver[0] @ solver[0] + 1 / len(own) + 1 / count) ** 0.5
+    # Half the expected offset is allowed for a relation that bends.
+    near = abs(offset - expected) < min(max(3 * error, abs(expected) / 2), abs(offset))
+    return bool(near and abs(offset) > 2 * error)
 
 
 def codes_among(cells: Floats, any_code: bool = True) -> list[float]:
@@ -90,17 +136,6 @@ def _gap(value: float, others: Floats) -> float:
     # The end of a long tail is no gap, though its last few values lie beyond `end`.
     nearest = np.abs(others - value).min()
     return float(min(value - end, 2 * nearest) / (2 * (end - middle))) if end > middle else 0.0
-
-
-def _y_agrees(x: Floats, y: Floats, value: float) -> bool:
-    """Whether y at this value carries on a clear trend of the other rows, as it does at a price of 99."""
-    others = np.abs(x - value) > 0
-    dx, dy = x[others] - x[others].mean(), y[others] - y[others].mean()
-    with np.errstate(all="ignore"):
-        slope = dx @ dy / (dx @ dx)
-        clear = slope**2 * (dx @ dx) > CLEAR_TREND**2 * np.var(dy - slope * dx)
-        share = (np.median(y[x == value]) - y[others].mean()) / (slope * (value - x[others].mean()))
-    return bool(clear and 0.5 < share < 2)
 
 
 def _differ(rows: Any, y: Floats) -> bool:

@@ -59,7 +59,7 @@ class Encoding:
         The columns in `keep`, by default those of a categorical type, are never taken for identifiers.
         Nor are numbers along which the `target` drifts. It also tells repeated rows from new observations.
         """
-        given, terms = tuple(table), formula.terms(list(table)) if formula else []
+        given, terms = tuple(table), _terms_of(formula, list(table)) if formula else []
         if keep is None:
             keep = [name for name, cells in table.items() if isinstance(cells, Categories)]
         kept = {*keep, *(formula.named if formula else ()), *given * (len(given) == 1)}
@@ -88,19 +88,20 @@ class Encoding:
         if formula is None:
             return cls(())
         check_width(width)
-        terms = formula.terms(given := numbered(width))
+        terms = _terms_of(formula, given := numbered(width))
         used = dict.fromkeys(factor.column for term in terms for factor in term)
         return replace(cls.of_numbers(used), given=tuple(given), formula=tuple(terms))
 
     def trained(self, cells: Any, y: Floats, weights: Floats, policy: Policy | None, intercept: bool) -> Self:
         """With knots, centres and, if there is a policy for it, the filling learnt from these rows."""
+        everything = cells
         if not weights.all():
             cells, y, weights = (each[np.flatnonzero(weights)] for each in (cells, y, weights))
         trained = self
         if policy:
             numbers = np.repeat([c.kind == "number" for c in self.columns], [c.width for c in self.columns])
             filling = Filling.learn(cells, y, weights, numbers if self.columns else None, policy)
-            trained = replace(self, filling=filling)
+            trained = replace(self, filling=filling if cells is everything else filling.also_for(everything))
         if not self.formula:
             return trained
         sample, factors = trained.filled(cells[sample_indices(len(y), ROWS_FOR_KNOTS)]), {}
@@ -116,6 +117,10 @@ class Encoding:
                 centred = intercept and not column.levels and len(values)
                 factors[factor] = replace(factor, centre=float(np.median(values)) if centred else 0.0)
         return replace(trained, formula=tuple(tuple(map(factors.__getitem__, term)) for term in self.formula))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, whose keys skops cannot store."""
+        return vars(replace(self))
 
     @cached_property
     def places(self) -> dict[str, tuple[Column, slice]]:
@@ -226,7 +231,8 @@ class Encoding:
     def limited(self, low: Floats, high: Floats) -> Self:
         """With limits for each column of the matrix, beyond which a new cell counts as missing.
 
-        They are taken over for the columns that hold a number or a date as it was given.
+        They are taken over for the columns that hold a number or a date as it was given. Lone nines, which y
+        did not bear out, lie beyond them too.
         """
         if not self.filling:
             return self
@@ -236,7 +242,15 @@ class Encoding:
             for column, span in self.places.values():
                 if not column.levels and (own := self.layout.spans.get((Factor(column.name),))):
                     limits[:, span] = given[:, own]
+        for at, value in self.filling.lone:
+            middle = self.filling.medians[at]
+            limits[int(value > middle), at] = np.clip(0.9 * value + 0.1 * middle, *limits[:, at])
+        if not np.isfinite(limits).any():
+            return self
         return replace(self, filling=replace(self.filling, limits=limits))
+
+    def monotone_along(self, cells: list[int]) -> Self:
+        return replace(self, filling=replace(self.filling, unread=tuple(cells))) if self.filling else self
 
     def unseen(self, table: Columns) -> dict[str, Mask]:
         """For each category with a level that the fit never saw, the rows that hold one."""
@@ -252,6 +266,13 @@ class Encoding:
     def contrasts(self, values: Floats) -> Floats:
         """See `TermLayout.contrasts`."""
         return self.layout.contrasts(values) if self.formula or self.blocks else np.array(values, np.float64)
+
+
+def _terms_of(formula: Formula, given: list[str]) -> list[Term]:
+    """Terms of one column each keep the order of X, since other libraries pair `coef_` with X by position."""
+    terms = formula.terms(given)
+    by_column = {term[0].column: term for term in terms if len(term) == 1}
+    return [by_column[name] for name in given] if len(by_column) == len(terms) == len(given) else terms
 
 
 def numbered(count: int) -> list[str]:

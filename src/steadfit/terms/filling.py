@@ -61,9 +61,6 @@ class Unlearnt:
     def learnt(self) -> Joint:
         return Joint.learn(self.columns, dense_columns(self.cells, slice(None)), self.weights)
 
-    def __reduce__(self) -> tuple:
-        return Joint, tuple(vars(self.learnt).values())
-
 
 @dataclass(frozen=True, eq=False)
 class Filling:
@@ -72,6 +69,10 @@ class Filling:
     gaps: tuple[Gap, ...] = ()
     limits: Floats | None = None
     """A row of lows and one of highs, beyond which a cell counts as missing. None is no limits."""
+    unread: tuple[int, ...] = ()
+    """Columns that fill no others, so that predictions stay monotone along them."""
+    lone: tuple[tuple[int, float], ...] = ()
+    """The column and value of nines that were too rare for a code. They only go into `limits`."""
 
     @classmethod
     def learn(cls, cells: Any, y: Floats, weights: Floats, numbers: Mask | None, policy: Policy) -> "Filling":
@@ -84,11 +85,17 @@ class Filling:
         ordered, medians = dense_columns(few, among), np.zeros(width)
         ordered.sort(axis=0)
         medians[among] = np.nan_to_num(quantiles(ordered, 0.5)[0])
-        codes = find_codes(cells, y, sample, ordered, among, policy.any_code)
-        codes = [(column, code) for column, code in codes if numbers is None or numbers[column]]
+        found = find_codes(cells, y, sample, ordered, among, policy.any_code)
+        codes, lone = ([pair for pair in each if numbers is None or numbers[pair[0]]] for each in found)
         gaps = (*(Gap(column, None) for column in empty.tolist()), *(Gap(*code) for code in codes))
         filling = cls(medians, Unlearnt(joint, few[:, joint], weights[sample]), gaps)
-        return filling._with_gaps_learnt(cells, y, weights, policy.effects) if gaps else filling
+        filling = filling._with_gaps_learnt(cells, y, weights, policy.effects) if gaps else filling
+        return replace(filling, lone=tuple(lone))
+
+    def also_for(self, cells: Any) -> "Filling":
+        """With the gaps of rows that are not fitted, and so not counted."""
+        new = np.setdiff1d(_empty_columns(cells), [gap.column for gap in self.gaps if gap.code is None])
+        return replace(self, gaps=(*self.gaps, *(Gap(column, None) for column in new.tolist())))
 
     def _with_gaps_learnt(self, cells: Any, y: Floats, weights: Floats, effects: bool) -> "Filling":
         marked, count = self.marked(cells), len(y)
@@ -124,6 +131,10 @@ class Filling:
     @property
     def joint(self) -> Joint:
         return self.source.learnt if isinstance(self.source, Unlearnt) else self.source
+
+    def __getstate__(self) -> dict[str, Any]:
+        """An unlearnt source holds training rows."""
+        return vars(self) | {"source": self.joint}
 
     @property
     def effects(self) -> list[Gap]:
@@ -187,7 +198,9 @@ class Filling:
             block = marked[first : first + step]
             rows, columns = holes_in(block)
             holed, row_at = np.unique(rows, return_inverse=True)
-            expected = joint.expected(dense_columns(block[holed], joint.columns))[row_at, position[columns]]
+            known = dense_columns(block[holed], joint.columns)
+            known[:, np.isin(joint.columns, self.unread)] = np.nan
+            expected = joint.expected(known)[row_at, position[columns]]
             marked[first + rows, columns] = np.where(position[columns] < 0, self.medians[columns], expected)
         return marked
 
