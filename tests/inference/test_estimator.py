@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from steadfit import RobustRegressor
+from steadfit import RobustKernelRegressor, RobustRegressor
 from steadfit.model import fitted
 
 
@@ -91,7 +91,8 @@ def test_a_copy_answers_everything_alike(dirty, duplicate):
     model = RobustRegressor().fit(*dirty)
     twin = duplicate(duplicate(model))
     assert_array_equal(twin.predict_interval(dirty[0]), model.predict_interval(dirty[0]))
-    for name in ("scale_", "inlier_mask_", "residuals_", "robustness_weights_", "leverage_", "p_values_"):
+    per_row = ("residuals_", "robustness_weights_", "leverage_") if duplicate is copy.deepcopy else ()
+    for name in ("scale_", "inlier_mask_", "p_values_", *per_row):
         assert_array_equal(getattr(twin, name), getattr(model, name))
     assert twin.suspects_ == model.suspects_
 
@@ -99,6 +100,31 @@ def test_a_copy_answers_everything_alike(dirty, duplicate):
 def test_a_pickle_does_not_carry_the_training_matrix(rng):
     X = rng.normal(size=(4000, 50))
     assert len(pickle.dumps(RobustRegressor().fit(X, X[:, 0] + rng.normal(size=4000)))) < X.nbytes / 7
+
+
+@pytest.mark.parametrize("kind", [RobustRegressor, RobustKernelRegressor])
+def test_a_pickle_holds_neither_targets_nor_row_labels(kind, rng):
+    X = pd.DataFrame(rng.normal(size=(80, 2)), columns=["a", "b"], index=[f"patient{at}" for at in range(80)])
+    y = X["a"] + rng.normal(size=80)
+    model = kind(fit_intercept=False) if kind is RobustRegressor else kind()
+    dumped = pickle.dumps(model.fit(X, y))
+    assert b"patient" not in dumped
+    for values in (y.to_numpy(), y.to_numpy() - model.model_.origin.y):
+        assert sum(value.tobytes() in dumped for value in values) <= 3  # The range, and the centre.
+    with pytest.raises(ValueError, match="no training rows"):
+        pickle.loads(dumped).row_table()
+
+
+@pytest.mark.parametrize("model", [RobustRegressor(terms="curve(a) + b"), RobustKernelRegressor()])
+def test_skops_saves_and_loads_a_fit(model, rng):
+    import skops.io
+
+    X = pd.DataFrame({"a": rng.normal(size=80), "b": rng.choice(["p", "q"], 80)}, index=np.arange(80) * 2)
+    y = X["a"] + 0.1 * rng.normal(size=80) + 50 * (np.arange(80) == 5)
+    data = skops.io.dumps(model.fit(X, y))
+    loaded = skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
+    assert_array_equal(loaded.predict_interval(X), model.predict_interval(X))
+    assert loaded.summary() == model.summary()
 
 
 def test_a_saved_model_keeps_intervals_but_not_rows(table):

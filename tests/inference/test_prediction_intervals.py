@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from steadfit import RobustKernelRegressor, RobustRegressor
+from steadfit import RobustKernelRegressor, RobustRegressor, load
 from steadfit.inference.left_out import Neighbourhood, by_curvature
 from steadfit.losses import Quantile
 
@@ -18,7 +18,7 @@ def test_left_out_residuals_are_those_of_refitting_without_each_row(rng):
     training = RobustRegressor("squared", alpha=2.0, standardize=False).fit(X, y).model_.training
     (estimate,) = training.estimates
     around = Neighbourhood(estimate.problem, estimate.coef)
-    found = by_curvature(around, estimate.coef, training.rows, lambda rows: rows, False).errors
+    found = by_curvature(around, estimate.coef, training.rows, lambda rows: rows, False).studentised
     refit = RobustRegressor("squared", alpha=2.0 * 12 / 11, standardize=False)
     missed = [
         y[at] - refit.fit(np.delete(X, at, 0), np.delete(y, at)).predict(X[[at]])[0] for at in range(12)
@@ -172,3 +172,15 @@ def test_a_trend_that_starts_at_zero_may_go_on_below_it(count):
     y = x + rng.normal(size=count)
     model = RobustRegressor().fit(x[:, None], y - y.min())
     assert model.predict_interval([[-20.0]]).max() < 0
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, np.inf), (-np.inf, 1.3), (-np.inf, np.log(3)), (-1, 1)])
+def test_bands_hold_all_along_a_target_that_meets_a_floor_or_a_ceiling(low, high, tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-3, 3, (21_500, 1))
+    y = (0.3 + x[:, 0] + rng.normal(size=len(x))).clip(low, high)
+    RobustRegressor().fit(x[:1500], y[:1500]).save(tmp_path / "model.json")
+    lower, upper = load(tmp_path / "model.json").predict_interval(x, 0.9).T
+    inside, stretch = (lower <= y) & (y <= upper), (x[:, 0] + 3).astype(int)
+    assert (np.bincount(stretch, inside) / np.bincount(stretch) > 0.86).all()
+    assert inside[np.isin(stretch, (0, 5))].mean() < 0.97

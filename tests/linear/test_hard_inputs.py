@@ -318,3 +318,9 @@ def test_repeatability(count):
     first = model.fit(X, y).predict(X)
     assert np.array_equal(model.fit(*base(1)[:2]).fit(X, y).predict(X), first)
     assert pickle.dumps(np.random.get_state()) == state  # noqa: NPY002
+
+
+def test_a_tube_that_holds_every_tied_row_of_a_long_table():
+    X = np.random.default_rng(0).normal(size=(4000, 1))
+    model = RobustRegressor(EpsilonInsensitive(0.8), link="logit", alpha=0.1).fit(X, X[:, 0] > 0)
+    assert np.abs(model.predict(X) - (X[:, 0] > 0)).max() <= 0.8 + 1e-9

@@ -198,3 +198,12 @@ def test_the_summary_says_when_one_left_out_group_causes_the_error(capital):
     if capital:
         assert model.quality_.rmse * model.model_.worst_groups.rest < 1.5 * guns["violent"].std()
         assert "should fall to" not in words(model)
+
+
+def test_numbers_that_act_as_labels_are_told_from_a_bend():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"day": np.tile(np.arange(10), 24), "plot": np.repeat(np.arange(101, 125), 10)})
+    y = X["day"] + rng.normal(size=240)
+    labelled = RobustRegressor().fit(X, y + np.repeat(3 * rng.normal(size=24), 10)).summary()
+    assert 'X.astype({"plot": "category"})' in labelled and "groups=" in labelled and "curve(" not in labelled
+    assert 'terms=". + curve(plot)"' in RobustRegressor().fit(X, y + 3 * np.sin(X["plot"] / 3)).summary()

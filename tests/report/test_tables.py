@@ -1,6 +1,6 @@
 """Results as the caller's kind of frame."""
 
-import pickle
+import copy
 from typing import get_args
 
 import numpy as np
@@ -33,7 +33,7 @@ def test_the_row_table_has_the_callers_labels_cells_and_a_verdict(data):
     np.testing.assert_allclose(table["expected"], model.predict(X))
     assert {at: s for at, s in enumerate(table["status"]) if s != "ok"} == {3: "skipped", 7: "suspect"}
     assert table["reason"].iloc[7].startswith("price is 30")
-    assert pickle.loads(pickle.dumps(model)).row_table().index.equals(X.index)
+    assert copy.deepcopy(model).row_table().index.equals(X.index)
 
 
 def test_the_coefficient_table_holds_the_models_figures(data):

@@ -44,7 +44,7 @@ def lacks_of(context: Context, structure: Structure, left_out: LeftOutRows) -> L
     given = None if structure.by_scale else left_out.sizes
     sizes = 1.0 if given is None else given[chosen] / np.median(given)
     misfit = Misfit.of(columns, residuals / slopes, counts * (slopes / sizes) ** 2)
-    found = _lacking_terms(context, misfit, bool(structure.groups))
+    found = _lacking_terms(context, misfit, columns, bool(structure.groups))
     if problem.linear and intercepts and not isinstance(training.settings.loss, Levelled):
         plain = misfit if left_out.sizes is None else Misfit.of(columns, residuals, counts)
         y = rows.y + training.origin.y
@@ -55,12 +55,19 @@ def lacks_of(context: Context, structure: Structure, left_out: LeftOutRows) -> L
     return found
 
 
-def _lacking_terms(context: Context, misfit: Misfit, grouped: bool) -> Lacks:
+def _lacking_terms(context: Context, misfit: Misfit, columns: Floats, grouped: bool) -> Lacks:
     encoding, origin = context.encoding, context.training.origin
     if not (encoding and encoding.columns):
         encoding = Encoding.of_numbers(places_of(encoding, len(origin.x)))
     coded = origin.offsets
     spans = {each: span for each, span in encoding.layout.main_effects.items() if span.start not in coded}
+    cells = {each: columns[span.start] + origin.x[span.start] for each, span in spans.items() if each.plain}
+    whole = [each for each, own in cells.items() if np.allclose(own, own.round(), 1e-12, 1e-9)]
+    whole = [each for each in whole if encoding.places[each.column][0].kind == "number"]
+    gains = {each: lacks.labels_gain(misfit, cells[each], len(whole)) for each in whole}
+    if any(gains.values()) and not grouped:
+        return Lacks(terms_gain=max(gains.values()), labels=max(gains, key=gains.__getitem__).column)
+    spans = {each: span for each, span in spans.items() if not gains.get(each)}
     if grouped:  # A level's own slope may be of no use to other groups.
         spans = {factor: span for factor, span in spans.items() if span.stop == span.start + 1}
     return Lacks(*lacks.lacking_terms(misfit, spans, encoding.layout.terms)) if spans else Lacks()

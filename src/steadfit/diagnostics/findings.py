@@ -17,12 +17,8 @@ from steadfit.inference.suspects import Suspects
 from steadfit.inference.worst_groups import WorstGroups
 
 Found = TypeVar("Found")
-# A pickle is to be about as small as a model file, so it holds no residuals of more rows than this.
-MOST_PICKLED_ROWS = 5_000
 NOT_SAVED = Unavailable("A model file from release 0.1 does not hold this; fit the model again.")
-NOT_PICKLED = Unavailable(
-    f"A pickle holds no residuals, weights or leverage of over {MOST_PICKLED_ROWS:,} rows; read them before."
-)
+NOT_PICKLED = Unavailable("A pickle holds no training rows, nor their residuals; read them before pickling.")
 
 
 @dataclass(frozen=True)

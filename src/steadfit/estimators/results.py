@@ -14,7 +14,6 @@ from steadfit.data.checks import is_dask
 from steadfit.data.cluster import Runner
 from steadfit.data.frames import is_frame
 from steadfit.data.lazy import Part, parts_of
-from steadfit.diagnostics.findings import MOST_PICKLED_ROWS
 from steadfit.inference.results import Noise
 from steadfit.inference.suspects import Suspects
 from steadfit.model.fitted import FittedModel
@@ -99,7 +98,7 @@ class CallerFrame:
     """The row labels of a pandas frame or target."""
     frame: Any = None
     y: Any = None
-    """These two share their cells with the caller's, and are never pickled."""
+    """These three share their cells with the caller's, and are never pickled."""
 
     @classmethod
     def of(cls, X: Any, y: Any, checked_y: Any) -> "CallerFrame":
@@ -131,8 +130,10 @@ class CallerFrame:
         return ours if self.index is None else ours.set_axis(self.index)
 
     def __getstate__(self) -> dict[str, Any]:
-        few = self.index is not None and len(self.index) <= MOST_PICKLED_ROWS
-        return vars(replace(self, index=self.index if few else None, frame=None, y=None))
+        return vars(CallerFrame(self.backend))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "CallerFrame":
+        return CallerFrame(self.backend, self.index)
 
 
 def series_name(values: Any) -> str | None:

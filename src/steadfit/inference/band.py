@@ -24,14 +24,46 @@ FEWEST_FOR_SHAPE = 20
 QUANTILES = 129
 # From here on, ranks are fine enough to screen the columns along which the spread is fitted.
 MANY_ROWS = 64
-# Zero may be a floor if this share of the rows' 90% intervals reach below it.
-SHARE_BELOW_ZERO = 0.1
-# Zeros are a pile from this number and this share of the rows on.
-FEWEST_ZEROS, SHARE_OF_ZEROS = 4, 0.05
+# An end of y's range may be a floor or a ceiling if this share of the rows' 90% intervals reach beyond it.
+SHARE_BEYOND = 0.1
+# Rows at one value are a pile from this number and this share of all on.
+FEWEST_IN_PILE, SHARE_IN_PILE = 4, 0.05
+# Beside a pile, the quantiles are taken in stretches of the fitted value that hold at least so many rows.
+ROWS_PER_STRETCH, MOST_STRETCHES = 30, 20
+LAST_DIGITS = 1e-13
+
+
+class Quantiles:
+    """Of `count` residuals."""
+
+    shares: Floats
+    quantiles: Floats
+    count: float
+
+    def quantile(self, share: float) -> float:
+        """Beyond the most extreme residual, the tail goes on as Student's t would."""
+        inside = float(min(max(share, self.shares[0]), self.shares[-1]))
+        middle, found = np.interp((0.5, inside), self.shares, self.quantiles)
+        if inside == share:
+            return float(found)
+        from scipy.special import stdtrit
+
+        wanted, reached = stdtrit(self.count - 1, (share, inside))
+        return float(middle + (found - middle) * wanted / reached)
 
 
 @dataclass(frozen=True)
-class Band:
+class Stretch(Quantiles):
+    """The residuals of the rows around one fitted value."""
+
+    shares: Floats
+    quantiles: Floats
+    count: float
+    fitted: float
+
+
+@dataclass(frozen=True)
+class Band(Quantiles):
     """The distribution of a new row's error: these quantiles, stretched by the spread and by leverage."""
 
     coef: Floats
@@ -48,20 +80,16 @@ class Band:
     """Whether the fit weighted the rows by their spread, so that its own error does not grow with that."""
     law: Law | None = None
     """Of counts, amounts or shares, in place of the quantiles. |root·x|² is then the variance of X·coef."""
+    stretches: tuple[Stretch, ...] = ()
+    """In place of the quantiles, where a floor or a ceiling changes the errors' shape along the fit."""
 
     def admissible(self, limits: Floats) -> Floats:
-        return (limits.round() if self.law and self.law.whole else limits).clip(self.floor, self.ceiling)
-
-    def quantile(self, share: float) -> float:
-        """Beyond the most extreme residual, the tail goes on as Student's t would."""
-        inside = float(min(max(share, self.shares[0]), self.shares[-1]))
-        middle, found = np.interp((0.5, inside), self.shares, self.quantiles)
-        if inside == share:
-            return float(found)
-        from scipy.special import stdtrit
-
-        wanted, reached = stdtrit(self.count - 1, (share, inside))
-        return float(middle + (found - middle) * wanted / reached)
+        limits = limits.round() if self.law and self.law.whole else limits
+        floor, ceiling = (
+            end + np.array([-1, 1]) * (0.0 if end == float(f"{end:.11g}") else LAST_DIGITS * abs(end))
+            for end in (self.floor, self.ceiling)
+        )
+        return limits.clip(floor, ceiling)
 
     def limits(self, inputs: Rows, expanded: Rows, link: Link, level: float) -> Floats:
         fitted, slope = link.terms(expanded.linear(self.coef))
@@ -75,8 +103,9 @@ class Band:
             # Far from the data the fit is no surer for the nearest rows being quiet.
             quietness = np.maximum(1 - stretch**2, 0.0)
             stretch = np.sqrt(stretch**2 * (1 + doubt) + quietness * doubt**2 / (1 + doubt))
-        ends = np.array([self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)])
-        return fitted[:, None] + stretch[:, None] * ends
+        shares, centres = ((1 - level) / 2, (1 + level) / 2), [each.fitted for each in self.stretches] or [0]
+        ends = [[each.quantile(share) for each in self.stretches or (self,)] for share in shares]
+        return np.column_stack([fitted + stretch * np.interp(fitted, centres, own) for own in ends])
 
 
 def calibrated(
@@ -87,17 +116,16 @@ def calibrated(
     if count < FEWEST_ROWS - 1e-9:
         reason = f"There are too few rows for prediction intervals: {FEWEST_ROWS} to spare are needed."
         return Unavailable(reason), Noise("unknown")
-    exact = np.abs(left_out.residuals).max() <= 1e-8 * typical_size(left_out.fitted, counts)
+    exact = np.abs(left_out.studentised).max() <= 1e-8 * typical_size(left_out.fitted, counts)
     scale, factors = (Scale(), np.ones(len(counts))) if exact else _fitted_scale(left_out)
-    residuals = left_out.residuals / factors
+    residuals = left_out.studentised / factors
     bounds = _bounds(link, left_out.targets)
     band = Band(coef, *_quantiles(residuals, counts), count, scale, left_out.root, *bounds)
-    below = origin + left_out.fitted + factors * band.quantile(0.05) < 0
-    if counts @ below >= SHARE_BELOW_ZERO * count and _piles_up_at_zero(origin + left_out.targets, counts):
-        band = replace(band, floor=0.0)
     if isinstance(loss, Family):
         band = _with_law(band, left_out, link)
-    elif left_out.sizes is not None and band.root is not None:
+    elif not exact:
+        band = _beside_piles(band, left_out, factors, origin)
+    if not band.law and left_out.sizes is not None and band.root is not None:
         unit = np.exp(weighted_mean(np.log(left_out.sizes / factors), counts))
         band = replace(band, root=band.root / unit, standardised=True)
     if exact or count < FEWEST_FOR_SHAPE or not np.ptp(residuals):
@@ -109,13 +137,14 @@ def calibrated(
     skewness, kurtosis = weighted_mean(squares * scores, counts), weighted_mean(squares**2, counts) - 3
     shape = _shape(band, kurtosis, weighted_mean(1.0 * (np.abs(scores) < 0.35), counts))
     follows = tuple(None if trend.column is None else trend.column - intercepts for trend in scale.trends)
+    follows = (None,) if follows and band.stretches else follows
     quiet, noisy = (weighted_quantile(factors, counts, at) for at in (0.05, 0.95)) if follows else (1.0, 1.0)
     return band, Noise(shape, skewness, kurtosis, follows, noisy / quiet)
 
 
 def _fitted_scale(left_out: LeftOutRows) -> tuple[Scale, Floats]:
     """How the residuals' size follows the columns and the fitted value, and its value in each row."""
-    sizes, counts, fitted = np.abs(left_out.residuals), left_out.counts, left_out.fitted
+    sizes, counts, fitted = np.abs(left_out.studentised), left_out.counts, left_out.fitted
     columns = dict(enumerate(left_out.rows.design.to_array().T)) if left_out.rows else {}
     uneven = left_out.sizes is not None
     fit = partial(best_scale if uneven else fit_scale, sizes, counts / left_out.design_effect, fitted)
@@ -149,7 +178,7 @@ def _with_law(band: Band, left_out: LeftOutRows, link: Link) -> Band:
     y, counts, mean = left_out.targets, left_out.counts, left_out.fitted
     laws = [best_law(family, y, mean, counts) for family in families_under(link)]
     if band.root is not None and left_out.sizes is not None:
-        dispersion = weighted_mean((left_out.residuals / left_out.sizes) ** 2, counts)
+        dispersion = weighted_mean((left_out.studentised / left_out.sizes) ** 2, counts)
         band = replace(band, root=band.root * dispersion**0.5)
     return replace(band, law=max(laws, key=lambda law: law.log_likelihood))
 
@@ -158,6 +187,44 @@ def _bounds(link: Link, targets: Floats) -> tuple[float, float]:
     """The ends of the link's range, where the targets keep within them too."""
     floor = 0.0 if isinstance(link, Log | Logit) and targets.min() >= 0 else -np.inf
     return floor, 1.0 if isinstance(link, Logit) and targets.max() <= 1 else np.inf
+
+
+def _beside_piles(band: Band, left_out: LeftOutRows, factors: Floats, origin: float) -> Band:
+    """With a floor or a ceiling where y piles up against one, and quantiles that allow for it."""
+    y, counts, fitted = origin + left_out.targets, left_out.counts, left_out.fitted
+    values, places = np.unique(y, return_inverse=True)
+    piles = np.bincount(places, counts)
+    # The ends of rounded noise are repeated too, but less often than the values within.
+    piled = piles >= max(FEWEST_IN_PILE, SHARE_IN_PILE * band.count, piles[1:-1].max(initial=0.0))
+    ends = [_unrounded(end) for end in values[[0, -1]].tolist()]
+    floor = 0.0 if _piles_up_at_zero(y, counts) else ends[0] if piled[0] else -np.inf
+    ceiling = ends[1] if piled[-1] else np.inf
+    low, high = (origin + fitted + factors * band.quantile(share) for share in (0.05, 0.95))
+    floored, capped = np.array([low < floor, high > ceiling]) @ counts >= SHARE_BEYOND * band.count
+    band = replace(band, floor=floor if floored else band.floor, ceiling=ceiling if capped else band.ceiling)
+    at_floor = floored & (y == values[0]) & (floor == ends[0])
+    at_end = at_floor | capped & (y == values[-1])
+    if counts @ at_end < max(FEWEST_IN_PILE, SHARE_IN_PILE * band.count):
+        return band
+    parts = int(min(band.count // ROWS_PER_STRETCH, (band.count / 5) ** 0.5, MOST_STRETCHES))
+    order, stretches = fitted.argsort(), []
+    before = (counts[order].cumsum() - counts[order])[
+        fitted[order].searchsorted(fitted)
+    ]  # Ties stay together.
+    places = (before * parts / band.count).astype(np.intp)
+    for own in places == np.unique(places)[:, None]:
+        centres, weights, end = fitted[own], counts[own], y[own] - origin
+        # A limit that reaches the pile must reach it from every fitted value of the stretch.
+        end -= np.where(at_floor[own], centres.max(), centres.min())
+        found = _quantiles(np.where(at_end[own], end, left_out.studentised[own]), weights)
+        if weights.sum() >= ROWS_PER_STRETCH / 2:
+            stretches.append(Stretch(*found, float(weights.sum()), weighted_mean(centres, weights)))
+    return replace(band, stretches=tuple(stretches), spread=Scale()) if len(stretches) > 1 else band
+
+
+def _unrounded(y: float) -> float:
+    """Centring has cost y its last digit. A round number gets it back; `admissible` allows for others."""
+    return short if abs((short := float(f"{y:.11g}")) - y) <= LAST_DIGITS * abs(y) else y
 
 
 def _piles_up_at_zero(y: Floats, counts: Floats) -> bool:
@@ -169,7 +236,7 @@ def _piles_up_at_zero(y: Floats, counts: Floats) -> bool:
         return False
     count = counts.sum()
     zeros, near = counts @ (y == 0), counts @ (y < weighted_mean(y, counts) / 4)
-    often_zero = zeros >= max(FEWEST_ZEROS, SHARE_OF_ZEROS * count)
+    often_zero = zeros >= max(FEWEST_IN_PILE, SHARE_IN_PILE * count)
     return bool(often_zero or near > count / 8 + 3 * (count / 8 * 7 / 8) ** 0.5)
 
 

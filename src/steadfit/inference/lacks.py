@@ -32,6 +32,8 @@ MOST_ADDED = 3
 MOST_TRIED = 3
 MOST_BINS = 10
 MOST_COLUMNS = 500
+# Among fewer different values, a bend can be as rough as the effects of labels.
+FEWEST_LABELS = 8
 _RIDGES = np.logspace(-7, 0, 8)
 
 
@@ -43,9 +45,11 @@ class Lacks:
     """The share of the left-out RMSE that they remove together."""
     log_gain: float = 0.0
     """The same for a log link instead (a logit link for shares), or 0. See also `NO_GAIN`."""
+    labels: str = ""
+    """A column of whole numbers that act as labels. If there is one, `terms_gain` is that of its levels."""
 
     def __bool__(self) -> bool:
-        return bool(self.terms or self.log_gain)
+        return bool(self.terms or self.log_gain or self.labels)
 
 
 @dataclass(frozen=True)
@@ -115,6 +119,27 @@ def lacking_terms(
         misfit = trials[found[-1]]
         taken.add(frozenset(found[-1]))
     return tuple(found), 1 - misfit.error / first if found else 0.0
+
+
+def labels_gain(misfit: Misfit, cells: Floats, tests: float) -> float:
+    """The share of the error that an effect for each value removes, if it is clear and they follow no curve.
+
+    Von Neumann's ratio of the values' mean residuals is about 2 for labels, and falls to 0 for a smooth bend.
+    """
+    values, places = np.unique(cells, return_inverse=True)
+    if not FEWEST_LABELS <= len(values) <= len(cells) / 2:
+        return 0.0
+    weights, residuals = misfit.weights, misfit.residuals
+    sums, sizes = np.bincount(places, weights * residuals), np.bincount(places, weights)
+    means, pairs = sums / sizes, 2 / (1 / sizes[1:] + 1 / sizes[:-1])
+    if pairs @ np.diff(means) ** 2 < sizes @ means**2:
+        return 0.0
+    # Each row is predicted from the others with its value, under a few strengths of shrinkage.
+    strengths = np.array([[0.1], [1.0], [10.0]]) / len(cells)
+    tried = residuals - (sums[places] - weights * residuals) / (sizes[places] - weights + strengths)
+    errors = tried[(tried**2 @ weights).argmin()]
+    gain = 1 - float(errors**2 @ weights) ** 0.5 / misfit.error
+    return gain if gain > LEAST_GAIN and clearly_smaller(errors, misfit, tests) else 0.0
 
 
 def are_shares(lowest: float, highest: float) -> bool:

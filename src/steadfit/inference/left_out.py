@@ -32,7 +32,7 @@ ENOUGH_HELD_OUT = 2000
 
 @dataclass(frozen=True)
 class LeftOutRows:
-    errors: Floats
+    studentised: Floats
     """Residuals over √(1 + the prediction's variance relative to the noise)."""
     counts: Floats
     """How many observations each stands for."""
@@ -53,7 +53,7 @@ class LeftOutRows:
         """Enlarged for tuning that saw every row, and so hid about `cost` rows' worth of variance."""
         share = cost / max(float(self.counts.sum()), 2 * cost, 1.0)
         factor = optimism * (1 + share) ** 0.5
-        return replace(self, errors=self.errors * factor, residuals=self.residuals * factor)
+        return replace(self, studentised=self.studentised * factor, residuals=self.residuals * factor)
 
 
 @dataclass(frozen=True)
@@ -151,13 +151,22 @@ def by_curvature(
 
 
 def by_folds(
-    around: Neighbourhood, coef: Floats, given: Rows, expand: Callable[[Rows], Rows], precisions: bool
+    around: Neighbourhood,
+    coef: Floats,
+    given: Rows,
+    expand: Callable[[Rows], Rows],
+    precisions: bool,
+    kept: Rows | None = None,
 ) -> LeftOutRows:
-    """Refits without a tenth of the rows at a time: for groups, times, or data too wide for a Hessian."""
+    """Refits without a tenth of the rows at a time: for groups, times, or data too wide for a Hessian.
+
+    `kept` is the sample from which the sound rows were `given`, if the fit did not set the others aside.
+    """
     problem, solved = around.problem, around.coef
     rows, blocks = expand(given), blocks_of(given, FOLDS)
     if blocks:  # Each block has its own noise, so all are left out in turn. The sample keeps that cheap.
-        problem = replace(problem, data=rows, strength=problem.strength * rows.weight / problem.data.weight)
+        some = rows if kept is None else expand(kept)
+        problem = replace(problem, data=some, strength=problem.strength * some.weight / problem.data.weight)
     fold_of = blocks or _folds
     folds, fitted = fold_of(rows), np.full(len(rows.y), np.nan)
     for fold in np.unique(folds) if np.ptp(folds) else ():

@@ -22,7 +22,7 @@ TRIED_VALUES = 41
 MOST_CODES = 20
 
 
-@dataclass(slots=True, unsafe_hash=True)  # Freezing would treble the time it takes to list 10,000.
+@dataclass(unsafe_hash=True)  # Freezing would treble the time it takes to list 10,000.
 class Suspect:
     row: int
     """Among the caller's rows, counting from 0."""

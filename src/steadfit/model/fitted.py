@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
@@ -16,12 +17,13 @@ from steadfit.data.threads import threads_for
 from steadfit.diagnostics import fills
 from steadfit.diagnostics.diagnosis import diagnose
 from steadfit.diagnostics.effects import Effects
-from steadfit.diagnostics.findings import MOST_PICKLED_ROWS, NOT_PICKLED, Findings, KeptRows, available
+from steadfit.diagnostics.findings import NOT_PICKLED, Findings, KeptRows, available
 from steadfit.diagnostics.per_row import RowResults, row_results, row_table, uncrossed
 from steadfit.diagnostics.plotted import Plotted, plotted
 from steadfit.diagnostics.structure import structure_of
 from steadfit.diagnostics.survey import Survey, survey
 from steadfit.fitting.inputs import Origin, Prepared
+from steadfit.fitting.monotone import signed_cells
 from steadfit.fitting.training import Context, Training, nearest_middle
 from steadfit.inference.band import Band
 from steadfit.inference.columns import beyond_range
@@ -89,8 +91,9 @@ class FittedModel:
         self.encoding, self.cells_at, training = data.encoding, data.cells_at, self.training
         if self.encoding and training and training.settings.reject:
             limits = training.tuned.trusted[:, training.settings.intercepts :] + self.origin.x
-            if np.isfinite(limits).any():
-                self.encoding = self.encoding.limited(*limits)
+            self.encoding = self.encoding.limited(*limits)
+        if self.encoding and training and (signed := signed_cells(data, training.settings.monotonic)):
+            self.encoding = self.encoding.monotone_along([at for at, _ in signed])
 
     def interval_for(self, given: Any, level: float, exposure: Any = None) -> Floats:
         """`predict_interval` from what the user gave, wider where more is filled than in the fitted rows."""
@@ -251,16 +254,21 @@ class FittedModel:
         return replace(self.bare(), findings=self._diagnosed())
 
     def __getstate__(self) -> dict[str, Any]:
-        if not self.has_rows:
-            return vars(self)
-        copy = self.for_saving()
-        if not self.training or self.training.in_memory:
-            copy.kept_rows = self._rows_to_keep(MOST_PICKLED_ROWS)
-        return vars(copy)
+        return vars(self._without_training(with_rows=False))
 
-    def _rows_to_keep(self, most: float) -> KeptRows:
-        """With the per-row results, if there are no more than `most` rows."""
-        per_row = self.per_row if len(mask := self.inlier_mask) <= most else NOT_PICKLED
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return replace(self, **deepcopy(vars(self._without_training(with_rows=True)), memo))
+
+    def _without_training(self, with_rows: bool) -> Self:
+        copy = self.for_saving() if self.has_rows else replace(self)
+        if self.kept_rows or (self.training and self.training.in_memory):
+            copy.kept_rows = self._rows_to_keep(with_rows)
+        return copy
+
+    def _rows_to_keep(self, with_rows: bool) -> KeptRows:
+        """The suspects and their mask, and if asked for, the results of every row."""
+        mask, kept = self.inlier_mask, self.kept_rows
+        per_row = (kept.per_row if kept else self.per_row) if with_rows else NOT_PICKLED
         return KeptRows(self.suspects, self.badly_filled_rows, np.packbits(mask), len(mask), per_row)
 
     @property
@@ -285,7 +293,7 @@ class FittedModel:
             with self.threads():
                 self.findings = diagnose(self._context, self._survey, self._structure, self.uncertainty)
             if self.training and self.training.is_large:
-                self.kept_rows = replace(self._rows_to_keep(np.inf), plotted=self.plotted)
+                self.kept_rows = replace(self._rows_to_keep(with_rows=True), plotted=self.plotted)
                 self.training = self.cells_at = None
         return self.findings
 

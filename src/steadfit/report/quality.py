@@ -76,6 +76,8 @@ def advice(model: FittedModel) -> list[dict[str, Any]]:
     if added := [term for term in lacks.terms if all(_quoted(factor.column) for factor in term)]:
         terms = " + ".join([model.parameters.get("terms") or ".", *map(_written, added)])
         found.append(({"terms": terms}, listed([_described(term) for term in added]), lacks.terms_gain))
+    if lacks.labels:
+        found.append(({"categorical": lacks.labels}, f"an effect for each {lacks.labels}", lacks.terms_gain))
     if lacks.log_gain and are_shares(*model.target_range):
         found.append(({"link": "logit"}, "a logit link, which keeps the fit between 0 and 1", lacks.log_gain))
     elif lacks.log_gain:
@@ -91,6 +93,9 @@ def advice_sections(model: FittedModel, account: Account) -> list[Section]:
     found: list[Section] = []
     for each in advice(model):
         kind = f"{account.target} looks like counts or amounts. " * (each["settings"].get("link") == "log")
+        if labels := each["settings"].get("categorical"):
+            group = "--group" if account.source else "groups="
+            kind = f"The numbers in {labels} act as labels. If new rows will have other ones, use {group}. "
         text = f"{kind}The model lacks {each['lacks']}. {_prospect(model, each)}:"
         ((parameter, value),) = each["settings"].items()
         setting = _setting(parameter, value, bool(account.source))
@@ -109,6 +114,8 @@ def _prospect(model: FittedModel, advised: dict[str, Any]) -> str:
 
 def _setting(parameter: str, value: str, on_command_line: bool) -> str:
     """Double quotes suit every shell, unless a name holds something that they would let it expand."""
+    if parameter == "categorical" and not on_command_line:
+        return f"X = X.astype({json.dumps({value: 'category'}, ensure_ascii=False)})"
     if not on_command_line:
         return f"{parameter}={json.dumps(value, ensure_ascii=False)}"
     plain = value.isalnum() or re.search(r'["\\$`!]', value)

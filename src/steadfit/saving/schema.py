@@ -16,7 +16,7 @@ import numpy as np
 from steadfit.diagnostics.effects import Curve, Effects
 from steadfit.diagnostics.findings import NOT_SAVED, Findings
 from steadfit.fitting.inputs import Origin
-from steadfit.inference.band import Band
+from steadfit.inference.band import Band, Stretch
 from steadfit.inference.lacks import Lacks
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import (
@@ -128,6 +128,7 @@ FILLING = Record(
     joint=JOINT,
     gaps=Many(Record(Gap, column=Array(below="cells"), code=Maybe(NUMBER), count=COUNT, effect=FLAG)),
     limits=Maybe(Array("ends cells")),
+    unread=Maybe(Many(Array(below="cells")), ()),
 )
 ENCODING = Record(
     Encoding,
@@ -159,6 +160,9 @@ BAND = Record(
     ceiling=NUMBER,
     standardised=Maybe(FLAG, False),
     law=Maybe(LAW),
+    stretches=Maybe(
+        Many(Record(Stretch, shares=Array("own"), quantiles=Array("own"), count=NUMBER, fitted=NUMBER)), ()
+    ),
 )
 UNCERTAINTY = Record(
     Uncertainty,
@@ -190,7 +194,7 @@ STRUCTURE = Record(
 QUALITY = Record(
     Quality, rmse=NUMBER, r2=NUMBER, rmse_of_mean=NUMBER, rmse_of_least_squares=Maybe(NUMBER), rows=COUNT
 )
-LACKS = Record(Lacks, terms=Many(Many(FACTOR)), terms_gain=NUMBER, log_gain=NUMBER)
+LACKS = Record(Lacks, terms=Many(Many(FACTOR)), terms_gain=NUMBER, log_gain=NUMBER, labels=Maybe(TEXT, ""))
 EFFECTS = Record(
     Effects,
     shares=Array("_"),

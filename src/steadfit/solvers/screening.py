@@ -59,6 +59,10 @@ def screened(problem: Problem, shape: LossShape, start: Floats | None, tol: floa
     for _ in range(MOST_ROUNDS):
         solved = splits
         rows, near = _reduced(shape, solved, anchor, reach)
+        if not len(rows.y):  # The tube holds every row, and ties leave none of them within the band.
+            band *= 2
+            splits = split_all(*tried)
+            continue
         solution = interior_point(problem, rows, shape, anchor, tol, max_iter)
         iterations += solution.iterations
         splits = split_all(*tried, solution.coef)

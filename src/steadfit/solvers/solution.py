@@ -33,11 +33,11 @@ class Solution:
 
     @property
     def converged(self) -> bool:
-        return self.status is Status.CONVERGED
+        return self.status == Status.CONVERGED  # skops loads it as plain text.
 
     def complaint(self) -> str:
         """Why the solve fell short and what to do about it."""
-        if self.status is Status.COLLAPSED:
+        if self.status == Status.COLLAPSED:
             return (
                 "The fit collapsed: it follows a few large values and predicts the edge of the link's range "
                 'for many other rows. Leave the loss at "auto", or penalise more.'
