@@ -27,7 +27,7 @@ from steadfit.report.summary import summary
 from steadfit.settings import DomainError, check_number
 from steadfit.tables.pieces import TableFiles
 from steadfit.terms.parser import Formula
-from steadfit.training_set.roles import Roles, assign_roles
+from steadfit.training_set.roles import Roles, assign_roles, find_columns
 from steadfit.training_set.streaming import streamed
 from steadfit.training_set.training import MOST_LISTED, RowAccount, held_in_memory
 
@@ -124,7 +124,7 @@ def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Out
     except DomainError as error:
         raise ValueError(f"Line {account.locate(error.args[1])}: {error.args[0]}.") from None
     model.parameters, model.target = parameters, roles.target
-    model.exposure = roles.circumstances.get("exposure")
+    model.exposure, model.exposure_in_X = roles.circumstances.get("exposure"), options.exposure is not None
     if files.streamed:
         passes = f"The fit read the table {data.X.runner.passes} times, a piece at a time."
         account = replace(account, notes=(*account.notes, passes))
@@ -133,9 +133,12 @@ def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Out
 
 def _roles(files: TableFiles, options: Fit) -> Roles:
     asked = options.target, options.features, options.ignore, options.categorical, options.weights
-    given = {"exposure": options.exposure, "groups": options.group, "time": options.time}
+    given = {"exposure": options.exposure, "time": options.time}
     circumstances = {argument: name for argument, name in given.items() if name is not None}
     try:
+        if len(groups := find_columns(options.group, files.names, "--group")) > 2:
+            raise ValueError(f"--group takes one column or two; got {len(groups)}.")
+        circumstances |= zip(("groups", "second_groups"), groups, strict=False)
         formula = None if options.terms is None else Formula.of(options.terms)
         return assign_roles(files, *asked, circumstances, options.missing_cells == "fill", formula)
     except ValueError as error:

@@ -59,10 +59,10 @@ class Fit(FileOptions):
     weights: str | None = option("NAME", "The column that says how much each row counts.")
     weights_are: Literal["auto", "frequency", "precision", "sampling"] | None = option(
         "frequency|precision|sampling",
-        "Repeats, inverse variances or survey weights; by default told from the data.",
+        "Repeats, inverse variances or survey weights. Only repeats count more than once in the errors.",
     )
     exposure: str | None = option("NAME", "The column that multiplies the mean, such as years insured.")
-    group: str | None = option("NAME", "Rows with the same label here may share noise.")
+    group: list[str] = columns("Rows with the same label in this column, or in one of two, may share noise.")
     time: str | None = option("NAME", "Rows with near dates or numbers here may share noise.")
     increasing: list[str] = columns("Predictions may only rise along these columns.")
     decreasing: list[str] = columns("Predictions may only fall along these columns.")
@@ -93,6 +93,9 @@ class Fit(FileOptions):
     tol: float | None = option("NUMBER", "The relative error at which the solver stops.")
     max_iter: int | None = option("NUMBER", "The most iterations of the solver.", min=1)
     seed: int = option("NUMBER", "Picks the rows that tuning looks at in a long table.", default=0, min=0)
+    cov_type: Literal["robust", "classical"] | None = option(
+        "robust|classical", "classical gives the textbook's errors, tests and bands, for noise of one size."
+    )
     confidence: float = option("LEVEL", "Of the coefficients' intervals; by default 0.95.", default=0.95)
     save: Path | None = option("MODEL.json", "Save the model, for steadfit predict.")
     report: Path | None = option("PAGE.html", "Write a web page with plots.")

@@ -16,12 +16,13 @@ from steadfit.penalties import PENALTIES
 from steadfit.settings import Setting, snake_case
 from steadfit.training_set.roles import find_columns
 
-_AS_TYPED = ("kernel", "degree", "rank", "link", "reject", "sigma", "tol", "max_iter", "terms")
+_AS_TYPED = ("kernel", "degree", "rank", "link", "reject", "sigma", "tol", "max_iter", "terms", "cov_type")
 _DEFAULTS = {"penalty": "l2", "link": "identity", "fit_intercept": True, "standardize": True, "gamma": "auto"}
 _ONLY_KERNEL = {"gamma": "--gamma", "rank": "--rank", "degree": "--degree"}
 _ONLY_LINEAR = {
     "penalty": "--penalty",
     "terms": "--terms",
+    "cov_type": "--cov-type",
     "fit_intercept": "--no-intercept",
     "standardize": "--no-standardize",
 }

@@ -63,6 +63,7 @@ def moments(time: Any) -> Floats:
 FIELDS: dict[str, tuple[str, Callable[[Any], np.ndarray]]] = {
     "exposure": ("offset", offsets),
     "groups": ("group", group_codes),
+    "second_groups": ("second_group", group_codes),
     "time": ("time", moments),
 }
 """For each argument, the field of `Rows` that it fills and the way to it."""

@@ -106,6 +106,9 @@ class Rows:
     group: Indices | None = None
     """Any whole number for each group, the same in every block."""
     time: Floats | None = None
+    second_group: Indices | None = None
+    incomplete: Floats | None = None
+    """1 in the rows that lack a cell, otherwise 0."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -118,7 +121,7 @@ class Rows:
     @property
     def fields(self) -> tuple[Any, ...]:
         """Everything that has one value for each row, in the constructor's order."""
-        return self.y, self.weights, self.offset, self.group, self.time
+        return self.y, self.weights, self.offset, self.group, self.time, self.second_group, self.incomplete
 
     def linear(self, coef: Floats) -> Floats:
         """The linear predictor, X·coef + offset."""

@@ -1,6 +1,7 @@
 """What a fit lacks and how its columns act, from samples of the training rows."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,11 +9,13 @@ from steadfit.arrays import Floats
 from steadfit.data.rows import sample_indices
 from steadfit.diagnostics import effects
 from steadfit.diagnostics.effects import Effects, places_of
+from steadfit.diagnostics.fills import Predict
 from steadfit.diagnostics.survey import Survey
 from steadfit.fitting.inputs import CENTRE_SAMPLE
 from steadfit.fitting.training import Context, Training
 from steadfit.inference import lacks
 from steadfit.inference.columns import Profile, beyond_range
+from steadfit.inference.covariance import PlainFit
 from steadfit.inference.hessian import too_wide
 from steadfit.inference.lacks import Lacks, Misfit
 from steadfit.inference.left_out import LeftOutRows
@@ -73,24 +76,44 @@ def _lacking_terms(context: Context, misfit: Misfit, columns: Floats, grouped: b
     return Lacks(*lacks.lacking_terms(misfit, spans, encoding.layout.terms)) if spans else Lacks()
 
 
-def effects_of(context: Context, survey: Survey) -> Effects | Unavailable:
+def effects_of(context: Context, survey: Survey, fit: PlainFit | Unavailable | None) -> Effects | Unavailable:
+    """Shares are those of the predictions. Curves follow the table's `fit`, so that the two agree."""
     training, encoding = context.training, context.encoding
+    shown = _as_in_table(context, fit) if isinstance(fit, PlainFit) else context.predict
     terms = encoding.formula if encoding else ()
     straight = training.estimate.problem.linear or training.rows.shape[1] > MOST_SHUFFLED or training.within
     if context.linear and straight and not terms:
-        return _straight_effects(context, survey)
+        return _straight_effects(context, survey, shown)
     if too_wide(training.rows) and not terms:
         return Unavailable("The columns of a kernel fit are not ranked when there are so many.")
     pairs = {frozenset((a.column, b.column)) for term in terms for a in term for b in term}
     return effects.shuffled_effects(
-        lambda cells: context.predict(encoding.expanded(cells) if encoding else cells),
+        partial(_from_cells, encoding, context.predict),
+        partial(_from_cells, encoding, shown),
         places_of(encoding, len(training.origin.x)),
         _cells_of_terms(context, survey.profile) if terms else _cells(training),
         pairs if context.linear else None,
     )
 
 
-def _straight_effects(context: Context, survey: Survey) -> Effects:
+def _from_cells(encoding: Encoding | None, predict: Predict, cells: Floats) -> Floats:
+    return predict(encoding.expanded(cells) if encoding else cells)
+
+
+def _as_in_table(context: Context, fit: PlainFit) -> Predict:
+    """The model itself where the user chose its penalty, and where only a penalty makes a curve smooth."""
+    training, settings = context.training, context.training.settings
+    bends = context.encoding and any(block.kind == "curve" for block in context.encoding.blocks)
+    if bends or not (settings.tunes_ridge or settings.alpha == 0) or training.estimate.problem.constrained:
+        return context.predict
+    # What the table cannot tell, such as the effect of a gap, stays as it is in the model.
+    coef = training.estimate.coef.copy()
+    coef[fit.kept] += fit.centre - fit.folding @ coef
+    slopes, intercept = training.origin.restored(coef)
+    return lambda X: settings.link.predict(X @ slopes + intercept)
+
+
+def _straight_effects(context: Context, survey: Survey, predict: Predict) -> Effects:
     training, sound = context.training, survey.profile
     intercepts, x = training.settings.intercepts, training.origin.x
     means, coef = sound.means[intercepts:] + x, training.estimate.coef[intercepts:]
@@ -98,7 +121,7 @@ def _straight_effects(context: Context, survey: Survey) -> Effects:
     if too_wide(training.rows):
         return Effects(shares)
     ends = np.array([survey.ranges.low, survey.ranges.high])
-    return effects.straight_effects(context.predict, places_of(context.encoding, len(x)), shares, means, ends)
+    return effects.straight_effects(predict, places_of(context.encoding, len(x)), shares, means, ends)
 
 
 def _cells(training: Training) -> Floats:

@@ -1,38 +1,34 @@
 """From a fit and its training rows to its `Findings`."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from steadfit.arrays import Floats, Mask
+from steadfit.arrays import Mask, weighted_mean
 from steadfit.data.rows import Rows
 from steadfit.diagnostics.assessment import effects_of, lacks_of
 from steadfit.diagnostics.findings import Findings
-from steadfit.diagnostics.structure import dated, with_time
+from steadfit.diagnostics.structure import with_time
 from steadfit.diagnostics.survey import Survey
+from steadfit.diagnostics.table import Table
 from steadfit.fitting.training import Context, Training
 from steadfit.inference import quality
-from steadfit.inference.band import calibrated
-from steadfit.inference.columns import Profile
-from steadfit.inference.covariance import Approach, uncertainty
+from steadfit.inference.band import calibrated, textbook_band
+from steadfit.inference.covariance import PlainFit
 from steadfit.inference.hessian import SAMPLE_ROWS, too_wide
 from steadfit.inference.lacks import Lacks
 from steadfit.inference.left_out import ENOUGH_HELD_OUT, FOLDS, LeftOutRows, by_curvature, by_folds
-from steadfit.inference.results import Structure, Unavailable, Uncertainty
+from steadfit.inference.results import Structure
 from steadfit.inference.worst_groups import worst_groups
 from steadfit.losses import Squared
-from steadfit.solvers.problem import Problem
+from steadfit.losses.families import Family
 from steadfit.solvers.reduction import is_flat
-from steadfit.tuning.weighting import weighted
 
 SAMPLE_CELLS = 4_000_000
 
 
-def diagnose(
-    context: Context, survey: Survey, structure: Structure, uncertainty: Uncertainty | Unavailable | None
-) -> Findings:
-    """Adds what a sample shows to what all rows have shown. `uncertainty` is None without coefficients."""
+def diagnose(context: Context, survey: Survey, structure: Structure, table: Table | None) -> Findings:
+    """Adds what a sample shows to what all rows have shown. A model without coefficients has no `table`."""
     training = context.training
     estimate, origin = training.estimate, training.origin
     size = min(SAMPLE_ROWS, max(2000, SAMPLE_CELLS // max(training.rows.shape[1], len(estimate.coef))))
@@ -40,6 +36,14 @@ def diagnose(
     left_out = _left_out(context, structure, rows.take(np.flatnonzero(rows.weights * sound)))
     problem = estimate.problem
     band, noise = calibrated(left_out, estimate.coef, problem.link, problem.loss, origin.intercept, origin.y)
+    fit = table.fits[training.central] if table and not training.within else None
+    if (
+        training.settings.classical
+        and isinstance(fit, PlainFit)
+        and isinstance(fit.scores.loss, Squared)
+        and not isinstance(problem.loss, Family)
+    ):
+        band = textbook_band(fit)
 
     plain = quality.least_squares_error(rows, sound, rows.weight / survey.counts.weight)
     # The effects of coded levels are an offset too, but no exposure.
@@ -52,15 +56,31 @@ def diagnose(
         noise=noise,
         ranges=survey.ranges,
         band=band,
-        uncertainty=uncertainty,
+        narrower=_narrower(training, left_out),
         badly_filled=len(survey.badly_filled_rows),
         structure=replace(structure, correlation=survey.correlation) if unrelated else structure,
         quality=quality.quality(measured, plain),
         lacks=lacks_of(context, structure, left_out) if noisy_line else Lacks(),
-        effects=effects_of(context, survey),
+        effects=effects_of(context, survey, fit),
         target_range=np.add(survey.profile.targets, origin.y),
         worst_groups=worst_groups(left_out) if structure.whole_blocks else None,
     )
+
+
+def _narrower(training: Training, left_out: LeftOutRows) -> float:
+    """An M-estimate's variance is E[ψ²]/E[ψ′]², where that of least squares is E[e²]."""
+    loss, counts = training.estimate.problem.loss, left_out.counts
+    if (
+        training.settings.loss
+        or isinstance(loss, Squared | Family)
+        or left_out.sizes is not None
+        or not counts.any()
+    ):
+        return 1.0
+    residuals = left_out.residuals + training.estimate.shift
+    _, scores, curvatures = loss.terms(residuals)
+    variance = weighted_mean(scores**2, counts) / max(weighted_mean(curvatures, counts), 1e-100) ** 2
+    return min(variance / (weighted_mean(left_out.residuals**2, counts) or 1.0), 1.0) ** 0.5
 
 
 def _sample(training: Training, structure: Structure, size: int) -> tuple[Rows, Mask]:
@@ -84,47 +104,3 @@ def _left_out(context: Context, structure: Structure, sound_rows: Rows) -> LeftO
     around, precisions = training.neighbourhoods[training.central], structure.weights == "precision"
     left_out = leave_out(around, training.estimate.coef, sound_rows, context.expand, precisions)
     return left_out.charged(training.tuning_cost, training.optimism)
-
-
-def uncertainty_of(
-    training: Training, structure: Structure, restate: Floats, sound: Profile | None
-) -> Uncertainty | Unavailable:
-    """`restate` turns design coefficients into those that the caller sees.
-
-    Given the profile of the `sound` rows, those with far cells are left out.
-    """
-    first, origin, settings = training.estimates[0], training.origin, training.settings
-    weighting, offset = first.choice.weighting, origin.y * (np.arange(len(first.coef)) == 0)
-    approach = Approach(
-        tuned=settings.loss is None or settings.loss.rule in ("auto", "cv"),
-        to_mean=settings.loss is None and origin.intercept and not weighting,
-        textbook=settings.loss == Squared() and settings.alpha == 0,
-        weights="frequency" if weighting else structure.weights or "frequency",
-    )
-    levels = []
-    for estimate in training.estimates:
-        problem, rest = estimate.problem, (estimate.solution.coef, restate, offset, approach)
-        problem = problem if structure.date is None else dated(problem, settings.intercepts + structure.date)
-        problem = _undoubted(problem, training, sound) if sound else problem
-        if training.within:
-            found = training.within.uncertainty(problem, weighting, *rest)
-        else:
-            found = uncertainty(weighted(problem, weighting), *rest)
-        if isinstance(found, Unavailable) or not training.several_levels:
-            return found
-        levels.append((found.centre, found.covariance, found.freedom))
-    return Uncertainty(*map(np.array, zip(*levels, strict=True)))
-
-
-def _undoubted(problem: Problem, training: Training, sound: Profile) -> Problem:
-    """A far cell in a column of small effect cannot be shown to be wrong, yet would feign precision."""
-    cells = training.tuned.sound.rule.cells
-    if training.settings.reject and (sound.low >= cells.low).all() and (sound.high <= cells.high).all():
-        return problem
-    if cells.far(problem.data.sample(2000).design).mean() > 0.25:
-        return problem  # So many are a feature of the data.
-    return replace(problem, data=problem.data.transformed(partial(_within, cells.low, cells.high)))
-
-
-def _within(low: Floats, high: Floats, rows: Rows) -> Rows:
-    return rows.reweighted(rows.weights * ~rows.design.outside(low, high))

@@ -80,11 +80,16 @@ def with_values(cells: Floats, place: tuple[Column, slice], values: Floats) -> F
 
 
 def shuffled_effects(
-    predict: Callable[[Floats], Floats], places: Places, cells: Floats, pairs: set[frozenset[str]] | None
+    predict: Callable[[Floats], Floats],
+    drawn: Callable[[Floats], Floats],
+    places: Places,
+    cells: Floats,
+    pairs: set[frozenset[str]] | None,
 ) -> Effects:
     """Sobol's total effects: half the mean squared change when a column's cells come from other rows.
 
-    `predict` takes filled cells. Only the given `pairs` can interact; None stands for all.
+    `predict` takes filled cells, as does `drawn`, which gives the curves. Only the given `pairs` can
+    interact; None stands for all.
     """
     rng = np.random.default_rng(0)
     cells = cells[rng.permutation(len(cells))[: max(MOST_PREDICTIONS // len(places), 32)]]
@@ -107,7 +112,7 @@ def shuffled_effects(
     }
     pair = max(strengths, key=strengths.__getitem__, default=None)
     grids = [_grid(cells[:, places[name][1].start]) for name in ranked]
-    curves = _curves(predict, places, cells[:: max(len(cells) * 16 // ROWS, 1)], ranked, grids)
+    curves = _curves(drawn, places, cells[:: max(len(cells) * 16 // ROWS, 1)], ranked, grids)
     if pair is None or strengths[pair] < LEAST_SHARE:
         return Effects(shares, curves, cells.mean(axis=0))
     return Effects(shares, curves, cells.mean(axis=0), pair, min(strengths[pair], 1.0))

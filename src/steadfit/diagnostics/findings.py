@@ -30,8 +30,11 @@ class Findings:
     noise: Noise
     ranges: Ranges
     band: Band | Unavailable
-    uncertainty: Uncertainty | Unavailable | None
+    uncertainty: Uncertainty | Unavailable | None = None
     """None for a model without coefficients to show."""
+    all_rows: Floats | None = None
+    """As in `LinearModel`."""
+    narrower: float = 1.0
     badly_filled: int = 0
     structure: Structure = field(default_factory=Structure)
     quality: Quality | Unavailable = NOT_SAVED

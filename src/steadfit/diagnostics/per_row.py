@@ -1,5 +1,6 @@
 """Results with an entry for each of the caller's rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from steadfit.arrays import Floats, Mask
 from steadfit.data.partitioned import Partitioned
 from steadfit.data.rows import Rows
-from steadfit.fitting.training import Context, predicted, with_mask
+from steadfit.fitting.training import Context, Training, predicted, with_mask
 from steadfit.inference.hessian import MOST_COLUMNS, link_terms, too_wide
 from steadfit.inference.results import Unavailable
 from steadfit.links import Identity, Link
@@ -29,6 +30,7 @@ class RowResults:
     origin: float
     sound: Mask
     weighted: Mask
+    used: Mask
     sizes: Floats | None
     """Of the noise that the fit assumed, unless that is the same in all rows."""
     leverage: Floats | Unavailable
@@ -54,7 +56,7 @@ class RowResults:
     def table(self, level: int) -> Floats:
         """As `row_table`, for the level in this place."""
         observed, expected = self.y + self.origin, self.fitted[:, level] + self.origin
-        return np.column_stack([observed, expected, self.sound, self.weighted])
+        return np.column_stack([observed, expected, self.sound, self.weighted, self.used])
 
 
 def uncrossed(predictions: Floats, levels: list[float]) -> Floats:
@@ -78,15 +80,18 @@ def row_results(context: Context) -> RowResults:
     problem, coefs = around.problem, [estimate.coef for estimate in training.estimates]
     root = None if too_wide(problem.data) else around.hessian_factor.root * around.hessian_factor.factor**0.5
     hat = None if root is None else partial(_leverage, problem.link, problem.loss, around.near, root, reject)
-    results = partial(_block_results, context.expand, problem.link, coefs, around.weighting, hat)
+    results = partial(
+        _block_results, _table_rows(training), context.expand, problem.link, coefs, around.weighting, hat
+    )
     blocks = zip(*training.visit(results), strict=True)
-    y, fitted, sound, weighted, sizes, leverage = map(np.concatenate, blocks)
+    y, fitted, sound, weighted, used, sizes, leverage = map(np.concatenate, blocks)
     return RowResults(
         y,
         fitted,
         training.origin.y,
         sound,
         weighted,
+        used,
         sizes if around.weighting else None,
         leverage if hat else Unavailable(f"Leverage is not computed for more than {MOST_COLUMNS:,} columns."),
         [each.reweighting for each in training.neighbourhoods],
@@ -95,7 +100,18 @@ def row_results(context: Context) -> RowResults:
     )
 
 
+def _table_rows(training: Training) -> Callable[[Rows, Mask], Mask]:
+    return partial(_used, training.table_omits_suspects, training.table_is_filled)
+
+
+def _used(omits_suspects: bool, filled: bool, rows: Rows, sound: Mask) -> Mask:
+    """The rows that are in the table's fit."""
+    complete = True if filled or rows.incomplete is None else rows.incomplete == 0
+    return (rows.weights > 0) & (sound | (not omits_suspects)) & complete
+
+
 def _block_results(
+    used: Callable[[Rows, Mask], Mask],
     expand: Expand,
     link: Link,
     coefs: list[Floats],
@@ -107,7 +123,15 @@ def _block_results(
     rows = expand(rows)
     fitted = np.column_stack([link.predict(rows.linear(coef)) for coef in coefs])
     leverage = hat(weighting(rows) if weighting else rows, sound) if hat else ()
-    return rows.y, fitted, sound, rows.weights > 0, weighting.sizes(rows) if weighting else (), leverage
+    return (
+        rows.y,
+        fitted,
+        sound,
+        rows.weights > 0,
+        used(rows, sound),
+        weighting.sizes(rows) if weighting else (),
+        leverage,
+    )
 
 
 def _leverage(
@@ -125,14 +149,18 @@ def _leverage(
 
 
 def row_table(context: Context, lazily: bool) -> Any:
-    """Columns of observed, expected, sound and weighted. `lazily` gives a Dask array of partitions."""
+    """Columns of observed, expected, sound, weighted and used. `lazily` gives a Dask array of partitions."""
     training = context.training
     expect = partial(predicted, context.expand, training.settings.link, training.estimate.coef)
-    table = partial(_block_table, expect, training.origin.y)
+    table = partial(_block_table, _table_rows(training), expect, training.origin.y)
     if lazily and isinstance(training.rows, Partitioned):
         return training.rows.per_row(partial(with_mask, table, training.is_sound))
     return np.concatenate(list(training.visit(table)))
 
 
-def _block_table(expect: partial, origin: float, rows: Rows, sound: Mask) -> Floats:
-    return np.column_stack([rows.y + origin, expect(rows) + origin, sound, rows.weights > 0])
+def _block_table(
+    used: Callable[[Rows, Mask], Mask], expect: partial, origin: float, rows: Rows, sound: Mask
+) -> Floats:
+    return np.column_stack(
+        [rows.y + origin, expect(rows) + origin, sound, rows.weights > 0, used(rows, sound)]
+    )

@@ -5,15 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from steadfit.data.checks import are_whole
 from steadfit.data.circumstances import group_codes
 from steadfit.data.expanded import inputs_of
 from steadfit.data.kinds import label_of
 from steadfit.data.rows import Rows, changed
 from steadfit.fitting.estimate import Estimate
 from steadfit.fitting.training import Training
-from steadfit.inference.keyed import Keyed, groups
-from steadfit.inference.patterns import SAMPLE, act_as_precisions, shared_correlation
+from steadfit.inference.keyed import Keyed, groups, second_groups
+from steadfit.inference.patterns import SAMPLE, shared_correlation
 from steadfit.inference.results import Reading, Structure
 from steadfit.inference.separation import separation
 from steadfit.solvers.problem import Problem
@@ -26,7 +25,9 @@ def structure_of(training: Training, encoding: Encoding | None) -> Structure:
     """Without the correlation along the rows' order, which the survey finds."""
     estimate = training.estimate
     problem, coef, weighting = estimate.problem, estimate.solution.coef, estimate.choice.weighting
-    found = Structure(_reading(training, estimate), bool(weighting and weighting.scale))
+    found = Structure(
+        _reading(training, estimate), bool(weighting and weighting.scale), filled=training.table_is_filled
+    )
     if separated := separation(problem, coef):
         on_inputs = len(coef) == training.rows.shape[1]
         columns = (separated.columns[:10] - training.settings.intercepts).tolist() if on_inputs else ()
@@ -34,6 +35,8 @@ def structure_of(training: Training, encoding: Encoding | None) -> Structure:
     some = problem.data.sample(1)
     if some.group is not None:
         count = len(Keyed.of(problem.data, groups).labels)
+        if some.second_group is not None:
+            found = replace(found, second_groups=len(Keyed.of(problem.data, second_groups).labels))
         return replace(found, groups=count, group_effects=groups_have_columns(training.rows.sample(SAMPLE)))
     if some.time is not None:
         return replace(found, timed=True)
@@ -60,16 +63,13 @@ def with_time(column: int, rows: Rows) -> Rows:
 
 
 def _reading(training: Training, estimate: Estimate) -> Reading | None:
+    """Unless it was stated. Tuning takes weights for precisions where the residuals shrink with them."""
     weights, weighting = training.rows.sample(SAMPLE).weights, estimate.choice.weighting
     if training.settings.weights != "auto":
         return training.settings.weights  # type: ignore[return-value]
     if ((weights == 0) | (weights == 1)).all():
         return None
-    if weighting:
-        return "frequency" if weighting.scale else "precision"
-    if act_as_precisions(estimate.problem, estimate.solution.coef):
-        return "precision"
-    return "frequency" if are_whole(weights) else "sampling"
+    return "precision" if weighting and not weighting.scale else "sampling"
 
 
 def _dates(encoding: Encoding | None) -> list[int]:

@@ -60,7 +60,9 @@ def checked_new_X(estimator: Any, X: Any) -> Any:
     encoding = encoding_of(model)
     if encoding.columns and is_frame(X) and not lazy:
         # A model from the command line picks its columns by name, from any frame that has them.
-        if encoding.given or model.given_columns:
+        # New rows need not have the columns that held only the groups, the time or the exposure.
+        apart = len(model.given_columns) > len(encoding.given) and tuple(X.columns) == encoding.given
+        if (encoding.given or model.given_columns) and not apart:
             validate_data(estimator, X, reset=False, skip_check_array=True)
         return X
     if not lazy and any(column.kind != "number" for column in encoding.columns):

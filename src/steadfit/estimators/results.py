@@ -70,7 +70,8 @@ class ShownColumns:
         listed = tuple(replace(each, column=self._cell_position(each.column)) for each in found.listed)
         if alike := found.resemblance:
             alike = replace(alike, column=self._position(alike.column))
-        return replace(found, listed=listed, resemblance=alike)
+        column = found.goes_with and (int(self._position(found.goes_with[0]) or 0), found.goes_with[1])
+        return replace(found, listed=listed, resemblance=alike, goes_with=column)
 
     @cached_property
     def _starts(self) -> Indices:

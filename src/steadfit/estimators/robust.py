@@ -18,8 +18,6 @@ from steadfit.penalties import Penalty
 from steadfit.settings import check_number
 from steadfit.solvers.solve import MAX_ITER, TOL
 
-_FIGURES = ("estimate", "std_error", "low", "high", "p_value")
-
 
 class RobustRegressor(SelfTuningRegressor):
     """Linear regression that finds the gross errors and picks its own loss and penalty strength.
@@ -49,9 +47,11 @@ class RobustRegressor(SelfTuningRegressor):
         and `^` is a power. The columns of an array are x1, x2, and so on. The text is never evaluated.
     weights : "auto", "frequency", "precision" or "sampling"
         What `sample_weight` says: how often a row occurred, how small its variance is, or how many others
-        it stands for. "auto" tells by whether the weights are whole numbers and by the residuals.
+        it stands for. Only under "frequency" does a row count more than once in the standard errors.
     monotonic_cst : mapping, sequence or None
         For a column's name or position, 1 if predictions may only rise along it, or −1 if only fall.
+    cov_type : "robust" or "classical"
+        "classical" gives the textbook's standard errors, F tests and t bands, for noise of one size.
     tol : number
         The relative error in the objective at which the solver stops.
     max_iter : int
@@ -75,6 +75,7 @@ class RobustRegressor(SelfTuningRegressor):
         terms: str | None = None,
         weights: str = "auto",
         monotonic_cst: Any = None,
+        cov_type: str = "robust",
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         random_state: Any = 0,
@@ -92,6 +93,7 @@ class RobustRegressor(SelfTuningRegressor):
         self.terms = terms
         self.weights = weights
         self.monotonic_cst = monotonic_cst
+        self.cov_type = cov_type
         self.tol = tol
         self.max_iter = max_iter
         self.random_state = random_state
@@ -112,28 +114,28 @@ class RobustRegressor(SelfTuningRegressor):
     def conf_int(self, level: float = 0.95) -> Floats:
         """A (low, high) row for the intercept, if there is one, and then for each of `coef_`.
 
-        The intervals are centred on the fit without its penalty. Collinear columns have NaN.
+        The intervals are those of `coef_table`. Collinear columns have NaN.
         """
         return self._shown.values(self._uncertainty.interval(_checked_level(level)), -2)
 
     def coef_table(self, level: float = 0.95) -> Any:
         """A frame with `term`, `estimate`, `std_error`, `low`, `high` and `p_value`, the intercept first.
 
-        These are of the fit without its penalty or constraints. A last column, `coef`, holds `intercept_` and
-        `coef_`, which are also the estimates of terms that have no interval.
+        These are of the plain fit, without penalty or constraints, to the rows that `row_table` marks `used`.
+        `coef` holds `intercept_` and `coef_`, which stand in for the estimates that the plain fit lacks. `df`
+        are the degrees of freedom. `all_rows`, with its bounds, is the estimate had the suspects been kept.
         Several levels of a quantile or expectile loss follow one another, under a column `level`.
         """
-        model, shown, level = self._model, self._shown, _checked_level(level)
+        model, shown = self._model, self._shown
         terms, coef = ["intercept"] * model.origin.intercept + shown.names, shown.coefficients(model.stated)
-        figures = np.full((len(_FIGURES), *coef.shape), np.nan)
-        if isinstance(known := model.uncertainty, Uncertainty):
-            low, high = np.moveaxis(shown.values(known.interval(level), -2), -1, 0)
-            figures[:] = shown.values(known.centre), self.standard_errors_, low, high, self.p_values_
-        figures[0] = np.where(np.isnan(figures[1]), coef, figures[0])
         columns = {"level": np.repeat(model.loss.levels, len(terms))} if coef.ndim == 2 else {}
         columns["term"] = np.resize(np.array(terms, object), coef.size)
-        columns |= zip(_FIGURES, figures.reshape(len(_FIGURES), -1), strict=True)
-        return self._caller.table(columns | {"coef": coef.ravel()})
+        for name, values in model.figures(_checked_level(level)).items():
+            figure = shown.values(values, otherwise=np.nan if name in ("p_value", "df") else 0.0)
+            if name in ("estimate", "coef"):
+                figure = np.where(shown.values(np.isnan(values)) | (name == "coef"), coef, figure)
+            columns[name] = figure.ravel()
+        return self._caller.table(columns)
 
     @property
     def covariance_(self) -> Floats:

@@ -26,6 +26,7 @@ from steadfit.estimators.checks import (
     unchanged_on_failure,
     warn_unless_converged,
 )
+from steadfit.estimators.circumstances import each_grouping, exposure_for, values_in, without
 from steadfit.estimators.results import CallerFrame, ShownColumns, r_squared, series_name
 from steadfit.fitting.inputs import Labelled
 from steadfit.fitting.settings import silently
@@ -79,11 +80,12 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         """X is an array, a sparse matrix, or a pandas, Polars or Dask frame with numbers, text or dates.
 
         The rest hold a value for each row. `exposure` multiplies the mean, as years insured do for claims.
-        Rows with the same label in `groups`, or near in `time`, may share part of their noise.
+        Rows with the same label in `groups`, or near in `time`, may share part of their noise. These three
+        may also name a column of X, which then predicts only if `terms` names it too. `groups` may be two.
         """
         given = {"exposure": exposure, "groups": groups, "time": time}
         with unchanged_on_failure(self):
-            self._fit(X, y, sample_weight, {name: each for name, each in given.items() if each is not None})
+            self._fit(X, y, sample_weight, each_grouping(given))
         if left_out := encoding_of(self.model_).left_out:
             reasons = "; ".join(f"{name!r} is {reason}" for name, reason in islice(left_out.items(), 10))
             remedy = "To keep an identifier, give it a categorical type or another name."
@@ -94,14 +96,18 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
     def _fit(self, X: Any, given_y: Any, sample_weight: Any, circumstances: dict[str, Any]) -> None:
         parameters, y = self.get_params(deep=False), checked_y(self, given_y)
         self._caller = CallerFrame.of(X, given_y, y)
-        if is_frame(X) and not is_dask(X):
+        formula = None if parameters.get("terms") is None else Formula.of(parameters["terms"])
+        named = {argument: each for argument, each in circumstances.items() if isinstance(each, str)}
+        circumstances = {argument: values_in(X, argument, each) for argument, each in circumstances.items()}
+        if in_memory := is_frame(X) and not is_dask(X):
             validate_data(self, X, skip_check_array=True)
-            columns, terms = columns_of(X), parameters.get("terms")
-            y, weights = targets_and_weights(y, sample_weight, X.shape[0])
-            formula = None if terms is None else Formula.of(terms)
-            X = Labelled(columns, Encoding.learn(columns, y, weights, formula=formula))
         else:
             X = checked_X(self, X, reset=True)
+        if apart := set(named.values()) - set(formula.named if formula else ()):
+            X = without(X, apart)
+        if in_memory:
+            y, weights = targets_and_weights(y, sample_weight, X.shape[0])
+            X = Labelled(columns := columns_of(X), Encoding.learn(columns, y, weights, formula=formula))
 
         settings = parameters | {"exposed": "exposure" in circumstances}
         settings["progress"] = partial(print, file=sys.stderr) if settings.pop("verbose") else silently
@@ -109,6 +115,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
 
         model.parameters, model.given_columns = parameters, tuple(getattr(self, "feature_names_in_", ()))
         model.exposure = series_name(circumstances.get("exposure")) or model.exposure
+        model.exposure_in_X = "exposure" in named
         # A Series that was computed from a predictor inherits its name.
         if (name := series_name(given_y)) and name not in model.given_columns:
             model.target = name
@@ -123,11 +130,11 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         return super().set_params(**params)
 
     def predict(self, X: Any, exposure: Any = None) -> Floats:
-        """Without an `exposure`, a model that was fitted with one predicts for an exposure of 1."""
+        """A model that was fitted with an exposure needs one: in its column of X, or here. 1 gives rates."""
         return self._predicted(X, exposure, any_order=False)
 
     def _predicted(self, X: Any, exposure: Any, any_order: bool) -> Any:
-        X = checked_new_X(self, X)
+        exposure, X = exposure_for(self._model, X, exposure), checked_new_X(self, X)
         if is_dask(X):
             predict = partial(_prediction, self.model_.bare())
             return by_partition(predict, X, np.shape(self.alpha_), any_order, exposure=exposure)
@@ -135,7 +142,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
 
     def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Floats:
         """A (low, high) row for each row of X, within which this share of sound new targets fall."""
-        X = checked_new_X(self, X)
+        exposure, X = exposure_for(self._model, X, exposure), checked_new_X(self, X)
         if is_dask(X):
             check_number("level", level, 0.0, 1.0)
             available(self.model_.band)
@@ -181,9 +188,10 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         return summary(self._model, target or self.model_.target)
 
     def row_table(self) -> Any:
-        """X as it was given, with each row's `observed` and `expected` value, `status` and `reason`.
+        """X as it was given, with each row's `observed` and `expected` value, `status`, `reason` and `used`.
 
-        The status is "ok", "suspect", or "skipped" for a row without weight.
+        The status is "ok", "suspect", or "skipped" for a row without weight. The table of coefficients rests
+        on the rows that are `used`.
         """
         from steadfit.report.rows import Verdicts
 

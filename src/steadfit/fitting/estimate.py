@@ -8,8 +8,10 @@ import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.data.rows import Rows, Source, total
+from steadfit.fitting.complete import complete_rows, needs_filled_rows
+from steadfit.fitting.hausman import Comparison, holding_slopes
 from steadfit.fitting.settings import Settings
-from steadfit.inference.hessian import AMPLE_ROWS, link_terms
+from steadfit.inference.hessian import AMPLE_ROWS, link_terms, too_wide
 from steadfit.linalg import damped_inverse_root
 from steadfit.links import Link
 from steadfit.losses import Huber, Loss, Squared
@@ -43,9 +45,15 @@ class Estimate:
 
 
 def estimates(
-    data: Source, settings: Settings, sampled: Callable[[], Sampled] | None = None
+    data: Source,
+    settings: Settings,
+    sampled: Callable[[], Sampled] | None,
+    slopes: Callable[[], Floats] | None,
 ) -> tuple[list[Estimate], Tuned | None]:
-    """One estimate, or one for each level of a quantile or expectile loss; and any tuning that was needed."""
+    """One estimate, or one for each level of a quantile or expectile loss; and any tuning that was needed.
+
+    `slopes` gives the contrasts of the coefficients that the table will show, if the model has one.
+    """
     loss = settings.loss
     losses: list[Loss | None] = [loss]
     if isinstance(loss, Levelled) and np.ndim(loss.level):
@@ -58,19 +66,24 @@ def estimates(
             settings.progress("Solving")
             found = [_solved(data, settings, choice, tuned) for choice in choices]
             if tuned and loss is None:
-                found = [_aimed_at_mean(found[0], data, settings, tuned)]
-            return found, tuned
+                estimate = _reconciled(found[0], data, settings, tuned, slopes)
+                found = [_aimed_at_mean(estimate, settings, tuned)]
+            return found, tuned and replace(tuned, fallback=None)
     except (FloatingPointError, OverflowError):
         raise ValueError(
             "The loss overflows on X and y of this size; rescale them or lower the power."
         ) from None
 
 
+def table_problem(problem: Problem, data: Source, settings: Settings, filled: bool) -> Problem:
+    """What the table of coefficients solves on these rows. Unless `filled`, only complete ones count."""
+    loss = problem.loss if settings.loss or isinstance(problem.loss, Family) else Squared()
+    return replace(problem, data=data if filled else complete_rows(data), loss=loss)
+
+
 def _solved(data: Source, settings: Settings, choice: Choice, tuned: Tuned | None) -> Estimate:
     alpha, start = settings.alpha, choice.start
-    if tuned and tuned.units is not None:
-        units = tuned.units
-    else:
+    if (units := choice.units) is None:
         # Without a penalty the units only break ties between dependent columns.
         units = settings.units(data.sample(SCALE_SAMPLE) if alpha == 0 else data)
     if tuned and settings.reject:
@@ -125,20 +138,54 @@ def _ridge_of_all(tuned: Tuned, strengths: Floats) -> Floats:
     return (root @ sums.score) @ root
 
 
-def _aimed_at_mean(estimate: Estimate, data: Source, settings: Settings, tuned: Tuned) -> Estimate:
-    """The default's estimate with its intercept moved, or squared loss's if its slopes are biased."""
-    problem, choice, coef = estimate.problem, estimate.choice, estimate.solution.coef
-    if isinstance(problem.loss, Squared | Family) or not choice.compared:
+def _reconciled(
+    estimate: Estimate, data: Source, settings: Settings, tuned: Tuned, slopes: Callable[[], Floats] | None
+) -> Estimate:
+    """The default's estimate, without the steps of tuning that make it contradict the plain fit."""
+    problem, coef, sound = estimate.problem, estimate.solution.coef, tuned.sound
+    if not (settings.reject or sound.weight == data.weight):
+        return estimate  # The errors stay, so only a robust loss will do.
+    ours = (settings.tunes_ridge or settings.alpha == 0) and not problem.constrained
+    sharpened = estimate.choice.weighting or not isinstance(problem.loss, Squared | Family)
+    if not (slopes and (ours or sharpened)):
+        differs = sharpened and _fits_differ(estimate, tuned, settings)
+        return _unsharpened(estimate, data, settings, tuned) if differs else estimate
+    table = table_problem(problem, sound.data, settings, needs_filled_rows(sound.data))
+    comparison = None if too_wide(data) else Comparison.of(table, coef, slopes(), tuned.weight_unit)
+    if not (comparison and comparison.contradicted(coef).any()):
         return estimate
-    if (sums := tuned.sound.sums) and tuned.fallback and not (problem.constrained or choice.weighting):
-        # Hausman's test, which only all rows make sharp enough: the excess is about χ² on the columns.
-        change = coef - _ridge_of_all(tuned, (tuned.fallback.strength or 0.0) * problem.units**2)
-        of_intercept = settings.intercepts * (sums.gram[0] @ change) ** 2 / (sums.gram[0, 0] or 1.0)
-        excess = change @ sums.gram @ change - of_intercept
-        if excess > (2 * len(coef) + 8) * tuned.variance:
-            refused = tuple(replace(row, acceptable=isinstance(row.loss, Squared)) for row in choice.compared)
-            return _solved(data, settings, replace(tuned.fallback, compared=refused), tuned)
-    if not settings.fit_intercept or choice.weighting:
+    plain = _unsharpened(estimate, data, settings, tuned) if sharpened else estimate
+    if not ours:  # What the user's own penalty or constraints do to a slope is no contradiction.
+        return plain if comparison.contradicted(coef, plain.solution.coef).any() else estimate
+    problem, coef = holding_slopes(
+        comparison, plain.problem, plain.solution.coef, settings, sound.rule.cells.groups
+    )
+    return replace(plain, problem=problem, solution=replace(plain.solution, coef=coef))
+
+
+def _unsharpened(estimate: Estimate, data: Source, settings: Settings, tuned: Tuned) -> Estimate:
+    assert tuned.fallback
+    refused = [replace(row, acceptable=isinstance(row.loss, Squared)) for row in estimate.choice.compared]
+    return _solved(data, settings, replace(tuned.fallback(), compared=tuple(refused)), tuned)
+
+
+def _fits_differ(estimate: Estimate, tuned: Tuned, settings: Settings) -> bool:
+    """For a kernel, which has no slopes: Hausman's χ² against squared loss. Only many rows make it sharp."""
+    problem, coef, sums = estimate.problem, estimate.solution.coef, tuned.sound.sums
+    if not (sums and tuned.fallback and settings.tunes_ridge and problem.linear):
+        return False
+    if problem.constrained or estimate.choice.weighting:
+        return False
+    change = coef - _ridge_of_all(tuned, (tuned.fallback().strength or 0.0) * problem.units**2)
+    of_intercept = (sums.gram[0] @ change) ** 2 / (sums.gram[0, 0] or 1.0)
+    return bool(change @ sums.gram @ change - of_intercept > (2 * len(coef) + 8) * tuned.variance)
+
+
+def _aimed_at_mean(estimate: Estimate, settings: Settings, tuned: Tuned) -> Estimate:
+    """With the intercept moved to the residuals' mean, where skewed noise keeps the loss from finding it."""
+    problem, choice, coef = estimate.problem, estimate.choice, estimate.solution.coef
+    plain = isinstance(problem.loss, Squared | Family) or not choice.compared
+    if plain or not settings.fit_intercept or choice.weighting:
         return estimate
     distance, squared_t = choice.mean_residual or _mean_residual(problem, coef, tuned.variance)
     share = 1.0 if choice.skewed else share_to_move(problem.loss, squared_t)

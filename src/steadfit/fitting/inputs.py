@@ -65,6 +65,14 @@ class Origin:
             cells.data[~varies[cells.indices]] = 0.0
         return design
 
+    def contrasts(self, encoding: Encoding | None) -> Floats:
+        """Turns the design's coefficients into those that the caller sees, but for the origin of y."""
+        contrasts = np.eye(len(self.x) + self.intercept)
+        if not self.intercept:
+            return contrasts
+        contrasts[0, 1:] = -self.x
+        return encoding.contrasts(contrasts) if encoding else contrasts
+
     def restored(self, coef: Floats) -> tuple[Floats, float]:
         """Slopes and intercept in the caller's units."""
         slopes = coef[int(self.intercept) :].copy()
@@ -104,6 +112,13 @@ class Prepared:
             cells = self.encoding.filled(self.cells_at(sample_indices(self.rows.shape[0], SOME_ROWS)))
             return cells[np.flatnonzero(rows.weights)] if len(rows.y) == cells.shape[0] else cells
         return rows.design.to_array()[rows.weights > 0, int(self.origin.intercept) :] + self.origin.x
+
+    def slopes(self) -> Floats:
+        """The contrasts of the coefficients that the table shows, but for the intercept and any bends."""
+        first, contrasts = int(self.origin.intercept), self.origin.contrasts(self.encoding)
+        for block in self.blocks:
+            contrasts[first:][block.span] *= block.kind != "curve"
+        return contrasts[first:][contrasts[first:].any(axis=1)]
 
     @property
     def passes(self) -> int | None:

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from steadfit.data.checks import are_whole, is_dask, matrix, targets_and_weights
 from steadfit.data.circumstances import Target, check_groups, row_fields
+from steadfit.fitting.complete import marker
 from steadfit.fitting.inputs import Labelled, Origin, Prepared
 from steadfit.fitting.scan import Counted, sampled
 from steadfit.fitting.settings import Settings
@@ -44,6 +47,7 @@ def prepare(X: Any, y: Any, sample_weight: Any, settings: Settings, as_given: bo
     if encoding.changes_cells:
         cells = cells.copy() if cells is X else cells  # They are kept, and the caller may write to X.
     X = encoding.expanded(encoding.filled(cells)) if encoding.changes_cells else cells
+    fields |= marker(encoding, int(np.count_nonzero(weights)))(cells)
     origin = Origin.of(X, y, weights, settings.fit_intercept, isinstance(settings.link, Identity))
     rows = origin.rows(X, y, weights, **fields)
     cells_at = cells.__getitem__ if encoding.changes_cells else None

@@ -1,7 +1,7 @@
 """How a fit to partitions begins: it counts the rows and draws a sample, in two passes or in one."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import add
@@ -17,6 +17,7 @@ from steadfit.data.kinds import Categories
 from steadfit.data.lazy import Part, parts_of
 from steadfit.data.partitioned import Partitioned, Partitions
 from steadfit.data.rows import Rows, added, sample_indices
+from steadfit.fitting.complete import marker
 from steadfit.fitting.inputs import CENTRE_SAMPLE, Origin, Prepared
 from steadfit.fitting.settings import Settings
 from steadfit.links import Identity
@@ -170,10 +171,11 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
     central = positions.searchsorted(sample_indices(count, CENTRE_SAMPLE))
     shift_y = isinstance(settings.link, Identity)
     origin = Origin.of(X[central], sample.y[central], np.ones(len(central)), settings.fit_intercept, shift_y)
-    held = origin.rows(X, sample.y, sample.weights / weight_unit, **sample.fields)
+    marked = marker(encoding, count)
+    held = origin.rows(X, sample.y, sample.weights / weight_unit, **sample.fields, **marked(cells))
     if held.design.wide:
         raise ValueError("Sparse partitions with this many columns are not supported; pass one SciPy matrix.")
-    read, weight = partial(_read, encoding, origin, weight_unit), tally.weight / weight_unit
+    read, weight = partial(_read, encoding, marked, origin, weight_unit), tally.weight / weight_unit
     rows = weighted = Partitioned(counted, read, weight, held, positions)
     if everything is not counted:
         rows = Partitioned(everything, read, weight, held.take(slice(0)), positions[:0])
@@ -223,8 +225,15 @@ def _gap_counts(encoding: Encoding, part: Part) -> Counter:
 
 
 def _read(
-    encoding: Encoding, origin: Origin, weight_unit: float, part: Part, rows: slice | Indices, first: int
+    encoding: Encoding,
+    marked: Callable[[Any], dict],
+    origin: Origin,
+    weight_unit: float,
+    part: Part,
+    rows: slice | Indices,
+    first: int,
 ) -> Rows:
-    block = part.take(rows)
-    X = encoding.matrix(block.X, first + getattr(rows, "start", 0))
-    return origin.rows(X, block.y, block.weights / weight_unit, **block.fields)
+    block, first = part.take(rows), first + getattr(rows, "start", 0)
+    cells = encoding.cells(block.X, first, encoding.filling is not None)
+    X = encoding.expanded(encoding.filled(cells), first)
+    return origin.rows(X, block.y, block.weights / weight_unit, **block.fields, **marked(cells))

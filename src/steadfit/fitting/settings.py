@@ -29,6 +29,8 @@ def silently(message: str) -> None:
 class Settings(Spec):
     tol: float
     max_iter: int
+    classical: bool = False
+    """Whether errors, tests and bands are the textbook's."""
     filling: Policy | None = None
     """None refuses missing cells."""
     formula: Formula | None = None
@@ -56,6 +58,7 @@ class Settings(Spec):
         terms: Any = None,
         weights: Any = "auto",
         monotonic_cst: Any = None,
+        cov_type: Any = "robust",
         exposed: bool = False,
         progress: Callable[[str], None] = silently,
     ) -> "Settings":
@@ -73,6 +76,8 @@ class Settings(Spec):
                 f'weights must be "auto", "frequency", "precision" or "sampling"; got {weights!r}. '
                 "The weights themselves go to fit, as sample_weight."
             )
+        if not (isinstance(cov_type, str) and cov_type in ("robust", "classical")):
+            raise ValueError(f'cov_type must be "robust" or "classical"; got {cov_type!r}.')
         named = None if _is_auto(loss) else as_loss(loss)
         rejects = named is None if _is_auto(reject) else _flag("reject", reject)
         # A prior with one value for each column leaves no room for more columns.
@@ -93,6 +98,7 @@ class Settings(Spec):
             filling=policy if missing == "fill" else None,
             formula=None if terms is None else Formula.of(terms),
             weights=weights,
+            classical=cov_type == "classical",
             monotonic=directions_of(monotonic_cst),
         )
 

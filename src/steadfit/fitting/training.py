@@ -11,6 +11,7 @@ from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.kinds import Columns
 from steadfit.data.rows import Result, Rows, Source, sample_indices
 from steadfit.data.threads import by_blocks
+from steadfit.fitting.complete import needs_filled_rows
 from steadfit.fitting.estimate import Estimate, estimates
 from steadfit.fitting.inputs import Origin, Prepared
 from steadfit.fitting.monotone import constraints
@@ -35,6 +36,8 @@ class Training:
     origin: Origin
     rows: Source
     """All the caller's rows on the input columns, those without weight too."""
+    fitted: Source
+    """Those with weight, suspects included, on the columns that were solved for."""
     estimates: list[Estimate]
     tuning: Callable[[], Tuned]
     """A fit that left nothing open looks for errors only if it is asked about them."""
@@ -64,10 +67,16 @@ class Training:
             raise ValueError("This model takes neither a link nor monotonic_cst.")
         signs, inequalities = constraints(data, settings.monotonic, expand)
         settings = replace(settings, signs=signs, inequalities=inequalities)
-        found, tuned = estimates(fitted, settings, sampled)
+        found, tuned = estimates(fitted, settings, sampled, None if expand else data.slopes)
         tuning = partial(tune, fitted, replace(settings, progress=silently), [], sampled)
         return cls(
-            settings, data.origin, data.rows, found, (lambda: tuned) if tuned else tuning, data.identifiers
+            settings,
+            data.origin,
+            data.rows,
+            fitted,
+            found,
+            (lambda: tuned) if tuned else tuning,
+            data.identifiers,
         )
 
     @cached_property
@@ -108,6 +117,15 @@ class Training:
         return [
             Neighbourhood(each.problem, each.solution.coef, each.choice.weighting) for each in self.estimates
         ]
+
+    @property
+    def table_omits_suspects(self) -> bool:
+        return self.settings.reject or self.settings.loss is None
+
+    @cached_property
+    def table_is_filled(self) -> bool:
+        """Whether the table must use rows with filled cells."""
+        return needs_filled_rows(self.tuned.sound.data if self.table_omits_suspects else self.fitted)
 
     @cached_property
     def scale(self) -> float:

@@ -10,6 +10,7 @@ from numpy.polynomial.legendre import legvander
 
 from steadfit.arrays import Floats, typical_size, weighted_mean, weighted_quantile
 from steadfit.data.rows import Rows
+from steadfit.inference.covariance import PlainFit
 from steadfit.inference.left_out import LeftOutRows
 from steadfit.inference.results import Noise, NoiseShape, Unavailable
 from steadfit.links import Link, Log, Logit
@@ -140,6 +141,18 @@ def calibrated(
     follows = (None,) if follows and band.stretches else follows
     quiet, noisy = (weighted_quantile(factors, counts, at) for at in (0.05, 0.95)) if follows else (1.0, 1.0)
     return band, Noise(shape, skewness, kurtosis, follows, noisy / quiet)
+
+
+def textbook_band(fit: PlainFit) -> Band:
+    """ŷ ± t·s·√(1 + h). Beyond its two quantiles, both at the very middle, a band follows Student's t."""
+    from scipy.special import stdtrit
+
+    shares, freedom = np.array([0.499, 0.501]), fit.hessian.count - len(fit.kept)
+    root = np.zeros((len(fit.kept), len(fit.gram)))
+    root[:, fit.kept] = fit.hessian.root
+    return Band(
+        fit.coef, shares, stdtrit(freedom, shares) * fit.sandwich.pooled**0.5, freedom + 1, Scale(), root
+    )
 
 
 def _fitted_scale(left_out: LeftOutRows) -> tuple[Scale, Floats]:

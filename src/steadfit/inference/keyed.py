@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices
+from steadfit.arrays import Floats, Indices, row_hashes
 from steadfit.data.rows import Rows, Source
 
 # More distinct times than this are joined into stretches of about equally many rows.
@@ -20,6 +20,15 @@ KeyedSums = tuple[Indices, Floats]
 def groups(rows: Rows) -> Indices:
     assert rows.group is not None
     return rows.group
+
+
+def second_groups(rows: Rows) -> Indices:
+    assert rows.second_group is not None
+    return rows.second_group
+
+
+def pairs(first: Keys, second: Keys, rows: Rows) -> Indices:
+    return row_hashes([first(rows), second(rows)]).view(np.intp)
 
 
 def periods(data: Source) -> Keys:

@@ -8,9 +8,9 @@ import numpy as np
 from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, joined
-from steadfit.inference.covariance import SPARE_ROWS, Approach, uncertainty
+from steadfit.inference.covariance import SPARE_ROWS, Approach, PlainFit, plain_fit
 from steadfit.inference.hessian import as_squares
-from steadfit.inference.results import Unavailable, Uncertainty
+from steadfit.inference.results import Unavailable
 from steadfit.solvers.levels import ABSORBED, LevelEquations
 from steadfit.solvers.problem import Problem, without_offset
 from steadfit.tuning.weighting import Weighting, weighted
@@ -27,26 +27,16 @@ class Within:
     excess: Floats | float
     """By how much the offset that each row was fitted with exceeds its levels' effects."""
 
-    def uncertainty(
-        self,
-        problem: Problem,
-        weighting: Weighting | None,
-        coef: Floats,
-        restate: Floats,
-        offset: Floats,
-        approach: Approach,
-    ) -> Uncertainty | Unavailable:
-        """Of the fit with a free effect for each level, by the theorem of Frisch, Waugh and Lovell."""
+    def plain_fit(
+        self, problem: Problem, weighting: Weighting | None, coef: Floats, approach: Approach
+    ) -> PlainFit | Unavailable:
+        """With a free effect for each level, by the theorem of Frisch, Waugh and Lovell."""
         if problem.units[0]:
             return Unavailable("Standard errors beside a large category need an intercept.")
         rows = _in_memory(problem)
         assert rows.offset is not None
         problem = replace(problem, data=replace(rows, offset=rows.offset - self.excess))
-        if problem.linear:
-            problem = weighted(problem, weighting)
-        else:
-            problem = as_squares(problem, coef)
-            approach = Approach(False, False, False, approach.weights)
+        problem = weighted(problem, weighting) if problem.linear else as_squares(problem, coef)
         rows = without_offset(_in_memory(problem))
         counts = rows.weights if approach.weights == "frequency" else np.sign(rows.weights)
         for codes in self.codes:  # A row that is alone in its level says nothing about the rest.
@@ -58,14 +48,7 @@ class Within:
         spare = counts.sum() - varying
         if (used := self._freedom(rows)) + SPARE_ROWS > spare:
             return Unavailable("There are no standard errors: too few rows share a level.")
-        found = uncertainty(
-            replace(problem, data=rows), coef, restate, offset, replace(approach, to_mean=False)
-        )
-        if isinstance(found, Unavailable):
-            return found
-        known = np.append(np.nan, np.ones(len(coef) - 1))  # The intercept went with the levels.
-        covariance = found.covariance * np.outer(known, known) * spare / (spare - used)
-        return Uncertainty(found.centre * known, covariance, np.minimum(found.freedom, spare - used))
+        return plain_fit(replace(problem, data=rows), coef, replace(approach, absorbed=used))
 
     def _demeaned(self, rows: Rows) -> Rows:
         columns = np.vstack([rows.design.to_array().T, rows.y])

@@ -1,4 +1,4 @@
-"""What the residuals say about the rows: whether weights are precisions, and whether noise is shared."""
+"""Whether the residuals of neighbouring rows, or of the rows of a group, are correlated."""
 
 import math
 from dataclasses import dataclass
@@ -10,49 +10,16 @@ from steadfit.arrays import TINY, Floats, Indices, typical_sd
 from steadfit.data.rows import Rows
 from steadfit.inference.hessian import link_terms
 from steadfit.inference.keyed import Keyed, by_place, groups, periods
-from steadfit.linalg import damped_inverse_root
 from steadfit.links import Link
-from steadfit.losses import Loss, StudentT
-from steadfit.losses.evidence import evidence_of
-from steadfit.solvers.problem import Problem, linearised
+from steadfit.losses import Loss
+from steadfit.solvers.problem import Problem
 
 SAMPLE = 5000
-# The log-likelihood by which precisions must explain the residuals better than repeats do.
-PRECISION_EVIDENCE = 1.0
 # Residuals count up to this many standard deviations, so that a few far ones decide nothing.
 REACH = 3.0
 # A correlation is acted on or pointed out if it is at least this strong, and has so small a p-value.
 # One of 0.1 between neighbours understates a trend's standard error by a tenth.
 WEAKEST, CHANCE = 0.1, 0.005
-
-
-def act_as_precisions(problem: Problem, coef: Floats) -> bool:
-    """Whether the residuals' variance is rather 1/weight than constant, by a likelihood with heavy tails."""
-    rows = linearised(problem.data.sample(SAMPLE).with_weight(), problem.link, coef, problem.loss)
-    design, weights, errors = rows.design, rows.weights, rows.y - rows.design.matvec(coef)
-    as_precisions, as_repeats = 1 / weights, np.ones(len(weights))
-    if not design.wide and len(weights) > 2 * len(coef):
-        # Heavy rows draw the fit towards themselves, so their residuals shrink under either reading.
-        root = damped_inverse_root(design.gram(weights), (1e-10, 1e-6))
-        leverage = weights * design.spreads(root)
-        sizes, axes = np.linalg.eigh(root @ design.gram(weights**2) @ root.T)
-        of_fit = design.spreads((axes * np.sqrt(np.abs(sizes))).T @ root)
-        as_precisions, as_repeats = (1 - leverage) / weights, 1 - 2 * leverage + of_fit
-    informative = as_precisions * weights > 1e-6
-    if not errors[informative].any():
-        return False
-    gain = _misfit(errors[informative], as_repeats[informative]) - _misfit(
-        errors[informative], as_precisions[informative]
-    )
-    return gain > PRECISION_EVIDENCE
-
-
-def _misfit(errors: Floats, variances: Floats) -> float:
-    """Minus the log-likelihood, if the variances are right up to a factor."""
-    deviations, ones = np.sqrt(np.maximum(variances, 1e-12 * variances.max())), np.ones(len(errors))
-    scaled = errors / deviations
-    criterion = evidence_of(StudentT(8.0, typical_sd(scaled, ones)), scaled, ones).criterion
-    return float(len(errors) * criterion + np.log(deviations).sum())
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,8 @@ from steadfit.settings import check_number
 
 Reading = Literal["frequency", "precision", "sampling"]
 """A weight says how often its row occurred, how small its variance is, or how many others it stands for."""
+Errors = Literal["HC2", "CR2", "two-way CR2", "Newey-West", "sandwich", "classical", "family"]
+"""How standard errors were made. "family" takes the variance of counts or trials from their mean."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ class Structure:
     """The columns of the matrix that do most to separate them."""
     group_effects: bool = False
     """Whether the groups are predictors too. A group that was left out whole would lose its effect."""
+    second_groups: int = 0
+    filled: bool = False
+    """Whether rows with filled cells are in the table's fit, because too few are complete."""
 
     @property
     def whole_blocks(self) -> bool:
@@ -73,14 +78,18 @@ class Uncertainty:
     """
 
     centre: Floats
-    """The fit without the penalty's bias."""
+    """The plain fit, which has no penalty."""
     covariance: Floats
     freedom: Floats
-    """Degrees of freedom of Student's t, for each coefficient."""
+    """Degrees of freedom of Student's t, for each coefficient. NaN where no standard error can be trusted."""
+    errors: Errors | None = None
+    rows: int = 0
+    """That were used, a frequency counting as so many. Model files of versions 1 and 2 hold neither of these."""
 
     @property
     def standard_errors(self) -> Floats:
-        return np.sqrt(np.diagonal(self.covariance, axis1=-2, axis2=-1))
+        variances = np.diagonal(self.covariance, axis1=-2, axis2=-1)
+        return np.sqrt(np.where(np.isnan(self.freedom), np.nan, variances))
 
     @property
     def p_values(self) -> Floats:

@@ -1,72 +1,51 @@
-"""The covariance of an unpenalised fit."""
+"""The covariance of an unpenalised fit whose rows are independent."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from steadfit.arrays import Floats
+from steadfit.arrays import TINY, Floats
 from steadfit.data.rows import Rows, total
-from steadfit.inference.hessian import AMPLE_ROWS, SAMPLE_ROWS, HessianFactor, link_terms
+from steadfit.inference.hessian import SAMPLE_ROWS, HessianFactor, link_terms
 from steadfit.inference.results import Reading
 from steadfit.links import Link
 from steadfit.losses import Loss, Squared
 from steadfit.solvers.problem import Problem
 
-# How many observations must share a direction before their own residuals count as much as the pooled ones.
+# A row or a group with more leverage than this is fitted exactly, so its residual says nothing.
+FULL_LEVERAGE = 1 - 1e-7
+# Under a robust loss: so many rows must share a direction before their own scores count by half.
 POOLING = 5.0
-# Where POOLING·unevenness·leverage is under this, the pooled residuals count for less than 6%.
-NEGLIGIBLE = 0.25
+# Degrees of freedom are at least one over the greatest leverage. Above this many, a sample tells them.
+AMPLE_FREEDOM = 200
+# The exact degrees of freedom cost rows × columns² for each contrast. Beyond this a lower bound is used.
+MOST_WORK = 3e8
 
 
 @dataclass(frozen=True)
 class ScoreFunction:
-    """A row's score is weight·pull·slope·x, with the pull ψ(e) of its residual and the link's slope."""
+    """A row's score is weight·ψ(e)·slope·x, with ψ the loss's derivative and `slope` the inverse link's."""
 
-    pulling: Loss
-    """Gives each row's pull on the fit."""
-    bending: Loss
-    """Gives its curvature."""
+    loss: Loss
+    smooth: Loss
+    """The loss with its corners rounded, which gives the curvature."""
     link: Link
     coef: Floats
     reading: Reading
     """Unless they are frequencies, the weights must have a mean of 1."""
 
-    def of(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
+    def of(self, rows: Rows) -> tuple[Floats, Floats]:
+        """ψ(e) and the slope."""
         residuals, slope = link_terms(rows, self.link, self.coef)
-        return residuals, self.pulling.terms(residuals)[1], slope
+        return self.loss.terms(residuals)[1], slope
 
-    def pooled_sums(self, rows: Rows) -> tuple[Floats, float]:
-        residuals, score, _ = self.of(rows)
-        return np.stack((score * score, score * residuals, residuals * residuals)) @ rows.weights, rows.weight
+    def observation_weights(self, rows: Rows) -> Floats | float:
+        """A row with a frequency is many observations of weight 1, and any other row is one."""
+        return 1.0 if self.reading == "frequency" else rows.weights
 
-    def sandwich_sums(self, hessian_factor: HessianFactor, pooled: Floats, rows: Rows) -> tuple:
-        """The Hessian, unless it is XᵀWX; the scores' products, scaled lest they underflow; their sum; Σe."""
-        residuals, slope = link_terms(rows, self.link, self.coef)
-        design, (_, score, curvature) = rows.design, self.pulling.terms(residuals)
-        # The weight of one observation: a row with a frequency is many, and any other row is one.
-        copies = 1.0 if self.reading == "frequency" else rows.weights
-        leverage = _leverages(rows, hessian_factor, slope**2 * (hessian_factor.factor * copies))
-        trust = 1 / (1 + (POOLING * hessian_factor.unevenness * leverage) ** 2)
-        own, sloped = (1 - leverage) * trust, rows.weights * slope
-        weights = sloped * slope
-        hessian: Floats | float = 0.0
-        if not isinstance(self.bending, Squared):
-            curvature = curvature if self.bending == self.pulling else self.bending.terms(residuals)[2]
-            hessian = design.gram(weights * (own * (curvature / hessian_factor.mean_curvature - 1) + 1))
-        unit = pooled[2] or 1.0
-        counted = trust * copies * weights
-        # A row's variance is the pooled one over its precision, which cancels one of its two weights.
-        borrowed = (1 - own) * (1.0 if self.reading == "precision" else copies) * weights
-
-        def mixed(products: Floats, usual: float) -> Floats:
-            return products / unit * counted + usual / unit * borrowed
-
-        level = meat = cross = mixed(residuals * residuals, pooled[2])
-        if self.pulling != Squared():
-            meat, cross = mixed(score * score, pooled[0]), mixed(score * residuals, pooled[1])
-        products = design.gram(meat), design.rmatvec(cross), level.sum()
-        return hessian, *products, design.rmatvec(sloped * score), sloped @ residuals
+    def squares(self, rows: Rows) -> tuple[float, float]:
+        return float(self.of(rows)[0] ** 2 @ rows.weights), rows.weight
 
 
 @dataclass(frozen=True)
@@ -75,72 +54,88 @@ class Sandwich:
 
     problem: Problem
     scores: ScoreFunction
-    hessian_factor: HessianFactor
+    hessian: HessianFactor
     covariance: Floats
     influence: Floats
-    """How the coefficients move with a score, once `hessian_factor.root` has whitened it."""
+    """How the coefficients move with a score, once `hessian.root` has whitened it."""
     pooled: float
-    """The variance of a row's pull."""
-    step: Floats
-    """Newton's, from `scores.coef` towards the minimum."""
-    shift: float = 0.0
-    """How far the intercept moves if it is to aim at the mean."""
-    mean_influence: float = 0.0
-    """How that shift moves with the sum of the residuals."""
+    """The variance of ψ(e)."""
+    greatest_leverage: float = 1.0
+
+    def freedom(self, contrasts: Floats) -> Floats:
+        """Satterthwaite's degrees of freedom for HC2 under noise of one size (Bell and McCaffrey)."""
+        data, root = self.problem.data, self.hessian.root
+        directions = contrasts @ root.T
+        directions /= np.maximum(np.linalg.norm(directions, axis=1), TINY)[:, None]
+        sampled = self.greatest_leverage < 1 / AMPLE_FREEDOM
+        exact = not sampled and data.shape[0] * root.size * len(contrasts) < MOST_WORK
+        rows = data.sample(10 * AMPLE_FREEDOM) if sampled else data
+        sums = total(rows, partial(_freedom_sums, self.scores, root, directions, exact))
+        mean, variance, crossed, weight = sums
+        variance = variance + (np.sum(crossed**2, axis=(1, 2)) if exact else 0.0)
+        return mean**2 / np.maximum(variance, 1e-30) * (self.hessian.count / weight)
 
 
-def sandwich(
-    problem: Problem, scores: ScoreFunction, hessian_factor: HessianFactor, textbook: bool, to_mean: bool
+def classical(
+    problem: Problem, scores: ScoreFunction, hessian: HessianFactor, known: float | None
 ) -> Sandwich:
-    """A row's own pull and curvature give way to the pooled ones as its leverage grows.
+    """For noise of one size. `known` is its variance, where that need not be estimated."""
+    pooled, root = known or _pooled(problem, scores, hessian), hessian.root
+    return Sandwich(problem, scores, hessian, root.T @ root * pooled, root.T, pooled)
 
-    So the estimate is right for unequal variances in large samples, and steady in small ones and for rare
-    categories.
-    """
-    pooled = _pooled(problem, scores) * (
-        hessian_factor.count / max(hessian_factor.count - len(scores.coef), 1.0)
-    )
-    root, first, parts = hessian_factor.root, hessian_factor.gram[0], (problem, scores, hessian_factor)
-    if textbook:
-        return Sandwich(*parts, root.T @ root * pooled[0], root.T, pooled[0], 0 * first)
-    sums = total(problem.data, partial(scores.sandwich_sums, hessian_factor, pooled))
-    hessian, meat, cross, level, gradient, excess = sums
-    hessian = hessian_factor.factor * (
-        hessian_factor.gram if isinstance(scores.bending, Squared) else hessian
-    )
+
+def robust(problem: Problem, scores: ScoreFunction, hessian: HessianFactor) -> Sandwich:
+    """For noise of any size in each row. Under squared loss it is MacKinnon and White's HC2."""
+    pooled, root = _pooled(problem, scores, hessian), hessian.root
+    meat, curvature, greatest = total(problem.data, partial(_sandwich_sums, scores, hessian, pooled))
+    influence = root.T
+    if not isinstance(scores.smooth, Squared):
+        sizes, axes = np.linalg.eigh(root @ curvature @ root.T * hessian.factor)
+        influence = root.T @ (axes / np.maximum(sizes, 0.01)) @ axes.T
     # Whitened first, because the product of three ill-conditioned matrices would lose too many digits.
-    sizes, axes = np.linalg.eigh(root @ hessian @ root.T)
-    influence, unit = root.T @ (axes / np.maximum(sizes, 0.01)) @ axes.T, pooled[2] or 1.0
-    if to_mean:
-        influence[0] -= first @ influence / first[0]
-    covariance = influence @ (root @ meat @ root.T) @ influence.T * unit
-    found = Sandwich(*parts, covariance, influence, pooled[0], influence @ (root @ gradient))
-    if not to_mean:
-        return found
-    shared = influence @ (root @ cross) * (unit / first[0])
-    covariance[0] += shared
-    covariance[:, 0] += shared
-    covariance[0, 0] += level / first[0] * (unit / first[0])
-    return replace(found, shift=excess / first[0], mean_influence=1 / first[0])
+    covariance = influence @ (root @ meat @ root.T) @ influence.T * pooled
+    return Sandwich(problem, scores, hessian, covariance, influence, pooled, max(greatest))
 
 
-def _leverages(rows: Rows, hessian_factor: HessianFactor, factors: Floats) -> Floats | float:
-    """factor·‖root·x‖² for each row; or the average, where no row within these cells' ranges could matter."""
-    if hessian_factor.count > max(AMPLE_ROWS * rows.shape[1], SAMPLE_ROWS) and rows.weights.any():
-        reach = np.abs(rows.design.extremes(rows.weights > 0)).max(axis=0)
-        highest = np.sum((np.abs(hessian_factor.root) @ reach) ** 2) * factors.max()
-        if POOLING * hessian_factor.unevenness * highest < NEGLIGIBLE:
-            return min(rows.shape[1] / hessian_factor.count, highest)
-    return np.minimum(rows.design.spreads(hessian_factor.root) * factors, 1 - 1e-9)
+def _sandwich_sums(scores: ScoreFunction, hessian: HessianFactor, pooled: float, rows: Rows) -> tuple:
+    """Σ score·scoreᵀ over `pooled`, lest it underflow; the Hessian over its factor; the greatest leverage."""
+    residuals, slope = link_terms(rows, scores.link, scores.coef)
+    design, each, weights = rows.design, scores.observation_weights(rows), rows.weights * slope**2
+    leverage = np.minimum(design.spreads(hessian.root) * slope**2 * (hessian.factor * each), 1.0)
+    squares, greatest = scores.loss.terms(residuals)[1] ** 2 / (pooled or 1.0), [leverage.max(initial=0.0)]
+    if isinstance(scores.smooth, Squared):
+        own = each * squares / np.maximum(1 - leverage, 1 - FULL_LEVERAGE)
+        usual = 1.0 if scores.reading == "precision" else each
+        return design.gram(weights * np.where(leverage < FULL_LEVERAGE, own, usual)), 0.0, greatest
+    # A robust loss's curvature rests on few rows. So a row's own gives way to the mean as its leverage grows.
+    trust = 1 / (1 + (POOLING * hessian.unevenness * leverage) ** 2)
+    own, curvature = (1 - leverage) * trust, scores.smooth.terms(residuals)[2] / hessian.mean_curvature
+    meat = design.gram(weights * each * (trust * squares + 1 - own))
+    return meat, design.gram(weights * (own * (curvature - 1) + 1)), greatest
 
 
-def _pooled(problem: Problem, scores: ScoreFunction) -> Floats:
-    """The means of pull², pull·e and e²."""
-    squared = scores.pulling == Squared()
+def _freedom_sums(scores: ScoreFunction, root: Floats, directions: Floats, exact: bool, rows: Rows) -> tuple:
+    """Σ a·e², with e = (I − H)·noise, has the mean Σ a·(1 − h) and the variance 2·Σ aᵢ·aⱼ·(I − H)ᵢⱼ².
+
+    Unless that is `exact`, aᵢ·aⱼ is taken to be (aᵢ² + aⱼ²)/2, which is no less.
+    """
+    each = scores.observation_weights(rows)
+    copies = rows.weights if scores.reading == "frequency" else np.sign(rows.weights)
+    white = root @ rows.design.to_array().T * (scores.of(rows)[1] * np.sqrt(each))
+    leverage = np.einsum("ij,ij->j", white, white)
+    a, rest = (directions @ white) ** 2 * (each if scores.reading == "sampling" else 1.0), 1 - leverage
+    # A row that is fitted exactly has the pooled variance, which is all but certain.
+    mean, a = a @ copies, a / np.where(leverage < FULL_LEVERAGE, rest, np.inf)
+    if not exact:
+        return mean, a**2 @ (copies * rest), 0.0, rows.weight
+    crossed = np.array([(white * (copies * own)) @ white.T for own in a])
+    return mean, a**2 @ (copies * (1 - 2 * leverage)), crossed, rows.weight
+
+
+def _pooled(problem: Problem, scores: ScoreFunction, hessian: HessianFactor) -> float:
+    squared = scores.loss == Squared()
     if squared and problem.normal and (normal := problem.normal.at(scores.coef)):
-        return np.full(3, normal.sum_of_squares / normal.weight)
-    # Other losses use them only for the few rows of high leverage, so a sample will do.
-    products, weight = total(
-        problem.data if squared else problem.data.sample(SAMPLE_ROWS), scores.pooled_sums
-    )
-    return products / (weight or 1.0)
+        squares, weight = normal.sum_of_squares, normal.weight
+    else:  # Other losses use it only for the few rows of high leverage, so a sample will do.
+        squares, weight = total(problem.data if squared else problem.data.sample(SAMPLE_ROWS), scores.squares)
+    return squares / (weight or 1.0) * hessian.count / max(hessian.count - len(scores.coef), 1.0)

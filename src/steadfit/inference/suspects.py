@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +63,8 @@ class Suspects:
     """The other suspects' part of Σ weight·|y|. Codes count on neither side."""
     kept_codes: dict[float, int] = field(default_factory=dict)
     """The same for rows that are no suspects, because their predictors foretell the code."""
+    goes_with: tuple[int, int] | None = None
+    """A column whose mean among the suspects differs beyond chance from the sound rows', and the sign."""
 
 
 class Examined(NamedTuple):
@@ -158,6 +161,7 @@ class SuspectFinder:
             {value + self.origin: repeated for value, repeated in codes.items()},
             min(max(part / whole, 0.0), 1.0) if whole > 0 and not coded.all() else 0.0,
             kept_codes,
+            _associated(group, sound, len(sound.low) - len(x)),
         )
 
     def _grouped(self, suspects: Rows) -> Mask:
@@ -226,6 +230,21 @@ class SuspectFinder:
         return Resemblance(
             group.rows, offset, at, float(group.low[column] + x[at]), float(group.high[column] + x[at])
         )
+
+
+def _associated(group: Profile, sound: Profile, intercepts: int) -> tuple[int, int] | None:
+    """By z tests that pass by chance in about one table in a hundred."""
+    if not group.rows:
+        return None
+    scores = (
+        (group.means - sound.means)
+        * group.rows**0.5
+        / np.where(sound.deviations > 0, sound.deviations, np.inf)
+    )
+    # A level's own column and its complement's score alike, and the former is plainer.
+    at = int((np.abs(scores) + 1e-6 * scores).argmax())
+    limit = -NormalDist().inv_cdf(0.005 / len(scores))
+    return (at - intercepts, int(np.sign(scores[at]))) if abs(scores[at]) > limit else None
 
 
 def _worst(misses: Floats, last: Mask) -> Indices:

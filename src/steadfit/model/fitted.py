@@ -22,6 +22,7 @@ from steadfit.diagnostics.per_row import RowResults, row_results, row_table, unc
 from steadfit.diagnostics.plotted import Plotted, plotted
 from steadfit.diagnostics.structure import structure_of
 from steadfit.diagnostics.survey import Survey, survey
+from steadfit.diagnostics.table import Table
 from steadfit.fitting.inputs import Origin, Prepared
 from steadfit.fitting.monotone import signed_cells
 from steadfit.fitting.training import Context, Training, nearest_middle
@@ -68,6 +69,8 @@ class FittedModel:
     """The names of a frame's columns, those left out too, if new frames must have the same."""
     exposure: str | None = None
     """None if the fit had no exposure; otherwise the name of its column, if it had one."""
+    exposure_in_X: bool = False
+    """Whether that is known to be a column of X, and not only the name that the values came with."""
     target: str = "y"
     findings: Findings | None = field(default=None, repr=False)
     training: Training | None = field(default=None, repr=False, compare=False)
@@ -153,8 +156,22 @@ class FittedModel:
         return (self.findings or self._survey).ranges
 
     @property
+    def table(self) -> Table | None:
+        """While the training rows are at hand, it gives the error of any contrast."""
+        return None
+
+    @property
     def uncertainty(self) -> Uncertainty | Unavailable | None:
         return None
+
+    @property
+    def all_rows(self) -> Floats | None:
+        return None
+
+    @property
+    def narrower(self) -> float:
+        """The width of intervals under the tuned loss, over that of the table's."""
+        return self._diagnosed().narrower
 
     @property
     def badly_filled(self) -> int:
@@ -237,7 +254,7 @@ class FittedModel:
         return mask
 
     def row_results(self, lazily: bool = False) -> Any:
-        """Observed, expected, sound and weighted, for each row. `lazily` gives a Dask array of partitions."""
+        """Observed, expected, sound, weighted and used, by row. `lazily` gives a Dask array of partitions."""
         return self.per_row.table(self.central_level) if self.kept_rows else row_table(self._context, lazily)
 
     def threads(self) -> AbstractContextManager[Any]:
@@ -291,10 +308,12 @@ class FittedModel:
     def _diagnosed(self) -> Findings:
         if self.findings is None:
             with self.threads():
-                self.findings = diagnose(self._context, self._survey, self._structure, self.uncertainty)
+                found = diagnose(self._context, self._survey, self._structure, self.table)
+                self.findings = replace(found, uncertainty=self.uncertainty, all_rows=self.all_rows)
             if self.training and self.training.is_large:
                 self.kept_rows = replace(self._rows_to_keep(with_rows=True), plotted=self.plotted)
                 self.training = self.cells_at = None
+                vars(self).pop("table", None)
         return self.findings
 
     @cached_property

@@ -12,13 +12,12 @@ from steadfit.data.checks import matrix
 from steadfit.data.rows import Rows
 from steadfit.data.threads import threads_for
 from steadfit.diagnostics import fills
-from steadfit.diagnostics.diagnosis import uncertainty_of
+from steadfit.diagnostics.table import Table
 from steadfit.fitting import levels
 from steadfit.fitting.inputs import Labelled, Prepared
 from steadfit.fitting.prepared import prepare
 from steadfit.fitting.settings import Settings
 from steadfit.fitting.training import Training
-from steadfit.inference.hessian import MOST_COLUMNS, too_wide
 from steadfit.inference.results import Unavailable, Uncertainty
 from steadfit.model.fitted import FittedModel, shared_fields
 from steadfit.penalties import Penalty
@@ -66,20 +65,58 @@ class LinearModel(FittedModel):
         return ["intercept"] * self.origin.intercept + self.names
 
     @cached_property
+    def table(self) -> Table:
+        return Table(self._context.training, self._structure)
+
+    @cached_property
     def uncertainty(self) -> Uncertainty | Unavailable:
         if self.findings:
             return self.findings.uncertainty or Unavailable("The model file holds no standard errors.")
-        training, encoding = self._context.training, self.encoding
-        if too_wide(training.rows):
-            return Unavailable(f"Standard errors are not computed for more than {MOST_COLUMNS:,} columns.")
-        restate = np.eye(training.rows.shape[1])
-        if self.origin.intercept:
-            restate[0, 1:] = -self.origin.x
-            restate = self._contrasts(restate)
-        sound = self._survey.profile if training.settings.loss is None else None
+        return self._stated_by(self.table)
+
+    @cached_property
+    def all_rows(self) -> Floats | None:
+        """The table's estimates, standard errors and degrees of freedom, had it kept the suspects too."""
+        if self.findings:
+            return self.findings.all_rows
+        found = self.uncertainty
+        if (
+            self.counts.suspects
+            and self.table.training.table_omits_suspects
+            and isinstance(found, Uncertainty)
+        ):
+            with np.errstate(all="ignore"):
+                found = self._stated_by(replace(self.table, with_suspects=True))
+        return (
+            np.array([found.centre, found.standard_errors, found.freedom])
+            if isinstance(found, Uncertainty)
+            else None
+        )
+
+    def figures(self, level: float) -> dict[str, Floats]:
+        """The columns of the table, each shaped like `stated`. What the data cannot tell is NaN."""
+        from scipy.special import stdtrit
+
+        known, nothing = self.uncertainty, np.full(self.stated.shape, np.nan)
+        estimate = error = low = high = p_value = freedom = nothing
+        if isinstance(known, Uncertainty):
+            (low, high), estimate = np.moveaxis(known.interval(level), -1, 0), known.centre
+            error, p_value = known.standard_errors, known.p_values
+            freedom = np.where(error > 0, known.freedom, np.nan)
+        kept, kept_error, kept_freedom = [nothing] * 3 if self.all_rows is None else self.all_rows
+        half = stdtrit(kept_freedom, (1 + level) / 2) * kept_error
+        found = {"estimate": estimate, "std_error": error, "low": low, "high": high, "p_value": p_value}
+        found |= {"coef": self.stated, "df": freedom}
+        return found | {"all_rows": kept, "all_rows_low": kept - half, "all_rows_high": kept + half}
+
+    def _stated_by(self, table: Table) -> Uncertainty | Unavailable:
         with self.threads():
-            found = uncertainty_of(training, self._structure, restate, sound)
-        if isinstance(found, Uncertainty) and encoding and encoding.filling and encoding.filling.gaps:
+            if isinstance(first := table.fits[0], Unavailable):
+                return first
+            contrasts, encoding = self.origin.contrasts(self.encoding), self.encoding
+            offset = self.origin.y * (np.arange(len(contrasts)) == 0)
+            found = table.uncertainty(contrasts, offset)
+        if isinstance(found, Uncertainty) and table.structure.filled and encoding and encoding.filling:
             factor = fills.inflation(encoding, self._usual_variances, self.scale, self.counts.rows)
             return replace(found, covariance=found.covariance * factor)
         return found

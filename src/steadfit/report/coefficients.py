@@ -1,39 +1,56 @@
 """The tables of coefficients and of ratios, in the user's units."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from steadfit.arrays import Floats, Indices
+from steadfit.arrays import Indices
 from steadfit.inference.results import Uncertainty
 from steadfit.model.input_columns import encoding_of
 from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
+from steadfit.report.table_notes import is_plain, method_notes, what_suspects_cost, why_model_differs
 from steadfit.report.words import Section, digits_for, listed, number, several_levels
 from steadfit.terms.columns import Column
 
 MOST_LEVELS = 12
+# With fewer degrees of freedom, an interval is a tenth wider than its standard error suggests.
+FEW_DEGREES = 15
 _RATIOS = {"log": ("Ratios", "the mean of"), "logit": ("Odds ratios", "the odds of")}
+
+
+class Row(NamedTuple):
+    """One coefficient, in the order of `LinearModel.figures`."""
+
+    estimate: float
+    error: float
+    low: float
+    high: float
+    p_value: float
+    coef: float
+    freedom: float
 
 
 def coefficient_sections(model: LinearModel, account: Account, confidence: float, most: int) -> list[Section]:
     """One section for each level of the loss, then the ratios if there is a link."""
     encoding, first, meaningful = encoding_of(model), int(model.origin.intercept), _meaningful(model)
     shown, abridged = _abridged(model, meaningful, most)
-    shown, figures = shown[:most], _figures(model, confidence)
+    shown, figures = shown[:most], model.figures(confidence)
     references = {first + at for at in encoding.layout.references} if first and encoding.blocks else set()
     names, dates = model.stated_names, [column.name for column in encoding.columns if column.kind == "date"]
-    cells = [[_cells(*row) for row in rows] for rows in figures[:, shown].tolist()]
-    shifted = any(own != estimate for rows in cells for own, estimate, *_ in rows)
-    header = ["in the model", "estimate", "std. error", f"{100 * confidence:g}% from", "to", "p"]
-    wanted = slice(0 if shifted else 1, None if isinstance(model.uncertainty, Uncertainty) else 2)
-    reference = ["reference", *[""] * (len(header[wanted]) - 1)]
+    values = np.stack([np.atleast_2d(each)[:, shown] for each in figures.values()], axis=-1)
+    levels = [[Row(*row[: len(Row._fields)]) for row in rows] for rows in values.tolist()]
+    cells = [[_cells(model, row, confidence) for row in rows] for rows in levels]
+    header = [name for name in cells[0][0] if any(row[name] for rows in cells for row in rows)]
 
     found = []
     titles = [f"Coefficients at level {level:g}" for level in several_levels(model.loss)] or ["Coefficients"]
     for title, rows in zip(titles, cells, strict=True):
-        table = [["", *header[wanted]]]
+        table = [["", *header]]
         for at, row in zip(shown.tolist(), rows, strict=True):
             label = f"{names[at]} (per day)" if names[at] in dates else names[at]
-            table.append([label, *(reference if at in references else row[wanted])])
+            row = dict.fromkeys(row, "") | {"estimate": "reference"} if at in references else row
+            table.append([label, *(row[name] for name in header)])
         found.append(Section(title, [], table))
     if model.link.name != "identity":
         found[0].paragraphs.append(f"These add up to the {model.link.name} of {account.target}.")
@@ -44,35 +61,45 @@ def coefficient_sections(model: LinearModel, account: Account, confidence: float
     if (unlisted := len(meaningful) - len(shown)) > 0:
         after.append(f"{unlisted:,} more are in {'--json' if account.source else 'coef_table()'}.")
     after += [_coded_remark(model, column) for column in encoding.coded]
-    if first and dates:
-        after.append("Days count from 1970-01-01.")
-    after += _remarks(model, figures[:, meaningful[bool(encoding.coded) :], 2], shifted)
+    if curves := list(dict.fromkeys(each.name for term in encoding.formula for each in term if each.bent)):
+        after.append(f"For {listed(curves)} only the straight part is shown, which is the average slope.")
+    after.append(" ".join(method_notes(model, meaningful[bool(encoding.coded) :], bool(first and dates))))
+    after += [why_model_differs(model)] if "in the model" in header else []
+    after += what_suspects_cost(model, figures, meaningful[first:])
     if model.link.name in _RATIOS and model.coef.ndim == 1:
-        slopes = {names[at]: figures[0, at] for at in shown[first:] if at not in references}
-        columns = {at: header[at] for at in range(len(header))[wanted] if at in (0, 3, 4)} | {1: "ratio"}
-        found.append(_ratios(model, account.target, dict(sorted(columns.items())), slopes))
+        rows_by_place = zip(shown.tolist()[first:], levels[0][first:], strict=True)
+        slopes = {names[at]: row for at, row in rows_by_place if at not in references}
+        found.append(_ratios(model, account.target, slopes, confidence))
     return found
 
 
-def _figures(model: LinearModel, confidence: float) -> Floats:
-    """By level and coefficient: the model's own value, estimate, standard error, both bounds and p-value.
+def _cells(model: LinearModel, row: Row, confidence: float) -> dict[str, str]:
+    """By heading. A column whose cells are all empty is not shown."""
+    digits = digits_for(row.coef, row.error) if row.error == row.error else 5
+    estimate = number(row.estimate if row.estimate == row.estimate else row.coef, digits)
+    if not isinstance(model.uncertainty, Uncertainty):
+        return {"estimate": estimate}
+    return {
+        "estimate": estimate,
+        "std. error": number(row.error, 3),
+        f"{100 * confidence:g}% from": number(row.low, digits),
+        "to": number(row.high, digits),
+        "p": "<0.001" if row.p_value < 0.001 else "–" if row.p_value != row.p_value else f"{row.p_value:.3f}",
+        "df": f"{row.freedom:.1f}".removesuffix(".0") if row.freedom < FEW_DEGREES else "",
+        "in the model": number(row.coef, digits) if _differs(model, row) else "",
+    }
 
-    The estimate is the one that the interval is centred on. Without an interval, it is the model's own.
-    """
-    own, known = np.atleast_2d(model.stated), model.uncertainty
-    figures = np.full((*own.shape, 6), np.nan)
-    if isinstance(known, Uncertainty):
-        figures[..., 1], figures[..., 2] = known.centre, known.standard_errors
-        figures[..., 3:5], figures[..., 5] = known.interval(confidence), known.p_values
-    figures[..., 0], figures[..., 1] = own, np.where(np.isnan(figures[..., 2]), own, figures[..., 1])
-    return figures
+
+def _differs(model: LinearModel, row: Row) -> bool:
+    """Tuning may move a coefficient within its interval unremarked. What the user's settings do is shown."""
+    if is_plain(model):
+        return bool(row.coef < row.low or row.coef > row.high) and _apart(row, 1e-4 * abs(row.estimate))
+    return _apart(row, 0.0 if model.uncertainty.errors is None else row.error / 4)  # type: ignore[union-attr]
 
 
-def _cells(own: float, estimate: float, error: float, low: float, high: float, p: float) -> list[str]:
-    digits = digits_for(own, error) if error == error else 5
-    chance = "<0.001" if p < 0.001 else "–" if p != p else f"{p:.3f}"
-    values = [number(value, digits) for value in (own, estimate, low, high)]
-    return [*values[:2], number(error, 3), *values[2:], chance]
+def _apart(row: Row, least: float) -> bool:
+    digits = digits_for(row.coef, row.error)
+    return abs(row.coef - row.estimate) > least and number(row.coef, digits) != number(row.estimate, digits)
 
 
 def _meaningful(model: LinearModel) -> Indices:
@@ -113,31 +140,15 @@ def _coded_remark(model: LinearModel, column: Column) -> str:
     )
 
 
-def _remarks(model: LinearModel, errors: Floats, shifted: bool) -> list[str]:
-    encoding, known, remarks = encoding_of(model), model.uncertainty, []
-    if curves := list(dict.fromkeys(each.name for term in encoding.formula for each in term if each.bent)):
-        remarks.append(f"For {listed(curves)} only the straight part is shown, which is the average slope.")
-    if not isinstance(known, Uncertainty):
-        return [*remarks, known.reason]
-    if coded := [column.name for column in encoding.coded]:
-        within = f"within the levels of {listed(coded)}"
-        remarks.append(f"Intervals rest on differences {within}, so the intercept has none.")
-    if np.isnan(errors).any():
-        unclear = "a column that is constant or follows from others"
-        remarks.append(f"A dash marks {unclear}: its effect cannot be told.")
-    if shifted:
-        held = "penalty or constraints" if model.parameters.get("monotonic_cst") is not None else "penalty"
-        remarks.append(f"Predictions use the first column. The others are without the {held}.")
-    return remarks
-
-
-def _ratios(model: LinearModel, target: str, columns: dict[int, str], slopes: dict[str, Floats]) -> Section:
-    """`slopes` are rows of `_figures`, and `columns` head the entries that are shown."""
+def _ratios(model: LinearModel, target: str, slopes: dict[str, Row], confidence: float) -> Section:
     title, what = _RATIOS[model.link.name]
-    table = [["", *columns.values()]]
-    for name, figures in slopes.items():
+    bounded = isinstance(model.uncertainty, Uncertainty)
+    own = bounded and any(_differs(model, row) for row in slopes.values())
+    table = [["", "ratio", *[f"{100 * confidence:g}% from", "to"] * bounded, *["in the model"] * own]]
+    for name, row in slopes.items():
+        estimate = row.estimate if row.estimate == row.estimate else row.coef
         with np.errstate(over="ignore"):
-            ratios = np.exp(figures[list(columns)]).tolist()
+            ratios = np.exp([estimate, *[row.low, row.high] * bounded, *[row.coef] * own]).tolist()
         table.append([name, *(number(ratio, digits_for(ratio, abs(ratio - 1))) for ratio in ratios)])
     said = f"One unit more, or this level in place of the reference, multiplies {what} {target} by:"
     if model.exposure is not None:

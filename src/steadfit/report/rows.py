@@ -15,7 +15,7 @@ from steadfit.report.suspects import fate
 from steadfit.report.words import blamed_cell, number
 from steadfit.tables.table import Table
 
-OURS = ("observed", "expected", "status", "reason")
+OURS = ("observed", "expected", "status", "reason", "used")
 
 
 class Verdicts:
@@ -28,7 +28,7 @@ class Verdicts:
 
     def of(self, first: int, results: Floats) -> dict[str, np.ndarray]:
         """For consecutive rows from this one, given their columns of `FittedModel.row_results`."""
-        observed, expected, sound, weighted = results.T
+        observed, expected, sound, weighted, used = results.T
         status, reason = np.full(len(results), "ok", object), np.full(len(results), "", object)
         status[weighted == 0], reason[weighted == 0] = "skipped", "its weight is 0"
         for at in np.flatnonzero((sound == 0) & (weighted > 0)).tolist():
@@ -36,7 +36,7 @@ class Verdicts:
                 suspect = self._listed.get(first + at)
                 expected[at] = suspect.expected if suspect else expected[at]
                 status[at], reason[at] = "suspect", self._reason(observed[at], expected[at], suspect)
-        return dict(zip(OURS, (observed, expected, status, reason), strict=True))
+        return dict(zip(OURS, (observed, expected, status, reason, used > 0), strict=True))
 
     def csv(
         self,
@@ -51,9 +51,11 @@ class Verdicts:
         expected, status, reason = (np.full(len(table), text, object) for text in ("", "skipped", ""))
         expected[fitted], status[fitted] = rounded(found["expected"], self.model.scale), found["status"]
         reason[fitted] = found["reason"]
+        used = np.full(len(table), "false", object)
+        used[fitted] = np.where(found["used"], "true", "false")
         others = table.lines[~fitted].tolist()
         reason[~fitted] = [skipped.get(line, "not a complete row of data") for line in others]
-        return csv_rows(table, file, table.columns, [expected, status, map(inert, reason)])
+        return csv_rows(table, file, table.columns, [expected, status, map(inert, reason), used])
 
     def _reason(self, observed: float, expected: float, suspect: Suspect | None) -> str:
         model = self.model

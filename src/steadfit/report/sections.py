@@ -13,11 +13,12 @@ from steadfit.report.record import codes, filled_counts, kernel_facts
 from steadfit.report.suspects import kept_code_warnings, suspects_section
 from steadfit.report.words import Section, counted, listed, loss_sentence, noise_words, number
 
+CLEARLY_NARROWER = 0.85
 _PENALTIES = {"l2": "ridge (L2)", "l1": "lasso (L1)", "lq": "Lq"}
 _READINGS = {
-    "frequency": "frequencies: a row of weight 3 counts as three rows",
-    "precision": "precisions: each row is one observation, whose variance falls as its weight grows",
-    "sampling": "sampling weights: each row is one observation, which stands for others",
+    "frequency": "The weights are frequencies: a row of weight 3 counts as three rows.",
+    "precision": "The weights were read as precisions: each row counts once, the heavier the surer.",
+    "sampling": "In the standard errors each row counts once, whatever its weight.",
 }
 
 
@@ -42,7 +43,7 @@ def sections(model: FittedModel, account: Account, level: float, most: int) -> l
     found += [_separation(model, account.target)] if model.structure.separated else []
     found.append(suspects_section(model, account, most))
     found += [_skipped(account, most)] if account.skipped_count else []
-    return [*found, Section("Noise", [noise_words(model, account.target)]), _loss(model)]
+    return [*found, Section("Noise", [noise_words(model, account.target)]), _loss(model, account)]
 
 
 def _data(model: FittedModel, account: Account) -> Section:
@@ -76,11 +77,18 @@ def _gaps(model: FittedModel) -> list[str]:
     return said
 
 
-def _loss(model: FittedModel) -> Section:
+def _loss(model: FittedModel, account: Account) -> Section:
     paragraphs = [loss_sentence(model)]
     if isinstance(model, LinearModel) and np.any(model.alpha):
         penalty = _PENALTIES.get(model.penalty.name, model.penalty.name.replace("_", " "))
         paragraphs.append(f"The penalty is {penalty}, with alpha {_strengths(model)}.")
+    if isinstance(model, LinearModel) and model.narrower < CLEARLY_NARROWER:
+        name = model.loss.name
+        setting = f"--loss {name} --reject" if account.source else f'loss="{name}", reject=True'
+        paragraphs.append(
+            f"If the noise has this shape in every row, {setting} gives intervals about "
+            f"{1 - max(model.narrower, 0.5):.0%}{' or more' * (model.narrower < 0.5)} narrower."
+        )
     return Section("Loss", paragraphs)
 
 
@@ -104,20 +112,28 @@ def _skipped(account: Account, most: int) -> Section:
 def _weights(model: FittedModel, on_command_line: bool) -> list[str]:
     found, said = model.structure, []
     if found.weights:
-        said.append(f"The weights were read as {_READINGS[found.weights]}.")
-        if model.parameters.get("weights", "auto") == "auto":
-            said[0] += f" To say otherwise, give {'--weights-are' if on_command_line else 'weights='}."
+        setting = "--weights-are frequency" if on_command_line else 'weights="frequency"'
+        stated = model.parameters.get("weights", "auto") != "auto"
+        said.append(
+            _READINGS[found.weights] + f" If they count repeated rows, give {setting}." * (not stated)
+        )
+        if getattr(model.uncertainty, "errors", None) == "family" and model.link.name == "logit":
+            said = ["The weights were read as numbers of trials, so the errors are binomial."]
     if found.by_scale:
-        said.append("The size of the noise clearly varies, so noisier rows were weighted less.")
+        said.append("The size of the noise clearly varies, so noisier rows count less in predictions.")
     return said
 
 
 def _sharing(model: FittedModel, on_command_line: bool) -> list[str]:
     found, (group, time) = model.structure, ("--group", "--time") if on_command_line else ("groups=", "time=")
     correlated = f"Residuals are correlated ({found.correlation:.2f})"
+    errors = getattr(model.uncertainty, "errors", None)
+    if (found.groups or found.timed) and errors in ("classical", "family"):
+        return ["Rows may share noise, but classical errors do not allow for that."]
     if found.groups:
-        few = " With so few groups they are rough." * (found.groups < 20)
-        return [f"Standard errors allow for noise shared within {counted(found.groups, 'group')}.{few}"]
+        also = f", and within {counted(found.second_groups, 'other group')}" if found.second_groups else ""
+        also = also or ", and within each time" * (errors == "two-way CR2")
+        return [f"Standard errors allow for noise shared within {counted(found.groups, 'group')}{also}."]
     if found.timed:
         date = None if found.date is None else model.names[found.date]
         unasked = "" if date is None else f"{correlated} along {date}, so it was taken for the time. "

@@ -61,9 +61,18 @@ def _cost(model: FittedModel, target: str) -> list[str]:
         said.append(
             f"{who[others > 1]} hold{'s' * (others == 1)} {share} of the total of "
             + (f"|{target}|" if signed else target)
-            + ("." if others < 3 else ", and form a group." if found.resemblance else ", and form no group.")
+            + ("." if others < 3 else f", and {_company(model)}.")
         )
     return said
+
+
+def _company(model: FittedModel) -> str:
+    if (found := model.suspects).goes_with is None:
+        return "go with no column"
+    name, higher = model.names[found.goes_with[0]], found.goes_with[1] > 0
+    if name not in input_names(model):
+        return f"are {'commoner' if higher else 'rarer'} where {name}"
+    return f"go with {'high' if higher else 'low'} values of {name}"
 
 
 def subgroup_remark(model: FittedModel) -> str | None:

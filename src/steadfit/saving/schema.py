@@ -21,6 +21,7 @@ from steadfit.inference.lacks import Lacks
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import (
     Counts,
+    Errors,
     Noise,
     NoiseShape,
     Ranges,
@@ -56,6 +57,8 @@ NUMBER = Array()
 def _column_sizes(column: Column) -> Sizes:
     if (column.kind == "category") != bool(column.levels) or len(column.levels) != len(column.shares):
         raise ValueError(f"the levels of {column.name!r} do not fit its kind or shares")
+    if not 0 <= (column.base or 0) < max(len(column.levels), 1):
+        raise ValueError(f"the base of {column.name!r} is none of its levels")
     if {len(column.effects), len(column.variances)} not in ({0}, {len(column.levels) + 1}):
         raise ValueError(f"the effects of {column.name!r} do not fit its levels")
     return {}
@@ -96,6 +99,7 @@ COLUMN = Record(
     shares=Plain(tuple[float, ...]),
     effects=Maybe(Array("_"), np.zeros(0)),
     variances=Maybe(Array("_"), np.zeros(0)),
+    base=Maybe(COUNT),
 )
 SPLINE = Record(
     Spline,
@@ -169,6 +173,8 @@ UNCERTAINTY = Record(
     centre=Array("levels inputs"),
     covariance=Array("levels inputs inputs"),
     freedom=Array("levels inputs"),
+    errors=Maybe(Plain(Errors)),
+    rows=Maybe(COUNT, 0),
 )
 NOISE = Record(
     Noise,
@@ -184,6 +190,8 @@ STRUCTURE = Record(
     by_scale=FLAG,
     groups=COUNT,
     group_effects=Maybe(FLAG, False),
+    second_groups=Maybe(COUNT, 0),
+    filled=Maybe(FLAG, False),
     timed=FLAG,
     date=Maybe(Array(below="columns")),
     correlation=NUMBER,
@@ -211,6 +219,8 @@ FINDINGS = Record(
     ranges=Record(Ranges, low=Array("columns"), high=Array("columns")),
     band=OneOf(band=BAND, unavailable=UNAVAILABLE),
     uncertainty=Maybe(OneOf(uncertainty=UNCERTAINTY, unavailable=UNAVAILABLE)),
+    all_rows=Maybe(Array("_ levels inputs")),
+    narrower=Maybe(NUMBER, 1.0),
     excused=("badly_filled", Maybe(COUNT, 0)),
     quality=Maybe(OneOf(quality=QUALITY, unavailable=UNAVAILABLE), NOT_SAVED),
     lacks=Maybe(LACKS, Lacks()),
@@ -241,6 +251,7 @@ SHARED: dict[str, Any] = {
     "parameters": Arguments((*LOSSES, *PENALTIES, *LINKS)),
     "given_columns": TEXTS,
     "exposure": Maybe(TEXT),
+    "exposure_in_X": Maybe(FLAG, False),
     "findings": FINDINGS,
 }
 

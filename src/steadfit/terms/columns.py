@@ -51,6 +51,8 @@ class Column:
     """Of a category that is held as codes: each level's, then an unseen level's. They are its only cell."""
     variances: Floats = field(default_factory=partial(np.zeros, 0), compare=False)
     """Of those effects."""
+    base: int | None = None
+    """The level against which the others are shown, unless that is the most common."""
 
     @classmethod
     def category(cls, name: str, weights: Counter[str], exact: bool) -> "Column":
@@ -65,7 +67,10 @@ class Column:
                 "Leave it out or merge its rare levels."
             )
         levels, total = sorted(merged.keys() - {MISSING}) + [MISSING] * (MISSING in merged), merged.total()
-        return cls(name, "category", tuple(levels), tuple(float(merged[label] / total) for label in levels))
+        shares = tuple(float(merged[label] / total) for label in levels)
+        # Rows of the missing level are not in the table's fit, unless they are the majority.
+        base = int(np.argmax(np.round(shares[:-1], 12))) if 0 < merged[MISSING] <= total / 2 else None
+        return cls(name, "category", tuple(levels), shares, base=base)
 
     @property
     def coded(self) -> bool:
@@ -90,8 +95,7 @@ class Column:
 
     @property
     def reference(self) -> int:
-        """The most common level, against which the others are shown."""
-        return int(np.argmax(np.round(self.shares, 12)))
+        return int(np.argmax(np.round(self.shares, 12))) if self.base is None else self.base
 
     def codes(self, cells: np.ndarray) -> Indices:
         """Each cell's level, however it is spelled, or UNSEEN."""

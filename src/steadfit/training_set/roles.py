@@ -12,7 +12,7 @@ from steadfit.tables.table import Kinds, Table
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.parser import Formula
 
-OPTIONS = {"exposure": "--exposure", "groups": "--group", "time": "--time"}
+OPTIONS = {"exposure": "--exposure", "groups": "--group", "second_groups": "--group", "time": "--time"}
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ class Roles:
 
     @property
     def kinds(self) -> Kinds:
-        exposure, group = (self.circumstances.get(argument) for argument in ("exposure", "groups"))
+        exposure, *groups = map(self.circumstances.get, ("exposure", "groups", "second_groups"))
         numbers: Kinds = dict.fromkeys(filter(None, [*self.outcome, exposure]), "number")
-        labels = [*self.categorical, *([group] if group and group not in self.predictors else [])]
+        labels = [*self.categorical, *(group for group in groups if group and group not in self.predictors)]
         return {**dict.fromkeys(labels, "category"), **numbers}
 
 

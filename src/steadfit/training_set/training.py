@@ -122,7 +122,7 @@ def circumstances_of(table: Table, roles: Roles) -> dict[str, np.ndarray]:
         try:
             FIELDS[argument][1](table.columns[name])
         except DomainError as error:
-            complaint = error.args[0].removeprefix(argument).rstrip(",")
+            complaint = error.args[0].removeprefix(argument.removeprefix("second_")).rstrip(",")
             raise ValueError(
                 f"Line {table.lines[error.args[1]]}: {OPTIONS[argument]} {name!r}{complaint}."
             ) from None

@@ -42,6 +42,11 @@ class Spec:
         return int(self.fit_intercept)
 
     @property
+    def curves(self) -> list[int]:
+        """The blocks that bend a curve, counting from 1."""
+        return [number for number, block in enumerate(self.blocks, 1) if block.kind == "curve"]
+
+    @property
     def needs_tuning(self) -> bool:
         """Whether anything is left open, be it only the start of a problem that is not convex."""
         loss = self.loss

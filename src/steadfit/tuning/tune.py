@@ -56,6 +56,8 @@ class Choice:
     mean_residual: tuple[float, float] | None = None
     weighting: Weighting | None = None
     """The loss and the strength are for the rows after this."""
+    units: Floats | None = None
+    """Of the penalty, unless they are those of all rows."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,10 @@ class Tuned:
     trusted: Floats
     """A row of lows and one of highs for the input columns. Cells beyond them proved to be wrong."""
     choices: tuple[Choice, ...] = ()
-    units: Floats | None = None
-    """Of the penalty, unless they are those of all rows."""
-    fallback: Choice | None = None
-    """Squared loss, in case all rows show that the chosen loss does not aim at the mean."""
+    fallback: Callable[[], Choice] | None = None
+    """The plain loss on unweighted rows, in case the default's choice contradicts the plain fit."""
+    weight_unit: float = 1.0
+    """The weight of one independent observation."""
 
 
 def tune(
@@ -118,8 +120,14 @@ def tune(
     # Errors that stay in the fit count in a column's unit, unless the loss ignores them.
     ignored = not choices[0].loss.convex and (losses[0] is None or outliers.wrong_cells.any())
     own_units = spec.reject or ignored or not np.array_equal(trials.units, sound.units)
-    fallback = chosen(Squared(), trials, weighted=weighted) if spec.tunes_ridge and linear else None
-    return replace(tuned, choices=choices, units=trials.units if own_units else None, fallback=fallback)
+
+    def fallback() -> Choice:
+        plain = HeldOut.by_blocks(smoother.trials(outliers.keep, sound.units), False) if weighted else trials
+        return choices[0] if family else replace(chosen(Squared(), plain), units=plain.units)
+
+    choices = tuple(replace(choice, units=trials.units if own_units else None) for choice in choices)
+    observations = data.shape[0] if places is None else marginals.sample.count
+    return replace(tuned, choices=choices, fallback=fallback, weight_unit=data.weight / observations)
 
 
 def smoother_for(data: Source, spec: Spec) -> Sampled:

@@ -114,8 +114,8 @@ def grouped_ridge(
     intercepts: int,
     groups: Indices,
     start: Floats | None,
-    informative: Mask | bool = True,
     curves: Sequence[int] = (),
+    informative: Mask | bool = True,
     dispersion: float | None = None,
     least: float = 0.0,
 ) -> Ridge:

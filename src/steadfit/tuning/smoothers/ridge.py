@@ -121,7 +121,6 @@ class RidgeSmoother:
         if self.coef is None:
             self.coef = constant_fit(rows, intercepts, self.link, self.family)
         strengths = self._latest[1].strengths if self._latest else None
-        curves = [number for number, block in enumerate(self.spec.blocks, 1) if block.kind == "curve"]
         dispersion = self.family.dispersion(rows.y[keep]) if self.family else self.dispersion
         for _ in range(5):
             sums = self._sums(linearised(rows, self.link, self.coef, self.family), keep)
@@ -129,7 +128,7 @@ class RidgeSmoother:
             if self.groups.any() and self.basis.rotation is None:
                 informative = self._informative[intercepts:]
                 found = grouped_ridge(
-                    sums, intercepts, self.groups, strengths, informative, curves, dispersion
+                    sums, intercepts, self.groups, strengths, self.spec.curves, informative, dispersion
                 )
             else:
                 found = ridge(sums, intercepts, dispersion)

@@ -1,0 +1,73 @@
+"""The table of coefficients: one fit without penalty, which anyone can repeat on the rows that it used."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from steadfit.arrays import Floats
+from steadfit.data.rows import Rows, Source, changed
+from steadfit.diagnostics.structure import dated
+from steadfit.fitting.estimate import Estimate, table_problem
+from steadfit.fitting.training import Training
+from steadfit.inference.covariance import Approach, PlainFit, plain_fit
+from steadfit.inference.hessian import MOST_COLUMNS, too_wide
+from steadfit.inference.results import Structure, Unavailable, Uncertainty
+from steadfit.losses.families import Family
+from steadfit.tuning.weighting import weighted
+
+
+@dataclass(frozen=True)
+class Table:
+    training: Training
+    structure: Structure
+    with_suspects: bool = False
+
+    @cached_property
+    def fits(self) -> list[PlainFit | Unavailable]:
+        """One for each level of the loss."""
+        if too_wide(self.training.rows):
+            return [Unavailable(f"Standard errors are not computed for more than {MOST_COLUMNS:,} columns.")]
+        return [self._fit(estimate) for estimate in self.training.estimates]
+
+    def uncertainty(self, contrasts: Floats, offset: Floats | float = 0.0) -> Uncertainty | Unavailable:
+        """Of `contrasts @ coef + offset`, where `coef` are for the design's centred columns."""
+        levels = []
+        for fit in self.fits:
+            found = fit if isinstance(fit, Unavailable) else fit.uncertainty(contrasts, offset)
+            if isinstance(found, Unavailable) or not self.training.several_levels:
+                return found
+            levels.append(found)
+        parts = zip(*((each.centre, each.covariance, each.freedom) for each in levels), strict=True)
+        centre, covariance, freedom = map(np.array, parts)
+        return replace(levels[0], centre=centre, covariance=covariance, freedom=freedom)
+
+    def _fit(self, estimate: Estimate) -> PlainFit | Unavailable:
+        training, settings, structure = self.training, self.training.settings, self.structure
+        problem = table_problem(estimate.problem, self._rows(estimate), settings, structure.filled)
+        if structure.date is not None:
+            problem = dated(problem, settings.intercepts + structure.date)
+        # A named loss is applied to residuals over their stated size. Least squares needs only the weights.
+        weighting = estimate.choice.weighting if settings.loss else None
+        approach = Approach(
+            "frequency" if weighting else structure.weights or "frequency", settings.classical
+        )
+        if training.within:
+            return training.within.plain_fit(problem, weighting, estimate.solution.coef, approach)
+        return plain_fit(weighted(problem, weighting), estimate.solution.coef, approach)
+
+    def _rows(self, estimate: Estimate) -> Source:
+        training, loss = self.training, estimate.problem.loss
+        if not training.table_omits_suspects:
+            return estimate.problem.data
+        if not self.with_suspects:
+            return training.tuned.sound.data
+        return (
+            changed(training.fitted, partial(_admitted, loss))
+            if isinstance(loss, Family)
+            else training.fitted
+        )
+
+
+def _admitted(family: Family, rows: Rows) -> Rows:
+    return rows.reweighted(rows.weights * family.admits(rows.y))

@@ -1,0 +1,110 @@
+"""Tuning may sharpen the plain fit, never contradict it: each slope is compared with the plain one."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import NormalDist
+
+import numpy as np
+
+from steadfit.arrays import Floats, Indices, Mask
+from steadfit.data.rows import Rows, changed, total
+from steadfit.fitting.settings import Settings
+from steadfit.inference.covariance import Approach, PlainFit, plain_fit
+from steadfit.inference.hessian import as_squares, too_wide
+from steadfit.inference.results import Uncertainty
+from steadfit.linalg import damped_inverse_root
+from steadfit.losses.families import Family
+from steadfit.solvers.problem import Problem
+from steadfit.tuning.smoothers.reml import Sums, grouped_ridge
+
+# How often chance alone may part some slope of a sound tuned fit from the plain one.
+FALSE_ALARMS = 0.005
+# Robust standard errors are seldom under this share of the classical ones, which cost no pass.
+LEAST_RATIO = 0.6
+# A slope is held by a pseudo-observation with this many times the information that the rows have on it.
+FIRMNESS = 1e4
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The plain fit, and the slopes and contrasts of levels on which other fits must agree with it."""
+
+    plain: PlainFit
+    slopes: Floats
+    classical: Floats
+    """Their standard errors under noise of one size."""
+    linearised: bool
+    weight_unit: float
+
+    @classmethod
+    def of(cls, table: Problem, coef: Floats, slopes: Floats, weight_unit: float) -> "Comparison | None":
+        """`table` is the plain problem, in which `weight_unit` is one observation. None if it has no answer.
+
+        Under a link, one Newton step from `coef` stands for the plain fit.
+        """
+        if too_wide(table.data) or table.data.shape[0] < table.data.shape[1] - len(slopes):
+            return None
+        squares = table if table.linear else as_squares(table, coef)
+        if weight_unit != 1:
+            squares = replace(squares, data=changed(squares.data, partial(_divided, weight_unit)))
+        if not isinstance(plain := plain_fit(squares, coef, Approach()), PlainFit):
+            return None
+        slopes = slopes[plain.identified(slopes)]
+        known = table.loss.dispersion(table.data.sample(2000).y) if isinstance(table.loss, Family) else None
+        covariance = replace(plain, approach=Approach(classical=True, dispersion=known)).sandwich.covariance
+        own = slopes[:, plain.kept]
+        return cls(plain, slopes, np.sqrt(((own @ covariance) * own).sum(axis=1)), not table.linear, weight_unit)
+
+    def contradicted(self, coef: Floats, standard: Floats | None = None) -> Mask:
+        """The slopes that differ from the `standard`'s, by default the plain ones, by more than chance.
+
+        The difference from a more efficient estimate varies at most as the plain one does (Hausman).
+        """
+        values = self.slopes @ (self.plain.coef if standard is None else standard)
+        differences, chance = np.abs(self.slopes @ coef - values), FALSE_ALARMS / 2 / max(len(values), 1)
+        differences[differences <= 1e-6 * np.abs(values)] = 0.0
+        limits = -NormalDist().inv_cdf(chance) * self.classical
+        # Near separation the residuals are all but zero, and with them the robust errors.
+        found = differences > limits * (1.0 if self.linearised else LEAST_RATIO)
+        if found.any() and isinstance(robust := self.plain.uncertainty(self.slopes[found]), Uncertainty):
+            from scipy.special import stdtrit
+
+            found[found] = differences[found] > -stdtrit(robust.freedom, chance) * robust.standard_errors
+        return found
+
+
+def _divided(unit: float, rows: Rows) -> Rows:
+    return rows.reweighted(rows.weights / unit)
+
+
+def holding_slopes(
+    comparison: Comparison, problem: Problem, coef: Floats, settings: Settings, groups: Indices
+) -> tuple[Problem, Floats]:
+    """The ridge fit with each slope that contradicts the plain one held at the plain value.
+
+    The strengths are tuned again. So levels whose effects go with a slope, as in a panel, are still pooled,
+    but around what that slope leaves of them. This does the work of Mundlak's level means.
+    """
+    if not (held := comparison.contradicted(coef)).any():
+        return problem, coef
+    (sums,) = total(as_squares(problem, coef).data, lambda rows: [Sums.of(rows)])
+    scales, plain = np.where(problem.units > 0, problem.units, 1.0), comparison.plain
+    sums = replace(sums, count=sums.count / comparison.weight_unit)
+    strengths = np.where(problem.units > 0, problem.strength, 0.0)
+    while True:
+        slopes = comparison.slopes[held]
+        spreads = np.sum((slopes[:, plain.kept] @ plain.hessian.root.T) ** 2, axis=1)
+        pins = slopes * np.sqrt(FIRMNESS * comparison.weight_unit / spreads)[:, None]
+        values = pins @ plain.coef
+        pinned = (sums + Sums(pins.T @ pins, values @ pins, float(values @ values), 0.0)).in_units(scales)
+        if problem.strength:
+            strengths = grouped_ridge(
+                pinned, settings.intercepts, groups, strengths, settings.curves
+            ).strengths
+        root = damped_inverse_root(pinned.gram + np.diag(strengths))
+        coef = (root @ pinned.score) @ root / scales
+        if not (further := comparison.contradicted(coef) & ~held).any():
+            break
+        held |= further
+    units = problem.units * np.sqrt(strengths / problem.strength) if problem.strength else problem.units
+    return replace(problem, units=units), coef

@@ -1,0 +1,116 @@
+"""What stands under the table of coefficients: how it was made, and what other answers there are."""
+
+import numpy as np
+
+from steadfit.arrays import Floats, Indices
+from steadfit.inference.results import Errors, Uncertainty
+from steadfit.losses import Squared
+from steadfit.losses.families import Family
+from steadfit.model.input_columns import encoding_of
+from steadfit.model.linear import LinearModel
+from steadfit.report.words import counted, digits_for, listed, loss_title, number
+
+_ERRORS: dict[Errors, str] = {
+    "HC2": "HC2 errors",
+    "CR2": "CR2 errors",
+    "two-way CR2": "two-way CR2 errors",
+    "Newey-West": "Newey-West errors",
+    "sandwich": "sandwich errors",
+    "classical": "classical errors, which assume independent rows and noise of one size",
+    "family": "errors that take the variance from the mean",
+}
+MOST_MOVED = 3
+
+
+def is_plain(model: LinearModel) -> bool:
+    """Whether only tuning, and no penalty or constraint of the user's, can part the model from the table."""
+    given, known = model.parameters, model.uncertainty
+    tuned = given.get("alpha", "auto") in ("auto", 0) and model.penalty.name == "l2"
+    return tuned and not given.get("monotonic_cst") and isinstance(known, Uncertainty) and bool(known.errors)
+
+
+def method_notes(model: LinearModel, shown: Indices, dates: bool) -> list[str]:
+    """Enough to repeat the table elsewhere, and the reason for each dash among the coefficients `shown`."""
+    known, encoding, structure = model.uncertainty, encoding_of(model), model.structure
+    notes = ["Days count from 1970-01-01."] * dates
+    if not isinstance(known, Uncertainty):
+        return [known.reason, *notes]
+    if known.errors:
+        own = isinstance(model.loss, Family) or model.parameters.get("loss", "auto") != "auto"
+        fit = f"the {loss_title(model.loss)} loss" if own and model.loss != Squared() else "least squares"
+        complete = encoding.filling and known.rows < model.counts.rows - model.counts.suspects
+        rows = counted(known.rows, "complete row" if complete else "row")
+        notes.insert(0, f"By {fit} on {rows}, with {_ERRORS[known.errors]}.")
+    if structure.filled:
+        notes.append(
+            "Too few rows are complete, so those with filled cells count too, which can bias a slope."
+        )
+    if coded := [column.name for column in encoding.coded]:
+        notes.append(
+            f"Intervals rest on differences within the levels of {listed(coded)}, so the intercept has none."
+        )
+    unknown, doubted = (
+        np.isnan(np.atleast_2d(each)[:, shown]).any(axis=0) for each in (known.centre, known.freedom)
+    )
+    if unknown.any():
+        notes.append(f"A dash marks {_unidentified(model, shown[unknown])}: the estimate is the model's own.")
+    if (doubted & ~unknown).any():
+        notes.append(_untrusted(model, [model.stated_names[at] for at in shown[doubted & ~unknown]]))
+    return notes
+
+
+def _unidentified(model: LinearModel, places: Indices) -> str:
+    if model.structure.separated:
+        return "an effect that separation sends to infinity"
+    names, own = model.stated_names, len(model.stated_names) - len(encoding_of(model).effects)
+    if all(at >= own or names[at].endswith("=(missing)") for at in places):
+        return "the effect of a missing cell, which complete rows cannot show"
+    return "a column that is constant or follows from others in these rows"
+
+
+def _untrusted(model: LinearModel, names: list[str]) -> str:
+    if model.structure.groups:
+        return (
+            f"There is no p-value for {listed(names, 3)}: an effect that rests on one group, as with one "
+            "treated group, cannot be told from that group's own noise."
+        )
+    return (
+        f"Caution: the residuals wander like a random walk, so no p-value for {listed(names, 3)} could be "
+        "trusted. Unrelated series often move together by chance: fit the changes from one time to the next."
+    )
+
+
+def why_model_differs(model: LinearModel) -> str:
+    """The steps of this fit that the table's lacks."""
+    given, encoding = model.parameters, encoding_of(model)
+    tuned_loss = given.get("loss", "auto") == "auto" and not isinstance(model.loss, Squared | Family)
+    pooled = any(block.kind == "levels" for block in encoding.blocks) or encoding.coded
+    steps = {
+        f"the {loss_title(model.loss)} loss": tuned_loss,
+        "less weight for noisier rows": model.structure.by_scale,
+        "a penalty that also pools levels" if pooled else "a penalty": np.any(model.alpha),
+        "your constraints": given.get("monotonic_cst"),
+        "the rows with filled cells": encoding.filling
+        and encoding.filling.gaps
+        and not model.structure.filled,
+    }
+    causes = [step for step, applies in steps.items() if applies] or ["less weight for the furthest rows"]
+    return f"Predictions use the value in the model, which comes from a fit with {listed(causes)}."
+
+
+def what_suspects_cost(model: LinearModel, figures: dict[str, Floats], slopes: Indices) -> list[str]:
+    """The estimates that would leave their intervals if the suspects were real."""
+    names = ("estimate", "low", "high", "all_rows", "all_rows_low", "all_rows_high")
+    estimate, low, high, *kept = (np.atleast_2d(figures[name])[model.central_level] for name in names)
+    moved = slopes[((kept[0] < low) | (kept[0] > high))[slopes] & (high > low)[slopes]]
+    moved = moved[np.argsort(-np.abs(kept[0] - estimate)[moved] / (high - low)[moved], kind="stable")]
+    if not (len(moved) and model.counts.suspects):
+        return []
+    said = []
+    for at in moved[:MOST_MOVED]:
+        value, least, most = (
+            number(each[at], digits_for(each[at], kept[2][at] - kept[1][at]) - 1) for each in kept
+        )
+        said.append(f"{model.stated_names[at]} {value} ({least} to {most})")
+    said += [f"{len(moved) - MOST_MOVED:,} more"] * (len(moved) > MOST_MOVED)
+    return [f"With the suspects kept: {listed(said)}."]
