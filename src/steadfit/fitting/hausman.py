@@ -53,7 +53,9 @@ class Comparison:
         known = table.loss.dispersion(table.data.sample(2000).y) if isinstance(table.loss, Family) else None
         covariance = replace(plain, approach=Approach(classical=True, dispersion=known)).sandwich.covariance
         own = slopes[:, plain.kept]
-        return cls(plain, slopes, np.sqrt(((own @ covariance) * own).sum(axis=1)), not table.linear, weight_unit)
+        return cls(
+            plain, slopes, np.sqrt(((own @ covariance) * own).sum(axis=1)), not table.linear, weight_unit
+        )
 
     def contradicted(self, coef: Floats, standard: Floats | None = None) -> Mask:
         """The slopes that differ from the `standard`'s, by default the plain ones, by more than chance.

@@ -98,7 +98,11 @@ class PlainFit:
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0))
         centre = contrasts @ self.centre * known + offset
         return Uncertainty(
-            centre, covariance, np.minimum(freedom, self._most_freedom).clip(1.0), errors, round(self.hessian.count)
+            centre,
+            covariance,
+            np.minimum(freedom, self._most_freedom).clip(1.0),
+            errors,
+            round(self.hessian.count),
         )
 
     def _of_independent_rows(self, contrasts: Floats) -> tuple[Floats, Floats, Errors]:
