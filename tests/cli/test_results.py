@@ -30,7 +30,8 @@ def test_rows_gives_every_row_its_own_cells_and_a_verdict(steadfit, source):
         part.to_parquet(f"parts/{at}.parquet", index=False)
     fit = steadfit(f"fit '{source}' --features x --rows rows.csv --json").json
     rows = read("rows.csv")
-    assert list(rows[0])[-8:] == ["line", "zip", "memo", "x", "y", "expected", "status", "reason"]
+    assert list(rows[0])[-9:] == ["line", "zip", "memo", "x", "y", "expected", "status", "reason", "used"]
+    assert [at for at, row in enumerate(rows) if row["used"] != "true"] == [5, 150, 151]
     verdicts = {at: row["status"] for at, row in enumerate(rows) if row["status"] != "ok"}
     assert (len(rows), verdicts) == (200, {5: "skipped", 150: "suspect", 151: "skipped"})
     assert (rows[0]["zip"], rows[0]["memo"], rows[5]["reason"]) == ("007", "'=1+1", "'y' is missing")

@@ -41,7 +41,7 @@ def coded(monkeypatch):
 @pytest.mark.parametrize("sizes", [(150,), (150, 60)])
 def test_least_squares_is_that_of_dummies(coded, sizes):
     X, y, _ = table(900, sizes)
-    model = RobustRegressor(loss="squared", alpha=0).fit(X, y)
+    model = RobustRegressor(loss="squared", alpha=0, cov_type="classical").fit(X, y)
     peer = sm.OLS(y, sm.add_constant(pd.get_dummies(X, drop_first=True, dtype=float))).fit()
     assert len(model.model_.encoding.coded) == len(sizes)
     assert_allclose(model.predict(X), peer.fittedvalues, atol=1e-7)
@@ -127,7 +127,7 @@ def test_counts_with_an_exposure():
     rng = np.random.default_rng(3)
     exposure, rate = rng.uniform(1, 4, len(X)), np.exp(mean / 8)
     model = RobustRegressor(loss="poisson").fit(X, rng.poisson(rate * exposure), exposure=exposure)
-    assert rms(np.log(model.predict(X) / rate)) < 0.11
+    assert rms(np.log(model.predict(X, 1) / rate)) < 0.11
     assert (
         np.abs(model.conf_int()[1:3].mean(axis=1) - [0.25, -0.125]) < 3 * model.standard_errors_[1:3]
     ).all()

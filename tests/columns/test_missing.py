@@ -26,11 +26,11 @@ def correlated(rows, seed=0, share=0.2, noise=0.5):
 
 
 def test_slopes_are_unbiased_and_their_intervals_cover():
-    models = [RobustRegressor().fit(*correlated(400, seed)) for seed in range(60)]
+    models = [RobustRegressor().fit(*correlated(400, seed)) for seed in range(200)]
     assert_allclose(np.mean([model.coef_ for model in models], axis=0), SLOPES, atol=0.04)
     low, high = np.array([model.conf_int()[1:] for model in models]).T
     assert 0.92 <= np.mean((low.T < SLOPES) & (high.T > SLOPES)) <= 0.99
-    assert sum(bool(model.missing_effects_) for model in models) <= 6
+    assert sum(bool(model.missing_effects_) for model in models) <= 20
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -96,7 +96,7 @@ def test_random_text_gives_terms_or_a_value_error():
 def test_coefficients_and_intervals_equal_statsmodels():
     X, y, _ = houses()
     model = RobustRegressor(
-        "squared", alpha=0, terms="log(area) + rooms*district*type + sqrt(age) + age^2"
+        "squared", alpha=0, cov_type="classical", terms="log(area) + rooms*district*type + sqrt(age) + age^2"
     ).fit(X, y)
     formula = "y ~ np.log(area) + rooms*C(district, Treatment('b'))*type + np.sqrt(age) + I(age**2)"
     peer = smf.ols(formula, X.assign(y=y)).fit()

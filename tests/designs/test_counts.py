@@ -106,7 +106,7 @@ def test_every_penalty_and_storage(penalty, store):
     model = RobustRegressor("poisson", penalty=penalty).fit(store(X), y, exposure=exposure)
     np.testing.assert_allclose(model.coef_, SLOPES, atol=0.03)
     predicted = np.asarray(model.predict(store(X), exposure))
-    np.testing.assert_allclose(predicted, model.predict(X) * exposure)
+    np.testing.assert_allclose(predicted, model.predict(X, 1) * exposure)
     assert predicted.sum() == pytest.approx(y.sum(), rel=1e-4)
 
 
@@ -136,7 +136,8 @@ def test_the_summary_gives_ratios_and_names_separation():
     y = (rng.random(400) < expit(X.age)) & ~X.exempt
     model = RobustRegressor("bernoulli").fit(X, y)
     text = " ".join(model.summary("fined").split())
-    assert f"age {np.exp(model.coef_[0]):.4g}" in text.partition("Odds ratios")[2]
+    assert f"age {np.exp(model.coef_table().estimate[1]):.4g}" in text.partition("Odds ratios")[2]
+    assert "an effect that separation sends to infinity" in text
     assert "In 30 rows, fined is separated by exempt" in text
 
 

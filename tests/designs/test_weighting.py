@@ -33,9 +33,9 @@ def test_a_noisier_group_counts_for_less():
     sd = np.where(X[:, 1], 5.0, 1.0)
     y = X @ [2, 1] + sd * rng.normal(size=600)
     model, told = RobustRegressor().fit(X, y), sm.WLS(y, sm.add_constant(X), sd**-2).fit()
-    assert "noisier rows were weighted less" in model.summary()
+    assert "noisier rows count less in predictions" in model.summary()
     assert (np.abs(model.coef_ - told.params[1:]) < 0.3 * told.bse[1:]).all()
-    np.testing.assert_allclose(model.standard_errors_, told.bse, rtol=0.15)
+    np.testing.assert_allclose(model.standard_errors_, sm.OLS(y, sm.add_constant(X)).fit().HC2_se)
 
 
 def test_a_missed_bend_is_not_fitted_to_the_quiet_rows():
@@ -45,26 +45,21 @@ def test_a_missed_bend_is_not_fitted_to_the_quiet_rows():
     assert RobustRegressor().fit(x[:, None], y).coef_[0] == pytest.approx(np.polyfit(x, y, 1)[0], rel=0.02)
 
 
-@pytest.mark.parametrize(
-    ("whole", "precise", "reading"),
-    [
-        (True, False, "frequencies"),
-        (True, True, "precisions"),
-        (False, True, "precisions"),
-        (False, False, "sampling"),
-    ],
-)
-def test_the_reading_follows_the_residuals(whole, precise, reading):
+@pytest.mark.parametrize("precise", [False, True])
+@pytest.mark.parametrize("whole", [False, True])
+def test_each_row_counts_once_in_the_errors(whole, precise):
     rng = np.random.default_rng(3)
     X, weights = rng.normal(size=(200, 2)), rng.integers(1, 12, 200) ** 2 + (0 if whole else 0.5)
     y = X[:, 0] + rng.normal(size=200) / (weights**0.5 if precise else 1)
     model = RobustRegressor("squared", alpha=0).fit(X, y, weights)
-    peer = sm.WLS(y, sm.add_constant(X), weights).fit(
-        cov_type="HC2" if reading == "sampling" else "nonrobust"
+    peer = sm.WLS(y, sm.add_constant(X), weights).fit()
+    leverage = (peer.model.wexog * np.linalg.pinv(peer.model.wexog).T).sum(axis=1)
+    influence = np.linalg.pinv(peer.model.wexog) * peer.wresid / np.sqrt(1 - leverage)
+    assert "each row counts once" in model.summary()
+    np.testing.assert_allclose(model.standard_errors_, np.linalg.norm(influence, axis=1))
+    np.testing.assert_allclose(
+        model.set_params(cov_type="classical").fit(X, y, weights).standard_errors_, peer.bse
     )
-    repeats = (197 / (weights.sum() - 3)) ** 0.5 if reading == "frequencies" else 1
-    assert f"read as {reading}" in model.summary()
-    np.testing.assert_allclose(model.standard_errors_, peer.bse * repeats, rtol=0.08)
 
 
 def test_precisions_leave_true_zeros_insignificant_and_rows_sound():

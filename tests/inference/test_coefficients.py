@@ -21,7 +21,7 @@ LONGLEY_ERRORS = [
 
 def test_longley_has_its_certified_standard_errors():
     data = sm.datasets.longley.load_pandas()
-    model = RobustRegressor("squared", alpha=0).fit(data.exog, data.endog)
+    model = RobustRegressor("squared", alpha=0, cov_type="classical").fit(data.exog, data.endog)
     assert_allclose(model.standard_errors_, LONGLEY_ERRORS, rtol=1e-9)
 
 
@@ -29,7 +29,8 @@ def test_longley_has_its_certified_standard_errors():
 def test_least_squares_matches_statsmodels_on_repeated_rows(dirty, rng, intercept):
     X, y = dirty
     weights = rng.integers(0, 4, len(y))
-    model = RobustRegressor("squared", alpha=0, fit_intercept=intercept).fit(X, y, weights)
+    settings = {"fit_intercept": intercept, "weights": "frequency", "cov_type": "classical"}
+    model = RobustRegressor("squared", alpha=0, **settings).fit(X, y, weights)
     repeated = X.repeat(weights, axis=0)
     peer = sm.OLS(y.repeat(weights), sm.add_constant(repeated) if intercept else repeated).fit()
     assert_allclose(model.conf_int(0.9), peer.conf_int(0.1))

@@ -11,10 +11,10 @@ from sources import STORAGES, posed, stored
 
 from steadfit.data.rows import total
 from steadfit.inference import correlated
-from steadfit.inference.covariance import Approach, uncertainty
-from steadfit.inference.patterns import Clipped, act_as_precisions, between_neighbours, shared_correlation
+from steadfit.inference.covariance import Approach, PlainFit, plain_fit
+from steadfit.inference.patterns import Clipped, between_neighbours, shared_correlation
 from steadfit.inference.separation import separation
-from steadfit.losses import Absolute, Huber, Squared
+from steadfit.losses import Huber, Squared
 from steadfit.losses.families import Bernoulli, Gamma, Poisson
 from steadfit.solvers.solve import solve
 
@@ -24,11 +24,10 @@ def fitted(x, y, loss=None, weights=None, storage="dense", **fields):
     return problem, solve(problem).coef
 
 
-def assessed(*table, reading="frequency", textbook=False, to_mean=False, **settings):
+def assessed(*table, reading="frequency", textbook=False, **settings):
     problem, coef = fitted(*table, **settings)
-    return uncertainty(
-        problem, coef, np.eye(len(coef)), 0 * coef, Approach(False, to_mean, textbook, reading)
-    )
+    fit = plain_fit(problem, coef, Approach(reading, textbook))
+    return fit.uncertainty(np.eye(len(coef))) if isinstance(fit, PlainFit) else fit
 
 
 def series(rng, count, rho):
@@ -71,10 +70,11 @@ def test_a_groups_own_dummy_is_not_certain(rng, most, monkeypatch):
     group = np.arange(200) // 10
     X, y = 1.0 * (group[:, None] == np.arange(1, 20)), rng.normal(size=200)
     np.testing.assert_allclose(
-        assessed(X, y, group=group).standard_errors,
+        np.sqrt(assessed(X, y, group=group).covariance.diagonal()),
         assessed(X, y, textbook=True).standard_errors,
         0.25 if most == 0 else 1e-7,
     )
+    assert np.isnan(assessed(X, y, group=group).p_values).all()
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_deviances(petersen, loss, target, plain, grouped, storage):
 @pytest.mark.parametrize("storage", STORAGES)
 def test_weights_that_count_once(petersen, storage):
     x, y, _, year = petersen
-    found = assessed(x, y, weights=1.0 + year, reading="sampling", textbook=True, storage=storage)
+    found = assessed(x, y, weights=1.0 + year, reading="sampling", storage=storage)
     np.testing.assert_allclose(found.standard_errors, [0.0313602794, 0.03095742103], rtol=1e-3)  # vcovHC
     found = assessed(x, y, weights=1.0 + year, reading="precision", textbook=True, storage=storage)
     np.testing.assert_allclose(found.standard_errors, [0.02851357192, 0.02866342887])  # lm
@@ -114,11 +114,8 @@ def test_serial_errors_are_near_newey_and_wests(storage):
 
 def test_groups_of_one_row_change_little(rng):
     x, y = rng.normal(size=900), rng.exponential(size=900)
-    errors = [
-        assessed(x, y, Huber(0.5), to_mean=True, group=g).standard_errors for g in (None, np.arange(900))
-    ]
+    errors = [assessed(x, y, Huber(0.5), group=g).standard_errors for g in (None, np.arange(900))]
     np.testing.assert_allclose(*errors, rtol=0.05)
-    assert errors[1][0] == pytest.approx(y.std() / 30, rel=0.01)
 
 
 def grouped_noise(rng):
@@ -142,16 +139,27 @@ def test_a_slope_of_zero_is_rarely_significant(draw, rng):
     assert 0.02 < np.mean([assessed(x, y, **more).p_values[1] < 0.05 for x, y, more in tables]) <= 0.08
 
 
-@pytest.mark.parametrize("loss", [Squared(), Absolute()], ids=repr)
-def test_whole_weights_are_read_by_their_residuals(loss, rng):
-    for shrinks in (False, True):
-        verdicts = []
-        for _ in range(40):
-            weights = rng.integers(1, 100, 60).astype(float)
-            y = rng.normal(size=60) / weights ** (shrinks / 2)
-            verdicts.append(act_as_precisions(*fitted(rng.normal(size=(60, 3)), y, loss, weights)))
-        assert np.mean(np.equal(verdicts, shrinks)) >= 0.85
-    assert not act_as_precisions(*fitted(rng.normal(size=60), y, loss, np.full(60, 3.0)))
+@pytest.mark.parametrize("storage", STORAGES)
+def test_two_ways_at_once(petersen, storage):
+    x, y, firm, year = petersen
+    expected = [0.06509520101, 0.05363701700]  # vcovCL(cluster = ~firm + year, type = "HC2")
+    for second in ({"second_group": year}, {"time": 1.0 * year}):
+        found = assessed(x, y, group=firm, storage=storage, **second)
+        np.testing.assert_allclose(found.standard_errors, expected)
+
+
+def test_one_treated_group_gives_no_p_value(rng):
+    state, year = np.divmod(np.arange(300), 10)
+    treated, x = (state == 0) & (year > 4), rng.normal(size=300)
+    X = np.column_stack([treated, x, state[:, None] == np.arange(1, 30)]).astype(float)
+    found = assessed(X, rng.normal(size=(30, 10)).cumsum(axis=1).ravel(), group=state)
+    assert np.isfinite(found.centre).all() and np.isnan(found.p_values[1]) and found.p_values[2] > 0
+
+
+@pytest.mark.parametrize("count", [50, 400])
+def test_unrelated_random_walks_are_seldom_significant(rng, count):
+    walks = rng.normal(size=(100, 2, count)).cumsum(axis=2)
+    assert np.mean([assessed(x, y, time=1.0 * np.arange(count)).p_values[1] < 0.05 for x, y in walks]) <= 0.07
 
 
 @pytest.mark.parametrize("storage", STORAGES)

@@ -30,7 +30,7 @@ def test_scikit_learn_protocol(estimator, check):
 
 def test_categories_and_dates_match_a_formula(table):
     frame, y = table
-    model = RobustRegressor("squared", alpha=0).fit(frame, y)
+    model = RobustRegressor("squared", alpha=0, cov_type="classical").fit(frame, y)
     plain = frame.assign(y=y, sold=(frame.sold - pd.Timestamp("1970-01-01")).dt.days)
     peer = smf.ols("y ~ C(city, Treatment('Oslo')) + area + sold", plain).fit()
     assert model.column_names_ == ["id", "city=Bergen", "city=Oslo", "city=Troms", "area", "sold"]

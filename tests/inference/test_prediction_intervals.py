@@ -115,7 +115,8 @@ def test_weights_equal_repeated_rows(dirty, rng):
     weighted = RobustRegressor().fit(X, y, weights)
     repeated = RobustRegressor().fit(X.repeat(weights, axis=0), y.repeat(weights))
     assert_allclose(weighted.predict_interval(X), repeated.predict_interval(X), atol=1e-4)
-    assert_allclose(weighted.conf_int(), repeated.conf_int(), atol=1e-4)
+    counted = RobustRegressor(weights="frequency").fit(X, y, weights)
+    assert_allclose(counted.conf_int(), repeated.conf_int(), atol=1e-4)
 
 
 def test_an_exact_fit_has_a_band_without_width(dirty):

@@ -112,7 +112,7 @@ def test_counts_with_exposure():
     rate = np.exp(np.sin(2 * X[:, 0]) + 0.3 * X[:, 1])
     y = rng.poisson(rate * exposure)
     model = RobustKernelRegressor("poisson").fit(X[:800], y[:800], exposure=exposure[:800])
-    assert np.std(np.log(model.predict(X) / rate)) < 0.13
+    assert np.std(np.log(model.predict(X, 1) / rate)) < 0.13
     assert model.inlier_mask_.all()
     assert model.predict(X[:800], exposure[:800]).sum() == pytest.approx(y[:800].sum(), rel=1e-3)
     low, high = model.predict_interval(X[800:] * 1.01, 0.9, exposure[800:]).T

@@ -163,7 +163,7 @@ def test_the_likelihood_has_the_slope_that_differences_give(process):
     traces, fits, _ = posterior.patches[0].derivatives()
     differences = approx_fprime(logs, lambda at: process.posterior(at, everything).cost, 1e-6)
     np.testing.assert_allclose(
-        (traces - fits * posterior.freedom / posterior.energy) / 2, differences, atol=1e-4
+        (traces - fits * posterior.freedom / posterior.sum_of_squares) / 2, differences, atol=1e-4
     )
 
 

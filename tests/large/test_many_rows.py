@@ -14,7 +14,7 @@ from steadfit import LinearSVR, RobustRegressor
 from steadfit.data.dense import DenseDesign
 from steadfit.data.threads import by_blocks, threads_for
 from steadfit.fitting import training
-from steadfit.inference import band, covariance, sandwich
+from steadfit.inference import band
 from steadfit.report.points import Points
 from steadfit.solvers.newton import newton
 from steadfit.solvers.solve import solve
@@ -34,7 +34,7 @@ def test_the_sums_from_tuning_give_least_squares_on_the_sound_rows(noise, apart)
     model = RobustRegressor("squared", alpha=0, reject=True).fit(X, y)
     exact = sm.OLS(y[model.inlier_mask_], sm.add_constant(X[model.inlier_mask_])).fit()
     assert (np.abs(model.coef_ - exact.params[1:]) < 1e-4 * exact.bse[1:]).all()
-    assert model.standard_errors_ == pytest.approx(exact.bse, rel=1e-5)
+    assert model.standard_errors_ == pytest.approx(exact.HC2_se, rel=1e-5)
 
 
 def test_the_sums_do_not_outlive_their_rows():
@@ -111,18 +111,19 @@ def test_extremes_of_some_rows(share):
 
 @pytest.mark.parametrize("alpha", ["auto", 1e-3, 1.0])
 @pytest.mark.parametrize("rare", [False, True])
-def test_one_step_and_the_average_leverage_give_the_full_intervals(alpha, rare, monkeypatch):
+def test_the_table_of_many_rows_is_least_squares_with_hc2_errors(alpha, rare):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(30_000, 4))
     X[:, 3] = np.arange(len(X)) % 5000 == 0 if rare else X[:, 3]
     y = X.sum(axis=1) + rng.standard_t(3, len(X))
-    quick = RobustRegressor(alpha=alpha).fit(X, y)
-    bounds, errors = quick.conf_int(), quick.standard_errors_
-    monkeypatch.setattr(covariance, "AMPLE_ROWS", np.inf)
-    monkeypatch.setattr(sandwich, "AMPLE_ROWS", np.inf)
-    full = RobustRegressor(alpha=alpha).fit(X, y)
-    assert errors == pytest.approx(full.standard_errors_, rel=0.1 if rare else 0.002)
-    assert ((0.3 if rare else 0.02) * errors > np.abs(bounds - full.conf_int()).T).all()
+    model = RobustRegressor(alpha=alpha).fit(X, y)
+    table, used = model.coef_table(), model.row_table()["used"]
+    exact, everything = (sm.OLS(y[rows], sm.add_constant(X[rows])).fit() for rows in (used, slice(None)))
+    assert (
+        pytest.approx(np.array([exact.params, exact.HC2_se])) == table[["estimate", "std_error"]].to_numpy().T
+    )
+    assert table["all_rows"].to_numpy() == pytest.approx(everything.params)
+    assert table["df"][4] == pytest.approx(5 if rare else 10_000, rel=0.01 if rare else 0.3)
 
 
 def test_a_far_cell_is_judged_against_the_sound_rows_of_all_blocks():

@@ -150,7 +150,7 @@ def test_a_group_that_was_set_aside_is_told_from_scattered_errors():
     said = words(RobustRegressor().fit(x[:, None], grouped))
     assert f"They hold {grouped[25:31].sum() / grouped.sum():.1%} of the total of y, and form a group" in said
     assert "x1 from 25 to 30" in said
-    assert "form no group" in words(RobustRegressor().fit(x[:, None], scattered))
+    assert "go with no column" in words(RobustRegressor().fit(x[:, None], scattered))
 
 
 def test_an_exact_fit_to_most_rows_says_so():

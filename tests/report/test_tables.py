@@ -28,7 +28,8 @@ def test_the_row_table_has_the_callers_labels_cells_and_a_verdict(data):
     X, y = data
     model = RobustRegressor().fit(X, y, sample_weight=np.arange(60) != 3)
     table = model.row_table()
-    assert list(table) == ["x", "status (input)", "observed", "expected", "status", "reason"]
+    assert list(table) == ["x", "status (input)", "observed", "expected", "status", "reason", "used"]
+    assert np.flatnonzero(~table["used"]).tolist() == [3, 7]
     assert table.index.equals(X.index) and table["observed"].tolist() == y.tolist()
     np.testing.assert_allclose(table["expected"], model.predict(X))
     assert {at: s for at, s in enumerate(table["status"]) if s != "ok"} == {3: "skipped", 7: "suspect"}

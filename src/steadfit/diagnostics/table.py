@@ -14,6 +14,7 @@ from steadfit.inference.covariance import Approach, PlainFit, plain_fit
 from steadfit.inference.hessian import MOST_COLUMNS, too_wide
 from steadfit.inference.results import Structure, Unavailable, Uncertainty
 from steadfit.losses.families import Family
+from steadfit.solvers.problem import NormalEquations
 from steadfit.tuning.weighting import weighted
 
 
@@ -42,9 +43,23 @@ class Table:
         centre, covariance, freedom = map(np.array, parts)
         return replace(levels[0], centre=centre, covariance=covariance, freedom=freedom)
 
+    def estimates(self, contrasts: Floats, offset: Floats | float = 0.0) -> Floats | None:
+        """As the centre of `uncertainty`, which costs a pass more."""
+        fits = [fit for fit in self.fits if isinstance(fit, PlainFit)]
+        found = [np.where(fit.identified(contrasts), contrasts @ fit.coef + offset, np.nan) for fit in fits]
+        return (
+            None
+            if len(fits) < len(self.fits)
+            else np.array(found if self.training.several_levels else found[0])
+        )
+
     def _fit(self, estimate: Estimate) -> PlainFit | Unavailable:
         training, settings, structure = self.training, self.training.settings, self.structure
         problem = table_problem(estimate.problem, self._rows(estimate), settings, structure.filled)
+        if self.with_suspects and (normal := estimate.problem.normal) and problem.data is training.fitted:
+            sums = training.tuned.sound.sums + training.tuned.sound.dropped  # type: ignore[operator]
+            both = sums.gram, sums.score, sums.sum_of_squares, sums.count
+            problem = replace(problem, normal=NormalEquations(problem.data, normal.coef, *both))
         if structure.date is not None:
             problem = dated(problem, settings.intercepts + structure.date)
         # A named loss is applied to residuals over their stated size. Least squares needs only the weights.

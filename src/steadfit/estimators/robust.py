@@ -126,11 +126,11 @@ class RobustRegressor(SelfTuningRegressor):
         are the degrees of freedom. `all_rows`, with its bounds, is the estimate had the suspects been kept.
         Several levels of a quantile or expectile loss follow one another, under a column `level`.
         """
-        model, shown = self._model, self._shown
+        model, shown, level = self._model, self._shown, _checked_level(level)
         terms, coef = ["intercept"] * model.origin.intercept + shown.names, shown.coefficients(model.stated)
         columns = {"level": np.repeat(model.loss.levels, len(terms))} if coef.ndim == 2 else {}
         columns["term"] = np.resize(np.array(terms, object), coef.size)
-        for name, values in model.figures(_checked_level(level)).items():
+        for name, values in (model.figures(level) | model.all_rows_figures(level)).items():
             figure = shown.values(values, otherwise=np.nan if name in ("p_value", "df") else 0.0)
             if name in ("estimate", "coef"):
                 figure = np.where(shown.values(np.isnan(values)) | (name == "coef"), coef, figure)

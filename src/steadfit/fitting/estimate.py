@@ -146,12 +146,15 @@ def _reconciled(
     if not (settings.reject or sound.weight == data.weight):
         return estimate  # The errors stay, so only a robust loss will do.
     ours = (settings.tunes_ridge or settings.alpha == 0) and not problem.constrained
-    sharpened = estimate.choice.weighting or not isinstance(problem.loss, Squared | Family)
+    weighting = estimate.choice.weighting
+    sharpened = weighting or not isinstance(problem.loss, Squared | Family)
     if not (slopes and (ours or sharpened)):
         differs = sharpened and _fits_differ(estimate, tuned, settings)
         return _unsharpened(estimate, data, settings, tuned) if differs else estimate
     table = table_problem(problem, sound.data, settings, needs_filled_rows(sound.data))
-    comparison = None if too_wide(data) else Comparison.of(table, coef, slopes(), tuned.weight_unit)
+    comparison = (
+        None if too_wide(data) else Comparison.of(table, coef, weighting, slopes(), tuned.weight_unit)
+    )
     if not (comparison and comparison.contradicted(coef).any()):
         return estimate
     plain = _unsharpened(estimate, data, settings, tuned) if sharpened else estimate

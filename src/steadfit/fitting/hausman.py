@@ -6,23 +6,23 @@ from statistics import NormalDist
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices, Mask
+from steadfit.arrays import TINY, Floats, Indices, Mask, weighted_mean
 from steadfit.data.rows import Rows, changed, total
 from steadfit.fitting.settings import Settings
 from steadfit.inference.covariance import Approach, PlainFit, plain_fit
-from steadfit.inference.hessian import as_squares, too_wide
+from steadfit.inference.hessian import as_squares
 from steadfit.inference.results import Uncertainty
 from steadfit.linalg import damped_inverse_root
 from steadfit.losses.families import Family
 from steadfit.solvers.problem import Problem
 from steadfit.tuning.smoothers.reml import Sums, grouped_ridge
+from steadfit.tuning.weighting import Weighting
 
 # How often chance alone may part some slope of a sound tuned fit from the plain one.
 FALSE_ALARMS = 0.005
-# Robust standard errors are seldom under this share of the classical ones, which cost no pass.
-LEAST_RATIO = 0.6
 # A slope is held by a pseudo-observation with this many times the information that the rows have on it.
 FIRMNESS = 1e4
+SAMPLE_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -31,43 +31,47 @@ class Comparison:
 
     plain: PlainFit
     slopes: Floats
-    classical: Floats
-    """Their standard errors under noise of one size."""
-    linearised: bool
+    expected: Floats
+    """The standard errors of the plain slopes, if the noise is as the tuned fit takes it to be."""
     weight_unit: float
 
     @classmethod
-    def of(cls, table: Problem, coef: Floats, slopes: Floats, weight_unit: float) -> "Comparison | None":
+    def of(
+        cls, table: Problem, coef: Floats, weighting: Weighting | None, slopes: Floats, weight_unit: float
+    ) -> "Comparison | None":
         """`table` is the plain problem, in which `weight_unit` is one observation. None if it has no answer.
 
-        Under a link, one Newton step from `coef` stands for the plain fit.
+        Under a link, one Newton step from the tuned `coef` stands for the plain fit.
         """
-        if too_wide(table.data) or table.data.shape[0] < table.data.shape[1] - len(slopes):
-            return None
         squares = table if table.linear else as_squares(table, coef)
         if weight_unit != 1:
             squares = replace(squares, data=changed(squares.data, partial(_divided, weight_unit)))
         if not isinstance(plain := plain_fit(squares, coef, Approach()), PlainFit):
             return None
-        slopes = slopes[plain.identified(slopes)]
-        known = table.loss.dispersion(table.data.sample(2000).y) if isinstance(table.loss, Family) else None
-        covariance = replace(plain, approach=Approach(classical=True, dispersion=known)).sandwich.covariance
-        own = slopes[:, plain.kept]
-        return cls(
-            plain, slopes, np.sqrt(((own @ covariance) * own).sum(axis=1)), not table.linear, weight_unit
-        )
+        slopes, rows = slopes[plain.identified(slopes)], table.data.sample(SAMPLE_ROWS)
+        known = table.loss.dispersion(rows.y) if isinstance(table.loss, Family) else None
+        classical = replace(plain, approach=Approach(classical=True, dispersion=known)).sandwich
+        directions = slopes[:, plain.kept] @ plain.hessian.root.T
+        variances = classical.pooled * np.sum(directions**2, axis=1)
+        if (
+            weighting and weighting.scale
+        ):  # Each slope rests on rows that are noisier or quieter than the mean.
+            shares = (
+                directions @ plain.hessian.root @ rows.design.to_array().T[plain.kept]
+            ) ** 2 * rows.weights
+            sizes = weighting.sizes(rows) ** 2
+            variances *= shares @ sizes / (shares.sum(axis=1) + TINY) / weighted_mean(sizes, rows.weights)
+        return cls(plain, slopes, np.sqrt(variances), weight_unit)
 
     def contradicted(self, coef: Floats, standard: Floats | None = None) -> Mask:
         """The slopes that differ from the `standard`'s, by default the plain ones, by more than chance.
 
-        The difference from a more efficient estimate varies at most as the plain one does (Hausman).
+        The difference from a more efficient estimate varies at most as the plain one does (Hausman). It must
+        be too large for the robust errors too, which allow for groups and for few degrees of freedom.
         """
         values = self.slopes @ (self.plain.coef if standard is None else standard)
         differences, chance = np.abs(self.slopes @ coef - values), FALSE_ALARMS / 2 / max(len(values), 1)
-        differences[differences <= 1e-6 * np.abs(values)] = 0.0
-        limits = -NormalDist().inv_cdf(chance) * self.classical
-        # Near separation the residuals are all but zero, and with them the robust errors.
-        found = differences > limits * (1.0 if self.linearised else LEAST_RATIO)
+        found = differences > np.maximum(-NormalDist().inv_cdf(chance) * self.expected, 1e-6 * np.abs(values))
         if found.any() and isinstance(robust := self.plain.uncertainty(self.slopes[found]), Uncertainty):
             from scipy.special import stdtrit
 

@@ -84,7 +84,7 @@ class Uncertainty:
     """Degrees of freedom of Student's t, for each coefficient. NaN where no standard error can be trusted."""
     errors: Errors | None = None
     rows: int = 0
-    """That were used, a frequency counting as so many. Model files of versions 1 and 2 hold neither of these."""
+    """That were used; a frequency counts as so many. Model files of release 0.2 hold neither of these."""
 
     @property
     def standard_errors(self) -> Floats:

@@ -241,6 +241,8 @@ def _associated(group: Profile, sound: Profile, intercepts: int) -> tuple[int, i
         * group.rows**0.5
         / np.where(sound.deviations > 0, sound.deviations, np.inf)
     )
+    # A mean that far cells draw beyond the sound rows' range tells of those cells, not of the rows.
+    scores *= (group.low >= 2 * sound.low - sound.high) & (group.high <= 2 * sound.high - sound.low)
     # A level's own column and its complement's score alike, and the former is plainer.
     at = int((np.abs(scores) + 1e-6 * scores).argmax())
     limit = -NormalDist().inv_cdf(0.005 / len(scores))

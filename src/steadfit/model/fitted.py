@@ -268,7 +268,7 @@ class FittedModel:
 
     def for_saving(self) -> Self:
         """A copy of plain data, without training rows or per-row results."""
-        return replace(self.bare(), findings=self._diagnosed())
+        return replace(self.bare(), findings=replace(self._diagnosed(), all_rows=self.all_rows))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self._without_training(with_rows=False))
@@ -309,11 +309,13 @@ class FittedModel:
         if self.findings is None:
             with self.threads():
                 found = diagnose(self._context, self._survey, self._structure, self.table)
-                self.findings = replace(found, uncertainty=self.uncertainty, all_rows=self.all_rows)
+                self.findings = replace(found, uncertainty=self.uncertainty)
             if self.training and self.training.is_large:
                 self.kept_rows = replace(self._rows_to_keep(with_rows=True), plotted=self.plotted)
+                self.findings = replace(self.findings, all_rows=self.all_rows)
                 self.training = self.cells_at = None
-                vars(self).pop("table", None)
+                for holding_rows in ("table", "_table_of_all"):
+                    vars(self).pop(holding_rows, None)
         return self.findings
 
     @cached_property

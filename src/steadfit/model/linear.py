@@ -75,47 +75,64 @@ class LinearModel(FittedModel):
         return self._stated_by(self.table)
 
     @cached_property
+    def _table_of_all(self) -> Table | None:
+        """None if it is the table itself."""
+        differs = self.counts.suspects and self.table.training.table_omits_suspects
+        return replace(self.table, with_suspects=True) if differs else None
+
+    @cached_property
     def all_rows(self) -> Floats | None:
         """The table's estimates, standard errors and degrees of freedom, had it kept the suspects too."""
-        if self.findings:
-            return self.findings.all_rows
-        found = self.uncertainty
-        if (
-            self.counts.suspects
-            and self.table.training.table_omits_suspects
-            and isinstance(found, Uncertainty)
-        ):
-            with np.errstate(all="ignore"):
-                found = self._stated_by(replace(self.table, with_suspects=True))
+        if not self.training:
+            return self._diagnosed().all_rows
+        with np.errstate(all="ignore"):
+            found = self._stated_by(self._table_of_all) if self._table_of_all else self.uncertainty
         return (
             np.array([found.centre, found.standard_errors, found.freedom])
             if isinstance(found, Uncertainty)
             else None
         )
 
+    @property
+    def all_rows_estimates(self) -> Floats | None:
+        """The first of `all_rows`, if there are suspects, without the pass that the others take."""
+        if not (self.counts.suspects and isinstance(self.uncertainty, Uncertainty)):
+            return None
+        if not self.training:
+            return None if self.all_rows is None else self.all_rows[0]
+        with self.threads(), np.errstate(all="ignore"):
+            return self._table_of_all.estimates(*self._restating) if self._table_of_all else None
+
+    @property
+    def _restating(self) -> tuple[Floats, Floats]:
+        """From the design's coefficients to the stated ones: a matrix and an offset."""
+        contrasts = self.origin.contrasts(self.encoding)
+        return contrasts, self.origin.y * (np.arange(len(contrasts)) == 0)
+
     def figures(self, level: float) -> dict[str, Floats]:
         """The columns of the table, each shaped like `stated`. What the data cannot tell is NaN."""
-        from scipy.special import stdtrit
-
-        known, nothing = self.uncertainty, np.full(self.stated.shape, np.nan)
-        estimate = error = low = high = p_value = freedom = nothing
+        known = self.uncertainty
+        estimate = error = low = high = p_value = freedom = np.full(self.stated.shape, np.nan)
         if isinstance(known, Uncertainty):
             (low, high), estimate = np.moveaxis(known.interval(level), -1, 0), known.centre
             error, p_value = known.standard_errors, known.p_values
             freedom = np.where(error > 0, known.freedom, np.nan)
-        kept, kept_error, kept_freedom = [nothing] * 3 if self.all_rows is None else self.all_rows
-        half = stdtrit(kept_freedom, (1 + level) / 2) * kept_error
         found = {"estimate": estimate, "std_error": error, "low": low, "high": high, "p_value": p_value}
-        found |= {"coef": self.stated, "df": freedom}
-        return found | {"all_rows": kept, "all_rows_low": kept - half, "all_rows_high": kept + half}
+        return found | {"coef": self.stated, "df": freedom}
+
+    def all_rows_figures(self, level: float) -> dict[str, Floats]:
+        from scipy.special import stdtrit
+
+        unknown = np.full((3, *self.stated.shape), np.nan)
+        estimate, error, freedom = unknown if self.all_rows is None else self.all_rows
+        half = stdtrit(freedom, (1 + level) / 2) * error
+        return {"all_rows": estimate, "all_rows_low": estimate - half, "all_rows_high": estimate + half}
 
     def _stated_by(self, table: Table) -> Uncertainty | Unavailable:
         with self.threads():
             if isinstance(first := table.fits[0], Unavailable):
                 return first
-            contrasts, encoding = self.origin.contrasts(self.encoding), self.encoding
-            offset = self.origin.y * (np.arange(len(contrasts)) == 0)
-            found = table.uncertainty(contrasts, offset)
+            found, encoding = table.uncertainty(*self._restating), self.encoding
         if isinstance(found, Uncertainty) and table.structure.filled and encoding and encoding.filling:
             factor = fills.inflation(encoding, self._usual_variances, self.scale, self.counts.rows)
             return replace(found, covariance=found.covariance * factor)

@@ -39,7 +39,7 @@ def coefficient_sections(model: LinearModel, account: Account, confidence: float
     references = {first + at for at in encoding.layout.references} if first and encoding.blocks else set()
     names, dates = model.stated_names, [column.name for column in encoding.columns if column.kind == "date"]
     values = np.stack([np.atleast_2d(each)[:, shown] for each in figures.values()], axis=-1)
-    levels = [[Row(*row[: len(Row._fields)]) for row in rows] for rows in values.tolist()]
+    levels = [[Row(*row) for row in rows] for rows in values.tolist()]
     cells = [[_cells(model, row, confidence) for row in rows] for rows in levels]
     header = [name for name in cells[0][0] if any(row[name] for rows in cells for row in rows)]
 
@@ -80,13 +80,13 @@ def _cells(model: LinearModel, row: Row, confidence: float) -> dict[str, str]:
     if not isinstance(model.uncertainty, Uncertainty):
         return {"estimate": estimate}
     return {
+        "in the model": number(row.coef, digits) if _differs(model, row) else "",
         "estimate": estimate,
         "std. error": number(row.error, 3),
         f"{100 * confidence:g}% from": number(row.low, digits),
         "to": number(row.high, digits),
         "p": "<0.001" if row.p_value < 0.001 else "–" if row.p_value != row.p_value else f"{row.p_value:.3f}",
         "df": f"{row.freedom:.1f}".removesuffix(".0") if row.freedom < FEW_DEGREES else "",
-        "in the model": number(row.coef, digits) if _differs(model, row) else "",
     }
 
 
@@ -144,11 +144,11 @@ def _ratios(model: LinearModel, target: str, slopes: dict[str, Row], confidence:
     title, what = _RATIOS[model.link.name]
     bounded = isinstance(model.uncertainty, Uncertainty)
     own = bounded and any(_differs(model, row) for row in slopes.values())
-    table = [["", "ratio", *[f"{100 * confidence:g}% from", "to"] * bounded, *["in the model"] * own]]
+    table = [["", *["in the model"] * own, "ratio", *[f"{100 * confidence:g}% from", "to"] * bounded]]
     for name, row in slopes.items():
         estimate = row.estimate if row.estimate == row.estimate else row.coef
         with np.errstate(over="ignore"):
-            ratios = np.exp([estimate, *[row.low, row.high] * bounded, *[row.coef] * own]).tolist()
+            ratios = np.exp([*[row.coef] * own, estimate, *[row.low, row.high] * bounded]).tolist()
         table.append([name, *(number(ratio, digits_for(ratio, abs(ratio - 1))) for ratio in ratios)])
     said = f"One unit more, or this level in place of the reference, multiplies {what} {target} by:"
     if model.exposure is not None:

@@ -139,7 +139,7 @@ def _coefficients(model: LinearModel, level: float) -> dict[str, Any]:
     found["intercept_p_value"], found["p_values"] = by_name(known.p_values)
     found["errors"], found["rows_used"], figures = known.errors, known.rows, model.figures(level)
     found["intercept_df"], found["df"] = by_name(figures["df"])
-    kept = np.stack([figures[f"all_rows{end}"] for end in ("", "_low", "_high")], axis=-1)
+    kept = np.stack(list(model.all_rows_figures(level).values()), axis=-1)
     found["intercept_all_rows"], found["all_rows"] = by_name(kept, -2)
     return found
 

@@ -67,12 +67,14 @@ def _cost(model: FittedModel, target: str) -> list[str]:
 
 
 def _company(model: FittedModel) -> str:
-    if (found := model.suspects).goes_with is None:
+    if (found := model.suspects).resemblance:
+        return "form a group"
+    if found.goes_with is None:
         return "go with no column"
     name, higher = model.names[found.goes_with[0]], found.goes_with[1] > 0
-    if name not in input_names(model):
+    if "=" in name and name not in input_names(model):
         return f"are {'commoner' if higher else 'rarer'} where {name}"
-    return f"go with {'high' if higher else 'low'} values of {name}"
+    return f"go with {'high' if higher else 'low'} values of {name.partition('[')[0]}"
 
 
 def subgroup_remark(model: FittedModel) -> str | None:

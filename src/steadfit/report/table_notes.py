@@ -100,17 +100,14 @@ def why_model_differs(model: LinearModel) -> str:
 
 def what_suspects_cost(model: LinearModel, figures: dict[str, Floats], slopes: Indices) -> list[str]:
     """The estimates that would leave their intervals if the suspects were real."""
-    names = ("estimate", "low", "high", "all_rows", "all_rows_low", "all_rows_high")
-    estimate, low, high, *kept = (np.atleast_2d(figures[name])[model.central_level] for name in names)
-    moved = slopes[((kept[0] < low) | (kept[0] > high))[slopes] & (high > low)[slopes]]
-    moved = moved[np.argsort(-np.abs(kept[0] - estimate)[moved] / (high - low)[moved], kind="stable")]
-    if not (len(moved) and model.counts.suspects):
+    if (all_rows := model.all_rows_estimates) is None:
         return []
-    said = []
-    for at in moved[:MOST_MOVED]:
-        value, least, most = (
-            number(each[at], digits_for(each[at], kept[2][at] - kept[1][at]) - 1) for each in kept
-        )
-        said.append(f"{model.stated_names[at]} {value} ({least} to {most})")
-    said += [f"{len(moved) - MOST_MOVED:,} more"] * (len(moved) > MOST_MOVED)
-    return [f"With the suspects kept: {listed(said)}."]
+    columns = figures["estimate"], figures["low"], figures["high"], all_rows
+    estimate, low, high, kept = (np.atleast_2d(each)[model.central_level] for each in columns)
+    moved = slopes[((kept < low) | (kept > high))[slopes] & (high > low)[slopes]]
+    moved = moved[np.argsort(-np.abs(kept - estimate)[moved] / (high - low)[moved], kind="stable")]
+    said = [
+        f"{model.stated_names[at]} {number(kept[at], digits_for(kept[at], high[at] - low[at]))}"
+        for at in moved
+    ]
+    return [f"With the suspects kept: {listed(said, MOST_MOVED)}."] if said else []

@@ -35,6 +35,8 @@ class Sound:
     weight: float
     sums: Sums | None = None
     """Of their normal equations, if they are more than the sample."""
+    dropped: Sums | None = None
+    """The same for the errors."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def sound_of_all(
     last = rule.local  # A kernel has no centres for a group that the sample lacks.
     for attempt in range(3):
         examine = partial(_examine, rule, 1 / marginals.sample.count, isinstance(data, Rows))
-        sums, pilot_sums, firsts, squares, gathered, masks = total(data, examine)
+        sums, dropped, pilot_sums, firsts, squares, gathered, masks = total(data, examine)
         revised = (
             None
             if last
@@ -104,7 +106,7 @@ def sound_of_all(
         else data.transformed(rule.keep_sound)
     )
     units = spec.units_from(firsts, squares, sums.count) if spec.standardize else spec.units(kept)
-    return Sound(kept, rule, mask, units, sums.count, sums)
+    return Sound(kept, rule, mask, units, sums.count, sums, dropped)
 
 
 def _examine(rule: Rule, least_leverage: float, in_memory: bool, rows: Rows) -> tuple[Any, ...]:
@@ -128,6 +130,7 @@ def _examine(rule: Rule, least_leverage: float, in_memory: bool, rows: Rows) -> 
     gathered = Gathered([inputs], [keys], [leverages])
     return (
         sums,
+        rule.fit.sums(rows.take(np.flatnonzero(~sound))),
         pilot_sums,
         rows.design.rmatvec(kept.weights),
         squares,
