@@ -14,7 +14,7 @@ from steadfit.inference.hessian import as_squares
 from steadfit.inference.results import Uncertainty
 from steadfit.linalg import damped_inverse_root
 from steadfit.losses.families import Family
-from steadfit.solvers.problem import Problem
+from steadfit.solvers.problem import Problem, residuals_at
 from steadfit.tuning.smoothers.reml import Sums, grouped_ridge
 from steadfit.tuning.weighting import Weighting
 
@@ -53,14 +53,12 @@ class Comparison:
         classical = replace(plain, approach=Approach(classical=True, dispersion=known)).sandwich
         directions = slopes[:, plain.kept] @ plain.hessian.root.T
         variances = classical.pooled * np.sum(directions**2, axis=1)
-        if (
-            weighting and weighting.scale
-        ):  # Each slope rests on rows that are noisier or quieter than the mean.
-            shares = (
-                directions @ plain.hessian.root @ rows.design.to_array().T[plain.kept]
-            ) ** 2 * rows.weights
-            sizes = weighting.sizes(rows) ** 2
-            variances *= shares @ sizes / (shares.sum(axis=1) + TINY) / weighted_mean(sizes, rows.weights)
+        if weighting and weighting.scale:  # A slope may rest on rows that are noisier than most.
+            white = plain.hessian.root @ rows.design.to_array().T[plain.kept]
+            shares, sizes = (directions @ white) ** 2 * rows.weights, weighting.sizes(rows)
+            noise = weighted_mean((residuals_at(rows, table.link, coef) / sizes) ** 2, rows.weights)
+            relative = noise * (shares @ sizes**2) / (shares.sum(axis=1) + TINY)
+            variances = relative * np.sum(directions**2, axis=1)
         return cls(plain, slopes, np.sqrt(variances), weight_unit)
 
     def contradicted(self, coef: Floats, standard: Floats | None = None) -> Mask:

@@ -52,7 +52,8 @@ def find_codes(
         doubted = [*codes, *_lone_nines(values[~np.isin(values, codes)])]
         for code in doubted:
             own, plain = rows[values == code][:100], rows[~np.isin(values, doubted) & (values == values)]
-            if not _y_agrees(cells, y, own, plain, np.append(column, among[among != column])):
+            coded_too = code < 0 and np.mean(y[own] == code) > 0.5  # As when a whole instrument is down.
+            if coded_too or not _y_agrees(cells, y, own, plain, np.append(column, among[among != column])):
                 # Copies of one row, which equal a weight, repeat its mistakes too.
                 repeated = code in codes and _differ(cells[own], y[own])
                 found[not repeated].append((column, code))
