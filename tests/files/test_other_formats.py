@@ -1,6 +1,7 @@
 import datetime
+import io
 import zipfile
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import openpyxl
@@ -81,9 +82,13 @@ def test_a_mistyped_file_name_suggests_the_nearest(tmp_path):
 
 FRAME = pd.DataFrame({"x": [1.5, -999.0, 3.5, 4.0], "city": ["a", "b", "lost", "a"], "y": [1, 2, 3, 4]})
 ARFF = "% A comment\n@relation t\n@attribute x real\n@attribute city {a,b,lost}\n@attribute y real\n@data\n"
+CSV = FRAME.to_csv(index=False)
 WRITERS = {
     "t.parquet": FRAME.to_parquet,
     "t.feather": FRAME.to_feather,
+    "t.orc": FRAME.to_orc,
+    "t.csv.zst": lambda path: path.write_bytes(pa.compress(CSV.encode(), "zstd", asbytes=True)),
+    "t.csv.tar.gz": partial(FRAME.to_csv, index=False),
     "t.jsonl": partial(FRAME.to_json, orient="records", lines=True),
     "t.jsonl.gz": partial(FRAME.to_json, orient="records", lines=True),
     "t.csv.zip": partial(FRAME.to_csv, index=False),
@@ -100,7 +105,7 @@ def test_formats_agree_whole_and_in_parts(tmp_path, name):
         assert list(table.columns) == list(FRAME)
         np.testing.assert_equal(table.columns["x"], [1.5, np.nan, 3.5, 4])
         assert table.columns["city"].tolist() == ["a", "b", None, "a"]
-        assert table.lines[0] == {"t.arff": 7, "t.csv.zip": 2}.get(name, 1)
+        assert table.lines[0] == (7 if "arff" in name else 2 if "csv" in name else 1)
 
 
 def test_times_in_json_lines(read):
@@ -135,6 +140,52 @@ def test_a_zip_needs_one_table(tmp_path):
         archive.writestr("b.csv", "x,y\n1,2\n")
     with pytest.raises(ValueError, match=r"2 tables, such as 'data/a\.csv' and 'b\.csv'"):
         read_table(tmp_path / "t.zip")
+    assert len(read_table(tmp_path / "t.zip", table=2)) == 1
+
+
+def zipped(files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"license_fees.csv": CSV, "LICENSE": "MIT"},
+        {"./d.csv": CSV, "Metadata_Country.csv": "a,b"},
+        {"_only.csv": CSV},
+        {"inner.zip": zipped({"d.csv": CSV})},
+    ],
+)
+def test_the_table_in_a_zip_is_found(read, files):
+    assert list(read(zipped(files)).columns) == list(FRAME)
+
+
+def test_endless_packing_is_refused(read):
+    with pytest.raises(ValueError, match="packed over 4 times"):
+        read(reduce(lambda data, _: zipped({"again": data}), range(9), CSV))
+
+
+def test_nested_json_objects_become_columns(read):
+    table = read('{"size": {"area": 5, "lot": {"width": 2}}, "y": 1}\n{"size": {"area": 6}, "y": 2}\n')
+    np.testing.assert_equal(table.columns, {"size.area": [5, 6], "size.lot.width": [2, np.nan], "y": [1, 2]})
+    with pytest.raises(ValueError, match="keys, which the lines do not share"):
+        read("".join(f'{{"k{at}": 1}}\n' for at in range(9000)))
+
+
+def test_arff_as_weka_writes_it(read):
+    table = read(
+        "@RELATION r\n@ATTRIBUTE 'home town' {Zürich,'New York','O\\'Hare, IL'}\n@attribute grade{1,2}\n"
+        "@attribute day date\n@attribute y NUMERIC\n\n@DATA\n% note\nZürich, 1, 2024-01-31T06:00:00, 1.500\n"
+        "'New York',2,?,2\n'O\\'Hare, IL',?,\"2024-02-01T00:00:00\",?\n"
+    )
+    assert table.columns["home town"].tolist() == ["Zürich", "New York", "O'Hare, IL"]
+    assert (table.columns["grade"].tolist(), table.lines.tolist()) == (["1", "2", None], [9, 10, 11])
+    assert (table.columns["day"][0], table.columns["y"][0]) == (np.datetime64("2024-01-31T06"), 1.5)
+    with pytest.raises(ValueError, match="dense rows only"):
+        read(ARFF + "{0 1.5, 2 3}\n")
 
 
 @pytest.mark.parametrize(
@@ -143,6 +194,8 @@ def test_a_zip_needs_one_table(tmp_path):
         (partial(FRAME.to_stata, version=114), "Stata"),
         (partial(FRAME.to_stata, version=118), "Stata"),
         (partial(FRAME.to_json, orient="records"), "JSON that is not"),
+        (FRAME.to_json, "JSON that is not"),
+        (partial(FRAME.to_json, orient="split"), "JSON that is not"),
         (FRAME.to_html, "HTML"),
         (lambda path: path.write_bytes(b"$FL2@(#) SPSS DATA FILE"), "SPSS"),
     ],

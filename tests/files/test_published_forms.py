@@ -139,7 +139,9 @@ def test_quoted_cells_may_hold_commas_and_line_breaks(read):
 def test_a_code_page_that_was_assumed_is_named(read):
     text = "глубина,y\n1,2\n3,4\n"
     assert "read as cp1252" in read(text.encode("cp1251")).notes[0]
-    assert "--encoding" in read(text.encode("utf-8-sig") + b"\xe9\n").notes[0]
+    for encoding in (None, "utf-8"):
+        with pytest.raises(ValueError, match="Line 4 holds a byte that is not UTF-8"):
+            read(text.encode() + b"5\xe9,6\n", encoding=encoding)
     for encoding in ("cp1251", "utf-8-sig"):
         table = read(text.encode(encoding), encoding=encoding)
         assert (list(table.columns), table.notes) == (["глубина", "y"], [])

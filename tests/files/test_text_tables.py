@@ -89,9 +89,9 @@ def test_two_blocks_under_the_same_header_are_one_table(read):
     assert "lines 16–17" in table.notes[-1]
 
 
-def test_a_block_with_its_columns_swapped_is_refused(read):
-    with pytest.raises(ValueError, match="Line 6 looks like the header of another table"):
-        read("a,b\n" + "1,2\n" * 3 + "\nb,a\n" + "2,1\n" * 3)
+def test_a_line_of_words_among_the_rows_is_refused(read):
+    with pytest.raises(ValueError, match="Line 5 looks like the header of another table"):
+        read("a,b\n" + "1,2\n" * 3 + "lost,broken\n" + "2,1\n" * 3)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import codecs
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -23,10 +23,14 @@ _NOT_CSV = re.compile(r"\.(xls[xmb]?|ods|parquet|feather|orc|jsonl?|html|tsv|gz|
 
 @contextmanager
 def opened(
-    options: FileOptions, progress: Progress, keep_empty_rows: bool = False
+    options: FileOptions, progress: Progress, keep_empty_rows: bool = False, wanted: Iterable[str | None] = ()
 ) -> Iterator[tuple[TableFiles, int]]:
-    """The table, and how many pieces can be worked on at once: by threads here, or on the cluster."""
-    reading = _read_options(options, keep_empty_rows)
+    """The table, and how many pieces can be worked on at once: by threads here, or on the cluster.
+
+    `wanted` are the columns that the command was given, by which one of a file's tables is chosen.
+    """
+    names = tuple(name for given in wanted if given for name in {given, *given.split(",")})
+    reading = _read_options(options, keep_empty_rows, names)
     streamed = bool(options.scheduler) or needs_streaming(options.file)
     with ExitStack() as stack:
         at_once = os.cpu_count() or 1
@@ -39,7 +43,7 @@ def opened(
         yield TableFiles(options.file, reading, streamed), at_once
 
 
-def _read_options(options: FileOptions, keep_empty_rows: bool) -> ReadOptions:
+def _read_options(options: FileOptions, keep_empty_rows: bool, wanted: tuple[str, ...]) -> ReadOptions:
     separator = options.separator and _SEPARATOR_NAMES.get(options.separator, options.separator)
     if separator is not None and (len(separator) != 1 or separator in '"\n\r'):
         raise ValueError(f"--separator must be one character, 'tab' or 'space'; got {separator!r}.")
@@ -50,7 +54,9 @@ def _read_options(options: FileOptions, keep_empty_rows: bool) -> ReadOptions:
             f"--encoding: {options.encoding!r} is not known. Examples: cp1251, shift_jis, gbk."
         ) from None
     as_typed = options.header, options.decimal, options.dates, options.sheet
-    return ReadOptions(separator, encoding, *as_typed, tuple(options.missing), keep_empty_rows)
+    return ReadOptions(
+        separator, encoding, *as_typed, tuple(options.missing), keep_empty_rows, options.table, wanted
+    )
 
 
 def for_each_piece(

@@ -110,7 +110,13 @@ def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Out
     """The cluster and the temporary folder are left in `resources`, since the outputs need them too."""
     parameters = parameters_of(options)
     fitter(parameters, options, progress)  # Refuses invalid parameters before any file is read.
-    files, _ = resources.enter_context(opened(options, progress))
+    wanted = [options.target, options.weights, options.exposure, options.group, options.time]
+    wanted += [
+        *options.features,
+        *options.categorical,
+        *(Formula.of(options.terms).named if options.terms else ()),
+    ]
+    files, _ = resources.enter_context(opened(options, progress, wanted=wanted))
     roles = _roles(files, options)
     parameters |= signs_of(options, files.names)
     if files.streamed:

@@ -36,6 +36,7 @@ class FileOptions:
         "dmy|mdy", "The order of day and month, where it could be either."
     )
     sheet: str | None = option("NAME", "The sheet of a workbook, by name or number.")
+    table: int | None = option("N", "Which table, where a file holds several; the notes number them.", min=1)
     missing: list[str] = option("TEXT", "A cell that means no value, such as -999. Repeatable.", default=[])
     missing_cells: Literal["fill", "skip"] = option(
         "fill|skip", "Fill missing predictors (the default), or skip such rows.", default="fill"

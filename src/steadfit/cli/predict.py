@@ -14,6 +14,7 @@ from steadfit.cli import terminal
 from steadfit.cli.files import check_outputs, for_each_piece, opened
 from steadfit.cli.options import ModelOptions, Predict
 from steadfit.inference.results import Unavailable
+from steadfit.model.input_columns import input_names
 from steadfit.model.inversion import solved_place
 from steadfit.report.predictions import Predictor
 from steadfit.report.words import counted
@@ -44,10 +45,11 @@ def run(options: Predict) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     doubts: Counter[str] = Counter()
+    wanted = [*input_names(saved.model), *options.keep, options.solve_for and saved.target]
     with (
         terminal.progress(output is not None or not sys.stdout.isatty()) as progress,
         replacing(output) if output else nullcontext(sys.stdout) as out,
-        opened(options, progress, keep_empty_rows=True) as (files, at_once),
+        opened(options, progress, keep_empty_rows=True, wanted=wanted) as (files, at_once),
     ):
         predictor = _predictor(saved, options, files.readable_names)
         pieces = files.pieces(list(predictor.kinds), predictor.kinds)

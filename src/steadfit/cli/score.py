@@ -6,6 +6,7 @@ from steadfit.cli import terminal
 from steadfit.cli.files import for_each_piece, opened
 from steadfit.cli.options import Score
 from steadfit.cli.predict import doubts_in_words, predictor_for
+from steadfit.model.input_columns import input_names
 from steadfit.report.scores import NO_SCORES, Scorer, score_record, score_sections
 from steadfit.report.summary import as_text
 from steadfit.saving.model_file import load_saved
@@ -17,7 +18,8 @@ from steadfit.training_set.roles import find_column
 def run(options: Score) -> None:
     check_number("--interval", options.interval, 0.0, 1.0)
     saved = load_saved(options.model)
-    with terminal.progress() as progress, opened(options, progress) as (files, at_once):
+    wanted = [*input_names(saved.model), options.target or saved.target]
+    with terminal.progress() as progress, opened(options, progress, wanted=wanted) as (files, at_once):
         names, asked = files.readable_names, options.target
         target = match_target(saved, names) if asked is None else find_column(asked, names, "--target")
         scorer = Scorer(predictor_for(saved, options, names, options.interval), target)

@@ -126,7 +126,7 @@ class BlockParser:
                 asides.append(line)
             elif layout.header and _is_other_header(layout, cells, self.options.missing_words):
                 worded.append(line)
-            elif len(cells) < layout.least_cells or not _ends_in_place(layout, cells):
+            elif not fits(layout, cells):
                 # Which cell was lost or split cannot be known, so none of them can be trusted.
                 faults.append(Fault(line, None, f"the row has {len(cells)} cells, not {width}"))
                 rows.append(Row(line, [""] * width))
@@ -151,11 +151,11 @@ class BlockParser:
         return dict(zip(self.layout.names, columns, strict=True))
 
 
-def _ends_in_place(layout: TextLayout, cells: list[str]) -> bool:
-    """Whether anything beyond the last column is only a remark, such as Provisional, after sound numbers."""
+def fits(layout: TextLayout, cells: list[str]) -> bool:
+    """Beyond the last column there may be only a remark, such as Provisional, after sound numbers."""
     beyond = [cell for cell in cells[len(layout.names) :] if cell.strip()]
     if not beyond:
-        return True
+        return len(cells) >= layout.least_cells
     sound = len(layout.names) - 1 in layout.measured and not any(is_word(cells[at]) for at in layout.measured)
     return sound and all(map(is_word, beyond)) and not is_gap(cells[len(layout.names) - 1])
 
@@ -167,6 +167,11 @@ def _is_aside(layout: TextLayout, cells: list[str]) -> bool:
         return True
     if len(cells) < layout.least_cells or len(cells) > width + 1:
         return cells[0].startswith("#") or not any(map(is_value, cells))
+    return is_header_again(layout, cells)
+
+
+def is_header_again(layout: TextLayout, cells: list[str]) -> bool:
+    width = len(layout.names)
     if not layout.header or cells[0].strip().casefold() != layout.header[0].casefold():
         return False
     again = [tidy(cell).casefold() for cell in cells[:width]]

@@ -45,6 +45,11 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
+def folded(name: str) -> str:
+    """What names share if they differ only in case and spacing."""
+    return tidy(name.replace("_", " ")).casefold()
+
+
 def is_gap(cell: str) -> bool:
     """Whether the cell stands for no value among numbers or dates."""
     folded = cell.strip().lower()

@@ -16,8 +16,8 @@ ALIGNED = (BLANKS, WIDE_BLANKS)
 _SEPARATORS = "\t;|,"
 _DIGIT, _LETTER = re.compile(r"\d"), re.compile(r"[^\W\d]")
 # #ff0000 and #12 are cells.
-_SIGN = r"[ \t]*+(?:#++(?![^\s,;|]*\d)|%++(?=\s)|(?:[!*]|//) *[^\W\d]|@(?=[\sA-Z]))"
-_COMMENTS = re.compile(rf"(?:(?:{_SIGN}.*|[ \t]*+)\n)*+")
+COMMENT_SIGN = r"[ \t]*+(?:#++(?![^\s,;|]*\d)|%++(?=\s)|(?:[!*]|//) *[^\W\d]|@(?=[\sA-Z]))"
+_COMMENTS = re.compile(rf"(?:(?:{COMMENT_SIGN}.*|[ \t]*+)\n)*+")
 _BREAK = re.compile(r"\n *+\n")
 _QUOTED = re.compile(r'"[^"]*"')
 _NUMBER = r"[-+]?(?:\d+(?:[.,]\d+|\.)?|\.\d+)(?:[eE][-+]?\d+)?"
@@ -45,7 +45,7 @@ def most_voted(votes: Iterable[tuple[int, float]]) -> tuple[int, float]:
 
 
 def is_comment(line: str) -> bool:
-    return bool(re.match(_SIGN, line))
+    return bool(re.match(COMMENT_SIGN, line))
 
 
 def below_comments(head: str) -> int:

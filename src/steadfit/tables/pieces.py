@@ -10,8 +10,12 @@ from fnmatch import fnmatch
 from functools import partial
 from itertools import islice, takewhile
 from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
 
 from steadfit.tables.blocks import BlockParser
+from steadfit.tables.formats import SampledCells
 from steadfit.tables.libsvm import LibsvmTable, every_libsvm_name
 from steadfit.tables.sources import open_on_disk, open_table
 from steadfit.tables.table import Kinds, OpenTable, ReadOptions, Table
@@ -21,6 +25,7 @@ from steadfit.tables.typed import ParquetTable
 
 STREAM_ABOVE_BYTES = 500_000_000
 MOST_PIECE_NOTES = 10
+_PARTITION, _HIVE_NULL = re.compile(r"([^/=]+)=([^/]*)/"), "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -52,21 +57,25 @@ class TableFiles:
         self.paths, self.streamed, self.several = paths, streamed, len(paths) > 1
         self.title = pattern if self.several else "standard input" if pattern == "-" else paths[0].name
         self._files: dict[str | None, OpenTable] = {}
+        folders = []
         for path in paths:
             label = str(path.relative_to(folder)) if self.several else None
             with _blaming(label):
                 file = open_on_disk(path, options, self.several) if streamed else open_table(pattern, options)
             if file:
                 self._files[label] = file
+                folders.append(dict(_PARTITION.findall(path.as_posix())))
         if not self._files:
             raise ValueError("The files have no rows of data.")
         first = next(iter(self._files.values()))
-        self.names, self.index, self._libsvm = first.names, first.index, isinstance(first, LibsvmTable)
+        self.index, self._libsvm, self._options = first.index, isinstance(first, LibsvmTable), options
+        self._partitions = _partitions(folders if streamed else [], first.names, options.wanted)
+        self.names = [*self._partitions, *first.names]
         self.default_target = "y" if self._libsvm else self.names[-1]
         self._notes = [note for file in self._files.values() for note in file.notes]
         self._piece_notes: dict[str, None] = {}
-        if any("=" in os.path.dirname(label or "") for label in self._files):
-            self._notes.append("Values in folder names, as in year=2024, were not read as columns.")
+        if self._partitions:
+            self._notes.append(f"Read from the names of folders: {', '.join(map(repr, self._partitions))}.")
 
     @property
     def readable_names(self) -> list[str]:
@@ -91,9 +100,13 @@ class TableFiles:
         ]
         if not self.streamed:
             return [Piece(partial(self._files[None].read, names, kinds), None, drop_totals, False)]
+        cells = SampledCells(self._partitions, [0] * len(self._files), ",", self._options)
+        forms = {name: cells.format_of(name, kinds.get(name)) for name in names if name in self._partitions}
+        constants = {name: form.convert(self._partitions[name])[0] for name, form in forms.items()}
+        names = [name for name in names if name not in constants]
         pieces: list[Piece] = []
         parsers: dict[tuple[str, ...], BlockParser] = {}
-        for label, file in self._files.items():
+        for at, (label, file) in enumerate(self._files.items()):
             if absent := [name for name in names if name not in file.names]:
                 first = next(iter(self._files))
                 raise ValueError(f"{label} has no column {absent[0]!r}, though {first} has.")
@@ -107,6 +120,8 @@ class TableFiles:
                 readers = [partial(parsed, parser, [stretch]) for stretch in file.stretches]
             else:
                 readers = file.readers(names, kinds)
+            own = {name: values[at : at + 1] for name, values in constants.items()}
+            readers = [partial(_with_constants, read, own) for read in readers]
             quick = isinstance(file, ParquetTable)
             pieces += [Piece(read, label, False, quick) for read in readers]
             if drop_totals and readers:
@@ -127,6 +142,21 @@ class TableFiles:
         )
         self._notes += parser.notes
         return parser
+
+
+def _partitions(
+    folders: list[dict[str, str]], names: Sequence[str], wanted: Sequence[str]
+) -> dict[str, list[str]]:
+    """Hive's columns, as in year=2024/, with a cell for each file. One that is constant must be asked for."""
+    keys = dict.fromkeys(key for own in folders for key in own if key not in names)
+    cells = {key: [unquote(own.get(key, "")).replace(_HIVE_NULL, "") for own in folders] for key in keys}
+    return {key: values for key, values in cells.items() if len(set(values)) > 1 or key in wanted}
+
+
+def _with_constants(read: Callable[[], Table], constants: dict[str, np.ndarray]) -> Table:
+    table = read()
+    table.columns |= {name: value.repeat(len(table)) for name, value in constants.items()}
+    return table
 
 
 def needs_streaming(pattern: str) -> bool:

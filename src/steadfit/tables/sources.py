@@ -1,26 +1,22 @@
 """Opening a file, whatever its format and however it is packed. Its content tells both."""
 
-import io
 import re
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib import import_module
+from functools import partial
 from pathlib import Path
-from typing import IO
 
 from steadfit.atomic import read_at_most
 from steadfit.data.kinds import suggestion
 from steadfit.tables import typed
-from steadfit.tables.converted import open_json_lines, open_workbook
+from steadfit.tables.choice import Found, chosen, tables_in
+from steadfit.tables.converted import open_arff, open_json_lines, workbook_tables
 from steadfit.tables.libsvm import LibsvmTable, is_libsvm
+from steadfit.tables.packing import MAX_BYTES, packer_of, unpacked
 from steadfit.tables.table import Kinds, OpenTable, ReadOptions, Table
 from steadfit.tables.text import SAMPLE_BYTES, TextTable, decode
 
-MAX_BYTES = 1_000_000_000
-_PACKERS = {"gzip": rb"\x1f\x8b", "bz2": rb"BZh\d1AY", "lzma": rb"\xfd7zXZ", "zipfile": rb"PK\x03\x04"}
-_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
-_NO_TABLE = re.compile(r"/$|(^|/)([._]|readme|licen[cs]e)|\.(pdf|names)$", re.I)
 _NOT_READ = {
     "a Stata file": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\0",
     "an SPSS file": rb"\$FL[23]@",
@@ -29,6 +25,8 @@ _NOT_READ = {
     "an HDF5, NetCDF or MATLAB file": rb"\x89HDF|CDF[\x01\x02\x05]|MATLAB \d\.\d MAT-file",
     "a NumPy file": rb"\x93NUMPY",
     "an SQLite database": rb"SQLite format 3\0",
+    "an Avro file": rb"Obj\x01",
+    "a 7z or RAR archive": rb"7z\xbc\xaf|Rar!\x1a",
     "a PDF document": rb"%PDF-",
     "an HTML or XML page": rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)\b",
     "JSON that is not one object on each line": rb'(\xef\xbb\xbf)?\s*(\[\s*[{\[]|\{\s*\n\s*")',
@@ -40,13 +38,13 @@ _OUTER_BARS = re.compile(r"^ *\||\| *$", re.M)
 
 def open_table(path: str | Path, options: ReadOptions) -> OpenTable:
     """The table in a file, or on standard input if `path` is "-". The file is held in memory."""
-    data = _unpacked(_bytes_of(path))
-    if _is_parquet(data):
-        return typed.ParquetTable(data, options)
-    if data.startswith(b"ARROW1\0"):
-        return typed.open_feather(data, options)
+    data, options = unpacked(_bytes_of(path), options)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return open_workbook(data, options)
+        return chosen(workbook_tables(data, options), options)
+    if _is_parquet(data):
+        return chosen([Found(partial(typed.ParquetTable, data, options))], options)
+    if data.startswith((b"ARROW1\0", b"ORC")) and b"\0" in data:
+        return chosen([Found(partial(typed.open_columnar, data, options))], options)
     if other := _format_not_read(data):
         raise ValueError(f"This is {other}, which steadfit does not read. Save the table as CSV or Parquet.")
     text, notes = decode(data, options.encoding)
@@ -55,16 +53,20 @@ def open_table(path: str | Path, options: ReadOptions) -> OpenTable:
         raise ValueError(
             "This is not a table: it is not text, a workbook or Parquet. For text, try --encoding utf-16-le."
         )
+    return chosen(_text_tables(text, options, notes), options)
+
+
+def _text_tables(text: str, options: ReadOptions, notes: Sequence[str]) -> list[Found]:
     match _syntax(text, options):
         case "JSON lines":
-            return open_json_lines(text, options, notes)
+            return [Found(partial(open_json_lines, text, options, notes))]
         case "ARFF":
-            return typed.open_arff(text, options, notes)
+            return [Found(partial(open_arff, text, options, notes))]
         case "LIBSVM":
-            return LibsvmTable(text)
+            return [Found(partial(LibsvmTable, text))]
         case "Markdown":
-            return TextTable(_OUTER_BARS.sub("", text), replace(options, separator="|"), notes)
-    return TextTable(text, options, notes)
+            return tables_in(_OUTER_BARS.sub("", text), replace(options, separator="|"), notes)
+    return tables_in(text, options, notes)
 
 
 def open_on_disk(path: Path, options: ReadOptions, may_be_empty: bool) -> OpenTable | None:
@@ -73,15 +75,15 @@ def open_on_disk(path: Path, options: ReadOptions, may_be_empty: bool) -> OpenTa
         head = file.read(SAMPLE_BYTES)
     if _is_parquet(head):
         return typed.ParquetTable(path, options)
-    # Packed files, workbooks and UTF-16 hold zero bytes; no other text does.
-    if b"\0" in head or b"\n" not in head or _format_not_read(head):
+    # Workbooks, binary tables and UTF-16 hold zero bytes; no other text does.
+    if b"\0" in head or packer_of(head) or b"\n" not in head or _format_not_read(head):
         return _Reopened(path, options)
     text, notes = decode(
         head if len(head) < SAMPLE_BYTES else head[: head.rfind(b"\n") + 1], options.encoding
     )
     if (syntax := _syntax(text, options)) == "LIBSVM":
         raise ValueError("LIBSVM files are not read in parts. In Python, fit them as a sparse matrix.")
-    if syntax:
+    if syntax or options.table or (len(head) < SAMPLE_BYTES and len(tables_in(text, options)) > 1):
         return _Reopened(path, options)
     if may_be_empty and "\n" not in text.strip() and not re.search(r"(^|[\s,;|])[-.]?\d", text):
         return None
@@ -131,30 +133,3 @@ def _bytes_of(path: str | Path) -> bytes:
         raise ValueError(f"There is no file {str(path)!r}. {hint if hint.endswith('?') else ''}".strip())
     with file.open("rb") as plain:
         return read_at_most(plain, MAX_BYTES, "The table", file.stat().st_size)
-
-
-def _unpacked(data: bytes) -> bytes:
-    """The one file within, or the same bytes if they are not packed or are a workbook."""
-    packer = next((name for name, start in _PACKERS.items() if re.match(start, data)), None)
-    if packer is None:
-        return data
-    try:
-        file = _only_member(data) if packer == "zipfile" else import_module(packer).open(io.BytesIO(data))
-        return read_at_most(file, MAX_BYTES, "The table")
-    except Exception as error:  # Each packer has error types of its own.
-        raise ValueError(f"The file cannot be unpacked: {str(error).rstrip('.')}.") from error
-
-
-def _only_member(data: bytes) -> IO[bytes]:
-    from zipfile import ZipFile
-
-    archive = ZipFile(io.BytesIO(data))
-    if _WORKBOOK_PARTS & set(archive.namelist()):
-        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-            raise ValueError(f"The workbook unpacks to over {MAX_BYTES:,} bytes, which is the limit.")
-        return io.BytesIO(data)
-    tables = [name for name in archive.namelist() if not _NO_TABLE.search(name)]
-    if len(tables) != 1:
-        listed = f", such as {tables[0]!r} and {tables[1]!r}" if tables else ""
-        raise ValueError(f"it holds {len(tables):,} tables{listed}. Unpack it, and name one of them.")
-    return archive.open(tables[0])

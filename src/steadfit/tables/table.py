@@ -35,6 +35,10 @@ class ReadOptions:
     """More spellings of a missing cell."""
     keep_empty_rows: bool = False
     """Whether a row of bare separators among the data counts as a row."""
+    table: int | None = None
+    """Which of a file's tables to read, from 1."""
+    wanted: tuple[str, ...] = ()
+    """Columns that the command will ask for, by which one of several tables is chosen otherwise."""
 
     @cached_property
     def missing_words(self) -> frozenset[str]:

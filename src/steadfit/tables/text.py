@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, islice
 from pathlib import Path
+from types import MappingProxyType
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -45,10 +46,15 @@ class Stretch(NamedTuple):
         with _binary(self.content) as file:
             file.seek(self.start)
             data = file.read(self.stop - self.start)
-        return decode(data, encoding) if isinstance(self.content, Path) else (data.decode(), [])
+        if isinstance(self.content, Path):
+            return decode(data, encoding, self.first_line)
+        return data.decode(), []
 
 
 class TextTable(OpenTable):
+    kinds: Kinds = MappingProxyType({})
+    """Those that the file declares."""
+
     def __init__(
         self,
         text: str,
@@ -59,7 +65,11 @@ class TextTable(OpenTable):
     ) -> None:
         """With `path`, the text is only the start of that file, and the rows stay on disk."""
         data = text.encode(errors="backslashreplace")
-        self.layout, self.options = layout or find_layout(_head(data, options.header or 0), options), options
+        blank = len(text) - len(text.lstrip("\n"))
+        self.layout, self.options = (
+            layout or find_layout(_head(data, options.header or blank), options),
+            options,
+        )
         self.names, self.notes = list(self.layout.names), [*notes, *self.layout.notes]
         self.style = (self.layout.separator, *self.names)
         with _binary(path or data) as file:
@@ -78,7 +88,7 @@ class TextTable(OpenTable):
 
     def parser(self, names: Sequence[str], kinds: Kinds, windows: Iterable[Stretch]) -> BlockParser:
         samples = ((window.decoded(self.options.encoding)[0], window.first_line) for window in windows)
-        return BlockParser(self.layout, self.options).for_columns(names, kinds, samples)
+        return BlockParser(self.layout, self.options).for_columns(names, {**self.kinds, **kinds}, samples)
 
 
 def windows_across(tables: Sequence[TextTable]) -> list[Stretch]:
@@ -105,7 +115,7 @@ def parsed(parser: BlockParser, stretches: Iterable[Stretch]) -> Table:
     return table
 
 
-def decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
+def decode(data: bytes, encoding: str | None, first_line: int = 1) -> tuple[str, list[str]]:
     """The text, with every kind of line end as a newline, and a note if its code page was assumed."""
     from charset_normalizer import from_bytes
 
@@ -114,6 +124,9 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
     choices = [encoding.removesuffix("-sig")] if encoding else ["utf_8", "utf_16", "cp1252"]
     matches = from_bytes(data, cp_isolation=choices, threshold=100, preemptive_behaviour=False)
     match = max(matches, key=lambda match: "utf_8" in match.could_be_from_charset, default=None)
+    is_utf8 = not data or (match is not None and "utf_8" in match.could_be_from_charset)
+    if not is_utf8 and encoding in (None, "utf-8", "utf-8-sig"):
+        _refuse_damaged_utf8(data, first_line)
     if match is None:
         raise ValueError(
             f"This is not text in {' or '.join(choices)}. If it is text, give its code page with --encoding."
@@ -122,8 +135,17 @@ def decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
         f"The text is not UTF-8, and was read as {match.encoding}. If its letters look wrong, "
         "give its code page with --encoding, such as cp1251 or cp949."
     )
-    plain = encoding or not data or "utf_8" in match.could_be_from_charset
-    return str(match).replace("\r\n", "\n").replace("\r", "\n"), [] if plain else [note]
+    return str(match).replace("\r\n", "\n").replace("\r", "\n"), [] if encoding or is_utf8 else [note]
+
+
+def _refuse_damaged_utf8(data: bytes, first_line: int) -> None:
+    """For the sake of a few stray bytes, another code page would garble every accent."""
+    text = data.decode(errors="replace")
+    if 0 < 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
+        line = first_line + text.count("\n", 0, text.find("\ufffd"))
+        raise ValueError(
+            f"Line {line} holds a byte that is not UTF-8, unlike the rest. Mend it, or give --encoding."
+        )
 
 
 def _refuse_long_lines(data: bytes) -> None:

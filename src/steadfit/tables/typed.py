@@ -1,10 +1,10 @@
-"""Tables whose columns have types of their own: Parquet, Feather and ARFF."""
+"""Tables whose columns have types of their own: Parquet, Feather and ORC."""
 
-import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ Load = Callable[[list[str]], Any]
 
 
 class TypedTable(OpenTable):
-    def __init__(self, schema: Any, load: Load, lines: Sequence[int], options: ReadOptions) -> None:
+    def __init__(self, schema: Any, load: Load, lines: range, options: ReadOptions) -> None:
         self._load, self._lines, self._options = load, lines, options
         self.names = [name for name in schema.names if not _UNNAMED_INDEX.fullmatch(name)]
         if not self.names:
@@ -79,38 +79,20 @@ def _row_groups(content: bytes | Path, groups: range, names: list[str], threads:
         return file.read_row_groups(groups, names, use_threads=threads)
 
 
-def open_feather(data: bytes, options: ReadOptions) -> TypedTable:
-    from pyarrow import ipc
+def open_columnar(data: bytes, options: ReadOptions) -> TypedTable:
+    """Feather or ORC."""
+    from pyarrow import BufferReader, ipc
 
-    with _reading("Feather file"):
-        frame = ipc.open_file(data).read_all()
+    with _reading("file"):
+        if data.startswith(b"ORC"):
+            frame = import_module("pyarrow.orc").read_table(BufferReader(data))
+        else:
+            frame = ipc.open_file(data).read_all()
         frame.validate(full=True)
     return TypedTable(frame.schema, frame.select, range(1, len(frame) + 1), options)
 
 
-def open_arff(text: str, options: ReadOptions, notes: Sequence[str]) -> TypedTable:
-    import pyarrow as pa
-    from scipy.io.arff import loadarff
-
-    def column(cells: np.ndarray) -> Any:
-        if cells.dtype.kind == "S":
-            return pa.array(cells.astype(str), mask=cells == b"?").dictionary_encode()
-        return cells.astype("datetime64[us]") if cells.dtype.kind == "M" else cells
-
-    try:
-        rows, header = loadarff(io.StringIO(text))
-    except Exception as error:  # SciPy lets errors of many types through.
-        raise ValueError(f"This ARFF file cannot be read ({error!r:.200}). Save it as CSV.") from error
-    frame = pa.table({name: column(rows[name]) for name in header.names()})
-    lines = [at for at, line in enumerate(text.split("\n"), 1) if line.strip() and line[0] != "%"]
-    table = TypedTable(frame.schema, frame.select, lines[len(lines) - len(frame) :], options)
-    table.notes = notes
-    return table
-
-
-def _read(
-    load: Load, lines: Sequence[int], names: Sequence[str], kinds: Kinds, options: ReadOptions
-) -> Table:
+def _read(load: Load, lines: range, names: Sequence[str], kinds: Kinds, options: ReadOptions) -> Table:
     """A cell that is infinite, or not of the kind asked for, becomes a fault."""
     import pyarrow as pa
 
@@ -124,7 +106,7 @@ def _read(
             # Beyond 2⁵³ a number is rounded, but a label keeps every digit.
             wanted = pa.string() if kinds.get(field.name) in ("category", "text") else pa.float64()
             frame = frame.set_column(at, field.name, frame[at].cast(wanted, safe=False))
-    numbered = np.arange(lines.start, lines.stop) if isinstance(lines, range) else np.array(lines, np.intp)
+    numbered = np.arange(lines.start, lines.stop)
     table = Table(columns_of(frame), numbered)
     for name, column in table.columns.items():
         form = _format_of(column, kinds.get(name), options.missing_words)

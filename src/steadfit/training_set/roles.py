@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from steadfit.arrays import Floats
 from steadfit.data.kinds import suggestion
-from steadfit.tables.cells import tidy
+from steadfit.tables.cells import folded
 from steadfit.tables.pieces import TableFiles
 from steadfit.tables.table import Kinds, Table
 from steadfit.terms.encoding import Encoding
@@ -118,8 +118,8 @@ def same_names(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
     """Each wanted name as the file spells it, if only case and spacing differ and there is no doubt."""
     alike = defaultdict(list)
     for name in names:
-        alike[_folded(name)].append(name)
-    choices = {name: alike[_folded(name)] for name in wanted}
+        alike[folded(name)].append(name)
+    choices = {name: alike[folded(name)] for name in wanted}
     return {
         name: name if name in found else found[0]
         for name, found in choices.items()
@@ -129,10 +129,6 @@ def same_names(wanted: Iterable[str], names: Sequence[str]) -> dict[str, str]:
 
 def same_name(wanted: str, names: Sequence[str]) -> str | None:
     return wanted if wanted in names else same_names([wanted], names).get(wanted)
-
-
-def _folded(name: str) -> str:
-    return tidy(name.replace("_", " ")).casefold()
 
 
 def find_column(wanted: str, names: Sequence[str], option: str) -> str:
