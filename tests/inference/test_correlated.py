@@ -14,7 +14,7 @@ from steadfit.inference import correlated
 from steadfit.inference.covariance import Approach, PlainFit, plain_fit
 from steadfit.inference.patterns import Clipped, between_neighbours, shared_correlation
 from steadfit.inference.separation import separation
-from steadfit.losses import Huber, Squared
+from steadfit.losses import Huber, Quantile, Squared
 from steadfit.losses.families import Bernoulli, Gamma, Poisson
 from steadfit.solvers.solve import solve
 
@@ -206,3 +206,12 @@ def test_complete_separation(count, rng):
     found = separation(*fitted(X, y, Bernoulli()))
     assert found.complete and found.columns.tolist() == [2]
     assert "separate" in assessed(X, y, Bernoulli()).reason
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("link", ["log", "logit"])
+def test_a_quantile_that_sinks_to_the_edge_of_its_link_has_a_summary_along_time(link):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X, y = rng.normal(size=(60, 2)), rng.poisson(0.3, 60)
+        assert RobustRegressor(Quantile(0.1), link=link).fit(X, y, time=np.arange(60)).summary()

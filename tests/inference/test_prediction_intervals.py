@@ -185,3 +185,17 @@ def test_bands_hold_all_along_a_target_that_meets_a_floor_or_a_ceiling(low, high
     inside, stretch = (lower <= y) & (y <= upper), (x[:, 0] + 3).astype(int)
     assert (np.bincount(stretch, inside) / np.bincount(stretch) > 0.86).all()
     assert inside[np.isin(stretch, (0, 5))].mean() < 0.97
+
+
+@pytest.mark.parametrize("loss", ["squared", "poisson"])
+@pytest.mark.parametrize("related", ["groups", "time"])
+def test_whole_blocks_are_left_out_of_the_fit_that_kept_its_suspects(loss, related):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 2))
+    y = 100 + X.sum(axis=1) + rng.normal(size=4000)
+    wrong = y[:2000] * np.where(np.arange(2000) % 100, 1, 10)
+    model = RobustRegressor(loss).fit(X[:2000], wrong, **{related: np.arange(2000) // 20})
+    error = np.sqrt(np.mean((model.predict(X[2000:]) - y[2000:]) ** 2))
+    assert error > 8 and model.quality_.rmse == pytest.approx(error, rel=0.1)
+    low, high = model.predict_interval(X[2000:]).T
+    assert np.mean((low < y[2000:]) & (y[2000:] < high)) > 0.85

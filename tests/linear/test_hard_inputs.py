@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import r2_score
 
 from steadfit import LinearSVR, RobustRegressor
-from steadfit.losses import LOSSES, EpsilonInsensitive, Quantile
+from steadfit.losses import LOSSES, Bisquare, EpsilonInsensitive, Quantile
 from steadfit.losses.families import Family
 
 SIGMA = 0.5
@@ -324,3 +324,9 @@ def test_a_tube_that_holds_every_tied_row_of_a_long_table():
     X = np.random.default_rng(0).normal(size=(4000, 1))
     model = RobustRegressor(EpsilonInsensitive(0.8), link="logit", alpha=0.1).fit(X, X[:, 0] > 0)
     assert np.abs(model.predict(X) - (X[:, 0] > 0)).max() <= 0.8 + 1e-9
+
+
+def test_a_bounded_loss_that_reaches_no_row_says_so():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="none holds the fit"):
+        RobustRegressor(Bisquare(1e-9), link="log", alpha=1).fit(rng.normal(size=(30, 2)), rng.random(30))

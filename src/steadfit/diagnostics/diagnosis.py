@@ -1,6 +1,7 @@
 """From a fit and its training rows to its `Findings`."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -100,7 +101,8 @@ def _left_out(context: Context, structure: Structure, sound_rows: Rows) -> LeftO
     refit = too_wide(data) or (is_flat(data) and training.rows.shape[1] > max(500, data.shape[0]))
     if refit or structure.whole_blocks:
         rows, sound = _sample(training, structure, FOLDS * ENOUGH_HELD_OUT)
-        sound_rows, leave_out = rows.take(np.flatnonzero(rows.weights * sound)), by_folds
+        sound_rows = rows.take(np.flatnonzero(rows.weights * sound))
+        leave_out = partial(by_folds, kept=None if training.settings.reject else rows)
     around, precisions = training.neighbourhoods[training.central], structure.weights == "precision"
     left_out = leave_out(around, training.estimate.coef, sound_rows, context.expand, precisions)
     return left_out.charged(training.tuning_cost, training.optimism)

@@ -11,7 +11,7 @@ from steadfit.data.rows import Rows, Source, total
 from steadfit.fitting.complete import complete_rows, needs_filled_rows
 from steadfit.fitting.hausman import Comparison, holding_slopes
 from steadfit.fitting.settings import Settings
-from steadfit.inference.hessian import AMPLE_ROWS, link_terms, too_wide
+from steadfit.inference.hessian import AMPLE_ROWS, link_terms, too_wide, without_abandoned
 from steadfit.linalg import damped_inverse_root
 from steadfit.links import Link
 from steadfit.losses import Huber, Loss, Squared
@@ -103,6 +103,14 @@ def _solved(data: Source, settings: Settings, choice: Choice, tuned: Tuned | Non
     solution = solve(weighted(problem, choice.weighting), start, settings.tol, settings.max_iter)
     if solution.converged and _has_collapsed(problem, solution.coef):
         solution = replace(solution, status=Status.COLLAPSED)
+    if (
+        choice.loss.bounded
+        and not without_abandoned(problem.on_sample(SCALE_SAMPLE), solution.coef).data.weight
+    ):
+        raise ValueError(
+            f"Every row lies beyond the reach of {choice.loss!r}, so none holds the fit. "
+            "There may be too few rows for these columns; use another loss or a larger cutoff."
+        )
     return Estimate(problem, solution, strength / weight if alpha is None else alpha, choice)
 
 
