@@ -9,6 +9,7 @@ import statsmodels.api as sm
 from scipy.signal import lfilter
 from sources import STORAGES, posed, stored
 
+from steadfit import RobustRegressor
 from steadfit.data.rows import total
 from steadfit.inference import correlated
 from steadfit.inference.covariance import Approach, PlainFit, plain_fit

@@ -110,7 +110,7 @@ def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Out
     """The cluster and the temporary folder are left in `resources`, since the outputs need them too."""
     parameters = parameters_of(options)
     fitter(parameters, options, progress)  # Refuses invalid parameters before any file is read.
-    wanted = [options.target, options.weights, options.exposure, options.group, options.time]
+    wanted = [options.target, options.weights, options.exposure, *options.group, options.time]
     wanted += [
         *options.features,
         *options.categorical,
