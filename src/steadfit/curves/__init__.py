@@ -1,0 +1,1 @@
+"""Curves of a stated form: formulas, starting values, fitting and intervals."""

@@ -1,0 +1,101 @@
+"""A curve and the rows to which it is fitted."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from steadfit.arrays import Floats, Indices, Mask
+from steadfit.curves import loops
+from steadfit.curves.form import Form
+from steadfit.solvers.solution import Solution, Status
+
+TOL, MAX_ITER = 1e-18, 1000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The coefficients: one for each parameter and level, or one for all levels if the parameter is shared.
+
+    The coefficient of a positive parameter is its logarithm.
+    """
+
+    form: Form
+    levels: int = 1
+    shared: tuple[str, ...] = ()
+
+    @cached_property
+    def parameter_of(self) -> Indices:
+        counts = [1 if name in self.shared else self.levels for name in self.form.parameters]
+        return np.arange(len(counts)).repeat(counts)
+
+    @cached_property
+    def places(self) -> Indices:
+        """Each parameter's coefficient, by level."""
+        own = np.array([name not in self.shared for name in self.form.parameters])
+        return self.parameter_of.searchsorted(np.arange(len(own))) + np.arange(self.levels)[:, None] * own
+
+    @cached_property
+    def logged(self) -> Mask:
+        return self.form.positive[self.parameter_of]
+
+    @cached_property
+    def linear(self) -> Mask:
+        return self.form.linear[self.parameter_of]
+
+    @cached_property
+    def free(self) -> tuple[Indices, int]:
+        """The coefficients with the linear ones first, and the number of those."""
+        return np.argsort(~self.linear, kind="stable"), int(self.linear.sum())
+
+    def natural(self, coef: Floats) -> Floats:
+        with np.errstate(over="ignore"):
+            return np.where(self.logged, np.exp(coef), coef)
+
+    def points(self, x: Floats, level: Indices) -> loops.Points:
+        x, repeats = np.array(x, float, order="C"), np.zeros(len(x), bool)
+        repeats[1:] = (x[1:] == x[:-1]).all(axis=1) & (level[1:] == level[:-1])
+        return loops.Points(*self.form.program, x, self.places[level], repeats, self.logged)
+
+
+def evaluated(points: loops.Points, coef: Floats) -> tuple[Floats, Floats]:
+    """The curve's values, and their (coefficients, rows) Jacobian."""
+    values, jacobian = np.empty(len(points.x)), np.zeros((len(coef), len(points.x)))
+    loops.evaluate(points, np.array(coef), values, jacobian)
+    return values, jacobian
+
+
+@dataclass(frozen=True)
+class CurveProblem:
+    layout: Layout
+    x: Floats
+    level: Indices
+    y: Floats
+    weights: Floats
+
+    @cached_property
+    def points(self) -> loops.Points:
+        return self.layout.points(self.x, self.level)
+
+    def take(self, rows: Indices | Mask) -> Self:
+        return replace(self, x=self.x[rows], level=self.level[rows], y=self.y[rows], weights=self.weights[rows])
+
+    def solve(
+        self, start: Floats, weights: Floats, df: float = 0.0, tol: float = TOL, max_iter: int = MAX_ITER
+    ) -> Solution:
+        """Least squares, or with `df` > 0 the likelihood of Student's t with an unknown scale."""
+        coef, rest = start.copy(), (*self.layout.free, df, tol, max_iter)
+        cost, iterations, gap = loops.descend(self.points, self.y, weights, coef, *rest)
+        status = Status.CONVERGED if iterations < max_iter else Status.ITERATION_LIMIT
+        return Solution(coef, status if cost < np.inf else Status.STALLED, iterations, gap)
+
+    def descend(self, starts: Floats, weights: Floats, df: float, tol: float, max_iter: int) -> Floats:
+        """Improves each row of `starts` in place, and returns minus its log-likelihood."""
+        costs = loops.descend_each(self.points, self.y, weights, starts, *self.layout.free, df, tol, max_iter)
+        return costs if df else len(self.y) / 2 * np.log(costs + self._exact)
+
+    @cached_property
+    def _exact(self) -> float:
+        """Sums of squares below this differ by rounding alone."""
+        return 1e-24 * float(self.weights @ self.y**2) + 1e-300

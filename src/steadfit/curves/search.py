@@ -1,0 +1,137 @@
+"""The search for the best of a curve's local minima, with no starting values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from steadfit.arrays import Floats, Mask
+from steadfit.curves.draws import draws
+from steadfit.curves.form import Form
+from steadfit.curves.problem import CurveProblem, Layout, evaluated
+from steadfit.data.rows import sample_indices
+
+MOST_ROWS = 400
+# Draws for each nonlinear parameter. A named curve has few minima, and is fitted by the thousand.
+NAMED_DRAWS, FORMULA_DRAWS = 24, 300
+MOST_ROUNDS = 6
+# Log-likelihoods this close belong to one curve.
+TIE = 1e-5
+
+
+def search(problem: CurveProblem, start: Mapping[str, float], df: float, seed: int) -> Floats:
+    """Coefficients near the best fit: by least squares, or under Student's t with `df` > 0.
+
+    Each level starts from the curve of all rows together or from one of its own, whichever fits it better.
+    """
+    layout, rng = problem.layout, np.random.default_rng(seed)
+    if layout.levels == 1:
+        return _Search.of(problem, df, rng).best(start)
+    form, alone = layout.form, replace(problem, layout=Layout(layout.form), level=0 * problem.level)
+    levels = [_Search.of(alone.take(problem.level == at), df, rng) for at in range(layout.levels)]
+    pooled = _Search.of(alone, df, rng).best(start)
+    own = np.array([each.best(start) if each.has_spare_rows else pooled for each in levels])
+    candidates = np.empty((3, len(layout.logged)))
+    candidates[0], candidates[1][layout.places] = pooled[layout.parameter_of], own
+    # The shared parameters are held at their middle values while each level looks for the others.
+    middle = np.median(own, axis=0)
+    held = zip(form.parameters, alone.layout.natural(middle).tolist(), strict=True)
+    held_form = Form(form.curve, form.columns, (*form.fixed, *(p for p in held if p[0] in layout.shared)))
+    rest = np.isin(form.parameters, held_form.parameters)
+    for at, each in enumerate(levels if layout.shared and rest.any() else ()):
+        own[at, rest] = _Search.of(replace(each.problem, layout=Layout(held_form)), df, rng).best(start)
+    candidates[2][layout.places] = np.where(rest, own, middle)
+    return candidates[problem.descend(candidates, problem.weights, df, 1e-8, 100).argmin()]
+
+
+@dataclass(frozen=True)
+class _Search:
+    """For one level."""
+
+    problem: CurveProblem
+    df: float
+    rng: np.random.Generator
+
+    @classmethod
+    def of(cls, problem: CurveProblem, df: float, rng: np.random.Generator) -> "_Search":
+        rows = len(problem.y)
+        problem = problem.take(sample_indices(rows, MOST_ROWS)) if rows > MOST_ROWS else problem
+        # On few rows the likelihood of Student's t has no maximum: it grows as a curve meets some exactly.
+        return cls(problem, df * (len(problem.y) >= 2 * len(problem.layout.logged)), rng)
+
+    @property
+    def has_spare_rows(self) -> bool:
+        return len(self.problem.y) > len(self.problem.layout.logged)
+
+    def best(self, start: Mapping[str, float]) -> Floats:
+        """`start` is one more candidate, and settles ties."""
+        form = self.problem.layout.form
+        nonlinear = int((~form.linear).sum())
+        count = (NAMED_DRAWS if form.named else FORMULA_DRAWS) * nonlinear or 1
+        found, costs = self._refined(self._drawn(count, {}))
+        for _ in range(0 if form.named else MOST_ROUNDS):
+            # Sums of peaks or waves need their parts placed one at a time.
+            before = costs.min()
+            for part in _parts(form):
+                more = self._refined(np.where(part, self._drawn(FORMULA_DRAWS, {}), found[costs.argmin()]))
+                found, costs = np.vstack([found, more[0]]), np.append(costs, more[1])
+            if not costs.min() < before - TIE:
+                break
+        if start:
+            more = self._refined(self._drawn(count if start.keys() < {*form.parameters} else 1, start))
+            found, costs = np.vstack([more[0], found]), np.append(more[1], costs)
+        if costs.min() == np.inf:
+            raise ValueError(
+                "No values of the parameters were found at which the curve is finite in every row. Look for "
+                "a root, power or logarithm of a negative number, or a division by zero; or give a start."
+            )
+        ties = found[costs <= costs.min() + TIE]
+        return _mirrored(form, ties[0] if form.named else self._plainest(ties, start))
+
+    def _drawn(self, count: int, known: Mapping[str, float]) -> Floats:
+        return draws(self.problem.layout.form, self.problem.x, self.problem.y, known, count, self.rng)
+
+    def _refined(self, starts: Floats) -> tuple[Floats, Floats]:
+        """Successive halving: the better a start does, the more iterations it gets. The best comes first."""
+        problem, count = self.problem, len(starts)
+        costs = problem.descend(starts, self._tempered, 0.0, 0.0, 0)
+        for share, tol, iterations in ((8, 1e-4, 4), (32, 1e-8, 40)):
+            starts = starts[costs.argsort()[: count // share + 1]]
+            costs = problem.descend(starts, problem.weights, self.df, tol, iterations)
+        return starts[costs.argsort()], np.sort(costs)
+
+    @cached_property
+    def _tempered(self) -> Floats:
+        """Weights under which a wild y cannot decide the first, least-squares, look at a start."""
+        y, weights = self.problem.y, self.problem.weights
+        distances = np.abs(y - np.sort(y)[len(y) // 2])
+        reach = 2 * np.sort(distances)[3 * len(y) // 4]
+        return weights / np.maximum(distances / reach, 1.0) ** 2 if self.df and reach else weights
+
+    def _plainest(self, ties: Floats, start: Mapping[str, float]) -> Floats:
+        """Of ways to write one curve, that nearest the start. Without one, that with the fewest negative
+        parameters, and then the least sensitive to them: a wave rather than its alias."""
+        problem, names = self.problem, self.problem.layout.form.parameters
+        if given := [at for at, name in enumerate(names) if name in start]:
+            wanted = np.array([start[names[at]] for at in given])
+            return ties[(np.abs(ties[:, given] - wanted) / (np.abs(wanted) + 1e-300)).sum(axis=1).argmin()]
+        best = min(ties, key=lambda coef: np.abs(coef @ np.abs(evaluated(problem.points, coef)[1])).sum())
+        for at in np.flatnonzero((best < 0) & ~problem.layout.linear):
+            both = np.array([best, np.where(np.arange(len(best)) == at, -best, best)])
+            costs = problem.descend(both, self._tempered, 0.0, 0.0, 0)
+            best = both[1] if costs[1] <= costs[0] + TIE else best
+        return best
+
+
+def _parts(form: Form) -> list[Mask]:
+    """The sets of nonlinear parameters that some part of the formula holds."""
+    masks = {tuple(np.isin(form.parameters, list(names)) & ~form.linear) for names in form.below}
+    return [np.array(mask) for mask in sorted(masks) if any(mask)]
+
+
+def _mirrored(form: Form, coef: Floats) -> Floats:
+    mirror, values = form.named.mirror if form.named else {}, dict(zip(form.parameters, coef, strict=True))
+    if mirror and mirror.keys() <= values.keys() and values[list(mirror)[0]] > values[list(mirror)[1]]:
+        values |= {name: -values[by[1:]] if by[0] == "-" else values[by] for name, by in mirror.items()}
+    return np.array(list(values.values()))
