@@ -1,4 +1,4 @@
-"""Writes the example files. The houses and their prices are made up; see README.md in this folder."""
+"""Writes the example files. All their values are made up; see README.md in this folder."""
 
 import csv
 from pathlib import Path
@@ -32,6 +32,17 @@ def plant_errors(rows):
     on_line[160]["age_years"] = ""
 
 
+def wells(rng):
+    """Two compounds at eight doses and a blank, in triplicate. Two wells are wrong."""
+    rows = []
+    for compound, ec50 in (("A", 12), ("B", 40)):
+        for dose in np.repeat([0, 0.3, 1, 3, 10, 30, 100, 300, 1000], 3):
+            signal = 5 + 95 / (1 + (dose / ec50) ** 1.2) + rng.normal(0, 3)
+            rows.append({"compound": compound, "dose": f"{dose:g}", "signal": round(signal, 1)})
+    rows[13]["signal"], rows[49]["signal"] = 4.1, 88.6
+    return rows
+
+
 def write(path, names, rows):
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, names, extrasaction="ignore", lineterminator="\n")
@@ -47,6 +58,7 @@ def main(folder):
     for_sale[4]["district"] = "Airport"
     write(folder / "houses.csv", NAMES, sold)
     write(folder / "new_houses.csv", NAMES[:-1], for_sale)
+    write(folder / "plate.csv", ["compound", "dose", "signal"], wells(np.random.default_rng(1)))
 
 
 if __name__ == "__main__":

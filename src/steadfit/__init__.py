@@ -11,16 +11,26 @@ if TYPE_CHECKING:
     from steadfit.estimators.linear_svr import LinearSVR
     from steadfit.estimators.loading import load
     from steadfit.estimators.robust import RobustRegressor
+    from steadfit.estimators.robust_curve import RobustCurveRegressor
     from steadfit.estimators.robust_kernel import RobustKernelRegressor
     from steadfit.estimators.svr import SVR, NuSVR
 
 __version__ = "0.2.0"
-__all__ = ["SVR", "LinearSVR", "NuSVR", "RobustKernelRegressor", "RobustRegressor", "load"]
+__all__ = [
+    "SVR",
+    "LinearSVR",
+    "NuSVR",
+    "RobustCurveRegressor",
+    "RobustKernelRegressor",
+    "RobustRegressor",
+    "load",
+]
 
 # Imported on first use: scikit-learn takes a second to load, and the command line never needs it.
 _HOMES = {
     "LinearSVR": "linear_svr",
     "NuSVR": "svr",
+    "RobustCurveRegressor": "robust_curve",
     "RobustKernelRegressor": "robust_kernel",
     "RobustRegressor": "robust",
     "SVR": "svr",

@@ -18,7 +18,7 @@ from steadfit.atomic import replacing
 from steadfit.cli import terminal
 from steadfit.cli.files import check_outputs, opened
 from steadfit.cli.options import Fit
-from steadfit.cli.parameters import fitter, parameters_of, signs_of
+from steadfit.cli.parameters import curve_roles, fitter, parameters_of, signs_of
 from steadfit.model.fitted import FittedModel
 from steadfit.report.account import Account, Place
 from steadfit.report.record import record
@@ -117,7 +117,7 @@ def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Out
         *(Formula.of(options.terms).named if options.terms else ()),
     ]
     files, _ = resources.enter_context(opened(options, progress, wanted=wanted))
-    roles = _roles(files, options)
+    roles = curve_roles(_roles(files, options), parameters)
     parameters |= signs_of(options, files.names)
     if files.streamed:
         folder = Path(resources.enter_context(TemporaryDirectory(prefix="steadfit-")))

@@ -78,6 +78,14 @@ class Fit(FileOptions):
     quantiles: list[str] = option(
         "0.1,0.9", "Fit these quantiles; they never cross.", "--quantiles", "--quantile", default=[]
     )
+    curve: str | None = option(
+        "NAME|FORMULA",
+        "Fit a stated curve: logistic4, logistic5, michaelis_menten, decay, decay2, gompertz, power, peak, "
+        'hinge, or a formula such as "a*(1 - exp(-k*time))".',
+    )
+    start: list[str] = option("NAME=VALUE,…", "Starting values for the curve; none are needed.", default=[])
+    fix: list[str] = option("NAME=VALUE,…", "The curve's parameters that are known.", default=[])
+    shared: list[str] = columns("The curve's parameters that all levels of a category have in common.")
     kernel: str | None = option("NAME", "Fit a curved surface: rbf, laplacian or poly.")
     gamma: str = option("NUMBER", "The kernel's inverse squared width; by default tuned.", default="auto")
     degree: int | None = option("NUMBER", "Of the poly kernel; by default 3.", min=1)

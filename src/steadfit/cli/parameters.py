@@ -1,7 +1,7 @@
 """From the options of `steadfit fit` to the estimators' parameters."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,11 @@ from steadfit.model import linear
 from steadfit.model.fitted import FittedModel
 from steadfit.penalties import PENALTIES
 from steadfit.settings import Setting, snake_case
-from steadfit.training_set.roles import find_columns
+from steadfit.training_set.roles import Roles, find_columns
 
 _AS_TYPED = ("kernel", "degree", "rank", "link", "reject", "sigma", "tol", "max_iter", "terms", "cov_type")
 _DEFAULTS = {"penalty": "l2", "link": "identity", "fit_intercept": True, "standardize": True, "gamma": "auto"}
+_FOR_CURVES = ("loss", "cov_type", "reject", "tol", "max_iter", "random_state")
 _ONLY_KERNEL = {"gamma": "--gamma", "rank": "--rank", "degree": "--degree"}
 _ONLY_LINEAR = {
     "penalty": "--penalty",
@@ -46,11 +47,47 @@ def parameters_of(options: Fit) -> dict[str, Any]:
     chosen = {name: value for name, value in given.items() if value not in (None, _DEFAULTS.get(name))}
     if chosen.get("kernel") == "linear":
         del chosen["kernel"]
+    if options.curve is not None:
+        return _curve_parameters(options, chosen)
+    for flag in ("start", "fix", "shared"):
+        if getattr(options, flag):
+            raise ValueError(f"--{flag} needs --curve.")
     curved = "kernel" in chosen
     for name, flag in (_ONLY_LINEAR if curved else _ONLY_KERNEL).items():
         if name in chosen:
             raise ValueError(f"{flag} {'cannot be combined with' if curved else 'needs'} --kernel.")
     return chosen
+
+
+def _curve_parameters(options: Fit, chosen: dict[str, Any]) -> dict[str, Any]:
+    chosen.pop("missing", None)  # A row without its x is always skipped.
+    flags = _ONLY_KERNEL | _ONLY_LINEAR | {"weights": "--weights-are"}
+    others = [name for name in chosen if name not in _FOR_CURVES and chosen[name] != "auto"]
+    others += [
+        name for name in ("exposure", "group", "time", "increasing", "decreasing") if getattr(options, name)
+    ]
+    if others:
+        raise ValueError(f"{flags.get(others[0], f'--{others[0]}')} cannot be combined with --curve.")
+    own: dict[str, Any] = {"start": _values("--start", options.start), "fixed": _values("--fix", options.fix)}
+    own["shared"] = [name.strip() for text in options.shared for name in text.split(",")]
+    common = {name: value for name, value in chosen.items() if name in _FOR_CURVES}
+    return {"curve": options.curve} | {name: value for name, value in own.items() if value} | common
+
+
+def _values(flag: str, lists: Sequence[str]) -> dict[str, float]:
+    pairs = [part.rpartition("=") for text in lists for part in text.split(",")]
+    if not all(name and is_number(value) for name, _, value in pairs):
+        raise ValueError(f"{flag} takes names and numbers, as in top=100,hill=1; got {','.join(lists)!r}.")
+    return {name.strip(): float(value) for name, _, value in pairs}
+
+
+def curve_roles(roles: Roles, parameters: dict[str, Any]) -> Roles:
+    """A curve reads only the columns that it takes, and fills none."""
+    if "curve" not in parameters:
+        return roles
+    from steadfit.curves.settings import CurveSettings
+
+    return replace(roles, fill=False, narrowed=CurveSettings.of(**parameters).narrowed)
 
 
 def signs_of(options: Fit, names: Sequence[str]) -> dict[str, Any]:
@@ -65,6 +102,10 @@ def signs_of(options: Fit, names: Sequence[str]) -> dict[str, Any]:
 def fitter(parameters: dict[str, Any], options: Fit, progress: Progress) -> Callable[..., FittedModel]:
     """A function of X, y and weights."""
     asked = {**parameters, "exposed": options.exposure is not None, "progress": progress}
+    if "curve" in asked:
+        from steadfit.curves import fitting, settings
+
+        return partial(fitting.fit, settings=settings.CurveSettings.of(**asked))
     if "kernel" in asked:
         from steadfit.kernel_model import model as kernel
 

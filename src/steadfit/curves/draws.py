@@ -15,7 +15,11 @@ from steadfit.arrays import Floats
 from steadfit.curves.form import Form
 
 _OPERATIONS: dict[str, Any] = {
-    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power},
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
     **{name: getattr(np, name) for name in ("negative", "exp", "log", "sqrt", "sin", "cos", "tanh", "abs")},
     "atan": np.arctan,
 }
@@ -55,10 +59,14 @@ class _Drawing:
         if not self._unknown(at):
             return _OPERATIONS[step.operation](*(self.draw(each, None) for each in step.operands))
         if len(step.operands) == 1:
-            return _OPERATIONS[step.operation](self.draw(*step.operands, self._argument(step.operation, size)))
+            return _OPERATIONS[step.operation](
+                self.draw(*step.operands, self._argument(step.operation, size))
+            )
         if step.operation == "^":
-            return np.power(*self._power(*step.operands, size))
-        order = sorted(step.operands, key=lambda each: (self._scalable(each), "" not in self.form.below[each]))
+            return np.power(*self._power(step.operands[0], step.operands[1], size))
+        order = sorted(
+            step.operands, key=lambda each: (self._scalable(each), "" not in self.form.below[each])
+        )
         is_sum, swapped = step.operation in "+-", order[0] != step.operands[0]
         first = self.draw(order[0], size if is_sum else None)
         if not self._unknown(order[1]):
@@ -72,7 +80,7 @@ class _Drawing:
         return _OPERATIONS[step.operation](*((second, first) if swapped else (first, second)))
 
     def _term(self, other: Any, size: Floats | None) -> Floats:
-        """A term to add: one of like size, one that cancels the other, or one that makes up the sum's size."""
+        """A term of like size, one that cancels the other, or one that makes up the sum's size."""
         like = self._size(other) * self._factor(0.03, 30)
         if np.ndim(other) == 2:
             cancelling = (other[1] - other[0]) * self._factor(0.003, 1) - other[1]

@@ -11,7 +11,7 @@ from steadfit.curves.formula import Step, parse
 from steadfit.curves.named import CURVES, Named
 from steadfit.data.kinds import suggestion
 
-OPERATIONS = ("number", "column", "parameter", "+", "-", "*", "/", "^", "negative")
+OPERATIONS: tuple[str, ...] = ("number", "column", "parameter", "+", "-", "*", "/", "^", "negative")
 OPERATIONS += ("exp", "log", "sqrt", "sin", "cos", "atan", "tanh", "abs")
 
 
@@ -73,7 +73,9 @@ class Form:
         """For the compiled loops: each step's operation and two operands, and its number."""
         codes = np.zeros((len(self.steps), 3), np.intp)
         for row, step in zip(codes, self.steps, strict=True):
-            leaf = self.parameters.index(step.name) if step.name else step.operation == "column" and step.number
+            leaf = (
+                self.parameters.index(step.name) if step.name else step.operation == "column" and step.number
+            )
             row[:] = OPERATIONS.index(step.operation), *(2 * (step.operands or (leaf,)))[:2]
         return codes, np.array([step.number for step in self.steps], float)
 
@@ -108,7 +110,11 @@ def form_of(curve: str, numbers: tuple[str, ...], fixed: tuple[tuple[str, float]
     if curve in CURVES and len(numbers) != 1:
         raise ValueError(
             f"The curve {curve} takes one column of numbers, but there are {len(numbers):,}"
-            + (f", such as {numbers[0]!r} and {numbers[1]!r}. Give only one (--features)." if numbers else ".")
+            + (
+                f", such as {numbers[0]!r} and {numbers[1]!r}. Give only one (--features)."
+                if numbers
+                else "."
+            )
         )
     if not columns:
         known = suggestion("", numbers) if numbers else "There is none."

@@ -11,9 +11,9 @@ class Named:
     positive: tuple[str, ...] = ()
     """These are fitted as logarithms, and compared as ratios."""
     mirror: dict[str, str] = field(default_factory=dict)
-    """Replacing these parameters gives the same curve. Of the two ways, the first ends up below the second."""
+    """Replacements that give the same curve. They are made if the first parameter is above the second."""
     dose: bool = False
-    """Whether x cannot be negative, and is drawn on a log scale."""
+    """Whether x cannot be negative."""
 
 
 CURVES = {
@@ -30,7 +30,7 @@ CURVES = {
         ("ec50", "asymmetry"),
         dose=True,
     ),
-    "michaelis_menten": Named("vmax*x/(km + x)", ("vmax", "km"), ("km",)),
+    "michaelis_menten": Named("vmax*x/(km + x)", ("vmax", "km"), ("km",), dose=True),
     "decay": Named("plateau + (initial - plateau)*exp(-rate*x)", ("initial", "plateau", "rate"), ("rate",)),
     "decay2": Named(
         "plateau + fast*exp(-fast_rate*x) + slow*exp(-slow_rate*x)",

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
-from steadfit.curves import loops
+from steadfit.curves.descent import descend, descend_each
+from steadfit.curves.evaluation import Points
 from steadfit.curves.form import Form
+from steadfit.curves.settings import MAX_ITER, TOL
 from steadfit.solvers.solution import Solution, Status
-
-TOL, MAX_ITER = 1e-18, 1000
 
 
 @dataclass(frozen=True)
@@ -53,17 +53,10 @@ class Layout:
         with np.errstate(over="ignore"):
             return np.where(self.logged, np.exp(coef), coef)
 
-    def points(self, x: Floats, level: Indices) -> loops.Points:
+    def points(self, x: Floats, level: Indices) -> Points:
         x, repeats = np.array(x, float, order="C"), np.zeros(len(x), bool)
         repeats[1:] = (x[1:] == x[:-1]).all(axis=1) & (level[1:] == level[:-1])
-        return loops.Points(*self.form.program, x, self.places[level], repeats, self.logged)
-
-
-def evaluated(points: loops.Points, coef: Floats) -> tuple[Floats, Floats]:
-    """The curve's values, and their (coefficients, rows) Jacobian."""
-    values, jacobian = np.empty(len(points.x)), np.zeros((len(coef), len(points.x)))
-    loops.evaluate(points, np.array(coef), values, jacobian)
-    return values, jacobian
+        return Points(*self.form.program, x, self.places[level], repeats, self.logged)
 
 
 @dataclass(frozen=True)
@@ -75,24 +68,38 @@ class CurveProblem:
     weights: Floats
 
     @cached_property
-    def points(self) -> loops.Points:
+    def points(self) -> Points:
         return self.layout.points(self.x, self.level)
 
+    @cached_property
+    def along_columns(self) -> list[tuple[Indices, Indices]]:
+        """For each column, the rows' order by level and that column, and then the number of each row's
+        group of replicates."""
+        found = []
+        for column in self.x.T:
+            order = np.lexsort((*self.x.T, column, self.level))
+            x, level = self.x[order], self.level[order]
+            changes = (x[1:] != x[:-1]).any(axis=1) | (level[1:] != level[:-1])
+            found.append((order, np.append(0, changes.cumsum())))
+        return found
+
     def take(self, rows: Indices | Mask) -> Self:
-        return replace(self, x=self.x[rows], level=self.level[rows], y=self.y[rows], weights=self.weights[rows])
+        return replace(
+            self, x=self.x[rows], level=self.level[rows], y=self.y[rows], weights=self.weights[rows]
+        )
 
     def solve(
         self, start: Floats, weights: Floats, df: float = 0.0, tol: float = TOL, max_iter: int = MAX_ITER
     ) -> Solution:
         """Least squares, or with `df` > 0 the likelihood of Student's t with an unknown scale."""
         coef, rest = start.copy(), (*self.layout.free, df, tol, max_iter)
-        cost, iterations, gap = loops.descend(self.points, self.y, weights, coef, *rest)
+        cost, iterations, gap = descend(self.points, self.y, weights, coef, *rest)
         status = Status.CONVERGED if iterations < max_iter else Status.ITERATION_LIMIT
         return Solution(coef, status if cost < np.inf else Status.STALLED, iterations, gap)
 
     def descend(self, starts: Floats, weights: Floats, df: float, tol: float, max_iter: int) -> Floats:
         """Improves each row of `starts` in place, and returns minus its log-likelihood."""
-        costs = loops.descend_each(self.points, self.y, weights, starts, *self.layout.free, df, tol, max_iter)
+        costs = descend_each(self.points, self.y, weights, starts, *self.layout.free, df, tol, max_iter)
         return costs if df else len(self.y) / 2 * np.log(costs + self._exact)
 
     @cached_property

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
 from steadfit.curves.draws import draws
+from steadfit.curves.evaluation import evaluated
 from steadfit.curves.form import Form
-from steadfit.curves.problem import CurveProblem, Layout, evaluated
-from steadfit.data.rows import sample_indices
+from steadfit.curves.problem import CurveProblem, Layout
 
 MOST_ROWS = 400
 # Draws for each nonlinear parameter. A named curve has few minima, and is fitted by the thousand.
@@ -20,17 +20,20 @@ MOST_ROUNDS = 6
 TIE = 1e-5
 
 
-def search(problem: CurveProblem, start: Mapping[str, float], df: float, seed: int) -> Floats:
+def search(
+    problem: CurveProblem, start: Mapping[str, float], df: float, seed: int, rounds: int = MOST_ROUNDS
+) -> Floats:
     """Coefficients near the best fit: by least squares, or under Student's t with `df` > 0.
 
     Each level starts from the curve of all rows together or from one of its own, whichever fits it better.
     """
-    layout, rng = problem.layout, np.random.default_rng(seed)
+    layout = problem.layout
+    among = partial(_Search.of, df=df, rng=np.random.default_rng(seed), rounds=rounds)
     if layout.levels == 1:
-        return _Search.of(problem, df, rng).best(start)
+        return among(problem).best(start)
     form, alone = layout.form, replace(problem, layout=Layout(layout.form), level=0 * problem.level)
-    levels = [_Search.of(alone.take(problem.level == at), df, rng) for at in range(layout.levels)]
-    pooled = _Search.of(alone, df, rng).best(start)
+    levels = [among(alone.take(problem.level == at)) for at in range(layout.levels)]
+    pooled = among(alone).best(start)
     own = np.array([each.best(start) if each.has_spare_rows else pooled for each in levels])
     candidates = np.empty((3, len(layout.logged)))
     candidates[0], candidates[1][layout.places] = pooled[layout.parameter_of], own
@@ -40,7 +43,7 @@ def search(problem: CurveProblem, start: Mapping[str, float], df: float, seed: i
     held_form = Form(form.curve, form.columns, (*form.fixed, *(p for p in held if p[0] in layout.shared)))
     rest = np.isin(form.parameters, held_form.parameters)
     for at, each in enumerate(levels if layout.shared and rest.any() else ()):
-        own[at, rest] = _Search.of(replace(each.problem, layout=Layout(held_form)), df, rng).best(start)
+        own[at, rest] = among(replace(each.problem, layout=Layout(held_form))).best(start)
     candidates[2][layout.places] = np.where(rest, own, middle)
     return candidates[problem.descend(candidates, problem.weights, df, 1e-8, 100).argmin()]
 
@@ -52,13 +55,15 @@ class _Search:
     problem: CurveProblem
     df: float
     rng: np.random.Generator
+    rounds: int
 
     @classmethod
-    def of(cls, problem: CurveProblem, df: float, rng: np.random.Generator) -> "_Search":
+    def of(cls, problem: CurveProblem, df: float, rng: np.random.Generator, rounds: int) -> "_Search":
         rows = len(problem.y)
-        problem = problem.take(sample_indices(rows, MOST_ROWS)) if rows > MOST_ROWS else problem
+        if rows > MOST_ROWS:  # At random, since even steps could hide a wave.
+            problem = problem.take(np.sort(rng.choice(rows, MOST_ROWS, replace=False)))
         # On few rows the likelihood of Student's t has no maximum: it grows as a curve meets some exactly.
-        return cls(problem, df * (len(problem.y) >= 2 * len(problem.layout.logged)), rng)
+        return cls(problem, df * (len(problem.y) >= 2 * len(problem.layout.logged)), rng, rounds)
 
     @property
     def has_spare_rows(self) -> bool:
@@ -70,7 +75,7 @@ class _Search:
         nonlinear = int((~form.linear).sum())
         count = (NAMED_DRAWS if form.named else FORMULA_DRAWS) * nonlinear or 1
         found, costs = self._refined(self._drawn(count, {}))
-        for _ in range(0 if form.named else MOST_ROUNDS):
+        for _ in range(0 if form.named else self.rounds):
             # Sums of peaks or waves need their parts placed one at a time.
             before = costs.min()
             for part in _parts(form):
@@ -132,6 +137,7 @@ def _parts(form: Form) -> list[Mask]:
 
 def _mirrored(form: Form, coef: Floats) -> Floats:
     mirror, values = form.named.mirror if form.named else {}, dict(zip(form.parameters, coef, strict=True))
-    if mirror and mirror.keys() <= values.keys() and values[list(mirror)[0]] > values[list(mirror)[1]]:
+    names = list(mirror)
+    if names and mirror.keys() <= values.keys() and values[names[0]] > values[names[1]]:
         values |= {name: -values[by[1:]] if by[0] == "-" else values[by] for name, by in mirror.items()}
     return np.array(list(values.values()))

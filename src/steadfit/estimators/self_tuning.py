@@ -110,7 +110,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
             X = Labelled(columns := columns_of(X), Encoding.learn(columns, y, weights, formula=formula))
 
         settings = parameters | {"exposed": "exposure" in circumstances}
-        settings["progress"] = partial(print, file=sys.stderr) if settings.pop("verbose") else silently
+        settings["progress"] = partial(print, file=sys.stderr) if settings.pop("verbose", False) else silently
         model = self._fit_model(X, Target(y, circumstances), sample_weight, **settings)
 
         model.parameters, model.given_columns = parameters, tuple(getattr(self, "feature_names_in_", ()))

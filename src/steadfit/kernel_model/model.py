@@ -61,6 +61,8 @@ CHEAP_WORK, DEAREST_ROWS = 5e7, 20_000
 class KernelModel(FittedModel):
     """f(x) = h(intercept + Σ weight·k(centre, x − origin) + lookups), with h the link's inverse."""
 
+    kind = "kernel"
+
     basis: LowRank
     weights: Floats
     """(centres,), or (levels, centres) for several levels."""

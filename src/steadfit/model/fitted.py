@@ -1,4 +1,4 @@
-"""What fitted linear and kernel models share."""
+"""What fitted linear models, kernel models and curves share."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -53,6 +53,8 @@ class FittedModel:
     """
 
     is_linear: ClassVar[bool] = False
+    kind: ClassVar[str]
+    """Its name in model files and in `--json`."""
 
     loss: Loss
     alpha: float | Floats

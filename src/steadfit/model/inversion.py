@@ -48,8 +48,12 @@ def invert(model: FittedModel, y: Floats, column: str, cells: Any, level: float)
         needed, at = np.unique(which[rows], return_inverse=True)
         X = encoding.expanded(with_values(distinct[needed], place, grid))
         curves = np.column_stack([model.central(X), model.predict_interval(X, level)])
-        misses = curves.reshape(len(grid), len(needed), 3).T[:, at] - y[rows, None]
-        values[rows], solutions[rows] = _read_off(grid, misses, low, high)
+        curves = curves.reshape(len(grid), len(needed), 3)
+        defined = np.flatnonzero(
+            ~np.isnan(curves).any(axis=(1, 2))
+        )  # A stated curve may have no value at a negative dose.
+        found, solutions[rows] = _read_off(grid[defined], curves[defined].T[:, at] - y[rows, None], low, high)
+        values[rows] = np.maximum(found, grid[defined[0]]) if defined[0] else found
     return values, solutions
 
 

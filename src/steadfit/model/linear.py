@@ -31,6 +31,7 @@ LARGEST_SYSTEM = 10_000
 @dataclass(kw_only=True)
 class LinearModel(FittedModel):
     is_linear = True
+    kind = "linear"
 
     coef: Floats
     """In the caller's units: (columns,), or (levels, columns) for several levels."""

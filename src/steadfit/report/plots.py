@@ -32,6 +32,8 @@ def plot_fit(model: Any, *, ax: Axes | None = None, target: str | None = None) -
     fitted, ax = _model(model), _axes(ax)
     rows, target = Points.of(fitted), target or fitted.target
     observed = rows.observed
+    if fitted.kind == "curve" and sum(not column.levels for column in encoding_of(fitted).columns) == 1:
+        return _plot_curves(fitted, rows, ax, target)
     if len(fitted.names) > 1 or fitted.exposure is not None:
         _scatter(ax, rows.fitted, observed, rows.sound)
         ends = [rows.fitted[rows.sound].min(), rows.fitted[rows.sound].max()]
@@ -48,6 +50,29 @@ def plot_fit(model: Any, *, ax: Axes | None = None, target: str | None = None) -
         ax.fill_between(grid[:, 0], low, high, color=SOUND, alpha=0.15, linewidth=0, label="90% of new rows")
     _mark_axis(ax, fitted, fitted.names[0])
     return _finish(ax, fitted.names[0], target)
+
+
+def _plot_curves(model: FittedModel, rows: Points, ax: Axes, target: str) -> Axes:
+    """A stated curve for each level. Doses that span decades get a log scale, with room for a dose of 0."""
+    places, cells = encoding_of(model).places.values(), model.plotted.rows.design.to_array()
+    (column, span), *category = sorted(places, key=lambda place: bool(place[0].levels))
+    x = cells[:, span.start]
+    grid, positive = np.linspace(x.min(), x.max(), 200), np.unique(x[x > 0])
+    if x.min() >= 0 and len(positive) > 2 and np.median(positive) < positive[-1] / 4:
+        grid = np.union1d(grid, np.geomspace(x.min() or positive[0] / 100, x.max(), 200))
+        if x.min():
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive[0])), linscale=0.5)
+    _scatter(ax, x, rows.observed, rows.sound)
+    X, names = with_values(cells[:1], (column, span), grid), category[0][0].levels if category else ["fit"]
+    for code, (name, colour) in enumerate(zip(names, cycle(LEVELS), strict=False)):
+        X = with_values(X, category[0], np.array([code])) if category else X
+        label = printable(name)[:30].replace("$", r"\$") if len(names) <= len(LEVELS) else None
+        ax.plot(grid, model.predict(X), linewidth=1.5, color=colour, label=label)
+        if len(names) <= 2 and not isinstance(model.band, Unavailable):
+            ax.fill_between(grid, *model.predict_interval(X, 0.9).T, color=colour, alpha=0.1, linewidth=0)
+    return _finish(ax, column.name, target)
 
 
 def plot_effects(model: Any, *, ax: Sequence[Axes] | None = None, target: str | None = None) -> list[Axes]:
@@ -192,7 +217,9 @@ def _mark_axis(ax: Axes, model: FittedModel, name: str, codes: Floats | None = N
 
 def _model(model: Any) -> FittedModel:
     if not isinstance(fitted := getattr(model, "model_", model), FittedModel):
-        raise ValueError("model must be a fitted RobustRegressor or RobustKernelRegressor.")
+        raise ValueError(
+            "model must be a fitted RobustRegressor, RobustKernelRegressor or RobustCurveRegressor."
+        )
     return fitted
 
 

@@ -35,14 +35,14 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
     ]
     found = {
         "file": account.source,
-        "model": "linear" if isinstance(model, LinearModel) else "kernel",
+        "model": model.kind,
         "target": account.target,
         "rows": model.counts.rows,
         "quality": asdict(model.quality) if isinstance(model.quality, Quality) else None,
         "advice": advice(model),
         **_effects(model),
         "features": names,
-        **(_coefficients(model, level) if isinstance(model, LinearModel) else _kernel(model)),
+        **_own_parts(model, level),
         "loss": {"name": model.loss.name, **model.loss.get_params(), "reason": why_this_loss(model)},
         "losses_compared": [
             {"name": row.loss.name, **row.loss.get_params()}
@@ -112,7 +112,13 @@ def kernel_facts(model: Any) -> dict[str, Any]:
     return {"name": model.parameters.get("kernel", "rbf"), "centres": model.basis.rank}
 
 
-def _kernel(model: FittedModel) -> dict[str, Any]:
+def _own_parts(model: Any, level: float) -> dict[str, Any]:
+    if isinstance(model, LinearModel):
+        return _coefficients(model, level)
+    if model.kind == "curve":
+        from steadfit.report.curve import curve_record  # Imports Numba.
+
+        return curve_record(model, level)
     return {"intercept": None, "coefficients": {}, "kernel": kernel_facts(model)}
 
 

@@ -1,5 +1,7 @@
 """What there is to say about a fit, once for the terminal and the web page."""
 
+from typing import Any, cast
+
 import numpy as np
 
 from steadfit.model.fitted import FittedModel
@@ -23,8 +25,9 @@ _READINGS = {
 
 
 def headline(model: FittedModel, account: Account) -> str:
-    kind = "Linear" if isinstance(model, LinearModel) else "Kernel"
-    return f"{kind} fit of {account.target}" + (f" in {account.source}" if account.source else "")
+    return f"{model.kind.capitalize()} fit of {account.target}" + (
+        f" in {account.source}" if account.source else ""
+    )
 
 
 def sections(model: FittedModel, account: Account, level: float, most: int) -> list[Section]:
@@ -32,11 +35,15 @@ def sections(model: FittedModel, account: Account, level: float, most: int) -> l
     warnings = [] if model.solution.converged else [model.solution.complaint()]
     warnings += kept_code_warnings(model, account)
     found = [Section("Warning", warnings)] if warnings else []
+    if model.kind == "curve":
+        from steadfit.report.curve import curve_sections  # Imports Numba.
+
+        found += curve_sections(cast(Any, model), account, level)
     found += [quality_section(model, account), *advice_sections(model, account)]
     found += [effects_section(model, account), _data(model, account)]
     if isinstance(model, LinearModel):
         found += coefficient_sections(model, account, level, 10 * most)
-    else:
+    elif model.kind == "kernel":
         found.append(_kernel(model))
     if said := [*_weights(model, bool(account.source)), *_sharing(model, bool(account.source))]:
         found.append(Section("Weights and dependence", said))

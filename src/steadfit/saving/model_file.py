@@ -13,7 +13,6 @@ from steadfit import __version__
 from steadfit.atomic import read_at_most, replacing
 from steadfit.diagnostics.effects import Effects
 from steadfit.model.fitted import FittedModel
-from steadfit.model.linear import LinearModel
 from steadfit.saving.migrations import STEPS
 from steadfit.saving.schema import MODELS, TEXT, TEXTS
 
@@ -36,8 +35,7 @@ def save_model(
     model = model.for_saving()
     if isinstance(model.parameters.get("random_state"), np.random.Generator | np.random.RandomState):
         model.parameters = model.parameters | {"random_state": None}
-    kind = "linear" if isinstance(model, LinearModel) else "kernel"
-    stored = {"kind": kind} | MODELS[kind]().write(model)
+    stored = {"kind": model.kind} | MODELS[model.kind]().write(model)
     content = {"target": target, "columns": list(columns), "model": stored}
     envelope = {"format": FORMAT, "version": VERSION, "written_by": __version__, "sha256": _digest(content)}
     with replacing(path) as file:

@@ -306,4 +306,31 @@ def kernel_model() -> Record:
     )
 
 
-MODELS = {"linear": linear_model, "kernel": kernel_model}
+def curve_model() -> Record:
+    from steadfit.curves.form import Form  # Imported here, so that other models load without Numba.
+    from steadfit.curves.model import CurveModel
+    from steadfit.curves.problem import Layout
+    from steadfit.curves.table import CurveErrors
+
+    form = Record(Form, curve=TEXT, columns=TEXTS, fixed=Plain(tuple[tuple[str, float], ...]))
+    errors = Record(
+        CurveErrors,
+        coef=Array("design"),
+        covariance=Array("design design"),
+        freedom=Array("design"),
+        textbook=Array("design design"),
+        most_freedom=NUMBER,
+        bounds=Array("saved_levels design sides"),
+    )
+    return Record(
+        CurveModel,
+        CurveModel.checked_sizes,
+        **{key: codec for key, codec in SHARED.items() if key != "intercept"},
+        layout=Record(Layout, form=form, levels=COUNT, shared=TEXTS),
+        misfit=NUMBER,
+        flat=Plain(tuple[int, ...]),
+        errors=("saved_errors", errors),
+    )
+
+
+MODELS = {"linear": linear_model, "kernel": kernel_model, "curve": curve_model}

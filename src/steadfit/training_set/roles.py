@@ -1,7 +1,7 @@
 """Which column is the target, which hold weights, and which may predict."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from steadfit.arrays import Floats
@@ -28,6 +28,8 @@ class Roles:
     formula: Formula | None = None
     circumstances: dict[str, str] = field(default_factory=dict)
     """The column for each of the arguments in `OPTIONS` that has one."""
+    narrowed: Callable[[Encoding], Encoding] | None = None
+    """Leaves out the columns that the model does not take."""
 
     @property
     def names(self) -> list[str]:

@@ -79,9 +79,10 @@ def learn_encoding(table: Table, roles: Roles) -> tuple[Table, Encoding, RowAcco
 
     def learnt(rows: Table, names: list[str], keep: tuple[str, ...]) -> Encoding:
         columns = {name: rows.columns[name] for name in names}
-        return Encoding.learn(
+        found = Encoding.learn(
             columns, rows.columns[roles.target], roles.weights_in(rows), keep, roles.formula
         )
+        return roles.narrowed(found) if roles.narrowed else found
 
     # An identifier's gaps must cost no rows, and levels are counted on the rows that remain: so learn twice.
     observed = ~gaps_in(table, roles.outcome)

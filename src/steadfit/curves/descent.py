@@ -1,108 +1,20 @@
-"""Compiled loops: a formula's values and derivatives, and Levenberg and Marquardt's method.
+"""Levenberg and Marquardt's method, compiled.
 
 Linear parameters are solved for exactly at every trial (Golub and Pereyra's variable projection, with
-Kaufman's Jacobian). The formula is data to these loops, so they are compiled once for all curves.
+Kaufman's Jacobian).
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.arrays import ROUNDING, Floats, Indices, Mask
+from steadfit.arrays import ROUNDING, Floats, Indices
 from steadfit.compiling import compiled
+from steadfit.curves.evaluation import Points, evaluate
 
 _compiled = compiled(error_model="numpy")
-# In the order of `form.OPERATIONS`.
-NUMBER, COLUMN, PARAMETER, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, NEGATIVE = range(9)
-EXP, LOG, SQRT, SIN, COS, ATAN, TANH, ABS = range(9, 17)
-# A step that lowers the sum of squares by less than this share, and comes no nearer a minimum, ends the solve.
+# Steps that lower the sum of squares by less than this share, and come no nearer a minimum, end the solve.
 NEGLIGIBLE = 1e-9
-
-
-class Points(NamedTuple):
-    """A formula and the rows at which it is wanted."""
-
-    codes: Indices
-    numbers: Floats
-    x: Floats
-    """(rows, columns)"""
-    places: Indices
-    """(rows, parameters): which coefficient each parameter takes, in that row's level."""
-    repeats: Mask
-    """Whether a row has the x and the level of the one before."""
-    logged: Mask
-    """Whether a coefficient is the logarithm of its parameter."""
-
-
-@_compiled
-def _applied(code: int, a: float, b: float) -> tuple[float, float, float]:
-    """An operation's value, and its derivatives by both operands."""
-    if code == ADD:
-        return a + b, 1.0, 1.0
-    if code == SUBTRACT:
-        return a - b, 1.0, -1.0
-    if code == MULTIPLY:
-        return a * b, b, a
-    if code == DIVIDE:
-        return a / b, 1 / b, -a / b / b
-    if code == POWER and b == 2:
-        return a * a, 2 * a, a * a * np.log(abs(a))
-    if code == POWER:
-        value = a**b
-        return value, b * value / a, value * np.log(a)
-    if code == NEGATIVE:
-        return -a, -1.0, 0.0
-    if code == EXP:
-        value = np.exp(a)
-        return value, value, 0.0
-    if code == LOG:
-        return np.log(a), 1 / a, 0.0
-    if code == SQRT:
-        return np.sqrt(a), 0.5 / np.sqrt(a), 0.0
-    if code == SIN:
-        return np.sin(a), np.cos(a), 0.0
-    if code == COS:
-        return np.cos(a), -np.sin(a), 0.0
-    if code == ATAN:
-        return np.arctan(a), 1 / (1 + a * a), 0.0
-    if code == TANH:
-        return np.tanh(a), 1 - np.tanh(a) ** 2, 0.0
-    return abs(a), 1.0 if a > 0 else -1.0, 0.0
-
-
-@_compiled
-def evaluate(points: Points, coef: Floats, values: Floats, jacobian: Floats) -> None:
-    """Fills `values`, and the entries of the (coefficients, rows) `jacobian` that are not always zero.
-
-    Derivatives are by reverse accumulation. One that is 0·∞, as at a dose of 0, is given its limit, 0.
-    """
-    codes, numbers, x, places, repeats, logged = points
-    steps = len(codes)
-    work, natural = np.empty((steps, 4)), np.empty(len(coef))
-    for k in range(len(coef)):
-        natural[k] = np.exp(coef[k]) if logged[k] else coef[k]
-    for i in range(len(values)):
-        for p in range(places.shape[1]):
-            jacobian[places[i, p], i] = jacobian[places[i, p], i - 1] if repeats[i] else 0.0
-        if repeats[i]:
-            values[i] = values[i - 1]
-            continue
-        for s in range(steps):
-            code, a, b = codes[s, 0], codes[s, 1], codes[s, 2]
-            if code > PARAMETER:
-                work[s, 0], work[s, 1], work[s, 2] = _applied(code, work[a, 0], work[b, 0])
-            elif code == PARAMETER:
-                work[s, 0] = natural[places[i, a]]
-            else:
-                work[s, 0] = x[i, a] if code == COLUMN else numbers[s]
-        values[i], work[steps - 1, 3] = work[steps - 1, 0], 1.0
-        for s in range(steps - 1, -1, -1):  # Each step is the operand of only one other.
-            code, a, b, slope = codes[s, 0], codes[s, 1], codes[s, 2], work[s, 3]
-            if code > PARAMETER:
-                work[b, 3] = slope * work[s, 2]
-                work[a, 3] = slope * work[s, 1]
-            elif code == PARAMETER and abs(slope) < np.inf:
-                jacobian[places[i, a], i] += slope * work[s, 0] if logged[places[i, a]] else slope
+# Of a step in a logarithm, so that one which the data leave open ends where its profile can return from.
+LONGEST_LOG = 4.0
 
 
 @compiled(error_model="numpy", fastmath={"reassoc", "contract"})
@@ -125,7 +37,7 @@ def triangulate(columns: Floats, count: int) -> Floats:
         if j < count:
             for i in range(length):
                 left += columns[j, i] * columns[j, i]
-            R[j, j] = np.sqrt(left) if max(1e-26 * removed, 1e-290) < left < np.inf else 0.0
+            R[j, j] = np.sqrt(left) if max(1e-26 * removed, 1e-200) < left < np.inf else 0.0
             factor = 1 / R[j, j] if R[j, j] else 0.0
             for i in range(length):
                 columns[j, i] *= factor
@@ -144,7 +56,9 @@ def _solved(columns: Floats, count: int) -> Floats:
 
 
 @_compiled
-def _weigh(columns: Floats, jacobian: Floats, free: Indices, y: Floats, values: Floats, roots: Floats) -> None:
+def _weigh(
+    columns: Floats, jacobian: Floats, free: Indices, y: Floats, values: Floats, roots: Floats
+) -> None:
     for i in range(len(y)):
         columns[len(free), i] = (y[i] - values[i]) * roots[i] if roots[i] else 0.0
         for j in range(len(free)):
@@ -153,7 +67,12 @@ def _weigh(columns: Floats, jacobian: Floats, free: Indices, y: Floats, values: 
 
 @_compiled
 def _projected(
-    points: Points, y: Floats, roots: Floats, coef: Floats, linear: Indices, work: tuple[Floats, Floats, Floats]
+    points: Points,
+    y: Floats,
+    roots: Floats,
+    coef: Floats,
+    linear: Indices,
+    work: tuple[Floats, Floats, Floats],
 ) -> float:
     """Sets the `linear` coefficients to their best values, and returns the weighted sum of squares."""
     values, jacobian, columns = work
@@ -170,7 +89,9 @@ def _projected(
 
 
 @_compiled
-def student(squares: Floats, df: float, freedom: float, variance: float, least: float) -> tuple[float, float]:
+def _student(
+    squares: Floats, df: float, freedom: float, variance: float, least: float
+) -> tuple[float, float]:
     """The squared scale of Student's t for these squared residuals, and minus its log-likelihood.
 
     It takes a few EM steps from `variance`, or from the geometric mean if that is 0.
@@ -204,11 +125,15 @@ def descend(
 ) -> tuple[float, int, float]:
     """Moves the `free` coefficients, the first `linear` of which are linear, towards a minimum.
 
-    The cost is Σw·r², or with `df` > 0 that of `student`, by reweighting. Returns it, the iterations, and the
-    share of the sum of squares that a Gauss–Newton step promised last. The solve ends if that is under `tol`.
+    The cost is Σw·r², or with `df` > 0 that of `_student`, by reweighting. Returns it, the iterations, and
+    the share of the sum of squares that the last Gauss–Newton step promised. The solve ends below `tol`.
     """
     count, rows, size = len(free), len(y), len(free) - linear
-    work = values, jacobian, columns = np.empty(rows), np.zeros((len(coef), rows)), np.empty((count + 1, rows))
+    work = values, jacobian, columns = (
+        np.empty(rows),
+        np.zeros((len(coef), rows)),
+        np.empty((count + 1, rows)),
+    )
     roots, squares, trial, units = np.empty(rows), np.empty(rows), np.empty(len(coef)), np.zeros(size)
     small, rounding = np.empty((size + 1, 2 * size)), 1e-300
     for i in range(rows):
@@ -221,7 +146,7 @@ def descend(
         if df:
             for i in range(rows):
                 squares[i] = weights[i] * (y[i] - values[i]) ** 2
-            variance, cost = student(squares, df, float(rows - count), variance, rounding)
+            variance, cost = _student(squares, df, float(rows - count), variance, 1e6 * rounding)
             if iteration == max_iter or cost == np.inf:
                 break
             total = 0.0
@@ -250,7 +175,8 @@ def descend(
             for k in range(len(coef)):
                 trial[k] = coef[k]
             for j in range(size):
-                trial[free[linear + j]] += step[j]
+                k = free[linear + j]
+                trial[k] += max(-LONGEST_LOG, min(step[j], LONGEST_LOG)) if points.logged[k] else step[j]
             tried = _projected(points, y, roots, trial, free[:linear], work)
             if tried <= total + 4 * np.sqrt(total * rounding):  # Equal but for rounding counts as lower.
                 fall, total, damping = max(total - tried, 0.0), tried, max(damping / 8, 1e-30)

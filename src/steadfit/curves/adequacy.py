@@ -1,0 +1,55 @@
+"""Two F tests of a fitted curve: whether there is any curve, and whether the form describes it."""
+
+import numpy as np
+from scipy.special import fdtrc
+
+from steadfit.arrays import Indices
+from steadfit.curves.descent import triangulate
+from steadfit.curves.weighted import WeightedFit
+
+FLAT, MISFIT = 0.01, 0.001
+# With hardly a row to spare the test has no power, so a curve that explains this share counts as one.
+CLEARLY_EXPLAINED = 0.95
+MOST_STRETCHES = 12
+
+
+def flat_levels(fit: WeightedFit) -> tuple[int, ...]:
+    """Those whose curve is not clearly better than a constant."""
+    level, y, layout = fit.problem.level, fit.problem.y, fit.problem.layout
+    means = np.bincount(level, fit.weights * y) / (np.bincount(level, fit.weights) + 1e-300)
+    totals = np.bincount(level, fit.weights * (y - means[level]) ** 2)
+    gains = np.maximum(totals - np.bincount(level, fit.residuals**2 * fit.used) - fit.rounding, 0.0)
+    spent = max(len(layout.form.parameters) - 1, 1)
+    chances = fdtrc(spent, max(fit.freedom, 1), gains / spent / (fit.variance + fit.rounding))
+    return tuple(np.flatnonzero((chances > FLAT) & (gains <= CLEARLY_EXPLAINED * totals)).tolist())
+
+
+def misfit(fit: WeightedFit) -> float:
+    """The rows' scatter about the curve over that among neighbours, if it is clearly more; otherwise 0.
+
+    The curve is compared with one that is moved by a constant in each stretch of a column. With replicates
+    for stretches, that is the textbook test against pure error.
+    """
+    problem, count, found = fit.problem, len(fit.jacobian), 0.0
+    for order, groups in problem.along_columns if fit.squares > fit.rounding else ():
+        rows = order[fit.used[order]]
+        starts = _stretches(groups[fit.used[order]], problem.level[rows], problem.layout.levels)
+        lengths, roots = np.append(starts[1:], len(rows)) - starts, np.sqrt(fit.precisions[rows])
+        columns = np.vstack([fit.design, fit.residuals])[:, rows]
+        means = np.add.reduceat(columns * roots, starts, 1) / np.add.reduceat(roots**2, starts)
+        within = columns - means.repeat(lengths, 1) * roots
+        within = np.ascontiguousarray(within * (np.abs(within) > 1e-10 * np.abs(columns)))
+        left = len(rows) - len(starts) - np.count_nonzero(triangulate(within, count).diagonal())
+        if 0 < left < fit.freedom and (noise := float(within[count] @ within[count]) / left) > fit.rounding:
+            ratio = max(fit.squares / noise - left, 0.0) / (fit.freedom - left)
+            if fdtrc(fit.freedom - left, left, ratio) * problem.x.shape[1] < MISFIT:
+                found = max(found, (fit.variance / noise) ** 0.5)
+    return found
+
+
+def _stretches(groups: Indices, level: Indices, levels: int) -> Indices:
+    """Where each begins. Neighbouring groups of replicates are joined if they are many or small."""
+    if groups[-1] > min(len(groups) / 1.5, 2 * MOST_STRETCHES * levels):
+        length = max(len(groups) / (MOST_STRETCHES * levels), 2.0)
+        groups = (groups.searchsorted(groups) / length).astype(np.intp) + level * len(groups)
+    return np.flatnonzero(np.append(True, groups[1:] != groups[:-1]))

@@ -1,0 +1,102 @@
+"""What there is to say about a curve of a stated form."""
+
+import math
+import re
+from typing import Any
+
+from steadfit.curves.comparison import comparisons
+from steadfit.curves.model import CurveModel
+from steadfit.report.account import Account
+from steadfit.report.words import Section, digits_for, listed, number
+
+# With more levels, the summary leaves their pairs to `compare`.
+MOST_COMPARED = 4
+
+
+def problems(model: CurveModel, level: float = 0.95) -> list[str]:
+    """The gravest first."""
+    form, category, said = model.layout.form, model.category, []
+    along = listed(form.columns)
+    if model.misfit:
+        said.append(
+            f"The form does not fit: rows lie {number(model.misfit, 2)} times as far from the curve as from "
+            f"their neighbours along {along}. No row is blamed for that. Try another curve."
+        )
+    if model.flat:
+        where = f" for {listed([category.level_names[at] for at in model.flat])}" if category else ""
+        said.append(f"There is no curve{where}: {model.target} does not clearly change with {along}.")
+    explained = {model.terms[at] for flat in model.flat for at in model.layout.places[flat]}
+    if names := [name for name in model.undetermined(level) if name not in explained]:
+        intervals = "their intervals are" if names[1:] else "its interval is"
+        said.append(
+            f"The data do not determine {listed(names)}, so {intervals} open. "
+            f"Measure at more values of {along}, or fix a parameter that is known."
+        )
+    return said
+
+
+def formula(model: CurveModel) -> str:
+    form = model.layout.form
+    return re.sub(r"\bx\b", lambda _: form.columns[0], form.named.formula) if form.named else form.curve
+
+
+def curve_sections(model: CurveModel, account: Account, level: float) -> list[Section]:
+    form, table = model.layout.form, model.figures(level)
+    said = [f"{account.target} = {formula(model)}"]
+    if form.fixed:
+        said.append(f"Fixed: {listed([f'{name} = {number(value, 7)}' for name, value in form.fixed], 50)}.")
+    header = ["estimate", "std. error", f"{100 * level:g}% from", "to"]
+    rows = zip(
+        *(table[key].tolist() for key in ("term", "estimate", "std_error", "low", "high")), strict=True
+    )
+    found = [Section("Caution", wrong)] if (wrong := problems(model, level)) else []
+    found += [Section("Curve", said, [["", *header], *([term, *_cells(*row)] for term, *row in rows)])]
+    if compared := _comparisons(model, level):
+        keys = "term", "first", "second", "estimate", "std_error", "low", "high", "p_value"
+        lines = [["", *header, "p"]]
+        for each in (each for each in compared if each["term"] == compared[0]["term"]):
+            term, first, second, *row, p = (each[key] for key in keys)
+            pair = f"{term}: {first} {'/' if each['measure'] == 'ratio' else '−'} {second}"
+            lines.append([pair, *_cells(*row), "<0.001" if p < 0.001 else "–" if p != p else f"{p:.3f}"])
+        more = f"Other parameters are compared in {'--json' if account.source else 'compare()'}."
+        found.append(Section("Comparison", [], lines, after=[more] * (len(compared) >= len(lines))))
+    return found
+
+
+def curve_record(model: CurveModel, level: float) -> dict[str, Any]:
+    """The keys that a linear model's coefficients have, and `curve`."""
+    table, form = model.figures(level), model.layout.form
+    columns = {
+        "coefficients": table["estimate"],
+        "standard_errors": table["std_error"],
+        "p_values": table["p_value"],
+    }
+    columns["intervals"] = model.layout.natural(model.bounds(level).T).T
+    curve = {
+        "name": form.curve if form.named else None,
+        "formula": formula(model),
+        "fixed": dict(form.fixed),
+        "undetermined": model.undetermined(level),
+        "flat": [model.category.levels[at] for at in model.flat] if model.category else bool(model.flat),
+        "misfit": model.misfit or None,
+        "problems": problems(model, level),
+        "comparisons": _comparisons(model, level),
+    }
+    by_term = {key: dict(zip(model.terms, values, strict=True)) for key, values in columns.items()}
+    return {"intercept": None, **by_term, "confidence": level, "curve": curve}
+
+
+def _comparisons(model: CurveModel, level: float) -> list[dict[str, Any]]:
+    layout, category = model.layout, model.category
+    if not (
+        category and 1 < layout.levels <= MOST_COMPARED and len(layout.logged) > len(layout.form.parameters)
+    ):
+        return []
+    columns = comparisons(model, category.name, None, None, level)
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _cells(estimate: float, error: float, *bounds: float) -> list[str]:
+    digits = digits_for(estimate, error)
+    ends = [{math.inf: "∞", -math.inf: "−∞"}.get(each) or number(each, digits) for each in bounds]
+    return [number(estimate, digits) if error == error else "undetermined", number(error, 3), *ends]
