@@ -43,6 +43,17 @@ def wells(rng):
     return rows
 
 
+def standards(rng):
+    for amount in np.arange(1, 11) / 2:
+        yield {"lead": amount, "signal": round(120 + 410 * amount + 25 * rng.normal())}
+
+
+def boreholes(rng):
+    for depth in rng.uniform(2, 60, 120).round(1):
+        nitrate = np.exp(1.2 - 0.05 * depth + 0.6 * rng.normal())
+        yield {"depth_m": depth, "nitrate": round(nitrate, 2) if nitrate >= 0.5 else "<0.5"}
+
+
 def write(path, names, rows):
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, names, extrasaction="ignore", lineterminator="\n")
@@ -59,6 +70,9 @@ def main(folder):
     write(folder / "houses.csv", NAMES, sold)
     write(folder / "new_houses.csv", NAMES[:-1], for_sale)
     write(folder / "plate.csv", ["compound", "dose", "signal"], wells(np.random.default_rng(1)))
+    write(folder / "standards.csv", ["lead", "signal"], standards(np.random.default_rng(1)))
+    write(folder / "readings.csv", ["signal"], [{"signal": signal} for signal in (700, 290, 2900)])
+    write(folder / "nitrate.csv", ["depth_m", "nitrate"], boreholes(np.random.default_rng(2)))
 
 
 if __name__ == "__main__":

@@ -80,7 +80,7 @@ def test_solve_for_reads_values_back_and_marks_those_it_cannot(steadfit):
     assert list(rows[0]) == ["line", "sample", "x", "low", "high", "note"]
     assert [float(rows[0][key]) for key in ("x", "low", "high")] == pytest.approx([5, 4.35, 5.65], abs=0.15)
     assert [(row["x"], row["note"]) for row in rows[1:]] == [
-        ("", "not solved: beyond the curve"),
+        ("", f"not solved: beyond the curve, above the highest standard ({sales()['x'].max():.6g})"),
         ("", "not predicted: 'y' is missing"),
     ]
 
@@ -102,3 +102,13 @@ def test_advice_works_as_pasted(steadfit, name):
     assert "$" not in setting or setting.strip().startswith("--terms '")
     followed = steadfit(f"fit bent.csv --header 1 --json {setting}").json
     assert followed["quality"]["rmse"] < 1.1 and not followed["advice"]
+
+
+def test_limits_and_a_reading_just_outside_the_standards(steadfit):
+    Path("old.csv").write_text("x,y\n1,10.1\n2,19.8\n3,30.3\n4,39.9\n5,49.8\n6,60.1\n")
+    Path("new.csv").write_text("y\n9\n")
+    found = steadfit("fit old.csv --limits X --cov-type classical --save model.json --json").json["limits"]
+    assert found["detection"] == pytest.approx(2 * found["decision"]) and "quantification" in found
+    assert "quantification" in steadfit("fit old.csv --limits x").out
+    (row,) = steadfit("predict model.json new.csv --solve-for x").rows
+    assert row["note"] == "extrapolation: below the lowest standard (1)"

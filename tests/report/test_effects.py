@@ -57,7 +57,8 @@ def test_a_line_is_inverted_with_the_other_columns_in_place():
     np.testing.assert_allclose(found[:, 0], new["dose"])
     np.testing.assert_allclose(model.predict_interval(new.assign(dose=found[:, 1]), 0.95)[:, 1], y, rtol=1e-4)
     np.testing.assert_allclose(model.predict_interval(new.assign(dose=found[:, 2]), 0.95)[:, 0], y, rtol=1e-4)
-    assert np.isnan(model.invert([100, np.nan], 0, new[:1])).all()
+    with pytest.warns(UserWarning, match=r"dose lies above the highest standard for y\[0\]"):
+        assert np.isnan(model.invert([100, np.nan], 0, new[:1])).all()
     with pytest.raises(ValueError, match="X must give the other predictors, such as 'run'"):
         model.invert(y, "dose")
     with pytest.raises(ValueError, match="'run' is a category"):

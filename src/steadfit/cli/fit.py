@@ -5,7 +5,7 @@ import os
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import accumulate, islice
 from pathlib import Path
@@ -20,14 +20,17 @@ from steadfit.cli.files import check_outputs, opened
 from steadfit.cli.options import Fit
 from steadfit.cli.parameters import curve_roles, fitter, parameters_of, signs_of
 from steadfit.model.fitted import FittedModel
+from steadfit.model.input_columns import input_names
+from steadfit.model.inversion import limits
 from steadfit.report.account import Account, Place
 from steadfit.report.record import record
 from steadfit.report.rows import Verdicts, header
 from steadfit.report.summary import summary
+from steadfit.report.words import Section, number
 from steadfit.settings import DomainError, check_number
 from steadfit.tables.pieces import TableFiles
 from steadfit.terms.parser import Formula
-from steadfit.training_set.roles import Roles, assign_roles, find_columns
+from steadfit.training_set.roles import Roles, assign_roles, find_column, find_columns
 from steadfit.training_set.streaming import streamed
 from steadfit.training_set.training import MOST_LISTED, RowAccount, held_in_memory
 
@@ -44,9 +47,20 @@ class Outcome:
 
     def summary(self) -> str:
         model, account, level = self.model, self.account, self.options.confidence
+        found = self._limits(self.options.limits) if self.options.limits else {}
         if self.options.as_json:
-            return json.dumps(record(model, account, level), indent=2, allow_nan=False)
-        return summary(model, level=level, account=account, width=terminal.width())
+            own = {name: value if value < np.inf else None for name, value in found.items()}
+            whole = record(model, account, level) | ({"limits": own} if own else {})
+            return json.dumps(whole, indent=2, allow_nan=False)
+        said = f"Of {self.options.limits} by DIN 32645, for one reading and an error rate of 1%:"
+        table = [["limit", self.options.limits or ""], *([name, number(found[name], 3)] for name in found)]
+        more = [Section("Limits", [said], table)] if found else []
+        return summary(model, level=level, account=account, width=terminal.width(), more=more)
+
+    def _limits(self, wanted: str) -> dict[str, float]:
+        if len(names := input_names(self.model)) > 1:
+            raise ValueError(f"--limits needs a fit with one predictor; give --features {wanted}.")
+        return asdict(limits(self.model, find_column(wanted, names, "--limits"), np.zeros((1, 1)), 0.01))
 
     def save(self, path: Path) -> None:
         from steadfit.saving.model_file import save_model

@@ -106,6 +106,7 @@ class Fit(FileOptions):
         "robust|classical", "classical gives the textbook's errors, tests and bands, for noise of one size."
     )
     confidence: float = option("LEVEL", "Of the coefficients' intervals; by default 0.95.", default=0.95)
+    limits: str | None = option("NAME", "Add this predictor's decision, detection and quantification limits.")
     save: Path | None = option("MODEL.json", "Save the model, for steadfit predict.")
     report: Path | None = option("PAGE.html", "Write a web page with plots.")
     rows: Path | None = option("OUT.csv", "Write every row with its expected value, status and reason.")

@@ -19,13 +19,14 @@ from steadfit.inference.covariance import PlainFit
 from steadfit.inference.hessian import SAMPLE_ROWS, too_wide
 from steadfit.inference.lacks import Lacks
 from steadfit.inference.left_out import ENOUGH_HELD_OUT, FOLDS, LeftOutRows, by_curvature, by_folds
-from steadfit.inference.results import Structure
+from steadfit.inference.results import Noise, Structure
 from steadfit.inference.worst_groups import worst_groups
 from steadfit.losses import Squared
 from steadfit.losses.families import Family
 from steadfit.solvers.reduction import is_flat
 
 SAMPLE_CELLS = 4_000_000
+FEW_ROWS = 40
 
 
 def diagnose(context: Context, survey: Survey, structure: Structure, table: Table | None) -> Findings:
@@ -38,10 +39,11 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
     problem = estimate.problem
     band, noise = calibrated(left_out, estimate.coef, problem.link, problem.loss, origin.intercept, origin.y)
     fit = table.fits[training.central] if table and not training.within else None
+    textbook = training.settings.classical or _is_small_and_ordinary(training, survey, structure, noise)
     if (
-        training.settings.classical
+        textbook
         and isinstance(fit, PlainFit)
-        and isinstance(fit.scores.loss, Squared)
+        and fit.scores.loss == Squared()
         and not isinstance(problem.loss, Family)
     ):
         band = textbook_band(fit)
@@ -66,6 +68,16 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
         target_range=np.add(survey.profile.targets, origin.y),
         worst_groups=worst_groups(left_out) if structure.whole_blocks else None,
     )
+
+
+def _is_small_and_ordinary(training: Training, survey: Survey, structure: Structure, noise: Noise) -> bool:
+    """Whether the textbook's band is the better guess: with so few rows, a 95% one lies beyond them all."""
+    settings, counts, problem = training.settings, survey.counts, training.estimate.problem
+    plain = problem.linear and not (settings.alpha or problem.constrained or settings.blocks)
+    even = noise.shape in ("unknown", "gaussian") and not (noise.follows or structure.by_scale)
+    alike = not (structure.weights or structure.groups or structure.timed or structure.filled)
+    sound = settings.reject or not counts.suspects
+    return 3 * len(problem.units) <= counts.rows < FEW_ROWS and plain and even and alike and sound
 
 
 def _narrower(training: Training, left_out: LeftOutRows) -> float:

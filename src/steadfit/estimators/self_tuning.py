@@ -37,7 +37,7 @@ from steadfit.links import as_link
 from steadfit.losses import as_loss
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import encoding_of, given_names, input_names
-from steadfit.model.inversion import invert, solved_place
+from steadfit.model.inversion import Limits, invert, limits, solved_place
 from steadfit.penalties import as_penalty
 from steadfit.settings import check_number
 from steadfit.terms.encoding import Encoding
@@ -160,9 +160,34 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         """An (estimate, low, high) row for each y: the value of the column at which the fit gives that y.
 
         X holds the other predictors, in a row for each y or one for all. The row is NaN if y lies beyond the
-        fitted curve or has several solutions. A bound that the data cannot set is infinite.
+        fitted curve, on the side that a warning names, or has several solutions. A bound that the data cannot
+        set is infinite. For 0/1 outcomes, y is a probability.
         """
-        model, y = self._model, np.atleast_1d(np.asarray(y, float))
+        y, (name, cells) = np.atleast_1d(np.asarray(y, float)), self._beside(column, X)
+        if y.ndim != 1 or cells.shape[0] not in (1, len(y)):
+            raise ValueError(
+                f"y must hold one value for each of the {cells.shape[0]} rows of X; it has shape {y.shape}."
+            )
+        values, solutions, sides = invert(self.model_, y, name, cells, level)
+        for side, words in ((-1, "below the lowest"), (1, "above the highest")):
+            if len(rows := np.flatnonzero((sides == side) & (solutions == 0))):
+                places = ", ".join(map(str, rows[:10])) + ", …" * (len(rows) > 10)
+                warnings.warn(f"{name} lies {words} standard for y[{places}].", UserWarning, stacklevel=2)
+        return values
+
+    def limits(self, column: str | int, alpha: float = 0.01, X: Any = None) -> Limits:
+        """The `decision`, `detection` and `quantification` limits of DIN 32645, for one reading.
+
+        X holds one row of the other predictors, if there are any.
+        """
+        name, cells = self._beside(column, X)
+        if cells.shape[0] != 1:
+            raise ValueError(f"X must have one row; it has {cells.shape[0]}.")
+        return limits(self.model_, name, cells, alpha)
+
+    def _beside(self, column: str | int, X: Any) -> tuple[str, Any]:
+        """The name of the column that is sought, and the cells of the others."""
+        model = self._model
         encoding, given = encoding_of(model), given_names(model)
         by_position = isinstance(column, Integral) and -len(given) <= column < len(given)
         name = given[int(column)] if by_position else str(column)
@@ -170,16 +195,11 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         if X is None and (others := [each for each in input_names(model) if each != name]):
             raise ValueError(f"X must give the other predictors, such as {others[0]!r}.")
         if X is None:
-            cells = np.zeros((1, 1))
-        elif encoding.columns and is_frame(X):  # It need not hold the column that is sought.
-            cells = encoding.cells({**columns_of(X), name: np.zeros(X.shape[0])}, gaps=bool(encoding.filling))
-        else:
-            cells = encoding.cells(checked_new_X(self, X))
-        if y.ndim != 1 or cells.shape[0] not in (1, len(y)):
-            raise ValueError(
-                f"y must hold one value for each of the {cells.shape[0]} rows of X; it has shape {y.shape}."
-            )
-        return invert(model, y, name, cells, level)[0]
+            return name, np.zeros((1, 1))
+        if encoding.columns and is_frame(X):  # It need not hold the column that is sought.
+            columns = {**columns_of(X), name: np.zeros(X.shape[0])}
+            return name, encoding.cells(columns, gaps=bool(encoding.filling))
+        return name, encoding.cells(checked_new_X(self, X))
 
     def summary(self, target: str | None = None) -> str:
         """The fit in plain words. The target's name is by default that of y, if it was a Series."""

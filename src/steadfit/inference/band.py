@@ -92,6 +92,10 @@ class Band(Quantiles):
         )
         return limits.clip(floor, ceiling)
 
+    def centre(self, expanded: Rows) -> Floats:
+        doubt = np.zeros(len(expanded.y)) if self.root is None else expanded.design.spreads(self.root)
+        return np.column_stack([expanded.linear(self.coef), np.sqrt(doubt)])
+
     def limits(self, inputs: Rows, expanded: Rows, link: Link, level: float) -> Floats:
         fitted, slope = link.terms(expanded.linear(self.coef))
         doubt = np.zeros(len(fitted)) if self.root is None else expanded.design.spreads(self.root) * slope**2

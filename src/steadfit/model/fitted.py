@@ -126,6 +126,11 @@ class FittedModel:
         limits = partial(_limits, band := available(self.band), self.expand, self.link, level)
         return band.admissible(np.concatenate(list(self._centred(X, exposure).map(limits))) + self.origin.y)
 
+    def linear_predictor(self, X: Any) -> Floats:
+        """Of the fit that the band lies around, beside |root·x|: under a family, its standard error."""
+        band = available(self.band)
+        return np.concatenate(list(self._centred(X).map(lambda rows: band.centre(self.expand(rows)))))
+
     def extrapolated(self, X: Any) -> Indices:
         """For each row, the column that lies furthest outside the sound training rows' range, or −1."""
         ranges, ones = self.ranges, np.ones(int(self.origin.intercept))

@@ -111,8 +111,13 @@ class Predictor:
         remarks = {"filled": _fills(encoding, given, cells), "unseen category": _unseen(encoding, given)}
         if self.solve_for:
             y = table.columns[self.spelled[self.solve_for]][rows] / (1.0 if exposure is None else exposure)
-            values[rows], solutions = invert(model, y, self.solve_for, cells, levels[0])
-            remarks["not solved"] = _unsolved(solutions)
+            values[rows], solutions, sides = invert(model, y, self.solve_for, cells, levels[0])
+            low, high = (number(end, 6) for end in sound_range(model, self.solve_for))
+            words = {-1: f"below the lowest standard ({low})", 1: f"above the highest standard ({high})"}
+            remarks["not solved"] = _unsolved(solutions, sides, words)
+            remarks["extrapolation"] = (
+                (at, words[sides[at]]) for at in np.flatnonzero(sides * solutions).tolist()
+            )
         else:
             matrix = encoding.expanded(encoding.filled(cells))
             X = given if encoding_of(model).columns else cells
@@ -195,7 +200,9 @@ def _beyond_targets(model: FittedModel, predictions: Floats) -> Remarks:
     return ((row, text) for row in np.flatnonzero(outside).tolist())
 
 
-def _unsolved(solutions: Indices) -> Remarks:
+def _unsolved(solutions: Indices, sides: Indices, words: dict[int, str]) -> Remarks:
     for row in np.flatnonzero(solutions != 1).tolist():
         count = solutions[row]
         yield row, f"the curve gives this value at {count} places" if count else "beyond the curve"
+        if sides[row]:
+            yield row, words[sides[row]]

@@ -3,6 +3,7 @@
 import html
 import textwrap
 import unicodedata
+from collections.abc import Sequence
 
 from steadfit.model.fitted import FittedModel
 from steadfit.report.account import Account
@@ -26,11 +27,12 @@ def summary(
     level: float = 0.95,
     account: Account | None = None,
     width: int = 100,
+    more: Sequence[Section] = (),
 ) -> Summary:
     """The coefficients' intervals are at `level`."""
     account = account or Account(target)
     with model.threads():
-        return as_text(headline(model, account), sections(model, account, level, most=10), width)
+        return as_text(headline(model, account), [*sections(model, account, level, most=10), *more], width)
 
 
 def as_text(title: str, parts: list[Section], width: int) -> Summary:
