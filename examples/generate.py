@@ -54,6 +54,17 @@ def boreholes(rng):
         yield {"depth_m": depth, "nitrate": round(nitrate, 2) if nitrate >= 0.5 else "<0.5"}
 
 
+def glucose(count, rng):
+    for sample in range(count):
+        true = np.exp(rng.uniform(1, 3))
+        lab, meter = true * (np.array([1, 1.06]) + 0.03 * rng.normal(size=2))
+        yield {
+            "sample": f"S{sample + 1}",
+            "lab": round(lab, 2),
+            "meter": round(meter * (10 if sample == 17 else 1), 2),
+        }
+
+
 def write(path, names, rows):
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, names, extrasaction="ignore", lineterminator="\n")
@@ -69,6 +80,7 @@ def main(folder):
     for_sale[4]["district"] = "Airport"
     write(folder / "houses.csv", NAMES, sold)
     write(folder / "new_houses.csv", NAMES[:-1], for_sale)
+    write(folder / "glucose.csv", ["sample", "lab", "meter"], glucose(60, np.random.default_rng(0)))
     write(folder / "plate.csv", ["compound", "dose", "signal"], wells(np.random.default_rng(1)))
     write(folder / "standards.csv", ["lead", "signal"], standards(np.random.default_rng(1)))
     write(folder / "readings.csv", ["signal"], [{"signal": signal} for signal in (700, 290, 2900)])

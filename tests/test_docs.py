@@ -43,7 +43,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
         assert "://" not in code, "a command that names a host needs a '# needs ...' comment"
         with pytest.raises(SystemExit) as end:
             main(shlex.split(code, comments=True))
-        assert not end.value.code, f"steadfit {code}"
+        assert (end.value.code or 0) == (3 if code.startswith("check") else 0), f"steadfit {code}"
 
 
 def test_links_lead_to_files():

@@ -8,12 +8,14 @@ if TYPE_CHECKING:
     from steadfit import losses as losses
     from steadfit import penalties as penalties
     from steadfit import rules as rules
+    from steadfit.checking.frame import check
     from steadfit.estimators.linear_svr import LinearSVR
     from steadfit.estimators.loading import load
     from steadfit.estimators.robust import RobustRegressor
     from steadfit.estimators.robust_curve import RobustCurveRegressor
     from steadfit.estimators.robust_kernel import RobustKernelRegressor
     from steadfit.estimators.svr import SVR, NuSVR
+    from steadfit.method_comparison.result import agreement
 
 __version__ = "0.2.0"
 __all__ = [
@@ -23,25 +25,29 @@ __all__ = [
     "RobustCurveRegressor",
     "RobustKernelRegressor",
     "RobustRegressor",
+    "agreement",
+    "check",
     "load",
 ]
 
 # Imported on first use: scikit-learn takes a second to load, and the command line never needs it.
 _HOMES = {
-    "LinearSVR": "linear_svr",
-    "NuSVR": "svr",
-    "RobustCurveRegressor": "robust_curve",
-    "RobustKernelRegressor": "robust_kernel",
-    "RobustRegressor": "robust",
-    "SVR": "svr",
-    "load": "loading",
+    "LinearSVR": "estimators.linear_svr",
+    "NuSVR": "estimators.svr",
+    "RobustCurveRegressor": "estimators.robust_curve",
+    "RobustKernelRegressor": "estimators.robust_kernel",
+    "RobustRegressor": "estimators.robust",
+    "SVR": "estimators.svr",
+    "agreement": "method_comparison.result",
+    "check": "checking.frame",
+    "load": "estimators.loading",
 }
 _MODULES = ("links", "losses", "penalties", "rules")
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        return getattr(import_module(f"steadfit.estimators.{_HOMES[name]}"), name)
+        return getattr(import_module(f"steadfit.{_HOMES[name]}"), name)
     if name in _MODULES:
         return import_module(f"steadfit.{name}")
     raise AttributeError(f"module 'steadfit' has no attribute {name!r}")

@@ -36,7 +36,7 @@ def _add_command(kind: type) -> None:
     app.command(name, help=kind.__doc__)(command)
 
 
-for _kind in (options.Fit, options.Predict, options.Score, options.Reproduce):
+for _kind in (options.Fit, options.Predict, options.Score, options.Check, options.Agree, options.Reproduce):
     _add_command(_kind)
 
 

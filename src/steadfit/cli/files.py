@@ -65,13 +65,14 @@ def for_each_piece(
     pieces: list[Piece],
     at_once: int,
     progress: Progress,
+    doing: str = "Predicting",
 ) -> Iterator[Result]:
     """The result for each piece that has rows, in order, and only a few pieces ahead of the caller."""
     empty = True
     for first in range(0, len(pieces), at_once):
         batch = pieces[first : first + at_once]
         if files.streamed:
-            progress(f"Predicting piece {first + 1:,} of {len(pieces):,}")
+            progress(f"{doing} piece {first + 1:,} of {len(pieces):,}")
             done = Runner().compute([later(partial(_applied, function, piece)) for piece in batch])
         else:
             done = [_applied(function, piece) for piece in batch]

@@ -38,14 +38,20 @@ class FileOptions:
     sheet: str | None = option("NAME", "The sheet of a workbook, by name or number.")
     table: int | None = option("N", "Which table, where a file holds several; the notes number them.", min=1)
     missing: list[str] = option("TEXT", "A cell that means no value, such as -999. Repeatable.", default=[])
-    missing_cells: Literal["fill", "skip"] = option(
-        "fill|skip", "Fill missing predictors (the default), or skip such rows.", default="fill"
-    )
     scheduler: str | None = option("ADDRESS", "Work on this Dask cluster.")
 
 
+@dataclass(kw_only=True)
+class PredictorOptions(FileOptions):
+    """For the commands that take predictors from the table."""
+
+    missing_cells: Literal["fill", "skip"] = option(
+        "fill|skip", "Fill missing predictors (the default), or skip such rows.", default="fill"
+    )
+
+
 @dataclass
-class Fit(FileOptions):
+class Fit(PredictorOptions):
     """Fit a table, and say which loss suits it, what each column does and which rows look wrong."""
 
     target: str | None = option(
@@ -114,7 +120,7 @@ class Fit(FileOptions):
 
 
 @dataclass
-class ModelOptions(FileOptions):
+class ModelOptions(PredictorOptions):
     """For the commands that apply a saved model."""
 
     model: Path = Argument(metavar="MODEL", help="A file from steadfit fit --save.")
@@ -143,6 +149,31 @@ class Score(ModelOptions):
         "NAME|NUMBER", "The observed values, if not named as in the fit.", "--target", "-t"
     )
     interval: float = option("LEVEL", "The band that is checked; by default 0.9.", default=0.9)
+    as_json: bool = Option(False, "--json", help="Print one JSON object instead of text.")
+
+
+@dataclass
+class Check(FileOptions):
+    """List the cells that look wrong beside the rest of their row. The exit status is 3 if there are any."""
+
+    ignore: list[str] = columns("Leave these columns out.")
+    categorical: list[str] = columns("These columns hold codes, not amounts.")
+    output: Path | None = option("OUT.csv", "Write the whole list.", "--output", "-o")
+    report: Path | None = option("PAGE.html", "Write a web page with plots.")
+    as_json: bool = Option(False, "--json", help="Print one JSON object instead of text.")
+
+
+@dataclass(kw_only=True)
+class Agree(FileOptions):
+    """Compare two methods that measured the same samples: Deming, Passing-Bablok and Bland-Altman."""
+
+    a: str = Argument(metavar="A", help="The column of the reference method, by name or number.")
+    b: str = Argument(metavar="B", help="The column of the method that is compared with it.")
+    error_ratio: float = option(
+        "NUMBER", "The variance of A's errors over that of B's; by default 1.", default=1.0
+    )
+    confidence: float = option("LEVEL", "Of the intervals; by default 0.95.", default=0.95)
+    report: Path | None = option("PAGE.html", "Write a web page with both plots.")
     as_json: bool = Option(False, "--json", help="Print one JSON object instead of text.")
 
 

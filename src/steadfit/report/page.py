@@ -41,10 +41,17 @@ def page(model: FittedModel, account: Account, level: float = 0.95) -> str:
     found = sections(model, account, level, most=200)
     hint = "They should look alike from left to right. A curve, a fan or a drift is something the fit misses."
     found.insert([section.title for section in found].index("Effects") + 1, Section("Residuals", [hint]))
-    images = {title: [(caption, _image(draw)) for caption, draw in row] for title, row in figures.items()}
+    return rendered(headline(model, account), found, figures)
+
+
+def rendered(
+    title: str, parts: list[Section], figures: dict[str, list[tuple[str, Callable[..., Any]]]]
+) -> str:
+    """`figures` holds, under a section's title, captions and functions that draw on `ax`."""
+    images = {name: [(caption, _image(draw)) for caption, draw in row] for name, row in figures.items()}
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    return template.render(title=headline(model, account), sections=found, images=images, version=__version__)
+    return template.render(title=title, sections=parts, images=images, version=__version__)
 
 
 def _image(draw: Callable[..., Any]) -> str:

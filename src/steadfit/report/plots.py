@@ -35,11 +35,11 @@ def plot_fit(model: Any, *, ax: Axes | None = None, target: str | None = None) -
     if fitted.kind == "curve" and sum(not column.levels for column in encoding_of(fitted).columns) == 1:
         return _plot_curves(fitted, rows, ax, target)
     if len(fitted.names) > 1 or fitted.exposure is not None:
-        _scatter(ax, rows.fitted, observed, rows.sound)
+        scatter(ax, rows.fitted, observed, rows.sound)
         ends = [rows.fitted[rows.sound].min(), rows.fitted[rows.sound].max()]
         ax.plot(ends, ends, color=FIT, linewidth=1, label="perfect fit")
-        return _finish(ax, f"fitted {target}", f"observed {target}")
-    _scatter(ax, x := rows.columns[fitted.names[0]], observed, rows.sound)
+        return finish(ax, f"fitted {target}", f"observed {target}")
+    scatter(ax, x := rows.columns[fitted.names[0]], observed, rows.sound)
     grid = np.linspace(x[rows.sound].min(), x[rows.sound].max(), 200)[:, None]
     curves = ax.plot(grid, fitted.predict(grid), linewidth=1.5)
     levels = several_levels(fitted.loss)
@@ -49,7 +49,7 @@ def plot_fit(model: Any, *, ax: Axes | None = None, target: str | None = None) -
         low, high = fitted.predict_interval(grid, 0.9).T
         ax.fill_between(grid[:, 0], low, high, color=SOUND, alpha=0.15, linewidth=0, label="90% of new rows")
     _mark_axis(ax, fitted, fitted.names[0])
-    return _finish(ax, fitted.names[0], target)
+    return finish(ax, fitted.names[0], target)
 
 
 def _plot_curves(model: FittedModel, rows: Points, ax: Axes, target: str) -> Axes:
@@ -64,7 +64,7 @@ def _plot_curves(model: FittedModel, rows: Points, ax: Axes, target: str) -> Axe
             ax.set_xscale("log")
         else:
             ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive[0])), linscale=0.5)
-    _scatter(ax, x, rows.observed, rows.sound)
+    scatter(ax, x, rows.observed, rows.sound)
     X, names = with_values(cells[:1], (column, span), grid), category[0][0].levels if category else ["fit"]
     for code, (name, colour) in enumerate(zip(names, cycle(LEVELS), strict=False)):
         X = with_values(X, category[0], np.array([code])) if category else X
@@ -72,7 +72,7 @@ def _plot_curves(model: FittedModel, rows: Points, ax: Axes, target: str) -> Axe
         ax.plot(grid, model.predict(X), linewidth=1.5, color=colour, label=label)
         if len(names) <= 2 and not isinstance(model.band, Unavailable):
             ax.fill_between(grid, *model.predict_interval(X, 0.9).T, color=colour, alpha=0.1, linewidth=0)
-    return _finish(ax, column.name, target)
+    return finish(ax, column.name, target)
 
 
 def plot_effects(model: Any, *, ax: Sequence[Axes] | None = None, target: str | None = None) -> list[Axes]:
@@ -105,7 +105,7 @@ def plot_effect(model: Any, column: str, *, ax: Axes | None = None, target: str 
         draw: Any = partial(ax.vlines, linewidth=9) if levels else partial(ax.fill_between, linewidth=0)
         draw(x, *limits.clip(band.floor, band.ceiling), color=SOUND, alpha=0.2, label="90% of new rows")
     _mark_axis(ax, fitted, column, curve.values)
-    return _finish(ax, column, target or fitted.target)
+    return finish(ax, column, target or fitted.target)
 
 
 def plot_residuals(
@@ -117,11 +117,11 @@ def plot_residuals(
     known = {"fitted": rows.fitted, "row order": rows.positions + 1} | rows.columns
     if against not in known:
         raise ValueError(f"against must be one of {list(known)}; got {against!r}.")
-    _scatter(ax := _axes(ax), known[against], rows.residuals, rows.sound)
+    scatter(ax := _axes(ax), known[against], rows.residuals, rows.sound)
     ax.axhline(0, color=FIT, linewidth=1)
     _mark_axis(ax, fitted, against)
     label = f"fitted {target or fitted.target}" if known[against] is rows.fitted else against
-    return _finish(ax, label, "observed − fitted")
+    return finish(ax, label, "observed − fitted")
 
 
 def plot_noise(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -144,7 +144,7 @@ def plot_noise(model: Any, *, ax: Axes | None = None) -> Axes:
     if not (loss.bounded or isinstance(loss, Family)):
         density = _density(loss, residuals + rows.shift, weights, grid + rows.shift)
         ax.plot(grid, density, color=FIT, label=f"density of the {loss_title(loss).partition(' (')[0]} loss")
-    return _finish(ax, "observed − fitted", "density")
+    return finish(ax, "observed − fitted", "density")
 
 
 def plot_losses(model: Any, *, ax: Axes | None = None) -> Axes:
@@ -155,7 +155,7 @@ def plot_losses(model: Any, *, ax: Axes | None = None) -> Axes:
         for loss, colour, line in ((Squared(), FAINT, "--"), (central_loss(fitted.loss), FIT, "-")):
             cost = _deviance(loss, grid) if isinstance(loss, Family) else loss.value(grid)
             ax.plot(grid, cost / (cost.max() or 1.0), label=loss_title(loss), color=colour, linestyle=line)
-        return _finish(ax, "observed − fitted", "cost, relative to the greatest shown")
+        return finish(ax, "observed − fitted", "cost, relative to the greatest shown")
     groups = {"chosen": SOUND, "tried": FAINT, "estimates the mean worse": SUSPECT}
     belongs = [0 if row.loss == fitted.loss else 1 if row.acceptable else 2 for row in fitted.compared]
     gains = np.nan_to_num([row.gain for row in fitted.compared], posinf=0, neginf=0)
@@ -166,7 +166,7 @@ def plot_losses(model: Any, *, ax: Axes | None = None) -> Axes:
     ax.axvline(0, color=FIT, linewidth=0.8)
     ax.set_yticks(range(len(gains)), [_short(row.loss) for row in fitted.compared])
     ax.set_ylim(len(gains) - 0.5, -0.5)
-    return _finish(ax, "log-likelihood gained over squared loss", "")
+    return finish(ax, "log-likelihood gained over squared loss", "")
 
 
 def _short(loss: Loss) -> str:
@@ -185,7 +185,7 @@ def _density(loss: Loss, residuals: Floats, weights: Floats, grid: Floats) -> Fl
     return np.exp(-beta * loss.value(grid) - loss.log_normaliser(beta))
 
 
-def _scatter(ax: Axes, x: Floats, y: Floats, sound: Mask) -> None:
+def scatter(ax: Axes, x: Floats, y: Floats, sound: Mask) -> None:
     """The axes follow the sound rows. Suspects far beyond them are drawn at the edge."""
     good, bad = (
         rows[:: len(rows) // _MOST_POINTS + 1] for rows in (np.flatnonzero(sound), np.flatnonzero(~sound))
@@ -231,7 +231,7 @@ def _axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def _finish(ax: Axes, x_label: str, y_label: str) -> Axes:
+def finish(ax: Axes, x_label: str, y_label: str) -> Axes:
     # A name with dollar signs must not be typeset as a formula.
     ax.set_xlabel(printable(x_label)[:60], parse_math=False)
     ax.set_ylabel(printable(y_label)[:60], parse_math=False)

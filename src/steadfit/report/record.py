@@ -76,7 +76,7 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
         "codes": codes(model),
         "notes": account.notes,
     }
-    return dict(_plain(found))
+    return dict(plain(found))
 
 
 def _effects(model: FittedModel) -> dict[str, Any]:
@@ -150,11 +150,11 @@ def _coefficients(model: LinearModel, level: float) -> dict[str, Any]:
     return found
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
-        return _plain(value.tolist())
+        return plain(value.tolist())
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -73,14 +73,14 @@ def header(copied: Iterable[str], several_files: bool, ours: Sequence[str] = OUR
     """Each row has its place, the cells that are copied from it, and then our own."""
     place = ["file", "line"] if several_files else ["line"]
     names = [f"{name} (input)" if name in (*place, *ours) else name for name in copied]
-    return _csv([map(inert, [*place, *names, *ours])])
+    return csv_text([map(inert, [*place, *names, *ours])])
 
 
 def csv_rows(table: Table, file: str | None, copied: Iterable[str], ours: Iterable[Iterable[str]]) -> str:
     """`ours` are columns of text that is safe in a spreadsheet."""
     files = [[inert(file)] * len(table)] if file else []
     cells = (_texts(table.columns[name]) for name in copied)
-    return _csv(zip(*files, table.lines.tolist(), *cells, *ours, strict=True))
+    return csv_text(zip(*files, table.lines.tolist(), *cells, *ours, strict=True))
 
 
 def rounded(values: Floats, scale: float) -> list[str]:
@@ -101,7 +101,7 @@ def _texts(column: np.ndarray) -> list[str]:
     return list(map(inert, labels)) if column.dtype == object else labels
 
 
-def _csv(rows: Iterable[Iterable[object]]) -> str:
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()

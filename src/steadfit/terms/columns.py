@@ -126,6 +126,21 @@ class Column:
         return np.array(list(map(values.get, cells)), TIME if self.kind == "date" else np.float64)
 
 
+def without_stray_words(cells: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
+    """Text that is nearly all numbers or dates, with its other cells made missing; and what those held."""
+    if cells.dtype != object or isinstance(cells, Categories):
+        return cells, {}
+    totals = level_weights(cells, None)
+    if not (kind := _hidden_kind(totals, identifies=False)):
+        return cells, {}
+    read = time_in if kind == "date" else amount_in
+    words = {text for text in totals if read(text) is None and not _means_nothing(text)}
+    strays = {row: f"{text!r} is not a {kind}" for row, text in enumerate(cells.tolist()) if text in words}
+    cells = cells.copy()
+    cells[list(strays)] = None
+    return cells, strays
+
+
 def level_weights(cells: np.ndarray, weights: Floats | None) -> Counter[str]:
     labels, places = factorised(cells)
     sums = np.bincount(places, weights).tolist()

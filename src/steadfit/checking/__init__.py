@@ -1,0 +1,1 @@
+"""Finding wrong cells in a whole table, with no target."""

@@ -1,0 +1,158 @@
+"""Which cells of a row are wrong, and how.
+
+A cell's evidence is ln p(value | wrong, rest of row) − ln p(value | sound, rest of row). One wrong cell gives
+evidence against the others that it predicts, so rivals j and k are compared by the exact ratio
+
+    p(row | j is wrong) / p(row | k is wrong) = [e(xⱼ) / p(xⱼ | rest but k)] / [e(xₖ) / p(xₖ | rest but j)],
+
+where e is the density of a wrong cell. The winner is hidden, and the row is judged again.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from steadfit.arrays import TINY, Floats, Indices, Mask
+from steadfit.checking.cells import Block
+from steadfit.checking.conditional import Conditional
+
+RIVALS, MOST_IN_A_ROW = 3, 12
+# A cell within so many scales of its prediction gives no evidence worth computing.
+NEAR = 1.75
+# How much rarer it is to swap two given cells than to spoil one.
+SWAP_SHARE = 0.02
+
+Models = Mapping[int, Conditional]
+BLAMED = np.dtype(
+    [
+        ("row", np.intp),
+        ("column", np.intp),
+        ("evidence", float),
+        ("rival", np.intp),
+        ("lead", float),
+        ("swapped", bool),
+    ]
+)
+"""`lead` is the log odds that the cell is the wrong one, and not its strongest `rival` (−1 for none)."""
+
+
+def doubted_rows(models: Models, block: Block, least: float) -> Mask:
+    """Those in which `blame` has work to do."""
+    wrong, sound = _log_densities(models, block, np.ones(block.numbers.shape, bool))
+    return np.asarray((wrong - sound).max(axis=1) > least)
+
+
+def blame(models: Models, block: Block, least: float) -> np.ndarray:
+    """The cells whose evidence is above `least`, as `BLAMED` records."""
+    written, found = block, [np.zeros(0, BLAMED)]
+    wrong, sound = _log_densities(models, block, np.ones(block.numbers.shape, bool))
+    rows = np.arange(len(wrong))
+    depends = np.eye(wrong.shape[1], dtype=bool)
+    for column, model in models.items():
+        depends[model.predictors.columns, column] = True
+    for _ in range(MOST_IN_A_ROW):
+        doubted = np.flatnonzero((wrong - sound).max(axis=1) > least)
+        if not len(doubted):
+            break
+        block, rows, wrong, sound = block.take(doubted), rows[doubted], wrong[doubted], sound[doubted]
+        worst = _worst_cells(models, block, wrong, sound, depends)
+        stale = np.zeros(wrong.shape, bool)
+        for records in worst:
+            block.numbers[records["row"], records["column"]] = np.nan
+            stale[records["row"]] |= depends[records["column"]]
+            records["row"] = rows[records["row"]]
+        found += worst
+        wrong, sound = np.where(stale, _log_densities(models, block, stale), (wrong, sound))
+    return _confirmed(models, written, found, least)
+
+
+def _confirmed(models: Models, block: Block, rounds: list[np.ndarray], least: float) -> np.ndarray:
+    """Two wrong cells can get a third blamed first. So each is judged again, with the row's others hidden."""
+    found = np.concatenate(rounds)
+    hidden, kept = np.zeros(block.numbers.shape, bool), np.ones(len(found), bool)
+    hidden[found["row"], found["column"]] = True
+    last = np.zeros(len(hidden), np.intp)
+    np.maximum.at(last, found["row"], np.arange(len(found)))
+    for at in np.split(np.arange(len(found)), np.cumsum([len(each) for each in rounds])):
+        at = at[(last[found["row"][at]] > at) & ~found["swapped"][at]]
+        rows, columns, some = found["row"][at], found["column"][at], block.take(found["row"][at])
+        wanted = columns[:, None] == np.arange(block.numbers.shape[1])
+        some.numbers[hidden[rows] & ~wanted] = np.nan
+        found["evidence"][at] = np.subtract(*_log_densities(models, some, wanted))[wanted]
+        hidden[rows, columns] = kept[at] = found["evidence"][at] > least
+    return found[kept]
+
+
+def _worst_cells(
+    models: Models, block: Block, wrong: Floats, sound: Floats, depends: Mask
+) -> list[np.ndarray]:
+    """One cell of each row; then the partners of those that were swapped."""
+    evidence, each = wrong - sound, np.arange(len(wrong))
+    top = np.argsort(-evidence, axis=1)[:, :RIVALS]
+    own = np.take_along_axis(evidence, top, axis=1).clip(min=0)
+    # given[r, a, b] is the evidence against candidate a while b is hidden.
+    given = np.repeat(own[:, :, None], top.shape[1], axis=2)
+    rivals = (own[:, :, None] > 0) & (own[:, None] > 0) & (top[:, :, None] != top[:, None])
+    rivals &= (depends | depends.T)[top[:, :, None], top[:, None]]
+    r, a, b = np.nonzero(rivals)
+    given[r, a, b] = wrong[r, top[r, a]] - _log_density(models, block, r, top[r, a], top[r, b])
+    leads = np.where(rivals, given - given.transpose(0, 2, 1), np.inf)
+    best = np.where(own > 0, np.minimum(leads.min(axis=2), 1e3 + own), -np.inf).argmax(axis=1)
+    second = leads[each, best].argmin(axis=1)
+    found = np.zeros(len(each), BLAMED)
+    found["row"], found["column"], found["evidence"] = each, top[each, best], own[each, best]
+    found["rival"] = np.where(rivals[each, best, second], top[each, second], -1)
+    # If the cell stays far off without its rival, then it is wrong whatever the rival is.
+    found["lead"] = np.maximum(leads[each, best, second], given[each, best, second] - 5)
+    return [found, _swaps(models, block, found, top[each, (best == 0) * min(top.shape[1] - 1, 1)], wrong)]
+
+
+def _swaps(models: Models, block: Block, found: np.ndarray, others: Indices, wrong: Floats) -> np.ndarray:
+    """Marks the cells that fit better in each other's place than one of them does as an error."""
+    r = np.flatnonzero(np.isfinite(wrong[found["row"], others]) & (others != found["column"]))
+    j, k, pairs = found["column"][r], others[r], np.arange(len(r))
+    swapped = block.take(r)
+    swapped.numbers[pairs, j], swapped.numbers[pairs, k] = block.numbers[r, k], block.numbers[r, j]
+    both = _log_density(models, swapped, pairs, j, j) + _log_density(models, swapped, pairs, k, j)
+    one = wrong[r, j] + np.logaddexp(_log_density(models, block, r, k, j), wrong[r, k] - 4)
+    gains = both + np.log(SWAP_SHARE) - one
+    r, k, gains = r[gains > 0], k[gains > 0], gains[gains > 0]
+    found["evidence"][r] += gains
+    found["swapped"][r], found["rival"][r], found["lead"][r] = True, k, np.inf
+    partners = found[r]
+    partners["column"], partners["rival"] = k, found["column"][r]
+    return partners
+
+
+def _log_density(models: Models, block: Block, rows: Indices, columns: Indices, hidden: Indices) -> Floats:
+    """Of one cell in each of these rows, as a sound one, while another cell is hidden."""
+    found = np.zeros(len(rows))
+    for column in np.unique(columns).tolist():
+        at = np.flatnonzero(columns == column)
+        some = block.take(rows[at])
+        x = some.numbers[:, column].copy()
+        some.numbers[np.arange(len(at)), hidden[at]] = np.nan
+        found[at] = np.log(models[column].density(x, *models[column].predict(some)) + TINY)
+    return found
+
+
+def _log_densities(models: Models, block: Block, wanted: Mask) -> tuple[Floats, Floats]:
+    """Of the wanted cells, as wrong ones and as sound ones."""
+    wrong, sound = np.full(wanted.shape, -np.inf, order="F"), np.zeros(wanted.shape, order="F")
+    for column in models.keys() & np.flatnonzero(wanted.any(axis=0)).tolist():
+        model = models[column]
+        rows = np.flatnonzero(wanted[:, column] & model.margin.judged(block.numbers[:, column]))
+        if not len(rows):
+            continue
+        # Taking rows out copies every column, so most of a block is predicted where it lies.
+        mean, scale = (
+            np.array(model.predict(block))[:, rows]
+            if 2 * len(rows) > len(wanted)
+            else model.predict(block.take(rows))
+        )
+        x = block.numbers[rows, column]
+        far = np.abs(model.transform(x) - mean) > NEAR * scale
+        cells = x[far], mean[far], scale[far]
+        wrong[rows[far], column] = np.log(model.error_densities(*cells).sum(axis=0) + TINY)
+        sound[rows[far], column] = np.log(model.density(*cells) + TINY)
+    return wrong, sound

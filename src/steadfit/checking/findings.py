@@ -1,0 +1,85 @@
+"""The result of a check: each listed cell, with what would fit and the likely slip."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.arrays import TINY, Floats
+from steadfit.checking.cells import Block
+from steadfit.checking.conditional import Conditional
+from steadfit.checking.regions import Region
+from steadfit.checking.slips import SLIPS, mended
+from steadfit.report.words import digits_for, number
+from steadfit.terms.codes import is_nines
+
+CODE = "a code for no value"
+# A rival is named unless the odds are over 20 to 1 that the listed cell is the wrong one.
+CLEAR_LEAD = 3.0
+_KINDS = np.array([[slip.kind == other.kind for other in SLIPS] for slip in SLIPS])
+
+
+class Finding(NamedTuple):
+    row: int
+    column: str
+    value: float
+    expected: float
+    score: float
+    """log₁₀ of the odds that the cell is wrong."""
+    reason: str
+
+
+@dataclass
+class Findings:
+    rows: int
+    checked: list[str]
+    left_out: dict[str, str]
+    usual: Callable[[str], Floats]
+    """Expected and written values of a column, for the sound cells of a sample."""
+    cells: list[Finding] = field(default_factory=list)
+    """Worst first."""
+    kept: list[tuple[str, Region]] = field(default_factory=list)
+    """Columns whose far cells were taken for real, and where those lie."""
+
+
+def described(
+    model: Conditional | None,
+    rows: Block,
+    x: Floats,
+    blamed: np.ndarray,
+    scores: Floats,
+    names: Sequence[str],
+) -> Iterator[Finding]:
+    """Cells of the model's column. In `rows`, every listed cell is hidden."""
+    if model is None:  # A column of ratings, which has nothing to judge but its codes.
+        each_cell = zip(
+            blamed["row"].tolist(), blamed["column"].tolist(), x.tolist(), scores.tolist(), strict=True
+        )
+        yield from (
+            Finding(row, names[at], value, np.nan, score, CODE) for row, at, value, score in each_cell
+        )
+        return
+    mean, scale = model.predict(rows)
+    expected, widths = model.transform.inverse(mean), scale / model.transform.slope(mean)
+    ways, true, each = model.error_densities(x, mean, scale), mended(x), np.arange(len(x))
+    best = ways[: len(SLIPS)].argmax(axis=0)
+    true = true[best, each]
+    # A slip is named if its kind is likelier than all other causes together, and mending it fits.
+    named = (_KINDS @ ways[: len(SLIPS)])[best, each] > ways.sum(axis=0) / 2 + TINY
+    named &= np.abs(model.transform(true) - mean) < 4 * scale
+    for at, (row, column, _, rival, lead, swapped) in enumerate(blamed.tolist()):
+        value, fits, slip = float(x[at]), float(expected[at]), SLIPS[best[at]]
+        digits = digits_for(fits, max(float(widths[at]), 10 * model.margin.step))
+        if swapped:
+            reason = f"swapped with {names[rival]}"
+        elif value == 0 or (is_nines(value) and (abs(value) > 98 or not named[at])):
+            reason = CODE
+        elif named[at]:
+            shown = number(float(true[at]), 7 if slip.kind != "other units" else digits)
+            reason = f"{slip.kind}: {shown}?" + (f" ({slip.detail})" if slip.detail else "")
+        else:
+            reason = f"too {'high' if value > fits else 'low'} for its row"
+        if lead < CLEAR_LEAD:
+            reason += f"; or {names[rival]} is wrong"
+        yield Finding(row, names[column], value, float(f"{fits:.{digits}g}"), float(scores[at]), reason)

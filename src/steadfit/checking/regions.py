@@ -1,0 +1,70 @@
+"""Far cells that crowd into a level or interval of another column. Slips strike at random: these are real."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from steadfit.arrays import Floats, Mask
+from steadfit.terms.codes import FEWEST_ROWS
+from steadfit.terms.columns import Column
+from steadfit.terms.resistant import sound_range
+
+# Errors are commoner, or easier to see, in some rows than in others. So the far cells must be this much
+# denser in a region than elsewhere, and be this share of its rows.
+RATIO, LEAST_SHARE = 8.0, 0.03
+# The log-likelihood ratio that a region needs, beyond the logarithm of the number of regions tried.
+HURDLE = 4.0
+_STARTS, _ENDS = np.triu_indices(16)
+
+Beside = Mapping[Column, np.ndarray]
+
+
+class Region(NamedTuple):
+    column: Column
+    low: float
+    high: float
+    inside: Mask
+
+
+def real_rows(values: Floats, others: Beside, ordered: Beside, rows: int) -> tuple[Mask, list[Region]]:
+    """Which far values lie in a region, and are not far from that region's others too."""
+    real, left, regions = np.zeros(len(values), bool), np.arange(len(values)), []
+    while len(left) >= FEWEST_ROWS and (
+        region := _densest({c: cells[left] for c, cells in others.items()}, ordered, rows)
+    ):
+        inside, left = left[region.inside], left[~region.inside]
+        low, high = sound_range(np.sort(values[inside])[:, None])
+        real[inside] = (values[inside] >= low) & (values[inside] <= high)
+        regions.append(region)
+    return real, regions
+
+
+def _densest(far: Beside, ordered: Beside, rows: int) -> Region | None:
+    """Kulldorff's scan of the far rows' cells, against the sorted cells of a sample of all rows."""
+    best, most = None, HURDLE + np.log(len(far) + 1)
+    for column, cells in far.items():
+        values, usual = np.sort(cells[cells == cells]), ordered[column]
+        if len(values) < FEWEST_ROWS or not len(usual):
+            continue
+        if column.levels:
+            low = high = np.unique(values)
+        else:
+            ends = values[np.arange(16) * (len(values) - 1) // 15]
+            low, high = ends[_STARTS], ends[_ENDS]
+        # One row is spent on placing the region.
+        inside, count = values.searchsorted(high, "right") - values.searchsorted(low) - 1, len(values) - 1
+        share = (usual.searchsorted(high, "right") - usual.searchsorted(low) + 1) / (len(usual) + 2)
+        outside = count - inside
+        gains = inside * np.log(inside.clip(min=1) / (count * share))
+        gains += outside * np.log(outside.clip(min=1) / (count * (1 - share)))
+        gains -= np.log(count if column.levels else min(count * (count + 1) / 2, len(_STARTS)))
+        gains *= (inside + 1 >= np.maximum(FEWEST_ROWS, LEAST_SHARE * share * rows)) & (
+            inside * (1 - share) >= RATIO * outside * share
+        )
+        if gains[at := int(gains.argmax())] > most:
+            most, best = (
+                gains[at],
+                Region(column, low[at], high[at], (cells >= low[at]) & (cells <= high[at])),
+            )
+    return best

@@ -1,0 +1,59 @@
+"""`steadfit check`."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+from typer import Exit
+
+from steadfit.atomic import replacing
+from steadfit.checking import output
+from steadfit.checking.findings import Finding
+from steadfit.checking.search import search
+from steadfit.cli import terminal
+from steadfit.cli.files import check_outputs, opened
+from steadfit.cli.options import Check
+from steadfit.cli.whole_table import WholeTable, write_page
+from steadfit.report.account import Place
+from steadfit.report.summary import as_text
+from steadfit.training_set.roles import find_columns
+
+# 1 is an error, and 2 a mistake in the options.
+CELLS_LISTED = 3
+
+
+def run(options: Check) -> None:
+    check_outputs([options.file], output=options.output, report=options.report)
+    with terminal.progress() as progress:
+        with opened(options, progress, wanted=options.categorical) as (files, at_once):
+            labels = find_columns(options.categorical, files.names, "--categorical")
+            unused = {*files.index, *find_columns(options.ignore, files.names, "--ignore")}
+            if not (names := [name for name in files.names if name not in unused]):
+                raise ValueError("--ignore leaves no column to check.")
+            whole = WholeTable.read(files, names, dict.fromkeys(labels, "category"), at_once, progress)
+        found = search(whole.table.columns, progress)
+        # A line that could not be read has no row, so from here on each finding has its place beside it.
+        places = [Place(fault.line, label) for label, fault in whole.faults]
+        places += [whole.locate(cell.row) for cell in found.cells]
+        unread = [
+            Finding(-1, fault.column or "", np.nan, np.nan, np.inf, fault.problem)
+            for _, fault in whole.faults
+        ]
+        found, title = replace(found, cells=unread + found.cells), f"Check of {files.title}"
+        if options.output:
+            with replacing(options.output) as file:
+                file.write(output.as_csv(found, places, files.several))
+        if options.report:
+            progress("Writing the report")
+            write_page(
+                options.report,
+                title,
+                output.sections(found, places, files.notes, 1000),
+                output.figures(found),
+            )
+    if options.as_json:
+        print(json.dumps(output.record(found, places, files.title, files.notes), indent=2, allow_nan=False))
+    else:
+        print(as_text(title, output.sections(found, places, files.notes, 20), terminal.width()))
+    if found.cells:
+        raise Exit(CELLS_LISTED)

@@ -1,0 +1,1 @@
+"""Whether two methods of measurement agree."""
