@@ -65,6 +65,17 @@ def test_unfit_frames_are_refused(table, change, message):
             method(change(table[0]))
 
 
+def test_an_array_of_objects_is_read_by_position(table):
+    frame, y = table
+    model, cells = RobustRegressor().fit(frame, y), frame.to_numpy()
+    assert_allclose(model.predict_interval(cells), model.predict_interval(frame))
+    assert_allclose(RobustRegressor().fit(cells[:, 1:], y).predict(cells[:, 1:]), model.predict(frame))
+    with pytest.raises(ValueError, match="the 4 columns"):
+        model.predict(cells[:, 1:])
+    with pytest.warns(UserWarning, match="only numbers"):
+        RobustRegressor().fit(frame[["city", "area"]], y).predict(np.zeros((1, 2)))
+
+
 def test_a_model_of_a_numeric_frame_takes_arrays_too(dirty):
     X, y = dirty
     model = RobustRegressor().fit(pd.DataFrame(X), y)

@@ -24,6 +24,13 @@ def is_frame(data: Any) -> bool:
     return bool(dependencies.is_into_dataframe(data))
 
 
+def holds_text(data: Any) -> bool:
+    """Whether `data` is an array of objects with text or dates in it, as another library makes of a frame."""
+    if not (isinstance(data, np.ndarray) and data.dtype == object and data.ndim == 2):
+        return False
+    return any(isinstance(cell, str | datetime.date) for cell in data.flat)
+
+
 def columns_by_position(cells: np.ndarray, names: Sequence[str]) -> dict[str, np.ndarray]:
     """The columns of a frame that another library has turned into an array of objects."""
     if cells.ndim != 2 or cells.shape[1] != len(names):

@@ -10,9 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from steadfit.data.checks import is_dask, numbers, refuse_masked
-from steadfit.data.frames import columns_of, is_frame
+from steadfit.data.frames import columns_by_position, columns_of, holds_text, is_frame
 from steadfit.model.fitted import FittedModel
-from steadfit.model.input_columns import encoding_of
+from steadfit.model.input_columns import encoding_of, given_names
 from steadfit.solvers.solution import Solution
 
 # Spelled out, so that editors can complete them.
@@ -65,13 +65,27 @@ def checked_new_X(estimator: Any, X: Any) -> Any:
         if (encoding.given or model.given_columns) and not apart:
             validate_data(estimator, X, reset=False, skip_check_array=True)
         return X
-    if not lazy and any(column.kind != "number" for column in encoding.columns):
-        raise ValueError("This model was fitted to a frame with text or dates, so X must be a frame too.")
+    kinds = {column.kind for column in encoding.columns}
+    if not lazy and kinds and (kinds != {"number"} or holds_text(X)):
+        return _by_position(model, X, dated="date" in kinds)
     X = checked_X(estimator, X, reset=False)
     if encoding.columns and not (encoding.given or lazy) and X.shape[1] > len(encoding.columns):
         # Only a file of version 1 has columns left out that its encoding cannot place.
         return X[:, [model.given_columns.index(name) for name in encoding.inputs]]
     return X
+
+
+def _by_position(model: FittedModel, X: Any, dated: bool) -> dict[str, np.ndarray]:
+    if not isinstance(X, np.ndarray) or (dated and X.dtype != object):
+        raise ValueError(
+            "This model was fitted to text or dates, so X must be a frame or an array of objects."
+        )
+    if X.dtype.kind not in "OU":  # MAPIE probes with zeros, so this cannot be an error.
+        message = "X holds only numbers, so a category's cells count as unseen unless its levels are numbers."
+        warnings.warn(message, UserWarning, stacklevel=5)
+    names = given_names(model)
+    whole = X.shape[1:] == (len(model.given_columns),)  # With the columns of groups, time or exposure.
+    return columns_by_position(X, model.given_columns if whole else names)
 
 
 def as_table(model: FittedModel, X: Any) -> Any:

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from steadfit.arrays import Floats, Mask
 from steadfit.data.checks import is_dask, targets_and_weights
 from steadfit.data.circumstances import Target
-from steadfit.data.frames import columns_of, is_frame
+from steadfit.data.frames import columns_by_position, columns_of, holds_text, is_frame
 from steadfit.data.lazy import by_partition
 from steadfit.diagnostics.findings import available
 from steadfit.estimators.checks import (
@@ -40,7 +40,7 @@ from steadfit.model.input_columns import encoding_of, given_names, input_names
 from steadfit.model.inversion import Limits, invert, limits, solved_place
 from steadfit.penalties import as_penalty
 from steadfit.settings import check_number
-from steadfit.terms.encoding import Encoding
+from steadfit.terms.encoding import Encoding, numbered
 from steadfit.terms.parser import Formula
 
 
@@ -99,7 +99,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         formula = None if parameters.get("terms") is None else Formula.of(parameters["terms"])
         named = {argument: each for argument, each in circumstances.items() if isinstance(each, str)}
         circumstances = {argument: values_in(X, argument, each) for argument, each in circumstances.items()}
-        if in_memory := is_frame(X) and not is_dask(X):
+        if in_memory := holds_text(X) or (is_frame(X) and not is_dask(X)):
             validate_data(self, X, skip_check_array=True)
         else:
             X = checked_X(self, X, reset=True)
@@ -107,7 +107,8 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
             X = without(X, apart)
         if in_memory:
             y, weights = targets_and_weights(y, sample_weight, X.shape[0])
-            X = Labelled(columns := columns_of(X), Encoding.learn(columns, y, weights, formula=formula))
+            columns = columns_of(X) if is_frame(X) else columns_by_position(X, numbered(X.shape[1]))
+            X = Labelled(columns, Encoding.learn(columns, y, weights, formula=formula))
 
         settings = parameters | {"exposed": "exposure" in circumstances}
         settings["progress"] = partial(print, file=sys.stderr) if settings.pop("verbose", False) else silently
