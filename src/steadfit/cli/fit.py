@@ -18,7 +18,7 @@ from steadfit.atomic import replacing
 from steadfit.cli import terminal
 from steadfit.cli.files import check_outputs, opened
 from steadfit.cli.options import Fit
-from steadfit.cli.parameters import curve_roles, fitter, parameters_of, signs_of
+from steadfit.cli.parameters import curve_roles, fitter, limits_of, parameters_of, signs_of
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import input_names
 from steadfit.model.inversion import limits
@@ -124,7 +124,14 @@ def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Out
     """The cluster and the temporary folder are left in `resources`, since the outputs need them too."""
     parameters = parameters_of(options)
     fitter(parameters, options, progress)  # Refuses invalid parameters before any file is read.
-    wanted = [options.target, options.weights, options.exposure, *options.group, options.time]
+    wanted = [
+        options.target,
+        options.weights,
+        options.exposure,
+        *options.group,
+        options.time,
+        options.censored,
+    ]
     wanted += [
         *options.features,
         *options.categorical,
@@ -153,14 +160,15 @@ def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Out
 
 def _roles(files: TableFiles, options: Fit) -> Roles:
     asked = options.target, options.features, options.ignore, options.categorical, options.weights
-    given = {"exposure": options.exposure, "time": options.time}
+    given = {"exposure": options.exposure, "time": options.time, "censored": options.censored}
     circumstances = {argument: name for argument, name in given.items() if name is not None}
     try:
         if len(groups := find_columns(options.group, files.names, "--group")) > 2:
             raise ValueError(f"--group takes one column or two; got {len(groups)}.")
         circumstances |= zip(("groups", "second_groups"), groups, strict=False)
         formula = None if options.terms is None else Formula.of(options.terms)
-        return assign_roles(files, *asked, circumstances, options.missing_cells == "fill", formula)
+        roles = assign_roles(files, *asked, circumstances, options.missing_cells == "fill", formula)
+        return replace(roles, limits=limits_of(options))
     except ValueError as error:
         # A name may be absent because of the code page, the sheet or the header that was taken.
         raise ValueError(" ".join([str(error), *files.notes])) from None

@@ -71,13 +71,18 @@ class Fit(PredictorOptions):
     exposure: str | None = option("NAME", "The column that multiplies the mean, such as years insured.")
     group: list[str] = columns("Rows with the same label in this column, or in one of two, may share noise.")
     time: str | None = option("NAME", "Rows with near dates or numbers here may share noise.")
+    censored: str | None = option(
+        "NAME", "The column with -1 where the target is an upper limit, and 1 where a lower. <0.5 needs none."
+    )
+    censored_below: float | None = option("NUMBER", "Targets of this or less are known only to lie below it.")
+    censored_above: float | None = option("NUMBER", "Targets of this or more are known only to lie above it.")
     increasing: list[str] = columns("Predictions may only rise along these columns.")
     decreasing: list[str] = columns("Predictions may only fall along these columns.")
     loss: str = option(
         "NAME[:VALUE]",
         "auto (the default), squared, absolute, huber, one_sided_huber, epsilon_insensitive, "
         "squared_epsilon_insensitive, quantile, expectile, power, student_t, bisquare, "
-        "poisson, gamma, tweedie or bernoulli. "
+        "poisson, gamma, tweedie, bernoulli or censored:LAW. "
         "A value or rule may follow: huber:2.5, epsilon_insensitive:cherkassky_ma, student_t:df=4.",
         default="auto",
     )

@@ -1,5 +1,6 @@
 """From the options of `steadfit fit` to the estimators' parameters."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from functools import partial
@@ -9,7 +10,7 @@ from steadfit.cli.options import Fit
 from steadfit.cli.terminal import Progress
 from steadfit.data.kinds import is_number, suggestion
 from steadfit.fitting.settings import Settings
-from steadfit.losses import LOSSES
+from steadfit.losses import NAMED
 from steadfit.model import linear
 from steadfit.model.fitted import FittedModel
 from steadfit.penalties import PENALTIES
@@ -90,6 +91,14 @@ def curve_roles(roles: Roles, parameters: dict[str, Any]) -> Roles:
     return replace(roles, fill=False, narrowed=CurveSettings.of(**parameters).narrowed)
 
 
+def limits_of(options: Fit) -> tuple[float, float]:
+    low = -math.inf if options.censored_below is None else options.censored_below
+    high = math.inf if options.censored_above is None else options.censored_above
+    if not low < high:
+        raise ValueError("--censored-below must be less than --censored-above.")
+    return low, high
+
+
 def signs_of(options: Fit, names: Sequence[str]) -> dict[str, Any]:
     """The parameter for `--increasing` and `--decreasing`, with columns as the table spells them."""
     up = find_columns(options.increasing, names, "--increasing")
@@ -122,7 +131,7 @@ def _loss(text: str, quantiles: Sequence[str]) -> str | Setting:
         if text.lower() not in ("auto", "quantile", "expectile"):
             raise ValueError(f"--quantiles cannot be combined with --loss {text}.")
         text = f"{'expectile' if text.lower() == 'expectile' else 'quantile'}:{','.join(quantiles)}"
-    return "auto" if text.lower() == "auto" else _setting("--loss", text, LOSSES)
+    return "auto" if text.lower() == "auto" else _setting("--loss", text, NAMED)
 
 
 def _setting(flag: str, text: str, kinds: Sequence[type[Setting]]) -> str | Setting:

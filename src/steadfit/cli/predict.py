@@ -31,6 +31,7 @@ _DOUBTS = {
     "unseen category": "with an unseen category, predicted at the average level",
     "beyond the targets": "predicted outside the range of the fitted targets",
     "not solved": "with no single solution",
+    "censored": "left out for a censored target, which biases these figures",
 }
 
 

@@ -1,4 +1,4 @@
-"""What the caller may say of each row besides y and its weight: its exposure, its group and its time."""
+"""What the caller may say of each row besides y and its weight: its exposure, group, time and censoring."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
-from steadfit.data.checks import refuse_masked
+from steadfit.data.checks import is_dask, refuse_masked
 from steadfit.data.kinds import TIME, amount_in, days, label_of, time_in
 from steadfit.settings import DomainError
 
@@ -60,11 +60,18 @@ def moments(time: Any) -> Floats:
     return values
 
 
+def sides(censored: Any) -> Floats:
+    values = _amounts("censored", censored)
+    _refuse(~np.isin(values, (-1, 0, 1)), "censored must be -1 (y or less), 1 (y or more) or 0, but is not")
+    return values
+
+
 FIELDS: dict[str, tuple[str, Callable[[Any], np.ndarray]]] = {
     "exposure": ("offset", offsets),
     "groups": ("group", group_codes),
     "second_groups": ("second_group", group_codes),
     "time": ("time", moments),
+    "censored": ("censored", sides),
 }
 """For each argument, the field of `Rows` that it fills and the way to it."""
 
@@ -78,6 +85,12 @@ def row_fields(circumstances: Mapping[str, Any], count: int) -> dict[str, np.nda
         if len(fields[name]) != count:
             raise ValueError(f"X has {count} rows but {argument} has {len(fields[name])}.")
     return fields
+
+
+def has_limits(y: Any) -> bool:
+    """Whether any row of a target is censored."""
+    given = Target.of(y).circumstances.get("censored")
+    return given is not None and (is_dask(given) or bool(sides(np.atleast_1d(given)).any()))
 
 
 def check_groups(codes: Indices | None) -> None:

@@ -109,6 +109,8 @@ class Rows:
     second_group: Indices | None = None
     incomplete: Floats | None = None
     """1 in the rows that lack a cell, otherwise 0."""
+    censored: Floats | None = None
+    """−1 where y is an upper limit, 1 where it is a lower one, otherwise 0."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -121,7 +123,8 @@ class Rows:
     @property
     def fields(self) -> tuple[Any, ...]:
         """Everything that has one value for each row, in the constructor's order."""
-        return self.y, self.weights, self.offset, self.group, self.time, self.second_group, self.incomplete
+        related = self.group, self.time, self.second_group
+        return self.y, self.weights, self.offset, *related, self.incomplete, self.censored
 
     def linear(self, coef: Floats) -> Floats:
         """The linear predictor, X·coef + offset."""

@@ -14,12 +14,12 @@ from steadfit.diagnostics.survey import Survey
 from steadfit.diagnostics.table import Table
 from steadfit.fitting.training import Context, Training
 from steadfit.inference import quality
-from steadfit.inference.band import calibrated, textbook_band
+from steadfit.inference.band import Band, calibrated, textbook_band
 from steadfit.inference.covariance import PlainFit
 from steadfit.inference.hessian import SAMPLE_ROWS, too_wide
 from steadfit.inference.lacks import Lacks
 from steadfit.inference.left_out import ENOUGH_HELD_OUT, FOLDS, LeftOutRows, by_curvature, by_folds
-from steadfit.inference.results import Noise, Structure
+from steadfit.inference.results import Censoring, Noise, Structure
 from steadfit.inference.worst_groups import worst_groups
 from steadfit.losses import Squared
 from steadfit.losses.families import Family
@@ -31,7 +31,7 @@ FEW_ROWS = 40
 
 def diagnose(context: Context, survey: Survey, structure: Structure, table: Table | None) -> Findings:
     """Adds what a sample shows to what all rows have shown. A model without coefficients has no `table`."""
-    training = context.training
+    given, context = context, replace(context, training=(training := context.training.completed))
     estimate, origin = training.estimate, training.origin
     size = min(SAMPLE_ROWS, max(2000, SAMPLE_CELLS // max(training.rows.shape[1], len(estimate.coef))))
     rows, sound = _sample(training, structure, size)
@@ -48,13 +48,17 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
     ):
         band = textbook_band(fit)
 
-    plain = quality.least_squares_error(rows, sound, rows.weight / survey.counts.weight)
+    censored, share = training is not given.training, rows.weight / survey.counts.weight
+    if problem.link != given.training.settings.link and isinstance(band, Band):
+        band = replace(band, logarithmic=True)
+    plain = None if censored else quality.least_squares_error(rows, sound, share)
     # The effects of coded levels are an offset too, but no exposure.
     measured = replace(left_out, rows=None) if training.within else left_out
     noisy_line = context.linear and noise.shape != "none"
+    lacks = lacks_of(context, structure, left_out) if noisy_line else Lacks()
     unrelated = not (structure.groups or structure.timed or structure.identifier)
     return Findings(
-        scale=training.scale,
+        scale=given.training.scale,
         counts=survey.counts,
         noise=noise,
         ranges=survey.ranges,
@@ -63,10 +67,11 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
         badly_filled=len(survey.badly_filled_rows),
         structure=replace(structure, correlation=survey.correlation) if unrelated else structure,
         quality=quality.quality(measured, plain),
-        lacks=lacks_of(context, structure, left_out) if noisy_line else Lacks(),
-        effects=effects_of(context, survey, fit),
+        lacks=replace(lacks, log_gain=0.0) if censored else lacks,
+        effects=effects_of(given, survey, fit),
         target_range=np.add(survey.profile.targets, origin.y),
         worst_groups=worst_groups(left_out) if structure.whole_blocks else None,
+        censoring=_censoring(given.training),
     )
 
 
@@ -78,6 +83,20 @@ def _is_small_and_ordinary(training: Training, survey: Survey, structure: Struct
     alike = not (structure.weights or structure.groups or structure.timed or structure.filled)
     sound = settings.reject or not counts.suspects
     return 3 * len(problem.units) <= counts.rows < FEW_ROWS and plain and even and alike and sound
+
+
+def _censoring(training: Training) -> Censoring:
+    """An end of y is a pile if it is far commoner than the values next to it. One at 0 counts as real."""
+    fitted, rows = training.fitted, training.sample(SAMPLE_ROWS)[0].with_weight()
+    sides = fitted.censored if isinstance(fitted, Rows) and fitted.censored is not None else np.zeros(0)
+    y = rows.y if rows.censored is None else rows.y[rows.censored == 0]
+    values, counts = np.unique(y + training.origin.y, return_counts=True)
+    piles = [
+        (float(values[end]), sign * float(counts[end]) / len(rows.y))
+        for sign, end, beside in ((-1, 0, counts[1:6]), (1, -1, counts[-6:-1]))
+        if len(values) > 10 and values[end] and counts[end] >= max(5, len(y) / 100, 3 * beside.max())
+    ]
+    return Censoring((int((sides < 0).sum()), int((sides > 0).sum())), tuple(piles))
 
 
 def _narrower(training: Training, left_out: LeftOutRows) -> float:

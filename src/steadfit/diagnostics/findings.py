@@ -12,7 +12,7 @@ from steadfit.diagnostics.plotted import Plotted
 from steadfit.inference.band import Band
 from steadfit.inference.lacks import Lacks
 from steadfit.inference.quality import Quality
-from steadfit.inference.results import Counts, Noise, Ranges, Structure, Unavailable, Uncertainty
+from steadfit.inference.results import Censoring, Counts, Noise, Ranges, Structure, Unavailable, Uncertainty
 from steadfit.inference.suspects import Suspects
 from steadfit.inference.worst_groups import WorstGroups
 
@@ -42,6 +42,7 @@ class Findings:
     effects: Effects | Unavailable = NOT_SAVED
     target_range: Floats | None = None
     worst_groups: WorstGroups | None = None
+    censoring: Censoring = field(default_factory=Censoring)
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,13 @@ def row_results(context: Context) -> RowResults:
     root = None if too_wide(problem.data) else around.hessian_factor.root * around.hessian_factor.factor**0.5
     hat = None if root is None else partial(_leverage, problem.link, problem.loss, around.near, root, reject)
     results = partial(
-        _block_results, _table_rows(training), context.expand, problem.link, coefs, around.weighting, hat
+        _block_results,
+        _table_rows(training),
+        context.expand,
+        training.settings.link,
+        coefs,
+        around.weighting,
+        hat,
     )
     blocks = zip(*training.visit(results), strict=True)
     y, fitted, sound, weighted, used, sizes, leverage = map(np.concatenate, blocks)

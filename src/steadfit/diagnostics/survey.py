@@ -14,6 +14,7 @@ from steadfit.inference.columns import Profile
 from steadfit.inference.patterns import Clipped, between_neighbours
 from steadfit.inference.results import Counts, Ranges
 from steadfit.inference.suspects import SuspectFinder, Suspects
+from steadfit.losses import Censored
 from steadfit.tuning.smoothers.base import Expand
 
 # The correlation between neighbours is measured on about so many rows, in runs of this length.
@@ -38,7 +39,8 @@ def survey(context: Context) -> Survey:
     estimate, origin, reject = training.estimate, training.origin, training.settings.reject
     problem, rule = estimate.problem, training.tuned.sound.rule
     # A fit that the suspects may have drawn towards themselves cannot say what they should have been.
-    trusted = (reject or problem.loss.bounded) and problem.loss.level_of_y is None
+    censored = isinstance(problem.loss, Censored)
+    trusted = (reject or problem.loss.bounded or censored) and problem.loss.level_of_y is None
     expect = partial(predicted, context.expand, problem.link, estimate.coef) if trusted else rule.fit.predict
     finder = SuspectFinder(expect, training.scale, rule, origin.y, training.rows.sample(2000).y)
     period = RUN * max(problem.data.shape[0] // ROWS_FOR_ORDER, 1)
@@ -56,6 +58,11 @@ def survey(context: Context) -> Survey:
         suspects = replace(
             suspects, count=suspects.count - len(badly_filled), listed=listed, resemblance=alike
         )
+    if censored and not problem.linear:  # The scale is that of ln y.
+        sized = (
+            replace(s, size=float(np.log(s.observed / s.expected)) / training.scale) for s in suspects.listed
+        )
+        suspects = replace(suspects, listed=tuple(sorted(sized, key=lambda s: -abs(s.size))))
     return Survey(
         Counts(count, sum(weights), suspects.count, reject),
         Ranges(profile.low[origin.intercept :] + origin.x, profile.high[origin.intercept :] + origin.x),

@@ -10,9 +10,11 @@ from steadfit.data.rows import Rows, Source, changed
 from steadfit.diagnostics.structure import dated
 from steadfit.fitting.estimate import Estimate, table_problem
 from steadfit.fitting.training import Training
+from steadfit.inference.censored import censored_fit
 from steadfit.inference.covariance import Approach, PlainFit, plain_fit
 from steadfit.inference.hessian import MOST_COLUMNS, too_wide
 from steadfit.inference.results import Structure, Unavailable, Uncertainty
+from steadfit.losses import Censored
 from steadfit.losses.families import Family
 from steadfit.solvers.problem import NormalEquations
 from steadfit.tuning.weighting import weighted
@@ -67,6 +69,8 @@ class Table:
         approach = Approach(
             "frequency" if weighting else structure.weights or "frequency", settings.classical
         )
+        if isinstance(settings.loss, Censored):
+            return censored_fit(problem, estimate.solution.coef, approach, settings.loss.scale == "auto")
         if training.within:
             return training.within.plain_fit(problem, weighting, estimate.solution.coef, approach)
         return plain_fit(weighted(problem, weighting), estimate.solution.coef, approach)

@@ -21,6 +21,7 @@ LossName = Literal[
     "absolute",
     "bernoulli",
     "bisquare",
+    "censored",
     "epsilon_insensitive",
     "expectile",
     "gamma",

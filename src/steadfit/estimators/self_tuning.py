@@ -76,14 +76,16 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         exposure: Any = None,
         groups: Any = None,
         time: Any = None,
+        censored: Any = None,
     ) -> Self:
         """X is an array, a sparse matrix, or a pandas, Polars or Dask frame with numbers, text or dates.
 
         The rest hold a value for each row. `exposure` multiplies the mean, as years insured do for claims.
-        Rows with the same label in `groups`, or near in `time`, may share part of their noise. These three
-        may also name a column of X, which then predicts only if `terms` names it too. `groups` may be two.
+        Rows with the same label in `groups`, or near in `time`, may share part of their noise. `censored`
+        is −1 where y is an upper limit, 1 where it is a lower one, and otherwise 0. These four may also name
+        a column of X, which then predicts only if `terms` names it too. `groups` may be two.
         """
-        given = {"exposure": exposure, "groups": groups, "time": time}
+        given = {"exposure": exposure, "groups": groups, "time": time, "censored": censored}
         with unchanged_on_failure(self):
             self._fit(X, y, sample_weight, each_grouping(given))
         if left_out := encoding_of(self.model_).left_out:

@@ -14,7 +14,8 @@ from steadfit.inference.hessian import as_squares
 from steadfit.inference.results import Uncertainty
 from steadfit.linalg import damped_inverse_root
 from steadfit.losses.families import Family
-from steadfit.solvers.problem import Problem, residuals_at
+from steadfit.solvers.likelihood import residuals_at
+from steadfit.solvers.problem import Problem
 from steadfit.tuning.smoothers.reml import Sums, grouped_ridge
 from steadfit.tuning.weighting import Weighting
 

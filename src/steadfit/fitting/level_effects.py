@@ -11,7 +11,8 @@ from steadfit.data.rows import Rows, sample_indices
 from steadfit.links import Identity, Link
 from steadfit.losses.families import Family
 from steadfit.solvers.levels import LevelEquations
-from steadfit.solvers.problem import constant_fit, family_inputs, link_residuals
+from steadfit.solvers.likelihood import family_inputs
+from steadfit.solvers.problem import constant_fit, link_residuals
 
 # In standard deviations: a level or a row beyond this is not drawn from the distribution of the others.
 FAR = 4.0

@@ -12,6 +12,7 @@ from steadfit.fitting.monotone import Directions, directions_of
 from steadfit.inference.results import Reading
 from steadfit.links import Identity, Link, Log, as_link
 from steadfit.losses import Loss, as_loss
+from steadfit.losses.censored import OF_LOGARITHM
 from steadfit.losses.families import Family
 from steadfit.penalties import as_penalty
 from steadfit.settings import check_number
@@ -114,8 +115,8 @@ class Settings(Spec):
 
 
 def _link(given: Link, loss: Loss | None, exposed: bool) -> Link:
-    """A family brings its own link, and an exposure the log link."""
-    link = given
+    """A family brings its own link; an exposure and a law of ln y bring the log link."""
+    link = Log() if getattr(loss, "law", None) in OF_LOGARITHM and isinstance(given, Identity) else given
     if isinstance(loss, Family):
         if not isinstance(given, Identity) and given != loss.link:
             raise ValueError(f"loss={loss.name!r} has the {loss.link.name} link, not {given.name!r}.")

@@ -84,6 +84,11 @@ class Training:
         return self.tuning()
 
     @property
+    def completed(self) -> "Training":
+        """With a value of y in every row, which a censored target lacks."""
+        return self
+
+    @property
     def in_memory(self) -> bool:
         return isinstance(self.rows, Rows)
 

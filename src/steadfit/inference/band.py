@@ -13,7 +13,7 @@ from steadfit.data.rows import Rows
 from steadfit.inference.covariance import PlainFit
 from steadfit.inference.left_out import LeftOutRows
 from steadfit.inference.results import Noise, NoiseShape, Unavailable
-from steadfit.links import Link, Log, Logit
+from steadfit.links import Identity, Link, Log, Logit
 from steadfit.losses import Loss
 from steadfit.losses.families import Family, families_under
 from steadfit.losses.laws import Law, best_law
@@ -83,6 +83,8 @@ class Band(Quantiles):
     """Of counts, amounts or shares, in place of the quantiles. |root·x|² is then the variance of X·coef."""
     stretches: tuple[Stretch, ...] = ()
     """In place of the quantiles, where a floor or a ceiling changes the errors' shape along the fit."""
+    logarithmic: bool = False
+    """Whether the residuals are those of ln y."""
 
     def admissible(self, limits: Floats) -> Floats:
         limits = limits.round() if self.law and self.law.whole else limits
@@ -97,6 +99,8 @@ class Band(Quantiles):
         return np.column_stack([expanded.linear(self.coef), np.sqrt(doubt)])
 
     def limits(self, inputs: Rows, expanded: Rows, link: Link, level: float) -> Floats:
+        if self.logarithmic:
+            return link.predict(replace(self, logarithmic=False).limits(inputs, expanded, Identity(), level))
         fitted, slope = link.terms(expanded.linear(self.coef))
         doubt = np.zeros(len(fitted)) if self.root is None else expanded.design.spreads(self.root) * slope**2
         if self.law:

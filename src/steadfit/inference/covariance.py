@@ -30,7 +30,8 @@ from steadfit.links import Link
 from steadfit.losses import Power, Squared
 from steadfit.losses.families import Bernoulli, Family, Poisson
 from steadfit.losses.piecewise import Piecewise
-from steadfit.solvers.problem import NormalEquations, Problem, residuals_at
+from steadfit.solvers.likelihood import residuals_at
+from steadfit.solvers.problem import NormalEquations, Problem
 from steadfit.solvers.solve import TOL, solve
 
 SPARE_ROWS = 2

@@ -16,7 +16,8 @@ from steadfit.losses import Loss, Squared
 from steadfit.losses.base import secant
 from steadfit.losses.piecewise import Piecewise
 from steadfit.penalties import L2
-from steadfit.solvers.problem import Problem, linearised, link_residuals, residuals_at
+from steadfit.solvers.likelihood import residuals_at
+from steadfit.solvers.problem import Problem, linearised, link_residuals
 from steadfit.solvers.solve import solve
 
 MOST_COLUMNS = 2000

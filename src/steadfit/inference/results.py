@@ -10,7 +10,7 @@ from steadfit.settings import check_number
 
 Reading = Literal["frequency", "precision", "sampling"]
 """A weight says how often its row occurred, how small its variance is, or how many others it stands for."""
-Errors = Literal["HC2", "CR2", "two-way CR2", "Newey-West", "sandwich", "classical", "family"]
+Errors = Literal["HC2", "CR2", "two-way CR2", "Newey-West", "sandwich", "classical", "family", "likelihood"]
 """How standard errors were made. "family" takes the variance of counts or trials from their mean."""
 
 
@@ -29,6 +29,14 @@ class Counts:
     suspects: int
     set_aside: bool
     """Whether the suspects were left out of the fit."""
+
+
+@dataclass(frozen=True)
+class Censoring:
+    rows: tuple[int, int] = (0, 0)
+    """In so many, y is an upper limit; and in so many a lower one."""
+    piles: tuple[tuple[float, float], ...] = ()
+    """Ends of y that may be limits too, each with its share of the rows: negative for the least value."""
 
 
 @dataclass(frozen=True)

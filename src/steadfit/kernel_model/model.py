@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from steadfit.arrays import TINY, Floats, Mask
 from steadfit.data.checks import matrix
+from steadfit.data.circumstances import has_limits
 from steadfit.data.rows import Rows, Source
 from steadfit.fitting.inputs import Prepared
 from steadfit.fitting.monotone import signed_cells
@@ -30,7 +31,7 @@ from steadfit.kernel_model.with_lookups import with_lookups
 from steadfit.kernels import Kernel
 from steadfit.kernels import expanded as dense
 from steadfit.links import Identity
-from steadfit.losses import Quantile, Squared
+from steadfit.losses import Censored, Quantile, Squared
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.fitted import FittedModel, available, shared_fields
 from steadfit.tuning.marginals import Marginals
@@ -136,6 +137,10 @@ class KernelModel(FittedModel):
 
 
 def fit(X: Any, y: Any, sample_weight: Any, settings: KernelSettings) -> KernelModel:
+    if has_limits(y) or isinstance(settings.shared.loss, Censored):
+        raise ValueError(
+            "A kernel fit takes no censored target. Use a linear fit, with curves among its terms."
+        )
     data = prepare(X, y, sample_weight, settings.shared)
     if np.ndim(settings.kernel.gamma) and np.size(settings.kernel.gamma) != len(data.origin.x):
         raise ValueError(

@@ -1,6 +1,7 @@
 """The losses. Each one's name is its class in snake case."""
 
 from steadfit.losses.base import Loss
+from steadfit.losses.censored import Censored
 from steadfit.losses.families import Bernoulli, Gamma, Poisson, Tweedie
 from steadfit.losses.piecewise import (
     Absolute,
@@ -20,6 +21,7 @@ __all__ = [
     "Absolute",
     "Bernoulli",
     "Bisquare",
+    "Censored",
     "EpsilonInsensitive",
     "Expectile",
     "Gamma",
@@ -35,8 +37,10 @@ __all__ = [
     "Tweedie",
 ]
 
-LOSSES: tuple[type[Loss], ...] = tuple(globals()[name] for name in __all__ if name != "Loss")
+NAMED: tuple[type[Loss], ...] = tuple(globals()[name] for name in __all__ if name != "Loss")
+LOSSES = tuple(kind for kind in NAMED if kind is not Censored)
+"""Those that every model and storage takes."""
 
 
 def as_loss(given: object) -> Loss:
-    return resolve("loss", given, Loss, LOSSES)
+    return resolve("loss", given, Loss, NAMED)

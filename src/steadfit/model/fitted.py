@@ -30,7 +30,7 @@ from steadfit.inference.band import Band
 from steadfit.inference.columns import beyond_range
 from steadfit.inference.lacks import Lacks
 from steadfit.inference.quality import Quality
-from steadfit.inference.results import Counts, Noise, Ranges, Structure, Unavailable, Uncertainty
+from steadfit.inference.results import Censoring, Counts, Noise, Ranges, Structure, Unavailable, Uncertainty
 from steadfit.inference.suspects import Suspects
 from steadfit.inference.worst_groups import WorstGroups
 from steadfit.links import Link, Log
@@ -212,6 +212,10 @@ class FittedModel:
         return self._diagnosed().worst_groups
 
     @property
+    def censoring(self) -> Censoring:
+        return self._diagnosed().censoring
+
+    @property
     def lacks(self) -> Lacks:
         return self._diagnosed().lacks
 
@@ -310,7 +314,7 @@ class FittedModel:
     @cached_property
     def _structure(self) -> Structure:
         with self.threads():
-            return structure_of(self._context.training, self.encoding)
+            return structure_of(self._context.training.completed, self.encoding)
 
     def _diagnosed(self) -> Findings:
         if self.findings is None:

@@ -2,23 +2,26 @@
 
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.data.checks import matrix
+from steadfit.data.circumstances import has_limits
 from steadfit.data.rows import Rows
 from steadfit.data.threads import threads_for
 from steadfit.diagnostics import fills
 from steadfit.diagnostics.table import Table
 from steadfit.fitting import levels
+from steadfit.fitting.censored import with_censoring
 from steadfit.fitting.inputs import Labelled, Prepared
 from steadfit.fitting.prepared import prepare
 from steadfit.fitting.settings import Settings
 from steadfit.fitting.training import Training
 from steadfit.inference.results import Unavailable, Uncertainty
+from steadfit.losses import Censored
 from steadfit.model.fitted import FittedModel, shared_fields
 from steadfit.penalties import Penalty
 from steadfit.solvers.solution import Status
@@ -144,7 +147,8 @@ class LinearModel(FittedModel):
 
 
 def fit(X: Any, y: Any, sample_weight: Any, settings: Settings) -> LinearModel:
-    X = levels.with_codes(X, settings) if isinstance(X, Labelled) else X
+    censored = isinstance(settings.loss, Censored) or has_limits(y)
+    X = levels.with_codes(X, settings) if isinstance(X, Labelled) and not censored else X
     with ExitStack() as held:
         if isinstance(X, np.ndarray) and X.ndim == 2 and not settings.formula:
             held.enter_context(threads_for(X.shape))
@@ -153,7 +157,8 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: Settings) -> LinearModel:
             held.enter_context(threads_for(data.rows.shape))
         coded = data.encoding and data.encoding.coded
         found = levels.with_effects(data, X.columns, settings) if coded else None
-        model = _beside_levels(found, data, settings) if found else LinearModel.of(trained(data, settings))
+        train = partial(with_censoring, train=trained) if censored else trained
+        model = _beside_levels(found, data, settings) if found else LinearModel.of(train(data, settings))
         model.adopt(found.data if found else data)
     return model
 

@@ -13,7 +13,7 @@ from steadfit.arrays import Floats, Mask
 from steadfit.diagnostics.effects import places_of, with_values
 from steadfit.diagnostics.findings import available
 from steadfit.inference.results import Unavailable
-from steadfit.losses import Loss, Squared
+from steadfit.losses import Censored, Loss, Squared
 from steadfit.losses.evidence import evidence_of
 from steadfit.losses.families import Family
 from steadfit.model.fitted import FittedModel
@@ -141,7 +141,7 @@ def plot_noise(model: Any, *, ax: Axes | None = None) -> Axes:
         mean = np.average(residuals, weights=weights)
         gaussian = _density(Squared(), residuals - mean, weights, grid - mean)
         ax.plot(grid, gaussian, color=FAINT, linestyle="--", label="Gaussian")
-    if not (loss.bounded or isinstance(loss, Family)):
+    if not (loss.bounded or isinstance(loss, Family | Censored)):
         density = _density(loss, residuals + rows.shift, weights, grid + rows.shift)
         ax.plot(grid, density, color=FIT, label=f"density of the {loss_title(loss).partition(' (')[0]} loss")
     return finish(ax, "observed − fitted", "density")

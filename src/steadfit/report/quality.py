@@ -13,7 +13,7 @@ from steadfit.inference.worst_groups import WorstGroups
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.fitted import FittedModel
 from steadfit.report.account import Account
-from steadfit.report.words import Section, counted, listed, roughly
+from steadfit.report.words import Section, counted, listed, on_law_scale, roughly
 from steadfit.terms.formula import Term
 
 
@@ -31,12 +31,13 @@ def quality_section(model: FittedModel, account: Account) -> Section:
         return Section("Quality", [text])
     rows = f"{'sound ' * bool(counts.suspects)}rows"
     explained = f" and R² is {r2_text(found.r2)}" if found.r2 == found.r2 else ""
-    text = f"On left-out {rows}, the error (RMSE) of {account.target} is {roughly(found.rmse)}{explained}."
+    target = on_law_scale(model, account.target)
+    text = f"On left-out {rows}, the error (RMSE) of {target} is {roughly(found.rmse)}{explained}."
     rate = " rate" * (model.exposure is not None)
     text += f" Predicting the mean{rate} gives {roughly(found.rmse_of_mean)}"
     if (plain := found.rmse_of_least_squares) is not None:
         text += f", and plain least squares{' on all rows' * bool(counts.suspects)} {roughly(plain)}"
-    remarks = []
+    remarks = ["Censored rows count with values drawn from the fitted law."] * any(model.censoring.rows)
     if model.structure.whole_blocks:
         remarks.append(f"Whole {'groups' if model.structure.groups else 'stretches of time'} were left out.")
     if worst := model.worst_groups:

@@ -57,6 +57,7 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
         "structure": asdict(structure)
         | {"date": None if structure.date is None else names[structure.date]}
         | {"separating": [names[at] for at in structure.separating]},
+        "censored": dict(zip(("below", "above"), model.censoring.rows, strict=True)),
         "converged": solution.converged,
         "solver": {"status": solution.status.value, "iterations": solution.iterations, "gap": solution.gap},
         "suspect_count": model.counts.suspects,

@@ -14,7 +14,7 @@ from steadfit.model.fitted import FittedModel
 from steadfit.report.account import Place
 from steadfit.report.predictions import Predictor
 from steadfit.report.quality import r2_text
-from steadfit.report.words import Section, counted, digits_for, number
+from steadfit.report.words import Section, counted, digits_for, number, on_law_scale
 from steadfit.tables.table import Kinds, Table
 
 # A row looks wrong if it lies half as far again from the fit as this band's end: 4.9 σ of Gaussian noise.
@@ -72,13 +72,14 @@ class Scorer:
             | {"observed": float(y[at]), "expected": float(fitted[at]), "note": "; ".join(notes[rows[at]])}
             for at in np.flatnonzero(wrong).tolist()
         ]
+        doubts["censored"] += sum(bool(fault.limit) for fault in table.faults if fault.column == self.target)
         sums = np.array([terms.sum(axis=1), terms[:, ~wrong].sum(axis=1)])
         return ScoredRows(sums, suspects, len(table) - len(rows), doubts)
 
 
 def score_record(scores: ScoredRows, model: FittedModel, level: float) -> dict[str, Any]:
     """What `steadfit score --json` prints."""
-    banded = not isinstance(model.band, Unavailable)
+    banded, in_units_of_y = not isinstance(model.band, Unavailable), not on_law_scale(model, "")
 
     def figures(sums: Floats) -> dict[str, Any]:
         _, squares, sizes, mean, mean_square, inside = (sums / (sums[0] or np.nan)).tolist()
@@ -90,7 +91,7 @@ def score_record(scores: ScoredRows, model: FittedModel, level: float) -> dict[s
     return figures(scores.sums[0]) | {
         "interval": level,
         "sound": figures(scores.sums[1]),
-        "rmse_at_fit": model.quality.rmse if isinstance(model.quality, Quality) else None,
+        "rmse_at_fit": model.quality.rmse if isinstance(model.quality, Quality) and in_units_of_y else None,
         "suspect_count": int(scores.sums[0, 0] - scores.sums[1, 0]),
         "suspects": scores.suspects,
         "skipped_count": scores.skipped,

@@ -4,10 +4,12 @@ from typing import Any, cast
 
 import numpy as np
 
+from steadfit.losses import Censored
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import encoding_of, input_names
 from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
+from steadfit.report.censoring import censoring_notes, law_sentence, pile_warnings
 from steadfit.report.coefficients import coefficient_sections
 from steadfit.report.effects import effects_section
 from steadfit.report.quality import advice_sections, quality_section
@@ -33,7 +35,7 @@ def headline(model: FittedModel, account: Account) -> str:
 def sections(model: FittedModel, account: Account, level: float, most: int) -> list[Section]:
     """The coefficients' intervals are at `level`. `most` bounds the lists of rows."""
     warnings = [] if model.solution.converged else [model.solution.complaint()]
-    warnings += kept_code_warnings(model, account)
+    warnings += [*kept_code_warnings(model, account), *pile_warnings(model, account)]
     found = [Section("Warning", warnings)] if warnings else []
     if model.kind == "curve":
         from steadfit.report.curve import curve_sections  # Imports Numba.
@@ -64,7 +66,10 @@ def _data(model: FittedModel, account: Account) -> Section:
     for name, reason in encoding_of(model).left_out.items():
         by_reason.setdefault(reason, []).append(name)
     left_out = [f"Left out {listed(names)} ({reason})." for reason, names in by_reason.items()]
-    return Section("Data", [f"{text}.", *left_out, *_gaps(model), *account.notes])
+    return Section(
+        "Data",
+        [f"{text}.", *censoring_notes(model, account.target), *left_out, *_gaps(model), *account.notes],
+    )
 
 
 def _gaps(model: FittedModel) -> list[str]:
@@ -85,7 +90,8 @@ def _gaps(model: FittedModel) -> list[str]:
 
 
 def _loss(model: FittedModel, account: Account) -> Section:
-    paragraphs = [loss_sentence(model)]
+    censored = isinstance(model.loss, Censored)
+    paragraphs = [law_sentence(model, account.target) if censored else loss_sentence(model)]
     if isinstance(model, LinearModel) and np.any(model.alpha):
         penalty = _PENALTIES.get(model.penalty.name, model.penalty.name.replace("_", " "))
         paragraphs.append(f"The penalty is {penalty}, with alpha {_strengths(model)}.")

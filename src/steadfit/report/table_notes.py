@@ -4,7 +4,7 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices
 from steadfit.inference.results import Errors, Uncertainty
-from steadfit.losses import Squared
+from steadfit.losses import Censored, Squared
 from steadfit.losses.families import Family
 from steadfit.model.input_columns import encoding_of
 from steadfit.model.linear import LinearModel
@@ -18,6 +18,7 @@ _ERRORS: dict[Errors, str] = {
     "sandwich": "sandwich errors",
     "classical": "classical errors, which assume independent rows and noise of one size",
     "family": "errors that take the variance from the mean",
+    "likelihood": "errors from the likelihood's curvature, which trust the law",
 }
 MOST_MOVED = 3
 
@@ -36,7 +37,7 @@ def method_notes(model: LinearModel, shown: Indices, dates: bool) -> list[str]:
     if not isinstance(known, Uncertainty):
         return [known.reason, *notes]
     if known.errors:
-        own = isinstance(model.loss, Family) or model.parameters.get("loss", "auto") != "auto"
+        own = isinstance(model.loss, Family | Censored) or model.parameters.get("loss", "auto") != "auto"
         fit = f"the {loss_title(model.loss)} loss" if own and model.loss != Squared() else "least squares"
         complete = encoding.filling and known.rows < model.counts.rows - model.counts.suspects
         rows = counted(known.rows, "complete row" if complete else "row")
@@ -65,7 +66,8 @@ def _unidentified(model: LinearModel, places: Indices) -> str:
     names, own = model.stated_names, len(model.stated_names) - len(encoding_of(model).effects)
     if all(at >= own or names[at].endswith("=(missing)") for at in places):
         return "the effect of a missing cell, which complete rows cannot show"
-    return "a column that is constant or follows from others in these rows"
+    rows = "the rows that are not censored" if any(model.censoring.rows) else "these rows"
+    return f"a column that is constant or follows from others in {rows}"
 
 
 def _untrusted(model: LinearModel, names: list[str]) -> str:
@@ -83,7 +85,9 @@ def _untrusted(model: LinearModel, names: list[str]) -> str:
 def why_model_differs(model: LinearModel) -> str:
     """The steps of this fit that the table's lacks."""
     given, encoding = model.parameters, encoding_of(model)
-    tuned_loss = given.get("loss", "auto") == "auto" and not isinstance(model.loss, Squared | Family)
+    tuned_loss = given.get("loss", "auto") == "auto" and not isinstance(
+        model.loss, Squared | Family | Censored
+    )
     pooled = any(block.kind == "levels" for block in encoding.blocks) or encoding.coded
     steps = {
         f"the {loss_title(model.loss)} loss": tuned_loss,

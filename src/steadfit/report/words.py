@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.inference.suspects import Suspect
-from steadfit.losses import Loss
+from steadfit.losses import Censored, Loss
 from steadfit.losses.families import Bernoulli, Family
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.fitted import FittedModel
@@ -120,11 +120,23 @@ def several_levels(loss: Loss) -> list[float]:
 
 def loss_title(loss: Loss) -> str:
     """As in "Huber (delta 1.3)"."""
+    if isinstance(loss, Censored):
+        return f"censored {law_title(loss)}"
     shown = _parameters(loss)
     if loss.name == "power":
         return f"power {shown['power']}"
     details = ", ".join(f"{name} {value}" for name, value in shown.items())
     return _TITLES.get(loss.name, loss.name.replace("_", " ")) + (f" ({details})" if details else "")
+
+
+def law_title(loss: Censored) -> str:
+    titles = {"student_t": f"Student t ({loss.df:g} df)", "extreme": "extreme-value", "logistic": "logistic"}
+    return titles.get(loss.law, loss.law.title())
+
+
+def on_law_scale(model: FittedModel, target: str) -> str:
+    """What the noise's scale and the error are measured in."""
+    return f"ln {target}" if isinstance(model.loss, Censored) and model.link.name == "log" else target
 
 
 def loss_sentence(model: FittedModel) -> str:
@@ -141,6 +153,12 @@ def why_this_loss(model: FittedModel) -> str:
     if not model.compared:
         named = model.parameters.get("loss", "auto") != "auto"
         return "You named this loss." if named else "No other losses were compared."
+    if isinstance(model.loss, Censored):
+        if not (gain := next(row.gain for row in model.compared if row.loss == model.loss)):
+            return f"No other law did clearly better ({len(model.compared) - 1} tried)."
+        return (
+            f"It is the likeliest of {len(model.compared)} laws (log-likelihood {gain:+.1f} over Gaussian)."
+        )
     others = [row for row in model.compared if row.loss.name != "squared"]
     if model.loss.name != "squared":
         chosen = next((row for row in others if row.loss == model.loss), None)
@@ -174,7 +192,7 @@ def noise_words(model: FittedModel, target: str) -> str:
         return "None: the sound rows are fitted exactly."
     if isinstance(model.loss, Bernoulli):
         return f"It has no scale of its own: where {target} is fitted as p, its variance goes with p·(1 − p)."
-    text = f"The scale is {number(model.scale, 3)}, in the units of {target}."
+    text = f"The scale is {number(model.scale, 3)}, in the units of {on_law_scale(model, target)}."
     if model.lacks:
         return f"{text} Part of that is what the model lacks, so the noise's own shape cannot be told yet."
     text += f" {_SHAPES[noise.shape]}"

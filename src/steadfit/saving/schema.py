@@ -20,6 +20,7 @@ from steadfit.inference.band import Band, Stretch
 from steadfit.inference.lacks import Lacks
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import (
+    Censoring,
     Counts,
     Errors,
     Noise,
@@ -34,7 +35,7 @@ from steadfit.inference.worst_groups import WorstGroups
 from steadfit.kernel_model.edges import Edges
 from steadfit.kernel_model.lookup import Bins, Lookup
 from steadfit.links import LINKS
-from steadfit.losses import LOSSES, Loss, laws
+from steadfit.losses import NAMED, Loss, laws
 from steadfit.losses.laws import Law
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.linear import LinearModel
@@ -147,7 +148,7 @@ UNAVAILABLE = Record(Unavailable, reason=TEXT)
 TREND = Record(Trend, column=Maybe(Array(below="inputs")), knots=Array("knots"), logs=Array("knots"))
 LAW = Record(
     Law,
-    loss=Named(LOSSES),
+    loss=Named(NAMED),
     kind=Plain(laws.Kind),
     whole=FLAG,
     **dict.fromkeys(("dispersion", "log_likelihood", "end_step"), NUMBER),
@@ -164,6 +165,7 @@ BAND = Record(
     ceiling=NUMBER,
     standardised=Maybe(FLAG, False),
     law=Maybe(LAW),
+    logarithmic=Maybe(FLAG, False),
     stretches=Maybe(
         Many(Record(Stretch, shares=Array("own"), quantiles=Array("own"), count=NUMBER, fitted=NUMBER)), ()
     ),
@@ -227,9 +229,13 @@ FINDINGS = Record(
     effects=Maybe(OneOf(effects=EFFECTS, unavailable=UNAVAILABLE), NOT_SAVED),
     target_range=Maybe(Array("ends")),
     structure=Maybe(STRUCTURE, Structure()),
+    censoring=Maybe(
+        Record(Censoring, rows=Plain(tuple[int, int]), piles=Plain(tuple[tuple[float, float], ...])),
+        Censoring(),
+    ),
     worst_groups=Maybe(Record(WorstGroups, count=COUNT, share=NUMBER, rest=NUMBER)),
 )
-COMPARED = Record(Compared, loss=Named(LOSSES), beta=NUMBER, gain=NUMBER, error_ratio=NUMBER, acceptable=FLAG)
+COMPARED = Record(Compared, loss=Named(NAMED), beta=NUMBER, gain=NUMBER, error_ratio=NUMBER, acceptable=FLAG)
 SOLUTION = Record(Solution, coef=Array("design"), status=Plain(Status), iterations=COUNT, gap=NUMBER)
 ORIGIN = Record(
     Origin,
@@ -240,7 +246,7 @@ ORIGIN = Record(
     offsets=Maybe(Many(Array(below="columns")), ()),
 )
 SHARED: dict[str, Any] = {
-    "loss": Named(LOSSES, _levels),
+    "loss": Named(NAMED, _levels),
     "alpha": Array("levels"),
     "link": Named(LINKS),
     "origin": ORIGIN,
@@ -248,7 +254,7 @@ SHARED: dict[str, Any] = {
     "solution": SOLUTION,
     "compared": Many(COMPARED),
     "encoding": Maybe(ENCODING),
-    "parameters": Arguments((*LOSSES, *PENALTIES, *LINKS)),
+    "parameters": Arguments((*NAMED, *PENALTIES, *LINKS)),
     "given_columns": TEXTS,
     "exposure": Maybe(TEXT),
     "exposure_in_X": Maybe(FLAG, False),

@@ -14,7 +14,8 @@ from steadfit.arrays import TINY, Floats
 from steadfit.data.rows import Design, Rows
 from steadfit.losses.piecewise import LossShape
 from steadfit.solvers.constraints import feasible_start
-from steadfit.solvers.problem import Problem, residuals_at
+from steadfit.solvers.likelihood import residuals_at
+from steadfit.solvers.problem import Problem
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,12 @@ import numpy as np
 from steadfit.arrays import TINY, Floats
 from steadfit.data.rows import Design, Rows, total
 from steadfit.linalg import damped_inverse_root, inverse_root
-from steadfit.links import Identity, Link
 from steadfit.losses import Squared
-from steadfit.losses.base import Loss, cautious_curvature
-from steadfit.losses.families import Bernoulli, Family
 from steadfit.penalties import L2
 from steadfit.solvers.conjugate import Normal, conjugate_step, shrinking_target
 from steadfit.solvers.constraints import constrained_target, feasible_start
-from steadfit.solvers.problem import Problem, family_inputs
+from steadfit.solvers.likelihood import Likelihood
+from steadfit.solvers.problem import Problem
 from steadfit.solvers.reduction import is_flat, row_space_step
 from steadfit.solvers.solution import Solution, Status
 
@@ -66,7 +64,7 @@ def newton(
         curvatures = np.abs(point.hessian.diagonal())
         negligible = curvatures @ step**2 < 1e-27 * (curvatures @ point.coef**2)
         # Caution shortens steps, and with them the promise. The last step on a kept Hessian gains few digits.
-        doubt = caution + 100 * (point.hessian is kept and isinstance(problem.loss, Family))
+        doubt = caution + 100 * (point.hessian is kept and problem.likelihood.is_deviance)
         if gap * (1 + 1e3 * doubt * (tol < 1e-6)) <= tol or negligible:
             gap = 0.0 if negligible else max(gap, 0.0)
             return Solution(point.coef + step, Status.CONVERGED, iteration, gap)
@@ -109,14 +107,9 @@ def _evaluate(
     """A `kept` Hessian stands in for the one at these coefficients."""
     flat = is_flat(problem.data) and not problem.penalty.l1_share and not problem.constrained
     sandwich = None if kept is not None else Normal.of if flat else _hessian
-    if isinstance(loss := problem.loss, Family):
-        value, score, hessian, magnitude = total(problem.data, partial(_family_sums, loss, coef, sandwich))
-    else:
-        sums = total(problem.data, partial(_loss_sums, loss, problem.link, coef, caution, sandwich))
-        value, score, hessian, squared_slopes, slope_sizes, total_curvature = sums
-        magnitude = (
-            min(value, squared_slopes * slope_sizes / total_curvature) if total_curvature > 0 else value
-        )
+    likelihood = problem.likelihood
+    value, score, hessian, sizes = total(problem.data, partial(_sums, likelihood, coef, caution, sandwich))
+    magnitude = likelihood.magnitude(value, sizes)
     penalty, gradient, ridge = problem.penalty_terms(coef, caution)
     if kept is not None:
         hessian = kept
@@ -131,37 +124,9 @@ def _hessian(design: Design, weights: Floats) -> Floats | Normal:
     return Normal.of(design, weights) if design.wide else design.gram(weights)
 
 
-def _family_sums(family: Family, coef: Floats, sandwich: Sandwich, rows: Rows) -> tuple[Any, ...]:
-    design, weights = rows.design, rows.weights
-    value, score, curvature = family.deviance_terms(*family_inputs(rows, coef))
-    summed, curvature = weights @ value, weights * curvature
-    hessian = sandwich(design, curvature) if sandwich else 0.0
-    # The deviance of separated rows falls for ever, so progress is also measured against the rows' own size.
-    size = weights.sum() if isinstance(family, Bernoulli) else curvature.sum()
-    return summed, design.rmatvec(weights * score), hessian, abs(summed) + 1e-3 * size
-
-
-def _loss_sums(
-    loss: Loss, link: Link, coef: Floats, caution: float, sandwich: Sandwich, rows: Rows
-) -> tuple[Any, ...]:
-    design, weights = rows.design, rows.weights
-    prediction, link_slope = rows.linear(coef), None
-    if not isinstance(link, Identity):
-        prediction, link_slope = link.terms(prediction)
-    residuals = rows.y - prediction
-    if not weights.all():
-        residuals[weights == 0] = 0.0
-    value, slope, curvature = loss.terms(residuals)
-    score = weights * slope
-    curvature = cautious_curvature(residuals, slope, curvature, caution)
-    if not loss.convex and caution:
-        curvature = np.maximum(curvature, 0.0)
-    curvature = curvature * weights
-    squared_slopes, total_curvature = score @ slope, np.abs(curvature).sum()
-    if link_slope is not None:
-        score, curvature = score * link_slope, curvature * link_slope * link_slope
-    hessian = sandwich(design, curvature) if sandwich else 0.0
-    return weights @ value, design.rmatvec(score), hessian, squared_slopes, weights.sum(), total_curvature
+def _sums(likelihood: Likelihood, coef: Floats, caution: float, sandwich: Sandwich, rows: Rows) -> tuple:
+    value, score, curvature, sizes = likelihood.terms(rows, coef, caution)
+    return value, rows.design.rmatvec(score), sandwich(rows.design, curvature) if sandwich else 0.0, sizes
 
 
 def _step(
@@ -218,7 +183,7 @@ def _search(
             slope += float(l1_bounds @ np.where(trial.coef == 0, -np.abs(step), np.sign(trial.coef) * step))
         # The deviance of large counts is blurred by rounding, but it is convex, so its slope can tell.
         lower = trial.value <= point.value + 1e-13 * abs(point.value)
-        if slope <= 0.7 * promise and (lower or (slope <= 0 and isinstance(problem.loss, Family))):
+        if slope <= 0.7 * promise and (lower or (slope <= 0 and problem.likelihood.is_deviance)):
             return trial, caution
         crossing = promise / (promise + slope) if slope > 0 else 0.5
         length *= min(0.6, max(0.1, crossing))

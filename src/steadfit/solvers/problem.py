@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices, typical_size, weighted_mean
+from steadfit.arrays import Floats, Indices, typical_size
 from steadfit.data.rows import Rows, Source, total
 from steadfit.links import Identity, Link
 from steadfit.losses import Loss
-from steadfit.losses.families import Family
 from steadfit.penalties import L2, Penalty
+from steadfit.solvers.likelihood import Likelihood, family_inputs, residuals_at
 
 SCALE_SAMPLE = 2000
 
@@ -54,7 +54,8 @@ class Problem:
     """Minimise Σ weight·L(y − h(X·coef + offset)) + strength·g(units·coef).
 
     `strength` is alpha times the total weight. `units` turns each coefficient into the one that is
-    penalised, and is zero for the intercept. A `Family` puts half its deviance in place of L, and sets h.
+    penalised, and is zero for the intercept. Its `likelihood` may put a deviance or a censored law in
+    place of L.
     """
 
     data: Source
@@ -73,17 +74,16 @@ class Problem:
     """Dropped as soon as the problem is given other data."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.loss, Family):
-            if not self.linear and self.link != self.loss.link:
-                raise ValueError(
-                    f"loss={self.loss.name!r} has the {self.loss.link.name} link, not {self.link.name!r}."
-                )
-            object.__setattr__(self, "link", self.loss.link)
+        object.__setattr__(self, "link", self.likelihood.link)
         for name in ("signs", "inequalities"):
             if (given := getattr(self, name)) is not None and not given.any():
                 object.__setattr__(self, name, None)
         if self.normal and not (self.normal.data is self.data and self.linear):
             object.__setattr__(self, "normal", None)
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return Likelihood.of(self.loss, self.link)
 
     @property
     def constrained(self) -> bool:
@@ -123,7 +123,7 @@ class Problem:
         return float(size), self.strength * units * gradient, self.strength * units * units * ridge
 
     def objective(self, coef: Floats) -> float:
-        (loss,) = total(self.data, partial(_summed_loss, self.loss, self.link, coef))
+        (loss,) = total(self.data, partial(self.likelihood.value, coef))
         return loss + self.penalty_terms(coef)[0]
 
     def residual_size(self, coef: Floats) -> float:
@@ -148,13 +148,6 @@ class Problem:
         )
 
 
-def residuals_at(rows: Rows, link: Link, coef: Floats) -> Floats:
-    """Zero for rows without weight, whose true residuals might overflow a loss."""
-    residuals = rows.y - link.predict(rows.linear(coef))
-    residuals[rows.weights == 0] = 0.0
-    return residuals
-
-
 def slopes(rows: Rows, loss: Loss, coef: Floats) -> Floats:
     return np.concatenate(list(rows.map(lambda block: loss.terms(residuals_at(block, Identity(), coef))[1])))
 
@@ -164,20 +157,9 @@ def without_offset(rows: Rows) -> Rows:
     return rows if rows.offset is None else replace(rows, y=rows.y - rows.offset, offset=None)
 
 
-def family_inputs(rows: Rows, coef: Floats) -> tuple[Floats, Floats]:
-    """y and the linear predictor. Rows without weight may hold anything, so they get harmless values."""
-    linear = rows.linear(coef)
-    if rows.weights.all():
-        return rows.y, linear
-    return np.where(rows.weights > 0, rows.y, 1.0), np.where(rows.weights > 0, linear, 0.0)
-
-
 def link_residuals(y: Floats, linear: Floats, link: Link, loss: Loss | None) -> tuple[Floats, Floats]:
     """Residuals and the slope of the inverse link. For a `Family` both are over √V, as Pearson's are."""
-    if isinstance(loss, Family):
-        return loss.pearson(y, linear)
-    prediction, slope = link.terms(linear)
-    return y - prediction, slope
+    return Likelihood.of(loss, link).residuals(y, linear)
 
 
 def linearised(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -> Rows:
@@ -185,7 +167,7 @@ def linearised(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -
 
     For a `Family` they match Pearson's residuals, so that least squares on them is one step of IRLS.
     """
-    if isinstance(link, Identity) and not isinstance(loss, Family):
+    if isinstance(link, Identity) and not Likelihood.of(loss, link).is_deviance:
         return without_offset(rows)
     products = rows.design.matvec(coef)
     linear = products if rows.offset is None else products + rows.offset
@@ -199,14 +181,5 @@ def constant_fit(rows: Rows, intercepts: int, link: Link, loss: Loss | None) -> 
     if not (intercepts and rows.weights.any()) or isinstance(link, Identity):
         return coef
     y, offset = family_inputs(rows, coef)
-    if isinstance(loss, Family):
-        coef[0] = loss.start(y, rows.weights, offset)
-    else:
-        coef[0] = link.nearest_linear(weighted_mean(y, rows.weights)) - weighted_mean(offset, rows.weights)
+    coef[0] = Likelihood.of(loss, link).start(y, rows.weights, offset)
     return coef
-
-
-def _summed_loss(loss: Loss, link: Link, coef: Floats, rows: Rows) -> tuple[float]:
-    if isinstance(loss, Family):
-        return (float(loss.deviance_terms(*family_inputs(rows, coef))[0] @ rows.weights),)
-    return (float(loss.terms(residuals_at(rows, link, coef))[0] @ rows.weights),)

@@ -9,11 +9,9 @@ from steadfit.arrays import TINY, Floats, Indices
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, Source
 from steadfit.linalg import damped_inverse_root, inverse_root
-from steadfit.losses import Squared
-from steadfit.losses.families import Family
 from steadfit.solvers.conjugate import Normal
 from steadfit.solvers.constraints import with_signs
-from steadfit.solvers.problem import Problem, linearised, slopes
+from steadfit.solvers.problem import Problem
 from steadfit.solvers.solution import Solution
 
 Solver = Callable[[Problem, Floats | None], Solution]
@@ -70,7 +68,9 @@ def row_space_step(normal: Normal, score: Floats) -> Floats:
 def merged_repeats(rows: Rows) -> tuple[Rows, Indices] | None:
     """If most rows are repeats: the distinct ones with summed weights, and each row's place among them."""
     probe = rows.sample(2000)
-    if not isinstance(rows.design, DenseDesign) or len(np.unique(probe.y)) > len(probe.y) / 2:
+    if not isinstance(rows.design, DenseDesign) or rows.censored is not None:
+        return None
+    if len(np.unique(probe.y)) > len(probe.y) / 2:
         return None
     sizes = np.append(np.abs(probe.design.to_array()).max(axis=0), np.abs(probe.y).max())
     mix = np.random.default_rng(0).random(len(sizes)) / np.where(sizes, sizes, 1.0)
@@ -103,10 +103,12 @@ def on_working_set(problem: Problem, start: Floats | None, solver: Solver) -> So
         columns = np.flatnonzero(working)
         solution = on_columns(problem, columns, None if start is None else coef[columns], solver)
         coef, iterations = solution.coef, iterations + solution.iterations
-        model = linearised(rows, problem.link, coef, problem.loss)
-        loss = Squared() if isinstance(problem.loss, Family) else problem.loss
-        duals = slopes(model, loss, coef) if solution.duals is None else solution.duals
-        scores = with_signs(model.design.rmatvec(rows.weights * duals), problem.signs)
+        if solution.duals is None:
+            with np.errstate(invalid="ignore"):  # Only the curvature can be infinite.
+                own = problem.likelihood.terms(rows, coef)[1]
+        else:
+            own = rows.weights * solution.duals
+        scores = with_signs(rows.design.rmatvec(own), problem.signs)
         excess = np.abs(scores) / np.where(working, np.inf, bounds)
         pulled = np.flatnonzero(excess > 1 + 1e-9)
         if not len(pulled):

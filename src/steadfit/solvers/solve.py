@@ -10,7 +10,6 @@ from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, changed
 from steadfit.linalg import damped_inverse_root, inverse_root
 from steadfit.losses import Power, Squared
-from steadfit.losses.families import Family
 from steadfit.losses.piecewise import LossShape, Piecewise
 from steadfit.penalties import L2
 from steadfit.solvers.conjugate import FACTORISABLE
@@ -165,8 +164,8 @@ def _directly(
 def _newton_from_afar(
     problem: Problem, start: Floats | None, tol: float, max_iter: int, caution: float
 ) -> Solution:
-    if isinstance(problem.loss, Family):
-        return _newton_for_family(problem, problem.loss, start, tol, max_iter, caution)
+    if problem.likelihood.is_deviance:
+        return _newton_for_family(problem, start, tol, max_iter, caution)
     if start is not None and not problem.loss.convex:
         return from_fair_start(problem, start, tol, max_iter)
     if start is not None:
@@ -190,21 +189,23 @@ def _on_fewer_rows(problem: Problem) -> Problem | None:
 
 
 def _newton_for_family(
-    problem: Problem, family: Family, start: Floats | None, tol: float, max_iter: int, caution: float
+    problem: Problem, start: Floats | None, tol: float, max_iter: int, caution: float
 ) -> Solution:
     """A step lowers a linear predictor that is far too high by only 1, so a bad start is given up."""
     if start is None and (small := _on_fewer_rows(problem)):
-        rough = newton(small, _constant_fit(small, family), 1e-4, FAMILY_PATIENCE)
+        rough = newton(small, _constant_fit(small), 1e-4, FAMILY_PATIENCE)
         start = rough.coef if rough.converged else None
     if start is None:
-        return newton(problem, _constant_fit(problem, family), tol, max_iter, caution)
+        return newton(problem, _constant_fit(problem), tol, max_iter, caution)
     first = newton(problem, start, tol, min(max_iter, FAMILY_PATIENCE), caution)
     if first.converged or max_iter <= FAMILY_PATIENCE:
         return first
-    start = min(_constant_fit(problem, family), first.coef, key=problem.objective)
+    start = min(_constant_fit(problem), first.coef, key=problem.objective)
     second = newton(problem, start, tol, max_iter - first.iterations, caution)
     return replace(second, iterations=first.iterations + second.iterations)
 
 
-def _constant_fit(problem: Problem, family: Family) -> Floats:
-    return constant_fit(problem.data.sample(SCALE_SAMPLE), int(problem.units[0] == 0), family.link, family)
+def _constant_fit(problem: Problem) -> Floats:
+    return constant_fit(
+        problem.data.sample(SCALE_SAMPLE), int(problem.units[0] == 0), problem.link, problem.loss
+    )

@@ -17,7 +17,8 @@ from steadfit.losses.base import Terms
 from steadfit.penalties import L2, Penalty
 from steadfit.solvers.constraints import feasible_start, is_feasible
 from steadfit.solvers.corners import exactly, is_wide
-from steadfit.solvers.problem import SCALE_SAMPLE, Problem, linearised, residuals_at
+from steadfit.solvers.likelihood import residuals_at
+from steadfit.solvers.problem import SCALE_SAMPLE, Problem, linearised
 from steadfit.solvers.reduction import in_row_space, is_flat
 from steadfit.solvers.solution import Solution, Status
 

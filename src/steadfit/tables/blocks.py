@@ -106,7 +106,7 @@ class BlockParser:
         values, stray = form.convert(cells)
         table.columns[name] = values[of_row]
         for row in np.flatnonzero(stray[of_row]):
-            table.faults.append(Fault(int(table.lines[row]), name, form.problem(cells[of_row[row]], name)))
+            table.faults.append(form.fault(int(table.lines[row]), name, cells[of_row[row]]))
 
     def _rows(self, text: str, first_line: int, keep_empty: bool) -> tuple[list[Row], list[Fault], list[str]]:
         """Rows with a cell for each column, the faults of broken ones, and notes on what was not read."""

@@ -24,10 +24,11 @@ from steadfit.tables.cells import (
     tidy,
     without_flag,
 )
-from steadfit.tables.table import DateOrder, Decimal, Kind, ReadOptions, quoted
+from steadfit.tables.table import DateOrder, Decimal, Fault, Kind, ReadOptions, quoted
 
 STRAY_SHARE = 0.05
 _YES_NO = {"yes": 1.0, "no": 0.0}
+_LIMIT = re.compile(r"([<>≤≥])=? ?(.+)")
 _SHEET_ERROR = re.compile(r"#[A-Z][A-Z/0_]+[!?]")
 
 
@@ -114,6 +115,13 @@ class Format:
             if number and (number.unit == self.unit or number.point == 0):
                 return getattr(number, self.decimal)
         return None
+
+    def fault(self, line: int, column: str, cell: str) -> Fault:
+        """Of a cell that could not be converted."""
+        signed = _LIMIT.fullmatch(tidy(cell)) if self.kind == "number" else None
+        value = signed and self.value(signed[2])
+        limit = (-1 if signed[1] in "<≤" else 1, value) if signed and isinstance(value, float) else None
+        return Fault(line, column, self.problem(cell, column), limit)
 
     def problem(self, cell: str, column: str) -> str:
         """What is wrong with a cell that could not be converted."""

@@ -51,6 +51,8 @@ class Fault(NamedTuple):
     line: int
     column: str | None
     problem: str
+    limit: tuple[int, float] | None = None
+    """The side and the number of a cell such as <0.5, which a target can use."""
 
 
 @dataclass

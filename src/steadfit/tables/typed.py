@@ -15,7 +15,7 @@ from steadfit.data.frames import columns_of
 from steadfit.data.kinds import Categories, label_of
 from steadfit.tables.cells import read_date, read_duration
 from steadfit.tables.formats import Format, are_yes_or_no, too_large
-from steadfit.tables.table import MAX_CELLS, Fault, Kind, Kinds, OpenTable, ReadOptions, Table
+from steadfit.tables.table import MAX_CELLS, Kind, Kinds, OpenTable, ReadOptions, Table
 
 PIECE_CELLS = 4_000_000
 # pandas and Dask store their index as the last columns, under a made-up name if it has none.
@@ -124,7 +124,7 @@ def _read(load: Load, lines: range, names: Sequence[str], kinds: Kinds, options:
             finite = np.where(stray, np.nan, column) if stray.any() else column
             table.columns[name] = form.without_codes(finite)
         for row in np.flatnonzero(stray):
-            table.faults.append(Fault(int(numbered[row]), name, form.problem(str(column[row]), name)))
+            table.faults.append(form.fault(int(numbered[row]), name, str(column[row])))
     return table
 
 

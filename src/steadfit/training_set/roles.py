@@ -1,5 +1,6 @@
 """Which column is the target, which hold weights, and which may predict."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,13 @@ from steadfit.tables.table import Kinds, Table
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.parser import Formula
 
-OPTIONS = {"exposure": "--exposure", "groups": "--group", "second_groups": "--group", "time": "--time"}
+OPTIONS = {
+    "exposure": "--exposure",
+    "groups": "--group",
+    "second_groups": "--group",
+    "time": "--time",
+    "censored": "--censored",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,8 @@ class Roles:
     formula: Formula | None = None
     circumstances: dict[str, str] = field(default_factory=dict)
     """The column for each of the arguments in `OPTIONS` that has one."""
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    """A target at or beyond one of these is censored there."""
     narrowed: Callable[[Encoding], Encoding] | None = None
     """Leaves out the columns that the model does not take."""
 
@@ -56,7 +65,9 @@ class Roles:
     @property
     def kinds(self) -> Kinds:
         exposure, *groups = map(self.circumstances.get, ("exposure", "groups", "second_groups"))
-        numbers: Kinds = dict.fromkeys(filter(None, [*self.outcome, exposure]), "number")
+        numbers: Kinds = dict.fromkeys(
+            filter(None, [*self.outcome, exposure, self.circumstances.get("censored")]), "number"
+        )
         labels = [*self.categorical, *(group for group in groups if group and group not in self.predictors)]
         return {**dict.fromkeys(labels, "category"), **numbers}
 

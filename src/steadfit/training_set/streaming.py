@@ -30,6 +30,8 @@ PREVIEW_CELLS = 500_000
 
 def streamed(files: TableFiles, roles: Roles, folder: Path | None) -> training.TrainingSet:
     """Makes the first pass. Parsed text is kept in `folder` if there is room, since parsing is slow."""
+    if "censored" in roles.circumstances or np.isfinite(roles.limits).any():
+        raise ValueError(training.NOT_STREAMED)
     encoding = _preview(files.pieces(roles.names, roles.kinds, drop_totals=True), roles)
     names = replace(roles, predictors=tuple(encoding.inputs)).names
     kinds = {**{column.name: column.kind for column in encoding.columns}, **roles.kinds}
@@ -92,6 +94,7 @@ class _Loader:
         """The first pass."""
         with self.piece.table() as table:
             self._unify_spellings(table)
+            training.refuse_limits(table, self.roles)
             training.refuse_negative_weights(table, self.roles)
             used, account = training.usable_rows(
                 table, self.roles, self.encoding, self.piece.label, training.MOST_LISTED

@@ -15,10 +15,14 @@ from steadfit.tables.pieces import TableFiles
 from steadfit.tables.spellings import unify_spellings
 from steadfit.tables.table import Table, line_ranges
 from steadfit.terms.encoding import Encoding
+from steadfit.training_set.censoring import censored, with_limits
 from steadfit.training_set.roles import OPTIONS, Roles
 
 MOST_LISTED = 1_000
 """Of the rows that a streamed fit skips."""
+NOT_STREAMED = (
+    "A censored target needs its rows in memory, but this table is read in pieces. Fit a part of it."
+)
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,10 @@ def held_in_memory(files: TableFiles, roles: Roles, read_again: bool = False) ->
     with files.pieces(roles.names, roles.kinds, drop_totals=True)[0].table() as table:
         if not read_again:
             files.release()
+    table, written = with_limits(table, roles.target)
     table, encoding, account = learn_encoding(table, roles)
-    y = Target(table.columns[roles.target], circumstances_of(table, roles))
+    circumstances, (values, sides) = circumstances_of(table, roles), censored(table, roles, written)
+    y = Target(values, circumstances | ({} if sides is None else {"censored": sides}))
     return TrainingSet(Labelled(table.columns, encoding), y, roles.weights_in(table), [account])
 
 
@@ -62,6 +68,7 @@ def learn_encoding(table: Table, roles: Roles) -> tuple[Table, Encoding, RowAcco
     """The usable rows, what their columns mean, and the account of the others."""
     if not len(table):
         raise ValueError("The file has no rows of data.")
+    refuse_limits(table, roles)
     _check_outcome(table, roles)
     left_out = {}
     for name in roles.predictors:
@@ -166,6 +173,13 @@ def _check_outcome(table: Table, roles: Roles) -> None:
     refuse_negative_weights(table, roles)
     if roles.weights and not (table.columns[roles.weights][~np.isnan(table.columns[roles.target])] > 0).any():
         raise ValueError(f"Every weight in column {roles.weights!r} is zero.")
+
+
+def refuse_limits(table: Table, roles: Roles) -> None:
+    """Those in memory have been read by now. To skip them would bias the fit."""
+    for fault in table.faults:
+        if fault.limit and fault.column == roles.target:
+            raise ValueError(f"Line {fault.line}: {fault.problem}. {NOT_STREAMED}")
 
 
 def refuse_negative_weights(table: Table, roles: Roles) -> None:
