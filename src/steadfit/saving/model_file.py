@@ -81,6 +81,8 @@ def _restored(version: Any, target: Any, columns: Any, model: Any) -> Saved:
     for older in range(version, VERSION):
         model = STEPS[older](model)
     found = MODELS[model.pop("kind")]().read(model, {})
+    if not found.encoding and len(found.given_columns) not in (0, len(found.origin.x)):
+        raise ValueError("its columns have no encoding")
     if isinstance(found.effects, Effects):
         found.effects.check(found.encoding, len(found.origin.x))
     found.target = TEXT.read(target, {})

@@ -87,6 +87,12 @@ def _lookup_sizes(lookup: Lookup) -> Sizes:
     return {}
 
 
+def _axes_sizes(axes: Any) -> Sizes:
+    if axes.sparse and len(axes.curved):
+        raise ValueError("sparse axes have curves")
+    return {"terms": len(axes.columns) + len(axes.curved) * len(axes.knots)}
+
+
 def _levels(loss: Loss) -> Sizes:
     return {"levels": len(loss.levels) if isinstance(loss, Levelled) and np.ndim(loss.level) else None}
 
@@ -281,7 +287,7 @@ def kernel_model() -> Record:
 
     axes = Record(
         Axes,
-        lambda axes: {"terms": len(axes.columns) + len(axes.curved) * len(axes.knots)},
+        _axes_sizes,
         columns=Array("axes", below="columns"),
         **dict.fromkeys(("low", "high", "anchors", "bends", "means", "scales"), Array("axes")),
         curved=Array("_", below="axes"),
