@@ -8,13 +8,14 @@ import numpy as np
 
 from steadfit.arrays import ROUNDING, Floats, Indices
 from steadfit.compiling import compiled
-from steadfit.curves.evaluation import Points, evaluate
+from steadfit.curves.evaluation import Points, evaluate, inner
 
-_compiled = compiled(error_model="numpy")
 # Steps that lower the sum of squares by less than this share, and come no nearer a minimum, end the solve.
-NEGLIGIBLE = 1e-9
+NEGLIGIBLE = 1e-7
 # Of a step in a logarithm, so that one which the data leave open ends where its profile can return from.
 LONGEST_LOG = 4.0
+# The cost where a linear coefficient's terms cancel, as in 1 − 1/(1 + 1e-12). It would fit rounding errors.
+CANCELLED = 1e300
 
 
 @compiled(error_model="numpy", fastmath={"reassoc", "contract"})
@@ -44,7 +45,7 @@ def triangulate(columns: Floats, count: int) -> Floats:
     return R
 
 
-@_compiled
+@inner
 def _solved(columns: Floats, count: int) -> Floats:
     R, found = triangulate(columns, count), np.zeros(count)
     for j in range(count - 1, -1, -1):
@@ -55,7 +56,7 @@ def _solved(columns: Floats, count: int) -> Floats:
     return found
 
 
-@_compiled
+@inner
 def _weigh(
     columns: Floats, jacobian: Floats, free: Indices, y: Floats, values: Floats, roots: Floats
 ) -> None:
@@ -65,7 +66,7 @@ def _weigh(
             columns[j, i] = jacobian[free[j], i] * roots[i]
 
 
-@_compiled
+@inner
 def _projected(
     points: Points,
     y: Floats,
@@ -78,17 +79,23 @@ def _projected(
     values, jacobian, columns = work
     for k in linear:
         coef[k] = 0.0
-    evaluate(points, coef, values, jacobian)
+    largest = evaluate(points, coef, values, jacobian)
     _weigh(columns, jacobian, linear, y, values, roots)
     found, squares = _solved(columns, len(linear)), 0.0
     for j in range(len(linear)):
         coef[linear[j]] = found[j]
     for residual in columns[len(linear)]:
         squares += residual * residual
+    for k in linear:
+        left = 0.0
+        for slope in jacobian[k]:
+            left = max(left, abs(slope))
+        if left < 1e-7 * largest[k]:
+            return CANCELLED
     return squares if squares == squares else np.inf
 
 
-@_compiled
+@inner
 def _student(
     squares: Floats, df: float, freedom: float, variance: float, least: float
 ) -> tuple[float, float]:
@@ -111,7 +118,7 @@ def _student(
     return variance, cost if cost == cost else np.inf
 
 
-@_compiled
+@compiled(error_model="numpy")
 def descend(
     points: Points,
     y: Floats,
@@ -139,9 +146,13 @@ def descend(
     for i in range(rows):
         roots[i] = np.sqrt(weights[i])
         rounding += (2 * ROUNDING * roots[i] * y[i]) ** 2
-    cost = total = 0.0 if df else _projected(points, y, roots, coef, free[:linear], work)
-    damping, variance, gain, fall, idle, iteration = 1e-3, 0.0, np.inf, np.inf, 0, 0
-    while cost < np.inf and (df or iteration < max_iter):
+    for k in range(len(coef)):
+        trial[k] = coef[k]
+    # Under Student's t, least squares only shows that the start is usable, and must not move it.
+    cost = total = _projected(points, y, roots, trial if df else coef, free[:linear], work)
+    damping, variance, idle, iteration = 1e-3, 0.0, 0, 0
+    gain = nearest = fall = np.inf
+    while total < CANCELLED and (df or iteration < max_iter):
         evaluate(points, coef, values, jacobian)
         if df:
             for i in range(rows):
@@ -154,11 +165,14 @@ def descend(
                 roots[i] = np.sqrt(weights[i] / (1 + squares[i] / variance / df))
                 total += (roots[i] * (y[i] - values[i])) ** 2
         _weigh(columns, jacobian, free, y, values, roots)
-        R, before, gain = triangulate(columns, count), gain, 0.0
+        R, gain = triangulate(columns, count), 0.0
         for j in range(count):
             gain += R[j, count] ** 2
-        idle = idle + 1 if fall < NEGLIGIBLE * total and gain > 0.9 * before else 0
-        if not gain > tol * total + rounding or idle == 2:
+        if fall < NEGLIGIBLE * total and gain > 0.9 * nearest:
+            idle += 1
+        else:
+            idle, nearest = 0, gain
+        if not gain > tol * total + rounding or idle == 4:
             break
         iteration, fall = iteration + 1, -1.0
         while fall < 0 and damping < 1e40:
@@ -178,19 +192,22 @@ def descend(
                 k = free[linear + j]
                 trial[k] += max(-LONGEST_LOG, min(step[j], LONGEST_LOG)) if points.logged[k] else step[j]
             tried = _projected(points, y, roots, trial, free[:linear], work)
-            if tried <= total + 4 * np.sqrt(total * rounding):  # Equal but for rounding counts as lower.
+            if not tried <= total + 4 * np.sqrt(total * rounding):  # Equal but for rounding counts as lower.
+                damping = max(5 * damping, damping**1.3)
+            elif total - tried < NEGLIGIBLE * total < gain / 100:
+                # Too short a step, or one along a valley that runs to infinity and is best left early.
+                fall, damping = 0.0, max(damping / 1000, 1e-30)
+            else:
                 fall, total, damping = max(total - tried, 0.0), tried, max(damping / 8, 1e-30)
                 cost = cost if df else total
                 for k in range(len(coef)):
                     coef[k] = trial[k]
-            else:
-                damping = max(5 * damping, damping**1.3)
         if fall < 0:
             break
     return cost, iteration, gain / (total + rounding)
 
 
-@_compiled
+@compiled(error_model="numpy")
 def descend_each(
     points: Points,
     y: Floats,

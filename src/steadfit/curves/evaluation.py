@@ -7,7 +7,8 @@ import numpy as np
 from steadfit.arrays import Floats, Indices, Mask
 from steadfit.compiling import compiled
 
-_compiled = compiled(error_model="numpy")
+# A function that only compiled code calls needs no wrappers, which take long to compile.
+inner = compiled(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
 # In the order of `form.OPERATIONS`.
 NUMBER, COLUMN, PARAMETER, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, NEGATIVE = range(9)
 EXP, LOG, SQRT, SIN, COS, ATAN, TANH, ABS = range(9, 17)
@@ -28,7 +29,7 @@ class Points(NamedTuple):
     """Whether a coefficient is the logarithm of its parameter."""
 
 
-@_compiled
+@inner
 def _applied(code: int, a: float, b: float) -> tuple[float, float, float]:
     """An operation's value, and its derivatives by both operands."""
     if code == ADD:
@@ -64,15 +65,16 @@ def _applied(code: int, a: float, b: float) -> tuple[float, float, float]:
     return abs(a), 1.0 if a > 0 else -1.0, 0.0
 
 
-@_compiled
-def evaluate(points: Points, coef: Floats, values: Floats, jacobian: Floats) -> None:
+@compiled(error_model="numpy")
+def evaluate(points: Points, coef: Floats, values: Floats, jacobian: Floats) -> Floats:
     """Fills `values`, and the entries of the (coefficients, rows) `jacobian` that are not always zero.
 
     Derivatives are by reverse accumulation. One that is 0·∞, as at a dose of 0, is given its limit, 0.
+    Returns, for each coefficient, the largest term that went into any of its derivatives.
     """
     codes, numbers, x, places, repeats, logged = points
     steps = len(codes)
-    work, natural = np.empty((steps, 4)), np.empty(len(coef))
+    work, natural, largest = np.empty((steps, 4)), np.empty(len(coef)), np.zeros(len(coef))
     for k in range(len(coef)):
         natural[k] = np.exp(coef[k]) if logged[k] else coef[k]
     for i in range(len(values)):
@@ -96,8 +98,11 @@ def evaluate(points: Points, coef: Floats, values: Floats, jacobian: Floats) -> 
                 work[b, 3] = slope * work[s, 2]
                 work[a, 3] = slope * work[s, 1]
             elif code == PARAMETER:
-                slope *= work[s, 0] if logged[places[i, a]] else 1.0
-                jacobian[places[i, a], i] += slope if abs(slope) < np.inf else 0.0
+                k = places[i, a]
+                slope *= work[s, 0] if logged[k] else 1.0
+                if abs(slope) < np.inf:
+                    jacobian[k, i], largest[k] = jacobian[k, i] + slope, max(largest[k], abs(slope))
+    return largest
 
 
 def evaluated(points: Points, coef: Floats) -> tuple[Floats, Floats]:

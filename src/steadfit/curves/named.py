@@ -18,7 +18,8 @@ class Named:
 
 CURVES = {
     "logistic4": Named(
-        "bottom + (top - bottom)/(1 + (ec50/x)^hill)",
+        # Unlike bottom + (top − bottom)/(1 + …), this loses no digits where a plateau is far out of reach.
+        "top/(1 + (ec50/x)^hill) + bottom/(1 + (x/ec50)^hill)",
         ("bottom", "top", "ec50", "hill"),
         ("ec50",),
         {"bottom": "top", "top": "bottom", "hill": "-hill"},

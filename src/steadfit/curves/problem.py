@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
-from steadfit.curves.descent import descend, descend_each
+from steadfit.curves.descent import CANCELLED, descend, descend_each
 from steadfit.curves.evaluation import Points
 from steadfit.curves.form import Form
 from steadfit.curves.settings import MAX_ITER, TOL
@@ -53,6 +53,18 @@ class Layout:
         with np.errstate(over="ignore"):
             return np.where(self.logged, np.exp(coef), coef)
 
+    def mirrored(self, coef: Floats) -> Floats:
+        """Each level's curve in the usual one of its two forms, where it is free to take either."""
+        mirror, names = self.form.named.mirror if self.form.named else {}, self.form.parameters
+        if not mirror or not mirror.keys() <= {*names} - {*self.shared}:
+            return coef
+        places = self.places[:, list(map(names.index, mirror))]
+        if (rows := coef[places[:, 0]] > coef[places[:, 1]]).any():
+            sources = self.places[rows][:, [names.index(name.lstrip("-")) for name in mirror.values()]]
+            coef = coef.copy()
+            coef[places[rows]] = coef[sources] * [-1 if name[0] == "-" else 1 for name in mirror.values()]
+        return coef
+
     def points(self, x: Floats, level: Indices) -> Points:
         x, repeats = np.array(x, float, order="C"), np.zeros(len(x), bool)
         repeats[1:] = (x[1:] == x[:-1]).all(axis=1) & (level[1:] == level[:-1])
@@ -95,7 +107,7 @@ class CurveProblem:
         coef, rest = start.copy(), (*self.layout.free, df, tol, max_iter)
         cost, iterations, gap = descend(self.points, self.y, weights, coef, *rest)
         status = Status.CONVERGED if iterations < max_iter else Status.ITERATION_LIMIT
-        return Solution(coef, status if cost < np.inf else Status.STALLED, iterations, gap)
+        return Solution(self.layout.mirrored(coef), status if cost < CANCELLED else Status.STALLED, iterations, gap)
 
     def descend(self, starts: Floats, weights: Floats, df: float, tol: float, max_iter: int) -> Floats:
         """Improves each row of `starts` in place, and returns minus its log-likelihood."""

@@ -7,15 +7,15 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
 from steadfit.compiling import compiled
-from steadfit.curves.descent import descend
+from steadfit.curves.descent import CANCELLED, descend
 from steadfit.curves.evaluation import Points
 from steadfit.curves.weighted import WeightedFit
 
 # With more levels, the shared parameters stay put while one level's own are profiled.
 MOST_JOINT_LEVELS = 8
 MOST_STEPS = 100
-# A bound is open if it lies further than so many times the estimate or the first step; for a logarithm, e⁶⁰.
-FURTHEST, FURTHEST_LOG = 1e3, 60.0
+# A bound is open if it lies further than so many times the estimate or the first step; for a logarithm, e²⁰⁰.
+FURTHEST, FURTHEST_LOG = 1e3, 200.0
 
 
 def profile_bounds(fit: WeightedFit, reaches: Floats) -> Floats:
@@ -77,13 +77,14 @@ def _bound(
     inside, trial, slopes = np.empty(len(coef)), np.empty(len(coef)), np.empty(len(coef))
     for k in range(len(coef)):
         inside[k], slopes[k] = coef[k], tangent[k]
-    reached, missed = 0.0, False
+    reached, missed, beyond = 0.0, False, 0.0
+    tol, max_iter = 1e-5 * rise / (least + rise), np.intp(50)  # For a literal, `descend` is compiled anew.
     for _ in range(MOST_STEPS):
         for k in range(len(coef)):
             trial[k] = inside[k] + step * slopes[k]
         if trial[held] == inside[held]:
             break
-        squares = descend(points, y, weights, trial, free, linear, 0.0, 1e-5 * rise / (least + rise), 50)[0]
+        squares = descend(points, y, weights, trial, free, linear, 0.0, tol, max_iter)[0]
         tau = np.sqrt(max(squares - least, 0.0) / rise)
         share = (1 - reached) / (tau - reached) if tau > reached else np.inf
         if abs(tau - 1) < 1e-2 and share < 2:
@@ -96,5 +97,9 @@ def _bound(
             step, reached, missed = step * min(share - 1, 3.0), tau, False
         else:
             step, missed = step * max(min(share, 0.5) if missed else share, 0.1), True
+            beyond = squares
+            if beyond == CANCELLED and abs(step) < 1e-3 * furthest:
+                break
     # A jump: the end of the parameter's range or, far out, that of floating point.
-    return step * np.inf if abs(inside[held] - coef[held]) > furthest / 6 else inside[held]
+    endless = beyond == CANCELLED or abs(inside[held] - coef[held]) > furthest / 20
+    return step * np.inf if endless else inside[held]

@@ -92,7 +92,7 @@ class _Search:
                 "a root, power or logarithm of a negative number, or a division by zero; or give a start."
             )
         ties = found[costs <= costs.min() + TIE]
-        return _mirrored(form, ties[0] if form.named else self._plainest(ties, start))
+        return self.problem.layout.mirrored(ties[0]) if form.named else self._plainest(ties, start)
 
     def _drawn(self, count: int, known: Mapping[str, float]) -> Floats:
         return draws(self.problem.layout.form, self.problem.x, self.problem.y, known, count, self.rng)
@@ -118,9 +118,11 @@ class _Search:
         """Of ways to write one curve, that nearest the start. Without one, that with the fewest negative
         parameters, and then the least sensitive to them: a wave rather than its alias."""
         problem, names = self.problem, self.problem.layout.form.parameters
-        if given := [at for at, name in enumerate(names) if name in start]:
+        if given := [at for at, name in enumerate(names) if name in start and not problem.layout.linear[at]]:
             wanted = np.array([start[names[at]] for at in given])
-            return ties[(np.abs(ties[:, given] - wanted) / (np.abs(wanted) + 1e-300)).sum(axis=1).argmin()]
+            units = 1e-6 * np.abs(wanted) + 1e-12 * np.abs(ties[:, given]).max(axis=0) + 1e-300
+            distances = np.arcsinh(ties[:, given] / units) - np.arcsinh(wanted / units)  # On a signed log scale.
+            return ties[(distances**2).sum(axis=1).argmin()]
         best = min(ties, key=lambda coef: np.abs(coef @ np.abs(evaluated(problem.points, coef)[1])).sum())
         for at in np.flatnonzero((best < 0) & ~problem.layout.linear):
             both = np.array([best, np.where(np.arange(len(best)) == at, -best, best)])
@@ -133,11 +135,3 @@ def _parts(form: Form) -> list[Mask]:
     """The sets of nonlinear parameters that some part of the formula holds."""
     masks = {tuple(np.isin(form.parameters, list(names)) & ~form.linear) for names in form.below}
     return [np.array(mask) for mask in sorted(masks) if any(mask)]
-
-
-def _mirrored(form: Form, coef: Floats) -> Floats:
-    mirror, values = form.named.mirror if form.named else {}, dict(zip(form.parameters, coef, strict=True))
-    names = list(mirror)
-    if names and mirror.keys() <= values.keys() and values[names[0]] > values[names[1]]:
-        values |= {name: -values[by[1:]] if by[0] == "-" else values[by] for name, by in mirror.items()}
-    return np.array(list(values.values()))

@@ -14,6 +14,9 @@ from steadfit.curves.weighted import WeightedFit
 # A model file holds the intervals at these levels. Others are interpolated.
 SAVED_LEVELS = np.array([0.5, 0.8, 0.9, 0.95, 0.99, 0.999])
 MOST_ROWS_FOR_EXACT_DF = 2000
+# On seven doses HC2 may get one degree of freedom, which would open every interval. The textbook's floor
+# makes such caution needless.
+FEWEST_DF = 5.0
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class CurveErrors:
         else:
             shares /= rest
             spread = (shares @ (np.eye(len(rest)) - whitened.T @ whitened) ** 2 * shares).sum(axis=1)
-        freedom = (1 / (spread + 1e-300)).clip(1.0, most)
+        freedom = (1 / (spread + 1e-300)).clip(min(FEWEST_DF, most), most)
         return cls(coef, (influences * squares) @ influences.T, freedom, textbook, most)
 
     @property
