@@ -68,7 +68,7 @@ def test_wrong_wells_are_found_and_intervals_cover(proportional):
         wrong = np.random.default_rng(seed).permutation(27) < 2
         model = RobustCurveRegressor("logistic4").fit(DOSES, np.where(wrong, y + 60 * np.sign(50 - y), y))
         low, high = model.conf_int()[2]
-        weighted = model.model_.rows.verdict.crossing < np.inf
+        weighted = model.model_.rows.verdict.spread.varies
         found.append([(model.inlier_mask_ == ~wrong).all(), low < 50 < high, weighted == proportional])
     assert (np.mean(found, axis=0) >= 0.9).all()
 

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from steadfit.arrays import Floats, Indices
 from steadfit.curves.table import CurveErrors
-from steadfit.curves.verdict import ROWS_FOR_TAILS, Verdict, sizes
+from steadfit.curves.verdict import ROWS_FOR_TAILS, Spread, Verdict
 from steadfit.curves.weighted import WeightedFit
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, sample_indices
@@ -110,10 +110,10 @@ class CurveRows:
         fit, sound = self.fit, self.order[self.verdict.fit.used]
         cells, zeros = self.cells[sound], np.zeros(len(fit.jacobian))
         band, noise = calibrated(self._left_out, zeros, Identity(), self.loss, 0, 0.0)
-        crossing = np.inf if self.settings.loss or self.loss_errors else self.verdict.crossing
+        spread = Spread() if self.settings.loss or self.loss_errors else self.verdict.spread
         if self.settings.classical or (len(sound) < ROWS_FOR_TAILS and not self.loss_errors):
-            band = self._gaussian_band(crossing)
-            quiet, noisy = np.quantile(sizes(fit.fitted, self.verdict.crossing), (0.05, 0.95))
+            band = self._gaussian_band(spread)
+            quiet, noisy = np.quantile(self.verdict.spread.at(fit.fitted), (0.05, 0.95))
             noise = replace(noise, follows=(None,) * bool(noisy > quiet), spread_ratio=float(noisy / quiet))
         if not self.verdict.fit.squares > self.verdict.fit.rounding:
             noise = Noise("none")
@@ -124,7 +124,7 @@ class CurveRows:
             ranges=Ranges(cells.min(axis=0), cells.max(axis=0)),
             band=band,
             uncertainty=None,
-            structure=Structure("precision" if np.ptp(self.weights[self.order]) else None, crossing < np.inf),
+            structure=Structure("precision" if np.ptp(self.weights[self.order]) else None, spread.varies),
             quality=self.quality,
             effects=effects.shuffled_effects(
                 predict, predict, places, cells[np.arange(effects.ROWS) * len(cells) // effects.ROWS], None
@@ -132,11 +132,13 @@ class CurveRows:
             target_range=np.array([self.y[sound].min(), self.y[sound].max()]),
         )
 
-    def _gaussian_band(self, crossing: float) -> Band:
+    def _gaussian_band(self, spread: Spread) -> Band:
         """The textbook's: t·σ·√(s(x)² + the fit's variance). A band extends two quantiles by Student's t."""
         fit, shares = self.fit, np.array([0.499, 0.501])
-        heights, freedom = np.sinh(np.linspace(-10, 10, 201)), max(fit.freedom, 1)
-        trends = (Trend(None, heights * crossing, np.log(sizes(heights, 1.0))),) if crossing < np.inf else ()
+        # Knots along the curve, and on a log scale from 0 to far beyond it.
+        knots = np.sinh(np.linspace(-10, 10, 101)) * np.abs(fit.fitted).max() / 1000
+        knots, freedom = np.union1d(knots, np.linspace(spread.low, spread.high, 41)), max(fit.freedom, 1)
+        trends = (Trend(None, knots, np.log(spread.at(knots))),) if spread.varies else ()
         quantiles, zeros = stdtrit(freedom, shares) * fit.variance**0.5, np.zeros(len(fit.root))
         return Band(zeros, shares, quantiles, freedom + 1.0, Scale(trends, 10.0), fit.root, standardised=True)
 

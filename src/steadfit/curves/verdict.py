@@ -1,15 +1,15 @@
 """A curve's gross errors, and the size of its noise.
 
-A plate has too few wells to learn tails from. So the noise is taken to be Gaussian, with an even part and one
-in proportion to the curve. From a fit under Student's t, least squares on the sound rows and the verdict take
-turns. On many rows, the far ones that the linear model's verdict keeps are sound too.
+A plate has too few wells to learn tails from. So the noise is taken to be Gaussian, of one of a few `Spread`s.
+From a fit under Student's t, least squares on the sound rows and the verdict take turns. On many rows, the
+far ones that the linear model's verdict keeps are sound too.
 """
 
 from math import comb
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr
 
 from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask
 from steadfit.curves.adequacy import misfit
@@ -25,10 +25,11 @@ DF = 2.0
 FALSE_ALARM = 0.02
 # The share of rows that are expected to be wrong, and then to lie anywhere in the curve's range.
 WRONG_SHARE = 0.02
-# Shares of the largest fitted value at which the noise's two parts are equal. The first is even noise.
-CROSSINGS = np.array([np.inf, 0.3, 0.1, 0.03, 0.01, 0.001])
-HEAD_START = 2.0
-"""Of even noise, in nats."""
+# The kinds of noise that are compared, as parts of `Spread`. Even and wholly proportional noise are the
+# commonest, so the others start further behind, in nats.
+PROPORTIONAL = np.array([0.0, 3, 10, 30, 100, 1000, 0, 0])
+MIDDLE = np.array([0.0, 0, 0, 0, 0, 0, 3, 8])
+HANDICAPS = np.array([0, 3, 3, 2, 1.5, 1.5, 3, 3])
 MOST_ROUNDS = 8
 ROWS_FOR_TAILS = 100
 # A row shares a far row's miss if its own is on the same side, and at least this part of it.
@@ -37,17 +38,30 @@ SHARED_MISS = 1 / 3
 MOST_CELLS = 20_000_000
 
 
+class Spread(NamedTuple):
+    """s(x), in units of its even part. The others are given at their largest, and add as variances."""
+
+    proportional: Any = 0.0
+    middle: Any = 0.0
+    """Largest halfway up the curve and 0 at its ends, as from errors in the dose or in counted shares."""
+    low: float = 0.0
+    high: float = 1.0
+
+    @property
+    def varies(self) -> bool:
+        return bool(self.proportional or self.middle)
+
+    def at(self, fitted: Floats) -> Floats:
+        heights = (fitted - self.low) / (self.high - self.low or 1.0)
+        shares, bulge = fitted / (max(-self.low, self.high) or 1.0), np.maximum(4 * heights * (1 - heights), 0)
+        return np.sqrt(1 + (self.proportional * shares) ** 2 + (self.middle * bulge) ** 2)
+
+
 class Verdict(NamedTuple):
     fit: WeightedFit
     """To the sound rows."""
-    crossing: float
-    """As in `sizes`."""
+    spread: Spread
     misfit: float
-
-
-def sizes(fitted: Floats, crossing: float | Floats) -> Floats:
-    """s(x) = √(1 + (fitted/crossing)²), in units of the even part."""
-    return np.sqrt(1 + (fitted / crossing) ** 2)
 
 
 def judge(problem: CurveProblem, start: Floats) -> Verdict:
@@ -55,25 +69,26 @@ def judge(problem: CurveProblem, start: Floats) -> Verdict:
     y, count = problem.y, len(start)
     if len(y) < 2 * count or len(y) < count + 4:  # No row can be told from the rest.
         fit = WeightedFit.of(problem, start, np.ones(len(y), bool), problem.weights)
-        return Verdict(fit, np.inf, misfit(fit))
+        return Verdict(fit, Spread(), misfit(fit))
     # A value that a fifth of the rows share, such as 0 or 100%, says nothing of the noise in the others.
     ordered = np.sort(y)
     noisy = ordered.searchsorted(y, "right") - ordered.searchsorted(y) < max(len(y) / 5, 3)
     noisy |= not noisy.any()
-    choice, crossing, used = _noise(problem, evaluated(problem.points, start)[0], 1 - count / len(y), noisy)
+    fitted = evaluated(problem.points, start)[0]
+    choice, spread, used = _noise(problem, fitted, 1 - count / len(y), noisy)
     # The far rows that proved real, and those that were far even while they were fitted.
     real, tried = np.zeros((2, len(y)), bool)
     unbent = 0.0  # The variance before the rows of a bend came back. A bend is a misfit, whatever F says.
     for rounds_left in reversed(range(MOST_ROUNDS)):
-        precisions = problem.weights / sizes(evaluated(problem.points, start)[0], crossing) ** 2
+        precisions = problem.weights / spread.at(fitted) ** 2
         fit = WeightedFit.of(problem, start, used, precisions, tol=1e-8)
-        start, settled = fit.solution.coef, _noise(problem, fit.fitted, fit.inflation, noisy)
+        start, fitted = fit.solution.coef, fit.fitted
+        settled = _noise(problem, fitted, fit.inflation, noisy)
         if settled[0] != choice and rounds_left > MOST_ROUNDS / 2:
-            choice, crossing, used = settled
+            choice, spread, used = settled
             continue
-        scores = fit.studentised * np.sqrt(noisy.mean())
-        outside, inside = -stdtrit(np.maximum([fit.freedom, fit.freedom - 1], 1), FALSE_ALARM / 2 / len(y))
-        far = ((np.abs(scores) > np.where(used, inside, outside)) | (tried & fit.lone & ~used)) & ~real
+        chances = 2 * stdtr(np.maximum(fit.freedom - used, 1), -np.abs(fit.studentised) * noisy.mean() ** 0.5)
+        far = ((chances < FALSE_ALARM / len(y)) | (tried & fit.lone & ~used)) & ~real
         tried |= far & used
         lack = misfit(fit) or ((fit.variance / unbent) ** 0.5 if unbent else 0.0)
         if (bent := _in_bends(fit, far, bool(lack))).any():
@@ -82,30 +97,30 @@ def judge(problem: CurveProblem, start: Floats) -> Verdict:
         if ((sound := ~far | real) == used).all() or not rounds_left:
             break
         used = sound
-    return Verdict(fit, crossing, lack)
+    return Verdict(fit, spread, lack)
 
 
 def _noise(
     problem: CurveProblem, fitted: Floats, inflation: Floats | float, noisy: Mask
-) -> tuple[int, float, Mask]:
-    """Under a mixture of noise and errors: the likeliest of `CROSSINGS`, its value, and the sound rows."""
+) -> tuple[int, Spread, Mask]:
+    """Under a mixture of noise and errors: the likeliest kind of noise, its spread, and the sound rows."""
     y, residuals = problem.y, problem.y - fitted
-    crossings = CROSSINGS[:, None] * (np.abs(fitted).max() or 1.0)
-    precisions = problem.weights / sizes(fitted, crossings) ** 2
+    low, high = float(fitted.min()), float(fitted.max())
+    precisions = problem.weights / Spread(PROPORTIONAL[:, None], MIDDLE[:, None], low, high).at(fitted) ** 2
     squares, least = precisions * residuals**2 / inflation, 1e-24 * (precisions @ y**2)[:, None] + 1e-300
     middle = np.count_nonzero(noisy) // 2
     variances = SD_PER_MEDIAN**2 * np.sort(squares[:, noisy])[:, middle, None] + least
-    errors = WRONG_SHARE / (np.ptp(fitted) + 10 * np.sqrt(variances[0] / problem.weights.mean()))
+    errors = WRONG_SHARE / (high - low + 10 * np.sqrt(variances[0] / problem.weights.mean()))
     for _ in range(3):  # EM
         densities = np.exp(-squares / variances / 2) * np.sqrt(precisions / (2 * np.pi)) / np.sqrt(variances)
         beliefs = densities / (densities + errors)
         variances = ((beliefs * squares) @ noisy / (beliefs @ noisy + 1e-300))[:, None] + least
-    costs = -np.log(densities + errors) @ noisy
-    # Noise that is larger than the curve is not in proportion to it.
-    costs[variances[:, 0] > crossings[:, 0] ** 2] = np.inf
-    costs[0] -= HEAD_START
+    costs = HANDICAPS - np.log(densities + errors) @ noisy
+    # Noise that is larger than the curve does not come from the curve.
+    relative = PROPORTIONAL / (max(-low, high) or 1.0) + MIDDLE / (high - low or 1.0)
+    costs[np.sqrt(variances[:, 0]) * relative > 1] = np.inf
     best = int(costs.argmin())
-    return best, float(crossings[best, 0]), beliefs[best] > 0.5
+    return best, Spread(PROPORTIONAL[best], MIDDLE[best], low, high), beliefs[best] > 0.5
 
 
 def _in_the_tails(fit: WeightedFit, far: Mask) -> Mask:
