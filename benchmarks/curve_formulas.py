@@ -21,7 +21,11 @@ FORMULAS = {
         {"c": 2, "a": 5, "t": 12, "f": 0.2, "p": 1},
         TIMES,
     ),
-    "two waves": ("a*sin(w*x + p) + b*sin(v*x + q)", {"a": 3, "w": 0.6, "p": 1, "b": 2, "v": 2, "q": 2}, TIMES),
+    "two waves": (
+        "a*sin(w*x + p) + b*sin(v*x + q)",
+        {"a": 3, "w": 0.6, "p": 1, "b": 2, "v": 2, "q": 2},
+        TIMES,
+    ),
     "chirp": ("a*sin(w*x + v*x^2)", {"a": 3, "w": 0.3, "v": 0.03}, TIMES),
     "diffraction": ("a*(sin(w*(x - m))/(w*(x - m)))^2", {"a": 3, "w": 0.7, "m": 11.1}, TIMES),
     "step on a slope": ("a + b*x + c*tanh((x - m)/w)", {"a": 1, "b": 0.1, "c": 2, "m": 15, "w": 1}, TIMES),

@@ -40,7 +40,10 @@ def nist(problems):
         model, seconds = timed(make().fit, X, y)
         solved = np.sum((model.predict(X) - y) ** 2) <= problem["squares"] * (1 + 1e-6) + 1e-20 * (y @ y)
         table = make(start=problem["start"]).fit(X, y).coef_table().set_index("term")
-        known = digits(table["estimate"], problem["certified"]), digits(table["std_error"], problem["std_error"])
+        known = (
+            digits(table["estimate"], problem["certified"]),
+            digits(table["std_error"], problem["std_error"]),
+        )
         rows.append([solved, seconds, *known])
     solved, seconds, estimates, errors = np.transpose(rows)
     columns = "solved with no start", "slowest, s", "from the harder start: to 6 digits", "errors to 4"

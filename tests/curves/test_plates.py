@@ -43,11 +43,15 @@ def test_classical_table_is_that_of_r():
 
 
 def test_a_line_gets_the_linear_model_s_errors_and_columns():
-    ours = RobustCurveRegressor("a + b*x", "squared").fit(CONC, RATE).coef_table()
-    theirs = RobustRegressor("squared", alpha=0).fit(CONC, RATE).coef_table()
+    """The noise grows outwards, so that HC2's intervals are wider than the textbook's."""
+    x = np.linspace(-1, 1, 40)[:, None]
+    y = 0.3 + 0.4 * x.ravel() + x.ravel() ** 2 * noise(0, 40)
+    ours = RobustCurveRegressor("a + b*x", "squared").fit(x, y).coef_table()
+    theirs = RobustRegressor("squared", alpha=0).fit(x, y).coef_table()
     assert list(ours.columns) == list(theirs.columns)
-    figures = ["estimate", "std_error", "df", "p_value"]
-    np.testing.assert_allclose(ours[figures], theirs[figures], rtol=1e-6)
+    figures = ["estimate", "std_error", "df", "p_value", "low", "high"]
+    np.testing.assert_allclose(ours[figures][1:], theirs[figures][1:], rtol=1e-6)
+    np.testing.assert_allclose(ours[figures[:3]], theirs[figures[:3]], rtol=1e-6)
 
 
 def test_classical_band_and_reading_back():
@@ -55,7 +59,8 @@ def test_classical_band_and_reading_back():
     line = RobustRegressor("squared", alpha=0, cov_type="classical").fit(CONC, RATE)
     np.testing.assert_allclose(model.predict_interval(CONC), line.predict_interval(CONC))
     model = RobustCurveRegressor("logistic4").fit(DOSES, logistic() + noise(0))
-    inside, near_blank, above = model.invert([52.5, 6, 150], "x")
+    with pytest.warns(UserWarning, match="above the highest standard"):
+        inside, near_blank, above = model.invert([52.5, 6, 150], "x")
     assert inside[1] < 50 < inside[2] and model.predict([inside[:1]]) == pytest.approx(52.5, rel=1e-3)
     assert near_blank[1] == 0 and np.isnan(above).all()
 
@@ -71,6 +76,12 @@ def test_wrong_wells_are_found_and_intervals_cover(proportional):
         weighted = model.model_.rows.verdict.spread.varies
         found.append([(model.inlier_mask_ == ~wrong).all(), low < 50 < high, weighted == proportional])
     assert (np.mean(found, axis=0) >= 0.9).all()
+
+
+@pytest.mark.parametrize("sizes", [0.06 * (105 - logistic()), 3.0 * (DOSES.ravel() > 0)], ids=["falling", "blank"])
+def test_uneven_noise_is_no_error(sizes):
+    fits = [RobustCurveRegressor("logistic4").fit(DOSES, logistic() - 5 + sizes * noise(s)) for s in range(50)]
+    assert np.mean([not each.inlier_mask_.all() for each in fits]) <= 0.06
 
 
 def test_the_table_is_least_squares_on_the_used_rows_in_any_order():
@@ -155,6 +166,16 @@ def test_levels_have_their_own_parameters_unless_shared():
     assert pairs["p_value"][0] < 1e-6 and pairs["p_value"][1] > 0.05
     unseen = model.predict(pd.DataFrame({"drug": ["new", "a", "b", "c"], "dose": 30.0}))
     assert unseen[0] == pytest.approx(unseen[1:].mean())
+
+
+def test_a_noisier_level_is_not_blamed_and_gets_a_wider_band():
+    frame, y = compounds({"a": 20, "b": 60})
+    y[27:] += 10 * noise(7)
+    y[4] += 20
+    model = RobustCurveRegressor("logistic4").fit(frame, y)
+    assert np.flatnonzero(~model.inlier_mask_).tolist() == [4]
+    widths = np.ptp(model.predict_interval(frame), axis=1)
+    assert 3 < widths[27] / widths[0] < 8
 
 
 def test_one_flat_level_among_many():

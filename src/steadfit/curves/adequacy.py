@@ -8,6 +8,8 @@ from steadfit.curves.descent import triangulate
 from steadfit.curves.weighted import WeightedFit
 
 FLAT, MISFIT = 0.01, 0.001
+# On very many rows the test would find a misfit that is lost in the noise.
+LEAST_MISFIT = 1.05
 # With hardly a row to spare the test has no power, so a curve that explains this share counts as one.
 CLEARLY_EXPLAINED = 0.95
 MOST_STRETCHES = 12
@@ -44,7 +46,7 @@ def misfit(fit: WeightedFit) -> float:
             ratio = max(fit.squares / noise - left, 0.0) / (fit.freedom - left)
             if fdtrc(fit.freedom - left, left, ratio) * problem.x.shape[1] < MISFIT:
                 found = max(found, (fit.variance / noise) ** 0.5)
-    return found
+    return found if found >= LEAST_MISFIT else 0.0
 
 
 def _stretches(groups: Indices, level: Indices, levels: int) -> Indices:

@@ -45,7 +45,8 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: CurveSettings) -> CurveMod
     problem = CurveProblem(layout, x[order], level[order], y[order], weights[order] / weights[order].mean())
     _check(problem, encoding)
 
-    rows = CurveRows(cells, y.copy(), weights, order, settings.common, *_solved(problem, settings))
+    first = next((span.start for column, span in encoding.places.values() if column.levels), 0)
+    rows = CurveRows(cells, y.copy(), weights, order, first, settings.common, *_solved(problem, settings))
     model = CurveModel(
         loss=rows.loss,
         alpha=0.0,

@@ -107,7 +107,9 @@ class CurveProblem:
         coef, rest = start.copy(), (*self.layout.free, df, tol, max_iter)
         cost, iterations, gap = descend(self.points, self.y, weights, coef, *rest)
         status = Status.CONVERGED if iterations < max_iter else Status.ITERATION_LIMIT
-        return Solution(self.layout.mirrored(coef), status if cost < CANCELLED else Status.STALLED, iterations, gap)
+        return Solution(
+            self.layout.mirrored(coef), status if cost < CANCELLED else Status.STALLED, iterations, gap
+        )
 
     def descend(self, starts: Floats, weights: Floats, df: float, tol: float, max_iter: int) -> Floats:
         """Improves each row of `starts` in place, and returns minus its log-likelihood."""

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import stdtrit
 
 from steadfit.arrays import Floats, Indices
+from steadfit.curves.spread import Spread
 from steadfit.curves.table import CurveErrors
-from steadfit.curves.verdict import ROWS_FOR_TAILS, Spread, Verdict
+from steadfit.curves.verdict import ROWS_FOR_TAILS, Verdict
 from steadfit.curves.weighted import WeightedFit
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, sample_indices
@@ -37,6 +38,8 @@ class CurveRows:
     """These three are the caller's rows."""
     order: Indices
     """The caller's row for each that is fitted."""
+    first_level: int
+    """The column of `cells` at which the category begins."""
     settings: Settings
     verdict: Verdict
     fit: WeightedFit
@@ -113,8 +116,9 @@ class CurveRows:
         spread = Spread() if self.settings.loss or self.loss_errors else self.verdict.spread
         if self.settings.classical or (len(sound) < ROWS_FOR_TAILS and not self.loss_errors):
             band = self._gaussian_band(spread)
-            quiet, noisy = np.quantile(self.verdict.spread.at(fit.fitted), (0.05, 0.95))
-            noise = replace(noise, follows=(None,) * bool(noisy > quiet), spread_ratio=float(noisy / quiet))
+            quiet, noisy = np.quantile(self.verdict.spread.at(fit.fitted, fit.problem.level), (0.05, 0.95))
+            follows = [trend.column for trend in self._scale(self.verdict.spread).trends]
+            noise = replace(noise, follows=tuple(follows), spread_ratio=float(noisy / quiet))
         if not self.verdict.fit.squares > self.verdict.fit.rounding:
             noise = Noise("none")
         return Findings(
@@ -134,13 +138,18 @@ class CurveRows:
 
     def _gaussian_band(self, spread: Spread) -> Band:
         """The textbook's: t·σ·√(s(x)² + the fit's variance). A band extends two quantiles by Student's t."""
-        fit, shares = self.fit, np.array([0.499, 0.501])
-        # Knots along the curve, and on a log scale from 0 to far beyond it.
-        knots = np.sinh(np.linspace(-10, 10, 101)) * np.abs(fit.fitted).max() / 1000
-        knots, freedom = np.union1d(knots, np.linspace(spread.low, spread.high, 41)), max(fit.freedom, 1)
-        trends = (Trend(None, knots, np.log(spread.at(knots))),) if spread.varies else ()
+        fit, shares, freedom = self.fit, np.array([0.499, 0.501]), max(self.fit.freedom, 1)
         quantiles, zeros = stdtrit(freedom, shares) * fit.variance**0.5, np.zeros(len(fit.root))
-        return Band(zeros, shares, quantiles, freedom + 1.0, Scale(trends, 10.0), fit.root, standardised=True)
+        return Band(zeros, shares, quantiles, freedom + 1.0, self._scale(spread), fit.root, standardised=True)
+
+    def _scale(self, spread: Spread) -> Scale:
+        # Knots along the curve, and on a log scale from 0 to far beyond it.
+        knots = np.sinh(np.linspace(-10, 10, 101)) * np.abs(self.fit.fitted).max() / 1000
+        knots = np.union1d(knots, np.linspace(spread.low, spread.high, 41))
+        trends = [Trend(None, knots, np.log(spread.along(knots)))] * spread.follows_curve
+        for level, size in enumerate(() if spread.by_level is None else spread.by_level):
+            trends.append(Trend(self.first_level + level, np.array([0.0, 1.0]), np.log([1.0, size])))
+        return Scale(tuple(trends), 20.0)
 
     @cached_property
     def _left_out(self) -> LeftOutRows:

@@ -121,7 +121,9 @@ class _Search:
         if given := [at for at, name in enumerate(names) if name in start and not problem.layout.linear[at]]:
             wanted = np.array([start[names[at]] for at in given])
             units = 1e-6 * np.abs(wanted) + 1e-12 * np.abs(ties[:, given]).max(axis=0) + 1e-300
-            distances = np.arcsinh(ties[:, given] / units) - np.arcsinh(wanted / units)  # On a signed log scale.
+            distances = np.arcsinh(ties[:, given] / units) - np.arcsinh(
+                wanted / units
+            )  # On a signed log scale.
             return ties[(distances**2).sum(axis=1).argmin()]
         best = min(ties, key=lambda coef: np.abs(coef @ np.abs(evaluated(problem.points, coef)[1])).sum())
         for at in np.flatnonzero((best < 0) & ~problem.layout.linear):

@@ -82,14 +82,15 @@ def columns(layout: Layout, errors: CurveErrors, bounds: Floats) -> dict[str, Fl
     estimates, closed = layout.natural(errors.coef), np.isfinite(bounds).all(axis=1)
     with np.errstate(all="ignore"):
         sizes = np.where(closed, errors.standard_errors * np.where(layout.logged, estimates, 1.0), np.nan)
-        chances = np.where(layout.logged, np.nan, 2 * stdtr(errors.freedom, -np.abs(estimates) / sizes))
+        textbook = stdtr(errors.most_freedom, -np.abs(estimates) / np.sqrt(errors.textbook.diagonal()))
+        chances = 2 * np.maximum(stdtr(errors.freedom, -np.abs(estimates) / sizes), textbook)
     low, high = layout.natural(bounds.T)
     return {
         "estimate": estimates,
         "std_error": sizes,
         "low": low,
         "high": high,
-        "p_value": chances,
+        "p_value": np.where(layout.logged, np.nan, chances),
         "coef": estimates,
         "df": errors.freedom,
     }

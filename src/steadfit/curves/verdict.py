@@ -1,20 +1,21 @@
 """A curve's gross errors, and the size of its noise.
 
-A plate has too few wells to learn tails from. So the noise is taken to be Gaussian, of one of a few `Spread`s.
-From a fit under Student's t, least squares on the sound rows and the verdict take turns. On many rows, the
-far ones that the linear model's verdict keeps are sound too.
+A plate has too few wells to learn tails from, so its noise is taken to be Gaussian. From a fit under
+Student's t, least squares on the sound rows and the verdict take turns. On many rows, the far ones that the
+linear model's verdict keeps are sound too.
 """
 
 from math import comb
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr
 
-from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask
+from steadfit.arrays import Floats, Mask
 from steadfit.curves.adequacy import misfit
 from steadfit.curves.evaluation import evaluated
 from steadfit.curves.problem import CurveProblem
+from steadfit.curves.spread import PARTS, Candidates, Mixture, Spread
 from steadfit.curves.weighted import WeightedFit
 from steadfit.fitting.settings import Settings
 from steadfit.model import linear
@@ -22,39 +23,15 @@ from steadfit.model import linear
 # Of Student's t. A third of the rows can be wrong before its scale breaks down.
 DF = 2.0
 # The chance that Gaussian noise makes any sound row of a fit a suspect.
-FALSE_ALARM = 0.02
-# The share of rows that are expected to be wrong, and then to lie anywhere in the curve's range.
-WRONG_SHARE = 0.02
-# The kinds of noise that are compared, as parts of `Spread`. Even and wholly proportional noise are the
-# commonest, so the others start further behind, in nats.
-PROPORTIONAL = np.array([0.0, 3, 10, 30, 100, 1000, 0, 0])
-MIDDLE = np.array([0.0, 0, 0, 0, 0, 0, 3, 8])
-HANDICAPS = np.array([0, 3, 3, 2, 1.5, 1.5, 3, 3])
+FALSE_ALARM = 0.018
 MOST_ROUNDS = 8
+# A kind of noise that is so many nats behind is not worth a fit.
+HOPELESS = 12.0
 ROWS_FOR_TAILS = 100
 # A row shares a far row's miss if its own is on the same side, and at least this part of it.
 SHARED_MISS = 1 / 3
 # Bounds the far rows whose runs are examined, times all rows.
 MOST_CELLS = 20_000_000
-
-
-class Spread(NamedTuple):
-    """s(x), in units of its even part. The others are given at their largest, and add as variances."""
-
-    proportional: Any = 0.0
-    middle: Any = 0.0
-    """Largest halfway up the curve and 0 at its ends, as from errors in the dose or in counted shares."""
-    low: float = 0.0
-    high: float = 1.0
-
-    @property
-    def varies(self) -> bool:
-        return bool(self.proportional or self.middle)
-
-    def at(self, fitted: Floats) -> Floats:
-        heights = (fitted - self.low) / (self.high - self.low or 1.0)
-        shares, bulge = fitted / (max(-self.low, self.high) or 1.0), np.maximum(4 * heights * (1 - heights), 0)
-        return np.sqrt(1 + (self.proportional * shares) ** 2 + (self.middle * bulge) ** 2)
 
 
 class Verdict(NamedTuple):
@@ -70,57 +47,57 @@ def judge(problem: CurveProblem, start: Floats) -> Verdict:
     if len(y) < 2 * count or len(y) < count + 4:  # No row can be told from the rest.
         fit = WeightedFit.of(problem, start, np.ones(len(y), bool), problem.weights)
         return Verdict(fit, Spread(), misfit(fit))
-    # A value that a fifth of the rows share, such as 0 or 100%, says nothing of the noise in the others.
-    ordered = np.sort(y)
-    noisy = ordered.searchsorted(y, "right") - ordered.searchsorted(y) < max(len(y) / 5, 3)
-    noisy |= not noisy.any()
-    fitted = evaluated(problem.points, start)[0]
-    choice, spread, used = _noise(problem, fitted, 1 - count / len(y), noisy)
-    # The far rows that proved real, and those that were far even while they were fitted.
-    real, tried = np.zeros((2, len(y)), bool)
+    # The far rows that proved real, as a tail or as a bend; and those that were far even while fitted.
+    mixture, (tails, bends, tried) = Mixture(problem), np.zeros((3, len(y)), bool)
+    choice, spread, fit = _first_fit(mixture, start)
     unbent = 0.0  # The variance before the rows of a bend came back. A bend is a misfit, whatever F says.
     for rounds_left in reversed(range(MOST_ROUNDS)):
-        precisions = problem.weights / spread.at(fitted) ** 2
-        fit = WeightedFit.of(problem, start, used, precisions, tol=1e-8)
-        start, fitted = fit.solution.coef, fit.fitted
-        settled = _noise(problem, fitted, fit.inflation, noisy)
-        if settled[0] != choice and rounds_left > MOST_ROUNDS / 2:
-            choice, spread, used = settled
-            continue
-        chances = 2 * stdtr(np.maximum(fit.freedom - used, 1), -np.abs(fit.studentised) * noisy.mean() ** 0.5)
-        far = ((chances < FALSE_ALARM / len(y)) | (tried & fit.lone & ~used)) & ~real
-        tried |= far & used
+        far = (_far(fit, spread, mixture.noisy) | (tried & fit.lone & ~fit.used)) & ~(tails | bends)
+        tried |= far & fit.used
         lack = misfit(fit) or ((fit.variance / unbent) ** 0.5 if unbent else 0.0)
         if (bent := _in_bends(fit, far, bool(lack))).any():
             unbent = unbent or fit.variance + fit.rounding
-        real |= bent | _in_the_tails(fit, far & ~bent)
-        if ((sound := ~far | real) == used).all() or not rounds_left:
+        tails, bends = tails | _in_the_tails(fit, far), bends | bent
+        if ((used := ~far | tails | bends) == fit.used).all() or not rounds_left:
             break
-        used = sound
+        fit = _refitted(fit, spread, used)
+        if rounds_left > MOST_ROUNDS / 2:
+            found = mixture.candidates(fit.fitted, fit.inflation, tails)
+            if choice != (choice := int(found.costs.argmin())) or spread.by_level is not None:
+                fit = _refitted(fit, spread := found.spread(choice), used)
     return Verdict(fit, spread, lack)
 
 
-def _noise(
-    problem: CurveProblem, fitted: Floats, inflation: Floats | float, noisy: Mask
-) -> tuple[int, Spread, Mask]:
-    """Under a mixture of noise and errors: the likeliest kind of noise, its spread, and the sound rows."""
-    y, residuals = problem.y, problem.y - fitted
-    low, high = float(fitted.min()), float(fitted.max())
-    precisions = problem.weights / Spread(PROPORTIONAL[:, None], MIDDLE[:, None], low, high).at(fitted) ** 2
-    squares, least = precisions * residuals**2 / inflation, 1e-24 * (precisions @ y**2)[:, None] + 1e-300
-    middle = np.count_nonzero(noisy) // 2
-    variances = SD_PER_MEDIAN**2 * np.sort(squares[:, noisy])[:, middle, None] + least
-    errors = WRONG_SHARE / (high - low + 10 * np.sqrt(variances[0] / problem.weights.mean()))
-    for _ in range(3):  # EM
-        densities = np.exp(-squares / variances / 2) * np.sqrt(precisions / (2 * np.pi)) / np.sqrt(variances)
-        beliefs = densities / (densities + errors)
-        variances = ((beliefs * squares) @ noisy / (beliefs @ noisy + 1e-300))[:, None] + least
-    costs = HANDICAPS - np.log(densities + errors) @ noisy
-    # Noise that is larger than the curve does not come from the curve.
-    relative = PROPORTIONAL / (max(-low, high) or 1.0) + MIDDLE / (high - low or 1.0)
-    costs[np.sqrt(variances[:, 0]) * relative > 1] = np.inf
-    best = int(costs.argmin())
-    return best, Spread(PROPORTIONAL[best], MIDDLE[best], low, high), beliefs[best] > 0.5
+def _first_fit(mixture: Mixture, start: Floats) -> tuple[int, Spread, WeightedFit]:
+    """A fit favours the kind of noise that weighted it, so even and proportional noise each get one."""
+    problem = mixture.problem
+    nothing, fitted = np.zeros(len(problem.y), bool), evaluated(problem.points, start)[0]
+    first = mixture.candidates(fitted, 1 - len(start) / len(fitted), nothing)
+    tried: list[tuple[int, WeightedFit, Candidates]] = []
+    proportional = np.resize(PARTS[:, 0] > 0, len(first.costs))
+    for family in (~proportional, proportional):
+        at = int(np.where(family, first.costs, np.inf).argmin())
+        if not tried or (first.costs[at] < first.costs.min() + HOPELESS and at != tried[0][0]):
+            precisions = problem.weights / first.spread(at).at(fitted, problem.level) ** 2
+            fit = WeightedFit.of(problem, start, first.sound[at], precisions, tol=1e-8)
+            tried.append((at, fit, mixture.candidates(fit.fitted, fit.inflation, nothing)))
+    at, fit, found = min(tried, key=lambda each: each[2].costs.min())
+    spread = found.spread(choice := int(found.costs.argmin()))
+    return choice, spread, _refitted(fit, spread, found.sound[choice]) if choice or at else fit
+
+
+def _refitted(fit: WeightedFit, spread: Spread, used: Mask) -> WeightedFit:
+    precisions = fit.problem.weights / spread.at(fit.fitted, fit.problem.level) ** 2
+    return WeightedFit.of(fit.problem, fit.solution.coef, used, precisions, tol=1e-8)
+
+
+def _far(fit: WeightedFit, spread: Spread, noisy: Mask) -> Mask:
+    """Bonferroni's test of the studentised residuals, with each row's share of the false alarms in proportion
+    to its noise: an error may lie anywhere, so it hides most easily where the noise is large."""
+    sizes = fit.precisions**-0.5
+    freedom = fit.freedom / (1 if spread.by_level is None else len(spread.by_level))
+    chances = 2 * stdtr(np.maximum(freedom - fit.used, 1), -np.abs(fit.studentised) * noisy.mean() ** 0.5)
+    return chances < FALSE_ALARM * sizes / sizes.sum()
 
 
 def _in_the_tails(fit: WeightedFit, far: Mask) -> Mask:

@@ -19,7 +19,7 @@ def problems(model: CurveModel, level: float = 0.95) -> list[str]:
     along = listed(form.columns)
     if model.misfit:
         said.append(
-            f"The form does not fit: rows lie {number(model.misfit, 2)} times as far from the curve as from "
+            f"The form does not fit: rows lie {number(model.misfit, 3)} times as far from the curve as from "
             f"their neighbours along {along}. No row is blamed for that. Try another curve."
         )
     if model.flat:
