@@ -45,7 +45,7 @@ def test_classical_table_is_that_of_r():
 def test_a_line_gets_the_linear_model_s_errors_and_columns():
     """The noise grows outwards, so that HC2's intervals are wider than the textbook's."""
     x = np.linspace(-1, 1, 40)[:, None]
-    y = 0.3 + 0.4 * x.ravel() + x.ravel() ** 2 * noise(0, 40)
+    y = 0.3 + 0.4 * x.ravel() + (0.3 + abs(x.ravel())) * noise(0, 40)
     ours = RobustCurveRegressor("a + b*x", "squared").fit(x, y).coef_table()
     theirs = RobustRegressor("squared", alpha=0).fit(x, y).coef_table()
     assert list(ours.columns) == list(theirs.columns)
@@ -78,9 +78,13 @@ def test_wrong_wells_are_found_and_intervals_cover(proportional):
     assert (np.mean(found, axis=0) >= 0.9).all()
 
 
-@pytest.mark.parametrize("sizes", [0.06 * (105 - logistic()), 3.0 * (DOSES.ravel() > 0)], ids=["falling", "blank"])
+@pytest.mark.parametrize(
+    "sizes", [0.06 * (105 - logistic()), 3.0 * (DOSES.ravel() > 0)], ids=["falling", "blank"]
+)
 def test_uneven_noise_is_no_error(sizes):
-    fits = [RobustCurveRegressor("logistic4").fit(DOSES, logistic() - 5 + sizes * noise(s)) for s in range(50)]
+    fits = [
+        RobustCurveRegressor("logistic4").fit(DOSES, logistic() - 5 + sizes * noise(s)) for s in range(50)
+    ]
     assert np.mean([not each.inlier_mask_.all() for each in fits]) <= 0.06
 
 
