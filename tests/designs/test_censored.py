@@ -127,7 +127,8 @@ def test_a_named_column_goes_through_cross_validation_and_a_model_file(tmp_path)
 def test_a_pile_at_the_largest_value_is_pointed_out():
     X, true, _, _ = detected(6)
     assert "give censored=1" in RobustRegressor().fit(X, np.minimum(true, 1.5)).summary()
-    assert "censored" not in RobustRegressor().fit(X, true).summary()
+    assert "censored" not in RobustRegressor().fit(X, np.where(np.arange(200) < 8, 9999, true)).summary()
+    assert "censored" not in RobustRegressor(link="logit").fit(X, (0.7 + true / 6).clip(0, 1)).summary()
 
 
 @pytest.mark.parametrize(

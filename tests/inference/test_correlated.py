@@ -216,3 +216,6 @@ def test_a_quantile_that_sinks_to_the_edge_of_its_link_has_a_summary_along_time(
         rng = np.random.default_rng(seed)
         X, y = rng.normal(size=(60, 2)), rng.poisson(0.3, 60)
         assert RobustRegressor(Quantile(0.1), link=link).fit(X, y, time=np.arange(60)).summary()
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(40, 2))
+    assert RobustRegressor(Quantile(0.1), link=link).fit(X, X[:, 0] > -rng.normal(size=40)).summary()

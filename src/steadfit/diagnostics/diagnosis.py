@@ -21,8 +21,8 @@ from steadfit.inference.lacks import Lacks
 from steadfit.inference.left_out import ENOUGH_HELD_OUT, FOLDS, LeftOutRows, by_curvature, by_folds
 from steadfit.inference.results import Censoring, Noise, Structure
 from steadfit.inference.worst_groups import worst_groups
+from steadfit.links import Logit
 from steadfit.losses import Squared
-from steadfit.losses.families import Family
 from steadfit.solvers.reduction import is_flat
 
 SAMPLE_CELLS = 4_000_000
@@ -40,12 +40,8 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
     band, noise = calibrated(left_out, estimate.coef, problem.link, problem.loss, origin.intercept, origin.y)
     fit = table.fits[training.central] if table and not training.within else None
     textbook = training.settings.classical or _is_small_and_ordinary(training, survey, structure, noise)
-    if (
-        textbook
-        and isinstance(fit, PlainFit)
-        and fit.scores.loss == Squared()
-        and not isinstance(problem.loss, Family)
-    ):
+    textbook &= not problem.likelihood.is_deviance
+    if textbook and isinstance(fit, PlainFit) and fit.scores.loss == Squared():
         band = textbook_band(fit)
 
     censored, share = training is not given.training, rows.weight / survey.counts.weight
@@ -71,7 +67,7 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
         effects=effects_of(given, survey, fit),
         target_range=np.add(survey.profile.targets, origin.y),
         worst_groups=worst_groups(left_out) if structure.whole_blocks else None,
-        censoring=_censoring(given.training),
+        censoring=_censoring(given.training, *(given.training.sample(size) if censored else (rows, sound))),
     )
 
 
@@ -85,9 +81,18 @@ def _is_small_and_ordinary(training: Training, survey: Survey, structure: Struct
     return 3 * len(problem.units) <= counts.rows < FEW_ROWS and plain and even and alike and sound
 
 
-def _censoring(training: Training) -> Censoring:
-    """An end of y is a pile if it is far commoner than the values next to it. One at 0 counts as real."""
-    fitted, rows = training.fitted, training.sample(SAMPLE_ROWS)[0].with_weight()
+def _censoring(training: Training, rows: Rows, sound: Mask) -> Censoring:
+    """An end of y is a pile if it is far commoner than the values next to it.
+
+    One at 0 counts as real, and so does any in shares or under a family.
+    """
+    problem, fitted, rows = (
+        training.estimate.problem,
+        training.fitted,
+        rows.take(np.flatnonzero(rows.weights * sound)),
+    )
+    if problem.likelihood.is_deviance or isinstance(problem.link, Logit):
+        return Censoring()
     sides = fitted.censored if isinstance(fitted, Rows) and fitted.censored is not None else np.zeros(0)
     y = rows.y if rows.censored is None else rows.y[rows.censored == 0]
     values, counts = np.unique(y + training.origin.y, return_counts=True)
@@ -101,16 +106,16 @@ def _censoring(training: Training) -> Censoring:
 
 def _narrower(training: Training, left_out: LeftOutRows) -> float:
     """An M-estimate's variance is E[ψ²]/E[ψ′]², where that of least squares is E[e²]."""
-    loss, counts = training.estimate.problem.loss, left_out.counts
+    problem, counts = training.estimate.problem, left_out.counts
     if (
         training.settings.loss
-        or isinstance(loss, Squared | Family)
+        or problem.likelihood.is_plain
         or left_out.sizes is not None
         or not counts.any()
     ):
         return 1.0
     residuals = left_out.residuals + training.estimate.shift
-    _, scores, curvatures = loss.terms(residuals)
+    _, scores, curvatures = problem.loss.terms(residuals)
     variance = weighted_mean(scores**2, counts) / max(weighted_mean(curvatures, counts), 1e-100) ** 2
     return min(variance / (weighted_mean(left_out.residuals**2, counts) or 1.0), 1.0) ** 0.5
 

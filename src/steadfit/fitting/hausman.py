@@ -13,7 +13,6 @@ from steadfit.inference.covariance import Approach, PlainFit, plain_fit
 from steadfit.inference.hessian import as_squares
 from steadfit.inference.results import Uncertainty
 from steadfit.linalg import damped_inverse_root
-from steadfit.losses.families import Family
 from steadfit.solvers.likelihood import residuals_at
 from steadfit.solvers.problem import Problem
 from steadfit.tuning.smoothers.reml import Sums, grouped_ridge
@@ -50,7 +49,7 @@ class Comparison:
         if not isinstance(plain := plain_fit(squares, coef, Approach()), PlainFit):
             return None
         slopes, rows = slopes[plain.identified(slopes)], table.data.sample(SAMPLE_ROWS)
-        known = table.loss.dispersion(rows.y) if isinstance(table.loss, Family) else None
+        known = table.likelihood.dispersion(rows.y)
         classical = replace(plain, approach=Approach(classical=True, dispersion=known)).sandwich
         directions = slopes[:, plain.kept] @ plain.hessian.root.T
         variances = classical.pooled * np.sum(directions**2, axis=1)

@@ -28,7 +28,7 @@ from steadfit.inference.separation import separation
 from steadfit.linalg import damped_inverse_root
 from steadfit.links import Link
 from steadfit.losses import Power, Squared
-from steadfit.losses.families import Bernoulli, Family, Poisson
+from steadfit.losses.families import Bernoulli, Poisson
 from steadfit.losses.piecewise import Piecewise
 from steadfit.solvers.likelihood import residuals_at
 from steadfit.solvers.problem import NormalEquations, Problem
@@ -133,7 +133,7 @@ class PlainFit:
 
 
 def plain_fit(problem: Problem, start: Floats, approach: Approach) -> PlainFit | Unavailable:
-    if isinstance(problem.loss, Family):
+    if problem.likelihood.is_deviance:
         return _by_pearson(problem, start, approach)
     if problem.normal and approach.weights == "frequency":
         # Tuning leaves these sums only where rows are many, so that those without weight may be counted too.

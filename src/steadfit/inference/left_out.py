@@ -18,7 +18,6 @@ from steadfit.inference.hessian import (
     without_abandoned,
 )
 from steadfit.losses import Loss
-from steadfit.losses.families import Family
 from steadfit.solvers.problem import Problem
 from steadfit.solvers.solve import solve
 from steadfit.tuning.sample import Sample
@@ -67,7 +66,7 @@ class Neighbourhood:
     @cached_property
     def even(self) -> Problem:
         """The problem on rows whose noise has one size."""
-        if isinstance(self.problem.loss, Family):
+        if self.problem.likelihood.is_deviance:
             return as_squares(self.problem, self.coef)
         problem = weighted(self.problem, self.weighting)
         # Its sums are known only where errors were set aside, so no abandoned row can have wrong cells.
@@ -75,8 +74,8 @@ class Neighbourhood:
 
     def sizes(self, rows: Rows) -> Floats | None:
         """What `even` divides these rows by."""
-        if isinstance(family := self.problem.loss, Family):
-            return np.sqrt(np.maximum(family.variance(family.link.predict(rows.linear(self.coef))), 1e-100))
+        if (likelihood := self.problem.likelihood).is_deviance:
+            return likelihood.noise_sizes(rows.linear(self.coef))
         return self.weighting.sizes(rows) if self.weighting else None
 
     @cached_property
@@ -137,7 +136,7 @@ def by_curvature(
     # The spread may follow the fitted value, so that must not echo the row's own target. Leaving the row out
     # removes the echo, except in the intercept and within groups of equal fitted values, where it makes one.
     fitted = link.predict(linear := rows.linear(coef))
-    if isinstance(around.problem.loss, Family):  # On the link's scale, so that it stays within y's range.
+    if around.problem.likelihood.is_deviance:  # On the link's scale, so that it stays within y's range.
         fitted = link.predict(linear - (step / np.maximum(slope, TINY)).clip(-LONGEST_STEP, LONGEST_STEP))
         residuals = rows.y - fitted
     elif len(np.unique((fitted / (np.abs(fitted).max() or 1.0)).astype(np.float32))) > len(fitted) / 2:

@@ -99,8 +99,8 @@ class Loss(Setting):
 
 
 def secant(residuals: Floats, slopes: Floats, curvatures: Floats) -> Floats:
-    """Slope over residual: the weight a row has in reweighted least squares."""
-    return np.divide(slopes, residuals, out=curvatures.copy(), where=residuals != 0)
+    """Slope over residual: the weight a row has in reweighted least squares. At 0 it is the curvature."""
+    return np.divide(slopes, residuals, out=curvatures.copy(), where=np.abs(residuals) > 1e-150)
 
 
 def cautious_curvature(residuals: Floats, slopes: Floats, curvatures: Floats, caution: float) -> Floats:

@@ -39,8 +39,9 @@ def method_notes(model: LinearModel, shown: Indices, dates: bool) -> list[str]:
     if known.errors:
         own = isinstance(model.loss, Family | Censored) or model.parameters.get("loss", "auto") != "auto"
         fit = f"the {loss_title(model.loss)} loss" if own and model.loss != Squared() else "least squares"
-        complete = encoding.filling and known.rows < model.counts.rows - model.counts.suspects
-        rows = counted(known.rows, "complete row" if complete else "row")
+        complete = known.rows < model.counts.rows - model.counts.suspects - structure.separated
+        noun = "trial" if known.errors == "family" and model.loss.name == "bernoulli" else "row"
+        rows = counted(known.rows, f"complete {noun}" if encoding.filling and complete else noun)
         notes.insert(0, f"By {fit} on {rows}, with {_ERRORS[known.errors]}.")
     if structure.filled:
         notes.append(

@@ -33,6 +33,19 @@ class Likelihood:
             raise ValueError(f"loss={loss.name!r} has the {loss.link.name} link, not {link.name!r}.")
         return Deviance(loss, loss.link)
 
+    @property
+    def is_plain(self) -> bool:
+        """Least squares or a family: its fit is the mean under any noise, and needs no tuning."""
+        return self.is_deviance or isinstance(self.loss, Squared)
+
+    def noise_sizes(self, linear: Floats) -> Floats:
+        """√V of the mean."""
+        return np.ones(len(linear))
+
+    def dispersion(self, y: Floats) -> float | None:
+        """If it follows from the kind of target and need not be estimated."""
+        return None
+
     def value(self, coef: Floats, rows: Rows) -> tuple[float]:
         return (float(self.loss.terms(residuals_at(rows, self.link, coef))[0] @ rows.weights),)
 
@@ -72,6 +85,12 @@ class Deviance(Likelihood):
     """Half that of a `Family`."""
 
     is_deviance = True
+
+    def noise_sizes(self, linear: Floats) -> Floats:
+        return np.sqrt(np.maximum(self.loss.variance(self.link.predict(linear)), 1e-100))
+
+    def dispersion(self, y: Floats) -> float | None:
+        return self.loss.dispersion(y)
 
     def value(self, coef: Floats, rows: Rows) -> tuple[float]:
         return (self.terms(rows, coef)[0],)

@@ -101,6 +101,10 @@ class Encoding:
         if policy:
             numbers = np.repeat([c.kind == "number" for c in self.columns], [c.width for c in self.columns])
             filling = Filling.learn(cells, y, weights, numbers if self.columns else None, policy)
+            if policy.effects:
+                # A curve at a filled cell is not the curve's mean over what the cell might be (Jensen).
+                curved = {f.column for term in self.formula for f in term if not f.plain}
+                filling = filling.with_effects_of({self.places[name][1].start for name in curved})
             trained = replace(self, filling=filling if cells is everything else filling.also_for(everything))
         if not self.formula:
             return trained

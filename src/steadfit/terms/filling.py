@@ -23,6 +23,7 @@ MOST_JOINT = 200
 FEW_ROWS, MOST_ROWS, MOST_CELLS = 1_000, 100_000, 1_000_000
 # The test for effects looks at a fifth of the filling's rows, or this many, and at some more of a rare gap.
 ROWS_FOR_EFFECTS, ROWS_PER_GAP = 2_000, 50
+FEWEST_FOR_EFFECT = 10
 # A code is matched to single precision, in which it may have been stored.
 ALIKE = 1e-7
 
@@ -127,6 +128,15 @@ class Filling:
         holes = np.array([self.rows_with(gap, chosen) for gap in self.gaps])
         found = telling_gaps(joint.standardised(predictors), holes, y[rows])
         return replace(self, gaps=tuple(replace(gap, effect=at in found) for at, gap in enumerate(self.gaps)))
+
+    def with_effects_of(self, columns: set[int]) -> "Filling":
+        """Each gap of these columns gets an effect, if it has the rows to show one."""
+        wanted = [
+            gap.effect or (gap.column in columns and gap.count >= FEWEST_FOR_EFFECT) for gap in self.gaps
+        ]
+        return replace(
+            self, gaps=tuple(replace(gap, effect=on) for gap, on in zip(self.gaps, wanted, strict=True))
+        )
 
     @property
     def joint(self) -> Joint:
