@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from steadfit import penalties as penalties
     from steadfit import rules as rules
     from steadfit.checking.frame import check
+    from steadfit.estimators.each import fit_each
     from steadfit.estimators.linear_svr import LinearSVR
     from steadfit.estimators.loading import load
     from steadfit.estimators.robust import RobustRegressor
@@ -27,6 +28,7 @@ __all__ = [
     "RobustRegressor",
     "agreement",
     "check",
+    "fit_each",
     "load",
 ]
 
@@ -40,6 +42,7 @@ _HOMES = {
     "SVR": "estimators.svr",
     "agreement": "method_comparison.result",
     "check": "checking.frame",
+    "fit_each": "estimators.each",
     "load": "estimators.loading",
 }
 _MODULES = ("links", "losses", "penalties", "rules")

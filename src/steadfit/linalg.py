@@ -50,14 +50,14 @@ def _inverse_lower(lower: np.ndarray) -> np.ndarray:
     return inverse
 
 
-def independent_columns(gram: Floats) -> Indices:
+def independent_columns(gram: Floats, dependent: float = DEPENDENT) -> Indices:
     """Columns that span the rest, preferring earlier ones."""
     factor = np.zeros_like(gram)
     chosen: list[int] = []
     for column in range(len(gram)):
         known = factor[: len(chosen)]
         rest = gram[column] - known[:, column] @ known
-        if rest[column] > DEPENDENT * gram[column, column]:
+        if rest[column] > dependent * gram[column, column]:
             factor[len(chosen)] = rest / np.sqrt(rest[column])
             chosen.append(column)
     return np.array(chosen, dtype=np.intp)

@@ -57,7 +57,8 @@ def test_an_output_that_fails_leaves_the_others(steadfit, frame, monkeypatch, br
 
 def test_the_report_ignores_the_users_matplotlib_settings(steadfit, frame):
     frame.to_csv("table.csv", index=False)
-    steadfit("fit table.csv --report plain.html")
+    steadfit("fit table.csv --report page.html")
+    Path("page.html").rename("plain.html")
     Path("matplotlibrc").write_text("text.usetex: True\naxes.facecolor: black\n")
     command = [sys.executable, "-m", "steadfit", "fit", "table.csv", "--report", "page.html"]
     subprocess.run(command, env={**os.environ, "MPLBACKEND": "absent"}, check=True, capture_output=True)

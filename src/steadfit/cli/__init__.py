@@ -14,7 +14,7 @@ import typer
 
 from steadfit import __version__
 from steadfit.cli import options
-from steadfit.cli.terminal import tell
+from steadfit.cli.terminal import ARGUMENTS, tell
 
 app = typer.Typer(
     add_completion=False,
@@ -36,7 +36,15 @@ def _add_command(kind: type) -> None:
     app.command(name, help=kind.__doc__)(command)
 
 
-for _kind in (options.Fit, options.Predict, options.Score, options.Check, options.Agree, options.Reproduce):
+for _kind in (
+    options.Fit,
+    options.Predict,
+    options.Score,
+    options.Export,
+    options.Check,
+    options.Agree,
+    options.Reproduce,
+):
     _add_command(_kind)
 
 
@@ -59,6 +67,7 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    ARGUMENTS.set(sys.argv[1:] if arguments is None else arguments)
     try:
         with ExitStack() as stack:
             if threading.current_thread() is threading.main_thread():

@@ -4,15 +4,19 @@ import codecs
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from steadfit.atomic import replacing
 from steadfit.cli.options import FileOptions
 from steadfit.cli.terminal import Progress
 from steadfit.data.cluster import Runner, later, require_dask
 from steadfit.data.rows import Result
+from steadfit.report.rows import table_csv
 from steadfit.tables.pieces import Piece, TableFiles, needs_streaming, would_read
 from steadfit.tables.table import ReadOptions, Table
 
@@ -113,6 +117,11 @@ def check_outputs(inputs: list[str], **outputs: Path | None) -> None:
             if other == path.resolve() or (path.exists() and other.exists() and path.samefile(other)):
                 raise ValueError(f"--{flag} would write over {str(path)!r}, which is {role}.")
         taken[path.resolve()] = f"also given to --{flag}"
+
+
+def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+    with replacing(path) as file:
+        file.write(table_csv(columns))
 
 
 def _is_standard_input(path: Path) -> bool:

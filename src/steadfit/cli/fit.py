@@ -2,35 +2,41 @@
 
 import json
 import os
+import shlex
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from steadfit.atomic import replacing
 from steadfit.cli import terminal
-from steadfit.cli.files import check_outputs, opened
+from steadfit.cli.files import check_outputs, opened, write_table
 from steadfit.cli.options import Fit
 from steadfit.cli.parameters import curve_roles, fitter, limits_of, parameters_of, signs_of
+from steadfit.contrasts.references import located
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import input_names
 from steadfit.model.inversion import limits
+from steadfit.model.linear import LinearModel
+from steadfit.model.shown import coefficient_table
 from steadfit.report.account import Account, Place
-from steadfit.report.record import record
+from steadfit.report.comparisons import Comparison
+from steadfit.report.printable import printable
+from steadfit.report.record import plain, record
 from steadfit.report.rows import Verdicts, header
 from steadfit.report.summary import summary
 from steadfit.report.words import Section, number
 from steadfit.settings import DomainError, check_number
 from steadfit.tables.pieces import TableFiles
 from steadfit.terms.parser import Formula
-from steadfit.training_set.roles import Roles, assign_roles, find_column, find_columns
+from steadfit.training_set.roles import Roles, assign_roles, find_column, find_columns, same_name
 from steadfit.training_set.streaming import streamed
 from steadfit.training_set.training import MOST_LISTED, RowAccount, held_in_memory
 
@@ -47,17 +53,37 @@ class Outcome:
 
     def summary(self) -> str:
         model, account, level = self.model, self.account, self.options.confidence
-        found = self._limits(self.options.limits) if self.options.limits else {}
-        if self.options.as_json:
-            own = {name: value if value < np.inf else None for name, value in found.items()}
-            whole = record(model, account, level) | ({"limits": own} if own else {})
-            return json.dumps(whole, indent=2, allow_nan=False)
-        said = f"Of {self.options.limits} by DIN 32645, for one reading and an error rate of 1%:"
-        table = [["limit", self.options.limits or ""], *([name, number(found[name], 3)] for name in found)]
-        more = [Section("Limits", [said], table)] if found else []
-        return summary(model, level=level, account=account, width=terminal.width(), more=more)
+        if not self.options.as_json:
+            return summary(model, level=level, account=account, width=terminal.width(), more=self._asked())
+        asked = {"limits": self._limits, "compared": [each.record for each in self._comparisons]}
+        whole = record(model, account, level) | plain({key: each for key, each in asked.items() if each})
+        return json.dumps(whole, indent=2, allow_nan=False)
 
-    def _limits(self, wanted: str) -> dict[str, float]:
+    def _asked(self) -> list[Section]:
+        model, name = cast(LinearModel, self.model), self.options.limits or ""
+        found = [part for each in self._comparisons for part in each.sections(model, self.account.target)]
+        said = f"Of {name} by DIN 32645, for one reading and an error rate of 1%:"
+        table = [["limit", name], *([limit, number(value, 3)] for limit, value in self._limits.items())]
+        return found + [Section("Limits", [said], table)] * bool(self._limits)
+
+    @cached_property
+    def _comparisons(self) -> list[Comparison]:
+        options, names = self.options, input_names(self.model)
+        if not (isinstance(self.model, LinearModel) and options.compare):
+            return []
+        within = options.within and find_column(options.within, names, "--within")
+        stated, against = self.model.stated_fit, {}
+        if options.reference:
+            against = located(stated.encoding, options.reference, "--reference")
+        return [
+            Comparison.of(stated, name, within, against.get(name), options.confidence)
+            for name in find_columns(options.compare, names, "--compare")
+        ]
+
+    @cached_property
+    def _limits(self) -> dict[str, float]:
+        if not (wanted := self.options.limits):
+            return {}
         if len(names := input_names(self.model)) > 1:
             raise ValueError(f"--limits needs a fit with one predictor; give --features {wanted}.")
         return asdict(limits(self.model, find_column(wanted, names, "--limits"), np.zeros((1, 1)), 0.01))
@@ -72,9 +98,15 @@ class Outcome:
         os.environ.pop("MPLBACKEND", None)
         from steadfit.report.page import page
 
-        html = page(self.model, self.account, self.options.confidence)
+        command = Section(
+            "Command", [], setting=printable(shlex.join(["steadfit", *terminal.ARGUMENTS.get()]))
+        )
+        html = page(self.model, self.account, self.options.confidence, [*self._asked(), command])
         with replacing(path) as file:
             file.write(html)
+
+    def coefficients(self, path: Path) -> None:
+        write_table(path, coefficient_table(self.model, self.options.confidence))
 
     def rows(self, path: Path) -> None:
         """The same pieces as were fitted, one at a time, with every column as text."""
@@ -94,15 +126,26 @@ class Outcome:
 def run(options: Fit) -> None:
     """Print the summary and write the files. One that fails is raised once the others are done."""
     check_number("--confidence", options.confidence, 0.0, 1.0)
-    check_outputs([options.file], save=options.save, report=options.report, rows=options.rows)
+    flags = {
+        "model": "save",
+        "report": "report",
+        "table of rows": "rows",
+        "table of coefficients": "coefficients",
+    }
+    check_outputs([options.file], **{flag: getattr(options, flag) for flag in flags.values()})
+    _check_questions(options)
+    if options.by:
+        _run_for_each(options)
+        return
     done: dict[str, Any] = {}
     failures: list[Exception] = []
     with terminal.progress() as progress, ExitStack() as resources:
         outcome = _fit(options, progress, resources)
-        paths = {"model": options.save, "report": options.report, "table of rows": options.rows}
-        writers = zip(paths.items(), (outcome.save, outcome.report, outcome.rows), strict=True)
+        paths = {what: getattr(options, flag) for what, flag in flags.items()}
         outputs: dict[str, Callable[[], Any]] = {"summary": outcome.summary}
-        outputs |= {what: partial(write, path) for (what, path), write in writers if path}
+        outputs |= {
+            what: partial(getattr(outcome, flags[what]), path) for what, path in paths.items() if path
+        }
         for what, make in outputs.items():
             progress(f"Writing the {what}")
             try:
@@ -120,26 +163,50 @@ def run(options: Fit) -> None:
         raise ExceptionGroup("Some outputs failed", failures)
 
 
-def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Outcome:
-    """The cluster and the temporary folder are left in `resources`, since the outputs need them too."""
+def _check_questions(options: Fit) -> None:
+    curved = options.kernel not in (None, "linear")
+    if options.within and not options.compare:
+        raise ValueError("--within needs --compare.")
+    if (options.compare or options.reference) and (curved or options.curve):
+        raise ValueError(
+            "--compare and --reference need a linear fit. A curve's levels are compared unasked."
+        )
+    if options.coefficients and curved and not options.by:
+        raise ValueError("--coefficients cannot be combined with --kernel: such a fit has none.")
+    if options.by and options.compare:
+        raise ValueError("--by makes separate fits. To compare within each level of a column, give --within.")
+    for flag in ("save", "report", "rows", "limits") if options.by else ():
+        if getattr(options, flag):
+            raise ValueError(f"--{flag} cannot be combined with --by, which writes only --coefficients.")
+
+
+def _run_for_each(options: Fit) -> None:
+    from steadfit.cli.each import fit_groups, show
+
+    with terminal.progress() as progress, ExitStack() as resources:
+        found = fit_groups(options, *_opened(options, progress, resources), progress)
+    show(options, found)
+
+
+def _opened(
+    options: Fit, progress: terminal.Progress, resources: ExitStack
+) -> tuple[TableFiles, int, Roles, dict[str, Any]]:
+    """The table, how many pieces can be read at once, its columns' roles, and the estimator's parameters."""
     parameters = parameters_of(options)
     fitter(parameters, options, progress)  # Refuses invalid parameters before any file is read.
-    wanted = [
-        options.target,
-        options.weights,
-        options.exposure,
-        *options.group,
-        options.time,
-        options.censored,
-    ]
-    wanted += [
-        *options.features,
-        *options.categorical,
-        *(Formula.of(options.terms).named if options.terms else ()),
-    ]
-    files, _ = resources.enter_context(opened(options, progress, wanted=wanted))
+    wanted = [options.target, options.weights, options.exposure, options.time, options.censored]
+    wanted += [*options.group, *options.features, *options.by, *options.categorical]
+    wanted += Formula.of(options.terms).named if options.terms else ()
+    files, at_once = resources.enter_context(opened(options, progress, wanted=wanted))
     roles = curve_roles(_roles(files, options), parameters)
-    parameters |= signs_of(options, files.names)
+    return files, at_once, roles, parameters | signs_of(options, files.names)
+
+
+def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Outcome:
+    """The cluster and the temporary folder are left in `resources`, since the outputs need them too."""
+    files, _, roles, parameters = _opened(options, progress, resources)
+    for flag, names in (("--compare", options.compare), ("--within", [options.within or ""])):
+        find_columns(names, roles.predictors, flag)
     if files.streamed:
         folder = Path(resources.enter_context(TemporaryDirectory(prefix="steadfit-")))
         data = streamed(files, roles, None if options.scheduler else folder)
@@ -150,6 +217,8 @@ def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Out
         model = fitter(parameters, options, progress)(data.X, data.y, data.weights)
     except DomainError as error:
         raise ValueError(f"Line {account.locate(error.args[1])}: {error.args[0]}.") from None
+    if options.reference:
+        model = cast(LinearModel, model).against(options.reference, "--reference")
     model.parameters, model.target = parameters, roles.target
     model.exposure, model.exposure_in_X = roles.circumstances.get("exposure"), options.exposure is not None
     if files.streamed:
@@ -159,8 +228,11 @@ def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Out
 
 
 def _roles(files: TableFiles, options: Fit) -> Roles:
-    asked = options.target, options.features, options.ignore, options.categorical, options.weights
     given = {"exposure": options.exposure, "time": options.time, "censored": options.censored}
+    by = find_columns(options.by, files.names, "--by")
+    if both := [name for name in by if same_name(name, [options.target or "", *options.features])]:
+        raise ValueError(f"{both[0]!r} is in --by, so it cannot be the target or a predictor.")
+    asked = options.target, options.features, [*options.ignore, *by], options.categorical, options.weights
     circumstances = {argument: name for argument, name in given.items() if name is not None}
     try:
         if len(groups := find_columns(options.group, files.names, "--group")) > 2:

@@ -118,6 +118,13 @@ class Fit(PredictorOptions):
     )
     confidence: float = option("LEVEL", "Of the coefficients' intervals; by default 0.95.", default=0.95)
     limits: str | None = option("NAME", "Add this predictor's decision, detection and quantification limits.")
+    compare: list[str] = columns("Add the means at these columns' levels, and their differences or a slope.")
+    within: str | None = option("NAME", "Make those comparisons within each level of this column.")
+    reference: list[str] = option(
+        "[NAME=]LEVEL", "The level that others are measured and compared against. Repeatable.", default=[]
+    )
+    by: list[str] = columns("Make a separate fit for each label in these columns.")
+    coefficients: Path | None = option("OUT.csv", "Write the table of coefficients.")
     save: Path | None = option("MODEL.json", "Save the model, for steadfit predict.")
     report: Path | None = option("PAGE.html", "Write a web page with plots.")
     rows: Path | None = option("OUT.csv", "Write every row with its expected value, status and reason.")
@@ -144,6 +151,12 @@ class Predict(ModelOptions):
     solve_for: str | None = option(
         "NAME", "Give the value of this predictor at which the fit equals the row's target."
     )
+    contributions: bool = Option(
+        False, "--contributions", help="Add each predictor's part in the prediction."
+    )
+    centile: bool = Option(
+        False, "--centile", help="Add where each row's target lies among fitted quantiles."
+    )
 
 
 @dataclass
@@ -154,7 +167,25 @@ class Score(ModelOptions):
         "NAME|NUMBER", "The observed values, if not named as in the fit.", "--target", "-t"
     )
     interval: float = option("LEVEL", "The band that is checked; by default 0.9.", default=0.9)
+    by: str | None = option("NAME", "Also give actual against expected for each label in this column.")
     as_json: bool = Option(False, "--json", help="Print one JSON object instead of text.")
+
+
+@dataclass
+class Export:
+    """Write a saved linear model as an SQL query or a spreadsheet formula."""
+
+    model: Path = Argument(metavar="MODEL", help="A file from steadfit fit --save.")
+    to: Literal["sql", "excel"] = option("sql|excel", "The form; by default sql.", default="sql")
+    table: str | None = option("NAME", "The table that the query reads; by default data.")
+    keep: list[str] = columns("The table's columns that the query gives beside the prediction.")
+    layout: list[str] = option(
+        "A,B", "The sheet's columns from the left, if not as in the fitted file.", "--columns", default=[]
+    )
+    exposure: str | None = option(
+        "NAME|1", "The column of exposures, if not named as in the fit; 1 for rates."
+    )
+    output: Path | None = option("FILE", "Write here instead of to standard output.", "--output", "-o")
 
 
 @dataclass

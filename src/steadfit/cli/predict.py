@@ -14,6 +14,7 @@ from steadfit.cli import terminal
 from steadfit.cli.files import check_outputs, for_each_piece, opened
 from steadfit.cli.options import ModelOptions, Predict
 from steadfit.inference.results import Unavailable
+from steadfit.model.centiles import centile_levels
 from steadfit.model.input_columns import input_names
 from steadfit.model.inversion import solved_place
 from steadfit.report.predictions import Predictor
@@ -21,7 +22,7 @@ from steadfit.report.words import counted
 from steadfit.saving.model_file import Saved, load_saved
 from steadfit.settings import check_number
 from steadfit.tables.table import Table
-from steadfit.training_set.matching import match_columns
+from steadfit.training_set.matching import match_columns, match_target
 from steadfit.training_set.roles import find_column, find_columns, same_name
 
 _DOUBTS = {
@@ -43,6 +44,12 @@ def run(options: Predict) -> None:
     saved = load_saved(options.model)
     if (options.interval or options.solve_for) and isinstance(band := saved.model.band, Unavailable):
         raise ValueError(f"{'--solve-for' if options.solve_for else '--interval'}: {band.reason}")
+    if options.solve_for and (options.contributions or options.centile):
+        raise ValueError("--solve-for cannot be combined with --contributions or --centile.")
+    if options.contributions and not saved.model.is_linear:
+        raise ValueError("--contributions needs a linear model, whose terms add up.")
+    if options.centile:
+        centile_levels(saved.model.loss)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     doubts: Counter[str] = Counter()
@@ -82,7 +89,9 @@ def _predictor(saved: Saved, options: Predict, names: Sequence[str]) -> Predicto
     left_out = model.encoding.left_out if model.encoding else {}
     identifiers = [same_name(name, names) for name, reason in left_out.items() if "identifier" in reason]
     unused = [name for name in identifiers if name and name not in predictor.spelled.values()]
-    return replace(predictor, kept=tuple(find_columns(options.keep, names, "--keep") or unused))
+    kept = tuple(find_columns(options.keep, names, "--keep") or unused)
+    target = match_target(saved, names) if options.centile else None
+    return replace(predictor, kept=kept, contributions=options.contributions, centile_of=target)
 
 
 def predictor_for(

@@ -4,10 +4,13 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from steadfit.report.printable import printable
 
 Progress = Callable[[str], None]
+ARGUMENTS: ContextVar[list[str]] = ContextVar("arguments")
+"""As they were typed."""
 
 
 def tell(message: str) -> None:

@@ -133,6 +133,10 @@ class CurveModel(FittedModel):
         return (self.rows or self._diagnosed()).quality
 
     @property
+    def total_noise(self) -> Unavailable:
+        return Unavailable("The total of a stated curve has no interval.")
+
+    @property
     def ranges(self) -> Ranges:
         return self._diagnosed().ranges
 

@@ -36,7 +36,7 @@ def offsets(exposure: Any) -> Floats:
 
 def group_codes(groups: Any) -> Indices:
     """A whole number that depends only on the label, so that all partitions agree."""
-    labels = _vector("groups", groups)
+    labels = vector("groups", groups)
     if labels.dtype.kind in "biu":
         return labels.astype(np.intp)
     if labels.dtype.kind in "fmM":
@@ -98,7 +98,7 @@ def check_groups(codes: Indices | None) -> None:
         raise ValueError("groups must hold two or more groups, but every row is in that of the first.")
 
 
-def _vector(argument: str, given: Any) -> np.ndarray:
+def vector(argument: str, given: Any) -> np.ndarray:
     refuse_masked(argument, given)
     values = np.asarray(given)
     if values.dtype == object and hasattr(given, "isna"):
@@ -111,7 +111,7 @@ def _vector(argument: str, given: Any) -> np.ndarray:
 
 def _amounts(argument: str, given: Any) -> Floats:
     """NaN where a cell is missing or cannot be read."""
-    values = _vector(argument, given)
+    values = vector(argument, given)
     if values.dtype.kind == "M":
         return days(values)
     if values.dtype.kind == "m":

@@ -73,7 +73,10 @@ def _lacking_terms(context: Context, misfit: Misfit, columns: Floats, grouped: b
     spans = {each: span for each, span in spans.items() if not gains.get(each)}
     if grouped:  # A level's own slope may be of no use to other groups.
         spans = {factor: span for factor, span in spans.items() if span.stop == span.start + 1}
-    return Lacks(*lacks.lacking_terms(misfit, spans, encoding.layout.terms)) if spans else Lacks()
+    terms = encoding.layout.terms
+    straight = (span for each, span in spans.items() if (replace(each, bent=True),) not in terms)
+    tried = any(len(np.unique(columns[span.start])) > 2 for span in straight)
+    return Lacks(*lacks.lacking_terms(misfit, spans, terms), bends_tried=tried) if spans else Lacks()
 
 
 def effects_of(context: Context, survey: Survey, fit: PlainFit | Unavailable | None) -> Effects | Unavailable:

@@ -19,7 +19,8 @@ from steadfit.inference.covariance import PlainFit
 from steadfit.inference.hessian import SAMPLE_ROWS, too_wide
 from steadfit.inference.lacks import Lacks
 from steadfit.inference.left_out import ENOUGH_HELD_OUT, FOLDS, LeftOutRows, by_curvature, by_folds
-from steadfit.inference.results import Censoring, Noise, Structure
+from steadfit.inference.results import Censoring, Noise, Structure, Unavailable
+from steadfit.inference.total_noise import CENSORED, total_noise
 from steadfit.inference.worst_groups import worst_groups
 from steadfit.links import Logit
 from steadfit.losses import Squared
@@ -33,9 +34,7 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
     """Adds what a sample shows to what all rows have shown. A model without coefficients has no `table`."""
     given, context = context, replace(context, training=(training := context.training.completed))
     estimate, origin = training.estimate, training.origin
-    size = min(SAMPLE_ROWS, max(2000, SAMPLE_CELLS // max(training.rows.shape[1], len(estimate.coef))))
-    rows, sound = _sample(training, structure, size)
-    left_out = _left_out(context, structure, rows.take(np.flatnonzero(rows.weights * sound)))
+    rows, sound, left_out = _sampled(context, structure)
     problem = estimate.problem
     band, noise = calibrated(left_out, estimate.coef, problem.link, problem.loss, origin.intercept, origin.y)
     fit = table.fits[training.central] if table and not training.within else None
@@ -53,6 +52,8 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
     noisy_line = context.linear and noise.shape != "none"
     lacks = lacks_of(context, structure, left_out) if noisy_line else Lacks()
     unrelated = not (structure.groups or structure.timed or structure.identifier)
+    related = replace(structure, correlation=survey.correlation) if unrelated else structure
+    summed = CENSORED if censored else total_noise(left_out, band, problem, fit, related)
     return Findings(
         scale=given.training.scale,
         counts=survey.counts,
@@ -61,14 +62,33 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
         band=band,
         narrower=_narrower(training, left_out),
         badly_filled=len(survey.badly_filled_rows),
-        structure=replace(structure, correlation=survey.correlation) if unrelated else structure,
+        structure=related,
         quality=quality.quality(measured, plain),
         lacks=replace(lacks, log_gain=0.0) if censored else lacks,
         effects=effects_of(given, survey, fit),
         target_range=np.add(survey.profile.targets, origin.y),
+        total_noise=summed,
         worst_groups=worst_groups(left_out) if structure.whole_blocks else None,
-        censoring=_censoring(given.training, *(given.training.sample(size) if censored else (rows, sound))),
+        censoring=_censoring(
+            given.training, *(given.training.sample(len(sound)) if censored else (rows, sound))
+        ),
     )
+
+
+def quality_alone(context: Context, structure: Structure) -> quality.Quality | Unavailable:
+    """Without least squares beside it, and at a fraction of the cost of `diagnose`."""
+    return quality.quality(
+        _sampled(replace(context, training=context.training.completed), structure)[2], None
+    )
+
+
+def _sampled(context: Context, structure: Structure) -> tuple[Rows, Mask, LeftOutRows]:
+    training = context.training
+    size = min(
+        SAMPLE_ROWS, max(2000, SAMPLE_CELLS // max(training.rows.shape[1], len(training.estimate.coef)))
+    )
+    rows, sound = _sample(training, structure, size)
+    return rows, sound, _left_out(context, structure, rows.take(np.flatnonzero(rows.weights * sound)))
 
 
 def _is_small_and_ordinary(training: Training, survey: Survey, structure: Structure, noise: Noise) -> bool:

@@ -12,12 +12,24 @@ from steadfit.diagnostics.plotted import Plotted
 from steadfit.inference.band import Band
 from steadfit.inference.lacks import Lacks
 from steadfit.inference.quality import Quality
-from steadfit.inference.results import Censoring, Counts, Noise, Ranges, Structure, Unavailable, Uncertainty
+from steadfit.inference.results import (
+    Averages,
+    Censoring,
+    Counts,
+    Noise,
+    Ranges,
+    Structure,
+    TermTest,
+    TotalNoise,
+    Unavailable,
+    Uncertainty,
+)
 from steadfit.inference.suspects import Suspects
 from steadfit.inference.worst_groups import WorstGroups
 
 Found = TypeVar("Found")
 NOT_SAVED = Unavailable("A model file from release 0.1 does not hold this; fit the model again.")
+NOT_SAVED_YET = Unavailable("A model file from before release 0.3 does not hold this; fit the model again.")
 NOT_PICKLED = Unavailable("A pickle holds no training rows, nor their residuals; read them before pickling.")
 
 
@@ -43,6 +55,11 @@ class Findings:
     target_range: Floats | None = None
     worst_groups: WorstGroups | None = None
     censoring: Censoring = field(default_factory=Censoring)
+    total_noise: TotalNoise | Unavailable = NOT_SAVED_YET
+    averages: Averages | None = None
+    tests: tuple[TermTest, ...] = ()
+    predicting: Uncertainty | None = None
+    """The last three are as in `LinearModel`."""
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ def row_results(context: Context) -> RowResults:
     hat = None if root is None else partial(_leverage, problem.link, problem.loss, around.near, root, reject)
     results = partial(
         _block_results,
-        _table_rows(training),
+        table_rows(training),
         context.expand,
         training.settings.link,
         coefs,
@@ -106,7 +106,7 @@ def row_results(context: Context) -> RowResults:
     )
 
 
-def _table_rows(training: Training) -> Callable[[Rows, Mask], Mask]:
+def table_rows(training: Training) -> Callable[[Rows, Mask], Mask]:
     return partial(_used, training.table_omits_suspects, training.table_is_filled)
 
 
@@ -158,7 +158,7 @@ def row_table(context: Context, lazily: bool) -> Any:
     """Columns of observed, expected, sound, weighted and used. `lazily` gives a Dask array of partitions."""
     training = context.training
     expect = partial(predicted, context.expand, training.settings.link, training.estimate.coef)
-    table = partial(_block_table, _table_rows(training), expect, training.origin.y)
+    table = partial(_block_table, table_rows(training), expect, training.origin.y)
     if lazily and isinstance(training.rows, Partitioned):
         return training.rows.per_row(partial(with_mask, table, training.is_sound))
     return np.concatenate(list(training.visit(table)))

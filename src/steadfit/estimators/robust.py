@@ -6,14 +6,20 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats
+from steadfit.contrasts.comparisons import compare, means
+from steadfit.contrasts.contributions import contributions
+from steadfit.contrasts.term_tests import term_table
 from steadfit.diagnostics.findings import available
 from steadfit.estimators.checks import LossName
+from steadfit.estimators.results import like
 from steadfit.estimators.self_tuning import SelfTuningRegressor
 from steadfit.fitting.settings import Settings
 from steadfit.inference.results import Uncertainty
 from steadfit.links import Link
 from steadfit.losses import Loss
+from steadfit.model.input_columns import filled_cells, given_names
 from steadfit.model.linear import LARGEST_SYSTEM, LinearModel, fit
+from steadfit.model.shown import coefficient_table
 from steadfit.penalties import Penalty
 from steadfit.settings import check_number
 from steadfit.solvers.solve import MAX_ITER, TOL
@@ -118,24 +124,49 @@ class RobustRegressor(SelfTuningRegressor):
         """
         return self._shown.values(self._uncertainty.interval(_checked_level(level)), -2)
 
-    def coef_table(self, level: float = 0.95) -> Any:
+    def coef_table(self, level: float = 0.95, reference: Any = None) -> Any:
         """A frame with `term`, `estimate`, `std_error`, `low`, `high` and `p_value`, the intercept first.
 
         These are of the plain fit, without penalty or constraints, to the rows that `row_table` marks `used`.
         `coef` holds `intercept_` and `coef_`, which stand in for the estimates that the plain fit lacks. `df`
         are the degrees of freedom. `all_rows`, with its bounds, is the estimate had the suspects been kept.
         Several levels of a quantile or expectile loss follow one another, under a column `level`.
+        `reference`, such as {"group": "control"}, names the levels that others are measured against.
         """
-        model, shown, level = self._model, self._shown, _checked_level(level)
-        terms, coef = ["intercept"] * model.origin.intercept + shown.names, shown.coefficients(model.stated)
-        columns = {"level": np.repeat(model.loss.levels, len(terms))} if coef.ndim == 2 else {}
-        columns["term"] = np.resize(np.array(terms, object), coef.size)
-        for name, values in (model.figures(level) | model.all_rows_figures(level)).items():
-            figure = shown.values(values, otherwise=np.nan if name in ("p_value", "df") else 0.0)
-            if name in ("estimate", "coef"):
-                figure = np.where(shown.values(np.isnan(values)) | (name == "coef"), coef, figure)
-            columns[name] = figure.ravel()
-        return self._caller.table(columns)
+        model = self._model if reference is None else self._model.against(reference)
+        return self._caller.table(coefficient_table(model, _checked_level(level)))
+
+    def term_table(self) -> Any:
+        """A frame with an F test of each whole `term`, after all those that do not contain it (type II).
+
+        `spread` is the standard deviation of the true effects, or slopes, between five or more levels.
+        """
+        return self._caller.table(term_table(self._model.stated_fit, self.model_.tests))
+
+    def means(self, column: str, by: str | None = None, level: float = 0.95) -> Any:
+        """A frame with the mean of y at each level of the column, and of `by`, in a row otherwise average."""
+        return self._caller.table(means(self._model.stated_fit, column, by, _checked_level(level)))
+
+    def compare(self, column: str, by: str | None = None, against: Any = None, level: float = 0.95) -> Any:
+        """A frame with the mean at level `first` less that at `second`, within each level of `by`.
+
+        Intervals and p-values allow for all pairs (Tukey), or for all levels `against` one (Dunnett).
+        A number gets its average slope. A log or logit link adds the `ratio` of the means, or of the odds.
+        """
+        stated = self._model.stated_fit
+        return self._caller.table(compare(stated, column, by, against, _checked_level(level)))
+
+    def contributions(self, X: Any) -> Any:
+        """How far each column of X moves each row's linear predictor from `baseline_`, in X's own form."""
+        model, given = self._model, self._in_memory(X, "`contributions`")
+        found = contributions(model.stated_fit, filled_cells(model, given))
+        none = np.zeros_like(next(iter(found.values())))
+        return like(X, {name: found.get(name, none) for name in given_names(model)})
+
+    @property
+    def baseline_(self) -> float:
+        """The linear predictor of the average row."""
+        return self._model.stated_fit.baseline
 
     @property
     def covariance_(self) -> Floats:

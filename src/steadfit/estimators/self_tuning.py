@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 from numbers import Integral
@@ -27,7 +28,7 @@ from steadfit.estimators.checks import (
     warn_unless_converged,
 )
 from steadfit.estimators.circumstances import each_grouping, exposure_for, values_in, without
-from steadfit.estimators.results import CallerFrame, ShownColumns, r_squared, series_name
+from steadfit.estimators.results import CallerFrame, r_squared, series_name
 from steadfit.fitting.inputs import Labelled
 from steadfit.fitting.settings import silently
 from steadfit.inference.quality import Quality
@@ -35,9 +36,12 @@ from steadfit.inference.results import Noise
 from steadfit.inference.suspects import Suspects
 from steadfit.links import as_link
 from steadfit.losses import as_loss
+from steadfit.model.centiles import centiles
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import encoding_of, given_names, input_names
 from steadfit.model.inversion import Limits, invert, limits, solved_place
+from steadfit.model.shown import ShownColumns
+from steadfit.model.totals import mean_interval, total_interval, total_sums
 from steadfit.penalties import as_penalty
 from steadfit.settings import check_number
 from steadfit.terms.encoding import Encoding, numbered
@@ -143,15 +147,31 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
             return by_partition(predict, X, np.shape(self.alpha_), any_order, exposure=exposure)
         return _prediction(self.model_, X, exposure)
 
-    def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Floats:
-        """A (low, high) row for each row of X, within which this share of sound new targets fall."""
-        exposure, X = exposure_for(self._model, X, exposure), checked_new_X(self, X)
-        if is_dask(X):
+    def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None, of: str = "row") -> Floats:
+        """A (low, high) row for each row of X, within which this share of sound new targets fall.
+
+        `of="mean"` bounds each row's mean instead, and `of="total"` gives one pair for the sum of y over X.
+        """
+        if of not in ("row", "mean", "total"):
+            raise ValueError(f"of must be 'row', 'mean' or 'total'; got {of!r}.")
+        model, exposure = self._model, exposure_for(self._model, X, exposure)
+        if of == "total":
+            sums = total_sums(model, self._in_memory(X, "A total"), exposure)
+            return total_interval(model, sums, level)[0]
+        if is_dask(X := checked_new_X(self, X)):
             check_number("level", level, 0.0, 1.0)
-            available(self.model_.band)
-            band = partial(_interval, self.model_.for_saving(), level)
-            return by_partition(band, X, (2,), exposure=exposure)
-        return _interval(self.model_, level, X, exposure)
+            available(model.band)
+            return by_partition(partial(_interval, model.for_saving(), level, of), X, (2,), exposure=exposure)
+        return _interval(model, level, of, X, exposure)
+
+    def centile(self, X: Any, y: Any, exposure: Any = None) -> Floats:
+        """For a fit of several quantiles: the percentage of rows like each of these that lie below its y."""
+        return centiles(self._model.loss, self.predict(X, exposure), y)
+
+    def _in_memory(self, X: Any, what: str) -> Any:
+        if is_dask(X):
+            raise ValueError(f"{what} needs X in memory, not in Dask's partitions.")
+        return as_table(self._model, checked_new_X(self, X))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
         """R² of the predictions; of several levels, the one nearest the median. Dask data take one pass."""
@@ -220,6 +240,15 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
 
         results = self._model.row_results()
         return self._caller.beside_rows(Verdicts(self.model_, self.model_.target).of(0, results))
+
+    def to_sql(self, table: str, keep: Sequence[str] = (), exposure: str | int | None = None) -> str:
+        """A query for a linear model's `prediction` of each row of the table, after the columns `keep`.
+
+        It runs in SQLite and DuckDB. `exposure` names its column, if not as in the fit; 1 gives rates.
+        """
+        from steadfit.export.sql import to_sql
+
+        return to_sql(self._model, table, keep, exposure)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a model file, which `steadfit.load` reads. It holds no per-row results."""
@@ -298,5 +327,7 @@ def _prediction(model: FittedModel, X: Any, exposure: Any = None) -> Floats:
     return model.exposed(model.predict(model.matrix(as_table(model, X))), exposure)
 
 
-def _interval(model: FittedModel, level: float, X: Any, exposure: Any = None) -> Floats:
-    return model.interval_for(as_table(model, X), level, exposure)
+def _interval(model: FittedModel, level: float, of: str, X: Any, exposure: Any = None) -> Floats:
+    return (mean_interval if of == "mean" else type(model).interval_for)(
+        model, as_table(model, X), level, exposure
+    )

@@ -8,7 +8,6 @@ import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.data.rows import Rows, Source, changed
-from steadfit.terms.columns import MISSING
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.filling import Gap
 
@@ -24,11 +23,7 @@ def marker(encoding: Encoding, count: int) -> Callable[[Any], dict[str, Floats]]
     """
     gaps = encoding.filling.gaps if encoding.filling else ()
     empty = np.bincount([gap.column for gap in gaps], [gap.count for gap in gaps]) if gaps else np.zeros(0)
-    levels = [
-        span.stop - 1
-        for column, span in encoding.places.values()
-        if column.dummies and column.levels[-1] == MISSING and column.shares[-1] <= 0.5
-    ]
+    levels = [span.stop - 1 for column, span in encoding.places.values() if column.rarely_missing]
     return partial(_marked, encoding, [gap for gap in gaps if 0 < empty[gap.column] <= count / 2], levels)
 
 

@@ -47,6 +47,8 @@ class Lacks:
     """The same for a log link instead (a logit link for shares), or 0. See also `NO_GAIN`."""
     labels: str = ""
     """A column of whole numbers that act as labels. If there is one, `terms_gain` is that of its levels."""
+    bends_tried: bool = False
+    """Whether a number that is fitted straight was checked for one."""
 
     def __bool__(self) -> bool:
         return bool(self.terms or self.log_gain or self.labels)

@@ -1,6 +1,6 @@
 """What is learnt about a fit as a whole. It is plain data without training rows, so it can be saved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -94,6 +94,14 @@ class Uncertainty:
     rows: int = 0
     """That were used; a frequency counts as so many. Model files of release 0.2 hold neither of these."""
 
+    def at_level(self, level: int) -> "Uncertainty":
+        """Of one among several levels of the loss, if there are several."""
+        if self.centre.ndim == 1:
+            return self
+        return replace(
+            self, **{name: getattr(self, name)[level] for name in ("centre", "covariance", "freedom")}
+        )
+
     @property
     def standard_errors(self) -> Floats:
         variances = np.diagonal(self.covariance, axis1=-2, axis2=-1)
@@ -131,3 +139,43 @@ class Noise:
     """The columns with which the spread changes, the clearest first. None stands for the fitted value."""
     spread_ratio: float = 1.0
     """The spread of the noisiest tenth of the rows over that of the quietest."""
+
+
+@dataclass(frozen=True)
+class TermTest:
+    """Whether a whole term adds to the terms that do not contain it. NaN where the data cannot tell."""
+
+    term: str
+    df: float
+    statistic: float = np.nan
+    """F."""
+    p_value: float = np.nan
+    spread: float = np.nan
+    """The standard deviation of the true effects or slopes between a category's levels."""
+
+
+@dataclass(frozen=True)
+class Averages:
+    """Over the table's rows."""
+
+    means: Floats
+    """Of each distinct factor's columns, in the order of the terms, and then of the gaps' columns."""
+    slopes: Floats
+    """Of the derivatives of those columns. Empty without a formula, where all are 1."""
+    values: dict[str, tuple[float, ...]]
+    """Of the numbers that take only a few, such as a dose or a 0/1 flag."""
+
+
+@dataclass(frozen=True)
+class TotalNoise:
+    """How the noise of new rows adds up. A row's size is its family's √V, or else the band's spread."""
+
+    dispersion: float
+    """A row's variance at a size of 1."""
+    freedom: float
+    design_effect: float = 1.0
+    """How many rows tell as much about a mean as one independent row would."""
+    unallowed: float = 1.0
+    """The part of that factor which the coefficients' covariance lacks."""
+    bias: float = 0.0
+    """The mean residual at a size of 1, where the loss does not aim at the mean."""

@@ -101,7 +101,7 @@ class KernelModel(FittedModel):
             limits = available(self.band).admissible(limits + np.array([-least, least]))
         X, low, high = matrix(X), self.ranges.low, self.ranges.high
         ends = (np.append(1.0, end - self.origin.x) for end in (low, high))
-        if not len(beyond := np.flatnonzero(self._centred(X).design.outside(*ends))):
+        if not len(beyond := np.flatnonzero(self.centred(X).design.outside(*ends))):
             return limits
         X, centres = dense(X[beyond]), dense(self.basis.centres[:PROFILES])
         typical = self.origin.x + (centres if len(centres) else np.zeros((1, 1)))
@@ -120,7 +120,7 @@ class KernelModel(FittedModel):
         return self._linear(X).reshape(len(X), -1)[:, nearest_middle(levels)]
 
     def _linear(self, X: Any) -> Floats:
-        cells = cells_of(self._centred(X).design)
+        cells = cells_of(self.centred(X).design)
         return (self.basis.combined(cells, self.weights).T + self.basis.looked_up(cells)).T + self.intercept
 
     @property

@@ -30,7 +30,16 @@ from steadfit.inference.band import Band
 from steadfit.inference.columns import beyond_range
 from steadfit.inference.lacks import Lacks
 from steadfit.inference.quality import Quality
-from steadfit.inference.results import Censoring, Counts, Noise, Ranges, Structure, Unavailable, Uncertainty
+from steadfit.inference.results import (
+    Censoring,
+    Counts,
+    Noise,
+    Ranges,
+    Structure,
+    TotalNoise,
+    Unavailable,
+    Uncertainty,
+)
 from steadfit.inference.suspects import Suspects
 from steadfit.inference.worst_groups import WorstGroups
 from steadfit.links import Link, Log
@@ -109,7 +118,7 @@ class FittedModel:
         limits = self.predict_interval(X := encoding.expanded(encoding.filled(cells)), level, exposure)
         if encoding.coded:  # A rare or unseen level is less sure than that of the average fitted row.
             band, (own, average) = available(self.band), encoding.level_variances(given)
-            squares = self.link.terms(self._centred(X, exposure).linear(band.coef))[1] ** 2
+            squares = self.link.terms(self.centred(X, exposure).linear(band.coef))[1] ** 2
             limits = band.admissible(fills.widened(limits, own * squares, average * squares, level))
         if (variances := fills.fill_variances(encoding, self.central, cells)).any():
             band, usual = available(self.band), float(self._usual_variances.sum())
@@ -124,12 +133,12 @@ class FittedModel:
     def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Floats:
         check_number("level", level, 0.0, 1.0)
         limits = partial(_limits, band := available(self.band), self.expand, self.link, level)
-        return band.admissible(np.concatenate(list(self._centred(X, exposure).map(limits))) + self.origin.y)
+        return band.admissible(np.concatenate(list(self.centred(X, exposure).map(limits))) + self.origin.y)
 
     def linear_predictor(self, X: Any) -> Floats:
         """Of the fit that the band lies around, beside |root·x|: under a family, its standard error."""
         band = available(self.band)
-        return np.concatenate(list(self._centred(X).map(lambda rows: band.centre(self.expand(rows)))))
+        return np.concatenate(list(self.centred(X).map(lambda rows: band.centre(self.expand(rows)))))
 
     def extrapolated(self, X: Any) -> Indices:
         """For each row, the column that lies furthest outside the sound training rows' range, or −1."""
@@ -138,7 +147,7 @@ class FittedModel:
         for block in self.encoding.blocks if self.encoding else ():
             if block.kind == "curve":  # Its straight part speaks for it.
                 low[len(ones) :][block.span], high[len(ones) :][block.span] = -LARGEST, LARGEST
-        columns = np.concatenate(list(self._centred(X).map(partial(beyond_range, low, high))))
+        columns = np.concatenate(list(self.centred(X).map(partial(beyond_range, low, high))))
         return np.maximum(columns - len(ones), -1)
 
     @property
@@ -214,6 +223,10 @@ class FittedModel:
     @property
     def censoring(self) -> Censoring:
         return self._diagnosed().censoring
+
+    @property
+    def total_noise(self) -> TotalNoise | Unavailable:
+        return self._diagnosed().total_noise
 
     @property
     def lacks(self) -> Lacks:
@@ -316,16 +329,19 @@ class FittedModel:
         with self.threads():
             return structure_of(self._context.training.completed, self.encoding)
 
+    def _with_coefficients(self, found: Findings) -> Findings:
+        return found
+
     def _diagnosed(self) -> Findings:
         if self.findings is None:
             with self.threads():
                 found = diagnose(self._context, self._survey, self._structure, self.table)
-                self.findings = replace(found, uncertainty=self.uncertainty)
+                self.findings = self._with_coefficients(found)
             if self.training and self.training.is_large:
                 self.kept_rows = replace(self._rows_to_keep(with_rows=True), plotted=self.plotted)
                 self.findings = replace(self.findings, all_rows=self.all_rows)
                 self.training = self.cells_at = None
-                for holding_rows in ("table", "_table_of_all"):
+                for holding_rows in ("table", "_table_of_all", "stated_fit"):
                     vars(self).pop(holding_rows, None)
         return self.findings
 
@@ -343,7 +359,7 @@ class FittedModel:
     def central_level(self) -> int:
         return nearest_middle(self.loss.levels) if isinstance(self.loss, Levelled) else 0
 
-    def _centred(self, X: Any, exposure: Any = None) -> Rows:
+    def centred(self, X: Any, exposure: Any = None) -> Rows:
         count = (X := matrix(X)).shape[0]
         return self.origin.rows(X, np.zeros(count), np.ones(count), **self._exposure_field(exposure, count))
 

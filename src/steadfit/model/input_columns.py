@@ -1,7 +1,10 @@
 """A fitted model's input columns, alike for a frame, an array and a model that keeps no encoding."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
+from steadfit.data.checks import matrix
 from steadfit.model.fitted import FittedModel
 from steadfit.terms.columns import Column
 from steadfit.terms.encoding import Encoding
@@ -11,6 +14,20 @@ _UNCHANGED = Encoding(())
 
 def encoding_of(model: FittedModel) -> Encoding:
     return model.encoding or _UNCHANGED
+
+
+def named_encoding(model: FittedModel) -> Encoding:
+    """With a name for each column, even if the model was fitted to an array."""
+    encoding = encoding_of(model)
+    return (
+        encoding
+        if encoding.columns
+        else replace(encoding, columns=Encoding.of_numbers(input_names(model)).columns)
+    )
+
+
+def filled_cells(model: FittedModel, given: Any) -> Any:
+    return model.encoding.filled_cells(given) if model.encoding else matrix(given)
 
 
 def input_names(model: FittedModel) -> Sequence[str]:

@@ -3,16 +3,22 @@
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from steadfit.arrays import Floats
+from steadfit.contrasts.averages import averages_of, of_typical_row
+from steadfit.contrasts.references import with_base_levels, with_references
+from steadfit.contrasts.stated import HeldRows, StatedFit, restated
+from steadfit.contrasts.term_tests import tests_beyond_slopes
 from steadfit.data.checks import matrix
 from steadfit.data.circumstances import has_limits
 from steadfit.data.rows import Rows
 from steadfit.data.threads import threads_for
 from steadfit.diagnostics import fills
+from steadfit.diagnostics.diagnosis import quality_alone
+from steadfit.diagnostics.findings import Findings
 from steadfit.diagnostics.table import Table
 from steadfit.fitting import levels
 from steadfit.fitting.censored import with_censoring
@@ -20,9 +26,13 @@ from steadfit.fitting.inputs import Labelled, Prepared
 from steadfit.fitting.prepared import prepare
 from steadfit.fitting.settings import Settings
 from steadfit.fitting.training import Training
-from steadfit.inference.results import Unavailable, Uncertainty
+from steadfit.inference.covariance import PlainFit
+from steadfit.inference.hessian import too_wide
+from steadfit.inference.quality import Quality
+from steadfit.inference.results import TermTest, Unavailable, Uncertainty
 from steadfit.losses import Censored
 from steadfit.model.fitted import FittedModel, shared_fields
+from steadfit.model.input_columns import encoding_of, named_encoding
 from steadfit.penalties import Penalty
 from steadfit.solvers.solution import Status
 from steadfit.tuning.tune import is_too_wide
@@ -107,10 +117,12 @@ class LinearModel(FittedModel):
         with self.threads(), np.errstate(all="ignore"):
             return self._table_of_all.estimates(*self._restating) if self._table_of_all else None
 
-    @property
+    @cached_property
     def _restating(self) -> tuple[Floats, Floats]:
         """From the design's coefficients to the stated ones: a matrix and an offset."""
-        contrasts = self.origin.contrasts(self.encoding)
+        contrasts, encoding = self.origin.contrasts(self.encoding), self.encoding
+        if encoding and encoding.formula and isinstance(fit := self.table.fits[self.central_level], PlainFit):
+            contrasts = with_base_levels(contrasts, encoding, fit)
         return contrasts, self.origin.y * (np.arange(len(contrasts)) == 0)
 
     def figures(self, level: float) -> dict[str, Floats]:
@@ -136,11 +148,74 @@ class LinearModel(FittedModel):
         with self.threads():
             if isinstance(first := table.fits[0], Unavailable):
                 return first
-            found, encoding = table.uncertainty(*self._restating), self.encoding
-        if isinstance(found, Uncertainty) and table.structure.filled and encoding and encoding.filling:
-            factor = fills.inflation(encoding, self._usual_variances, self.scale, self.counts.rows)
-            return replace(found, covariance=found.covariance * factor)
+            found = table.uncertainty(*self._restating)
+        if isinstance(found, Uncertainty) and self._fill_inflation != 1:
+            return replace(found, covariance=found.covariance * self._fill_inflation)
         return found
+
+    @cached_property
+    def _fill_inflation(self) -> float:
+        if self._structure.filled and self.encoding and self.encoding.filling:
+            return fills.inflation(self.encoding, self._usual_variances, self.scale, self.counts.rows)
+        return 1.0
+
+    @cached_property
+    def stated_fit(self) -> StatedFit:
+        """What means, comparisons, tests and contributions are functions of."""
+        encoding, known, level, held = named_encoding(self), self.uncertainty, self.central_level, None
+        averages = self.findings.averages if self.findings else None
+        if self.training and isinstance(fit := self.table.fits[level], PlainFit):
+            held = HeldRows(fit, *self._restating, self._fill_inflation)
+        if not averages and self.training and not too_wide(self.training.rows):
+            averages = averages_of(self._context, self._survey, encoding)
+        return StatedFit(
+            encoding,
+            int(self.origin.intercept),
+            self.link,
+            np.atleast_2d(self.stated)[level],
+            known.at_level(level) if isinstance(known, Uncertainty) else known,
+            averages or of_typical_row(encoding, self.effects, self.origin.x),
+            self.ranges,
+            held,
+        )
+
+    @property
+    def quality_alone(self) -> Quality | Unavailable:
+        return quality_alone(self._context, self._structure)
+
+    @property
+    def tests(self) -> tuple[TermTest, ...]:
+        """Of the terms that are more than one slope."""
+        return self._diagnosed().tests
+
+    @property
+    def predicting(self) -> Uncertainty | Unavailable:
+        """The table's coefficients for predicting: those that it cannot tell are the model's own."""
+        return self._diagnosed().predicting or self.stated_fit.known
+
+    def against(self, reference: Any, argument: str = "reference") -> Self:
+        """The same fit, stated against other levels."""
+        other = replace(self, encoding=with_references(encoding_of(self), reference, argument))
+        if self.training or not isinstance(known := self.uncertainty, Uncertainty):
+            return replace(other, findings=None) if self.training else other
+        change = np.eye(len(self.stated_names))
+        change = other.stated_fit.layout.contrasts(change) if self.origin.intercept else change
+        found, whole = restated(known, change), self.all_rows
+        if whole is not None:  # Their covariances are not kept, so a changed one has no interval.
+            same = np.where((change == np.eye(len(change))).all(axis=1) | ~change.any(axis=1), 1.0, np.nan)
+            whole = np.array([whole[0] @ change.T, whole[1] * same * change.any(axis=1), whole[2]])
+        return replace(other, findings=replace(self._diagnosed(), uncertainty=found, all_rows=whole))
+
+    def _with_coefficients(self, found: Findings) -> Findings:
+        found = replace(found, uncertainty=self.uncertainty)
+        if too_wide(self._context.training.rows):
+            return found
+        stated, predicting = self.stated_fit, None
+        if stated.held and isinstance(stated.known, Uncertainty) and np.isnan(stated.known.centre).any():
+            predicting = stated.held.predicting(stated.coef, self._context.training.estimate.coef)
+        return replace(
+            found, averages=stated.averages, tests=tests_beyond_slopes(stated), predicting=predicting
+        )
 
     def _contrasts(self, values: Floats) -> Floats:
         return self.encoding.contrasts(values) if self.encoding else values

@@ -10,13 +10,13 @@ from steadfit.model.input_columns import encoding_of
 from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
 from steadfit.report.table_notes import is_plain, method_notes, what_suspects_cost, why_model_differs
-from steadfit.report.words import Section, digits_for, listed, number, several_levels
+from steadfit.report.words import Section, digits_for, listed, number, p_text, several_levels
 from steadfit.terms.columns import Column
 
 MOST_LEVELS = 12
 # With fewer degrees of freedom, an interval is a tenth wider than its standard error suggests.
 FEW_DEGREES = 15
-_RATIOS = {"log": ("Ratios", "the mean of"), "logit": ("Odds ratios", "the odds of")}
+RATIOS = {"log": ("Ratios", "the mean of"), "logit": ("Odds ratios", "the odds of")}
 
 
 class Row(NamedTuple):
@@ -43,11 +43,14 @@ def coefficient_sections(model: LinearModel, account: Account, confidence: float
     cells = [[_cells(model, row, confidence) for row in rows] for rows in levels]
     header = [name for name in cells[0][0] if any(row[name] for rows in cells for row in rows)]
 
-    found = []
+    spans = encoding.layout.main_effects.values()
+    found, main_effects = [], {first + at for span in spans for at in range(span.start, span.stop)}
     titles = [f"Coefficients at level {level:g}" for level in several_levels(model.loss)] or ["Coefficients"]
     for title, rows in zip(titles, cells, strict=True):
         table = [["", *header]]
         for at, row in zip(shown.tolist(), rows, strict=True):
+            if at in references and at not in main_effects:
+                continue
             label = f"{names[at]} (per day)" if names[at] in dates else names[at]
             row = dict.fromkeys(row, "") | {"estimate": "reference"} if at in references else row
             table.append([label, *(row[name] for name in header)])
@@ -63,10 +66,16 @@ def coefficient_sections(model: LinearModel, account: Account, confidence: float
     after += [_coded_remark(model, column) for column in encoding.coded]
     if curves := list(dict.fromkeys(each.name for term in encoding.formula for each in term if each.bent)):
         after.append(f"For {listed(curves)} only the straight part is shown, which is the average slope.")
+    if any(len(term) > 1 for term in encoding.formula):
+        asking = "--compare" if account.source else "compare()"
+        after.append(
+            "A column's own coefficients hold where the rest of its products are 0 or at their reference. "
+            f"{asking} gives its average effect."
+        )
     after.append(" ".join(method_notes(model, meaningful[bool(encoding.coded) :], bool(first and dates))))
     after += [why_model_differs(model)] if "in the model" in header else []
     after += what_suspects_cost(model, figures, meaningful[first:])
-    if model.link.name in _RATIOS and model.coef.ndim == 1:
+    if model.link.name in RATIOS and model.coef.ndim == 1:
         rows_by_place = zip(shown.tolist()[first:], levels[0][first:], strict=True)
         slopes = {names[at]: row for at, row in rows_by_place if at not in references}
         found.append(_ratios(model, account.target, slopes, confidence))
@@ -85,7 +94,7 @@ def _cells(model: LinearModel, row: Row, confidence: float) -> dict[str, str]:
         "std. error": number(row.error, 3),
         f"{100 * confidence:g}% from": number(row.low, digits),
         "to": number(row.high, digits),
-        "p": "<0.001" if row.p_value < 0.001 else "–" if row.p_value != row.p_value else f"{row.p_value:.3f}",
+        "p": p_text(row.p_value),
         "df": f"{row.freedom:.1f}".removesuffix(".0") if row.freedom < FEW_DEGREES else "",
     }
 
@@ -141,7 +150,7 @@ def _coded_remark(model: LinearModel, column: Column) -> str:
 
 
 def _ratios(model: LinearModel, target: str, slopes: dict[str, Row], confidence: float) -> Section:
-    title, what = _RATIOS[model.link.name]
+    title, what = RATIOS[model.link.name]
     bounded = isinstance(model.uncertainty, Uncertainty)
     own = bounded and any(_differs(model, row) for row in slopes.values())
     table = [["", *["in the model"] * own, "ratio", *[f"{100 * confidence:g}% from", "to"] * bounded]]

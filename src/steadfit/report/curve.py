@@ -7,7 +7,7 @@ from typing import Any
 from steadfit.curves.comparison import comparisons
 from steadfit.curves.model import CurveModel
 from steadfit.report.account import Account
-from steadfit.report.words import Section, digits_for, listed, number
+from steadfit.report.words import Section, digits_for, listed, number, p_text, records
 
 # With more levels, the summary leaves their pairs to `compare`.
 MOST_COMPARED = 4
@@ -57,7 +57,7 @@ def curve_sections(model: CurveModel, account: Account, level: float) -> list[Se
         for each in (each for each in compared if each["term"] == compared[0]["term"]):
             term, first, second, *row, p = (each[key] for key in keys)
             pair = f"{term}: {first} {'/' if each['measure'] == 'ratio' else '−'} {second}"
-            lines.append([pair, *_cells(*row), "<0.001" if p < 0.001 else "–" if p != p else f"{p:.3f}"])
+            lines.append([pair, *_cells(*row), p_text(p)])
         more = f"Other parameters are compared in {'--json' if account.source else 'compare()'}."
         found.append(Section("Comparison", [], lines, after=[more] * (len(compared) >= len(lines))))
     return found
@@ -92,8 +92,7 @@ def _comparisons(model: CurveModel, level: float) -> list[dict[str, Any]]:
         category and 1 < layout.levels <= MOST_COMPARED and len(layout.logged) > len(layout.form.parameters)
     ):
         return []
-    columns = comparisons(model, category.name, None, None, level)
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    return records(comparisons(model, category.name, None, None, level))
 
 
 def _cells(estimate: float, error: float, *bounds: float) -> list[str]:

@@ -37,6 +37,9 @@ def effects_section(model: FittedModel, account: Account) -> Section:
         left = max(1 - sum(shown.values()), 0.0)
         share = f"{left:.0%}" if left >= 0.01 else "under 1%"
         after.append(f"The share of {counted(rest, 'column')} not listed is {share}.")
+    if model.lacks.bends_tried and not model.lacks:
+        bent = any(factor.bent for term in encoding_of(model).formula for factor in term)
+        after = [" ".join([*after, f"No {'other ' * bent}bend was found."])]
     if effects.pair:
         after.append(
             f"The strongest pair is {' and '.join(effects.pair)}: the effect of each depends on the other, "

@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -24,7 +24,7 @@ from steadfit.report.words import Section
 MOST_PLOTS = 6
 
 
-def page(model: FittedModel, account: Account, level: float = 0.95) -> str:
+def page(model: FittedModel, account: Account, level: float = 0.95, more: Sequence[Section] = ()) -> str:
     """HTML with no scripts and no links."""
     target, effects = account.target, model.effects
     columns = [curve.column for curve in effects.curves[:MOST_PLOTS]] if isinstance(effects, Effects) else []
@@ -41,7 +41,7 @@ def page(model: FittedModel, account: Account, level: float = 0.95) -> str:
     found = sections(model, account, level, most=200)
     hint = "They should look alike from left to right. A curve, a fan or a drift is something the fit misses."
     found.insert([section.title for section in found].index("Effects") + 1, Section("Residuals", [hint]))
-    return rendered(headline(model, account), found, figures)
+    return rendered(headline(model, account), [*found, *more], figures)
 
 
 def rendered(

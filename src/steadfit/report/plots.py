@@ -10,14 +10,16 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from steadfit.arrays import Floats, Mask
+from steadfit.contrasts.comparisons import means
 from steadfit.diagnostics.effects import places_of, with_values
 from steadfit.diagnostics.findings import available
-from steadfit.inference.results import Unavailable
+from steadfit.inference.results import Unavailable, Uncertainty
 from steadfit.losses import Censored, Loss, Squared
 from steadfit.losses.evidence import evidence_of
 from steadfit.losses.families import Family
 from steadfit.model.fitted import FittedModel
-from steadfit.model.input_columns import column_named, encoding_of
+from steadfit.model.input_columns import column_named, encoding_of, input_names
+from steadfit.model.linear import LinearModel
 from steadfit.report.points import Points, central_loss
 from steadfit.report.printable import printable
 from steadfit.report.words import loss_title, several_levels
@@ -34,22 +36,29 @@ def plot_fit(model: Any, *, ax: Axes | None = None, target: str | None = None) -
     observed = rows.observed
     if fitted.kind == "curve" and sum(not column.levels for column in encoding_of(fitted).columns) == 1:
         return _plot_curves(fitted, rows, ax, target)
-    if len(fitted.names) > 1 or fitted.exposure is not None:
+    name, *others = input_names(fitted)
+    place = places_of(fitted.encoding, len(fitted.names))[name]
+    if others or place[0].levels or name not in rows.columns or fitted.exposure is not None:
         scatter(ax, rows.fitted, observed, rows.sound)
         ends = [rows.fitted[rows.sound].min(), rows.fitted[rows.sound].max()]
         ax.plot(ends, ends, color=FIT, linewidth=1, label="perfect fit")
         return finish(ax, f"fitted {target}", f"observed {target}")
-    scatter(ax, x := rows.columns[fitted.names[0]], observed, rows.sound)
-    grid = np.linspace(x[rows.sound].min(), x[rows.sound].max(), 200)[:, None]
-    curves = ax.plot(grid, fitted.predict(grid), linewidth=1.5)
-    levels = several_levels(fitted.loss)
-    for curve, level, colour in zip(curves, levels or [0], cycle(LEVELS), strict=False):
-        curve.set(label=f"{fitted.loss.name} {level:g}" if level else "fit", color=colour)
-    if len(curves) == 1 and not isinstance(fitted.band, Unavailable):
-        low, high = fitted.predict_interval(grid, 0.9).T
-        ax.fill_between(grid[:, 0], low, high, color=SOUND, alpha=0.15, linewidth=0, label="90% of new rows")
-    _mark_axis(ax, fitted, fitted.names[0])
-    return finish(ax, fitted.names[0], target)
+    scatter(ax, x := rows.columns[name], observed, rows.sound)
+    grid = np.linspace(x[rows.sound].min(), x[rows.sound].max(), 200)
+    X = encoding_of(fitted).expanded(np.pad(grid[:, None], ((0, 0), (0, len(encoding_of(fitted).effects)))))
+    _draw_levels(ax, fitted, grid, fitted.predict(X), "-")
+    if not (several_levels(fitted.loss) or isinstance(fitted.band, Unavailable)):
+        low, high = fitted.predict_interval(X, 0.9).T
+        ax.fill_between(grid, low, high, color=SOUND, alpha=0.15, linewidth=0, label="90% of new rows")
+    _mark_axis(ax, fitted, name)
+    return finish(ax, name, target)
+
+
+def _draw_levels(ax: Axes, model: FittedModel, x: Floats, values: Floats, style: str) -> None:
+    """A line for each quantile, or one for the fit."""
+    curves = ax.plot(x, values, style, linewidth=1.5)
+    for curve, level, colour in zip(curves, several_levels(model.loss) or [0], cycle(LEVELS), strict=False):
+        curve.set(label=f"{model.loss.name} {level:g}" if level else "fit", color=colour)
 
 
 def _plot_curves(model: FittedModel, rows: Points, ax: Axes, target: str) -> Axes:
@@ -96,16 +105,36 @@ def plot_effect(model: Any, column: str, *, ax: Axes | None = None, target: str 
     if not (curve := next((each for each in effects.curves if each.column == column), None)):
         raise ValueError(f"column must be one that matters: {[each.column for each in effects.curves]}.")
     ax, levels = _axes(ax), column_named(fitted, column).levels
-    x = np.arange(len(curve.values)) if levels else curve.values
-    ax.plot(x, curve.means, "o" if levels else "-", color=FIT, label="fit, averaged over the rows")
-    if not isinstance(band := fitted.band, Unavailable) and effects.typical is not None:
+    x = np.arange(len(curve.values), dtype=float) if levels else curve.values
+    X, quantiles = None, several_levels(fitted.loss)
+    if effects.typical is not None:
         place = places_of(fitted.encoding, len(fitted.names))[column]
         X = encoding_of(fitted).expanded(with_values(effects.typical[None], place, curve.values))
+    if quantiles and X is not None:
+        spread = fitted.predict(X).T - fitted.central(X)
+        _draw_levels(ax, fitted, x, (spread + curve.means).T, "o" if levels else "-")
+    else:
+        ax.plot(x, curve.means, "o" if levels else "-", color=FIT, label="fit, averaged over the rows")
+    if not (quantiles or isinstance(band := fitted.band, Unavailable)) and X is not None:
         limits = fitted.predict_interval(X, 0.9).T - fitted.central(X) + curve.means
         draw: Any = partial(ax.vlines, linewidth=9) if levels else partial(ax.fill_between, linewidth=0)
         draw(x, *limits.clip(band.floor, band.ceiling), color=SOUND, alpha=0.2, label="90% of new rows")
+        if (reach := _reach_of_means(fitted, column, curve.values)) is not None:
+            ax.vlines(x, *(curve.means + reach), color=FIT, linewidth=1.5, label="95% interval of the mean")
     _mark_axis(ax, fitted, column, curve.values)
     return finish(ax, column, target or fitted.target)
+
+
+def _reach_of_means(model: FittedModel, column: str, codes: Floats) -> Floats | None:
+    """How far the intervals of these levels' means lie below and above them."""
+    known = isinstance(model.uncertainty, Uncertainty) and column_named(model, column).dummies
+    if not (isinstance(model, LinearModel) and known):
+        return None
+    found = means(model.stated_fit, column, None, 0.95)
+    reach = np.array([found["low"], found["high"]]) - found["estimate"]
+    return np.pad(reach, ((0, 0), (0, 1)), constant_values=np.nan)[
+        :, codes.astype(int)
+    ]  # Missing comes last.
 
 
 def plot_residuals(

@@ -2,16 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
 from steadfit.arrays import Floats, Indices
+from steadfit.contrasts.contributions import contributions
 from steadfit.data.kinds import Columns, is_missing
+from steadfit.model.centiles import centiles
 from steadfit.model.fitted import FittedModel
-from steadfit.model.input_columns import encoding_of
+from steadfit.model.input_columns import encoding_of, filled_cells, named_encoding
 from steadfit.model.inversion import invert, sound_range
+from steadfit.model.linear import LinearModel
 from steadfit.report.printable import inert
 from steadfit.report.rows import csv_rows, header, rounded
 from steadfit.report.words import cell_text, number, several_levels
@@ -44,12 +48,13 @@ class Predictor:
     """The table's column that multiplies the predictions."""
     solve_for: str | None = None
     """The input that is sought instead. `spelled` then gives the table's column of the target for it."""
+    contributions: bool = False
+    centile_of: str | None = None
+    """The table's column of targets, if their centiles are wanted."""
 
     @cached_property
     def encoding(self) -> Encoding:
-        """With a name for each column, even if the model was fitted to an array."""
-        encoding, names = encoding_of(self.model), self.model.cell_names[: len(self.spelled)]
-        return replace(encoding, columns=encoding.columns or Encoding.of_numbers(names).columns)
+        return named_encoding(self.model)
 
     @property
     def kinds(self) -> Kinds:
@@ -57,7 +62,7 @@ class Predictor:
         return {
             **dict.fromkeys(self.kept, "text"),
             **{self.spelled[column.name]: column.kind for column in self.encoding.columns},
-            **dict.fromkeys([self.exposure] if self.exposure else [], "number"),
+            **dict.fromkeys(filter(None, [self.exposure, self.centile_of]), "number"),
         }
 
     @property
@@ -65,6 +70,8 @@ class Predictor:
         loss = self.model.loss
         values = [f"{loss.name}_{level:g}" for level in several_levels(loss)] or ["prediction"]
         ours = [*([self.solve_for] if self.solve_for else values), *["low", "high"] * bool(self.interval)]
+        ours += ["centile"] * bool(self.centile_of)
+        ours += ["baseline", *(f"due to {name}" for name in self.encoding.places)] * self.contributions
         return header(self.kept, bool(self.file), [*ours, "note"])
 
     def __call__(self, table: Table) -> tuple[str, Counter[str]]:
@@ -81,8 +88,28 @@ class Predictor:
     def _rows(self, table: Table, doubts: Counter[str]) -> str:
         values, notes = self.evaluated(table, [self.interval] if self.interval else [], doubts)
         cells = [rounded(column, np.inf if self.solve_for else self.model.scale) for column in values.T]
+        if self.centile_of:
+            quantiles, y = values[:, : len(several_levels(self.model.loss))], table.columns[self.centile_of]
+            cells.append(rounded(centiles(self.model.loss, quantiles, y).round(2), np.inf))
+        if self.contributions:
+            cells += [rounded(column, self.model.scale) for column in self._parts(table, values[:, 0]).T]
         remarks = [inert("; ".join(note)) if note else "" for note in notes]
         return csv_rows(table, self.file, self.kept, [*cells, remarks])
+
+    def _parts(self, table: Table, predicted: Floats) -> Floats:
+        """The baseline and each input's contribution."""
+        rows, stated = ~np.isnan(predicted), cast(LinearModel, self.model).stated_fit
+        found = np.full((len(table), 1 + len(self.encoding.places)), np.nan)
+        if rows.any():
+            parts = contributions(stated, filled_cells(self.model, self.inputs(table.take(rows))[0]))
+            found[rows, 0], found[rows, 1:] = stated.baseline, np.column_stack(list(parts.values()))
+        return found
+
+    def inputs(self, table: Table) -> tuple[Any, Floats | None]:
+        """X as the model takes it, and the exposure, of rows that can be predicted."""
+        given = self._given(table)
+        X = given if encoding_of(self.model).columns else self.encoding.cells(given)
+        return X, table.columns[self.exposure] if self.exposure else None
 
     def evaluated(
         self, table: Table, levels: Sequence[float], doubts: Counter[str]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from steadfit.contrasts.term_tests import term_table
 from steadfit.diagnostics.effects import Effects
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Uncertainty
@@ -18,7 +19,7 @@ from steadfit.report.account import Account
 from steadfit.report.effects import how_it_acts, ranked
 from steadfit.report.quality import advice
 from steadfit.report.suspects import subgroup_remark
-from steadfit.report.words import why_this_loss
+from steadfit.report.words import records, why_this_loss
 from steadfit.terms.columns import MISSING
 
 
@@ -148,6 +149,7 @@ def _coefficients(model: LinearModel, level: float) -> dict[str, Any]:
     found["intercept_df"], found["df"] = by_name(figures["df"])
     kept = np.stack(list(model.all_rows_figures(level).values()), axis=-1)
     found["intercept_all_rows"], found["all_rows"] = by_name(kept, -2)
+    found["terms"] = records(term_table(model.stated_fit, model.tests))
     return found
 
 

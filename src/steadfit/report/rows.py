@@ -83,6 +83,11 @@ def csv_rows(table: Table, file: str | None, copied: Iterable[str], ours: Iterab
     return csv_text(zip(*files, table.lines.tolist(), *cells, *ours, strict=True))
 
 
+def table_csv(columns: Mapping[str, np.ndarray]) -> str:
+    """With every digit."""
+    return csv_text([map(inert, columns), *zip(*map(_texts, columns.values()), strict=True)])
+
+
 def rounded(values: Floats, scale: float) -> list[str]:
     """For a table: seven significant digits, or as many as show a thousandth of the noise's scale."""
     with np.errstate(all="ignore"):

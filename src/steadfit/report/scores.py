@@ -14,6 +14,7 @@ from steadfit.model.fitted import FittedModel
 from steadfit.report.account import Place
 from steadfit.report.predictions import Predictor
 from steadfit.report.quality import r2_text
+from steadfit.report.totals import Totals, total_records, totals_of
 from steadfit.report.words import Section, counted, digits_for, number, on_law_scale
 from steadfit.tables.table import Kinds, Table
 
@@ -30,25 +31,29 @@ class ScoredRows:
     suspects: list[dict[str, Any]]
     skipped: int
     doubts: Counter[str]
+    totals: Totals
 
     def __add__(self, other: "ScoredRows") -> "ScoredRows":
         worst = self.suspects + other.suspects
         worst.sort(key=lambda row: -abs(row["observed"] - row["expected"]))
         skipped, doubts = self.skipped + other.skipped, self.doubts + other.doubts
-        return ScoredRows(self.sums + other.sums, worst[:MOST_LISTED], skipped, doubts)
+        totals = self.totals | {key: sums + self.totals.get(key, 0.0) for key, sums in other.totals.items()}
+        return ScoredRows(self.sums + other.sums, worst[:MOST_LISTED], skipped, doubts, totals)
 
 
-NO_SCORES = ScoredRows(np.zeros((2, 6)), [], 0, Counter())
+NO_SCORES = ScoredRows(np.zeros((2, 6)), [], 0, Counter(), {})
 
 
 @dataclass(frozen=True)
 class Scorer:
     predictor: Predictor
     target: str
+    by: str | None = None
 
     @property
     def kinds(self) -> Kinds:
-        return {**self.predictor.kinds, self.target: "number"}
+        labels: Kinds = {self.by: "category"} if self.by else {}
+        return {**labels, **self.predictor.kinds, self.target: "number"}
 
     def __call__(self, table: Table, file: str | None = None) -> ScoredRows:
         return sum((self._scores(part, file) for part in self.predictor.parts(table)), NO_SCORES)
@@ -74,7 +79,8 @@ class Scorer:
         ]
         doubts["censored"] += sum(bool(fault.limit) for fault in table.faults if fault.column == self.target)
         sums = np.array([terms.sum(axis=1), terms[:, ~wrong].sum(axis=1)])
-        return ScoredRows(sums, suspects, len(table) - len(rows), doubts)
+        totals = totals_of(self.predictor, table.take(rows), y, fitted, self.by)
+        return ScoredRows(sums, suspects, len(table) - len(rows), doubts, totals)
 
 
 def score_record(scores: ScoredRows, model: FittedModel, level: float) -> dict[str, Any]:
@@ -88,7 +94,10 @@ def score_record(scores: ScoredRows, model: FittedModel, level: float) -> dict[s
         found = {"rmse": squares**0.5, "mae": sizes, "r2": r2, "inside_band": inside if banded else None}
         return {"rows": int(sums[0])} | (found if sums[0] else dict.fromkeys(found))
 
+    total, *by = total_records(scores.totals, model, level)
     return figures(scores.sums[0]) | {
+        "total": total,
+        "by": by,
         "interval": level,
         "sound": figures(scores.sums[1]),
         "rmse_at_fit": model.quality.rmse if isinstance(model.quality, Quality) and in_units_of_y else None,

@@ -6,11 +6,12 @@ import numpy as np
 
 from steadfit.losses import Censored
 from steadfit.model.fitted import FittedModel
-from steadfit.model.input_columns import encoding_of, input_names
+from steadfit.model.input_columns import column_named, encoding_of, input_names
 from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
 from steadfit.report.censoring import censoring_notes, law_sentence, pile_warnings
 from steadfit.report.coefficients import coefficient_sections
+from steadfit.report.comparisons import with_term_tests
 from steadfit.report.effects import effects_section
 from steadfit.report.quality import advice_sections, quality_section
 from steadfit.report.record import codes, filled_counts, kernel_facts
@@ -44,7 +45,7 @@ def sections(model: FittedModel, account: Account, level: float, most: int) -> l
     found += [quality_section(model, account), *advice_sections(model, account)]
     found += [effects_section(model, account), _data(model, account)]
     if isinstance(model, LinearModel):
-        found += coefficient_sections(model, account, level, 10 * most)
+        found += with_term_tests(model, coefficient_sections(model, account, level, 10 * most), 10 * most)
     elif model.kind == "kernel":
         found.append(_kernel(model))
     if said := [*_weights(model, bool(account.source)), *_sharing(model, bool(account.source))]:
@@ -76,8 +77,9 @@ def _gaps(model: FittedModel) -> list[str]:
     if not (filled := filled_counts(model)):
         return []
     counts = listed([f"{name} ({count:,})" for name, count in filled.items()], 20)
-    how = "filled from the rest of their row, or made a level of their category"
-    said = [f"Missing cells were {how}: {counts}."]
+    ways = "filled from the rest of their row", "made a level of their category"
+    how = sorted({ways[bool(column_named(model, name).levels)] for name in filled})
+    said = [f"Missing cells were {', or '.join(how)}: {counts}."]
     if found := codes(model):
         each = [f"{number(c['value'], 7)} in {c['column']} ({counted(c['rows'], 'row')})" for c in found]
         said.append(f"Taken for a code that means no value, being far off and repeated: {listed(each, 20)}.")

@@ -1,7 +1,7 @@
 """Numbers and findings in plain words."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,7 +41,7 @@ _EFFECTS = {
 _SHAPES = {
     "unknown": "There are too few rows to tell its shape.",
     "gaussian": "Its shape is close to Gaussian.",
-    "heavy-tailed": "It is heavy-tailed: large errors are more common than a Gaussian would give.",
+    "heavy-tailed": "It is heavy-tailed: large errors are common.",
     "light-tailed": "It is light-tailed, as if errors stay within bounds.",
     "two-peaked": "It has two peaks, which may mean that a column is missing.",
     "right-skewed": "It is skewed, with a long tail above the fit.",
@@ -84,6 +84,16 @@ def digits_for(value: float, precision: float) -> int:
     if not (0 < precision < abs(value) < math.inf):
         return 4
     return min(max(4, math.ceil(math.log10(abs(value)) - math.log10(precision)) + 2), 12)
+
+
+def p_text(p_value: float) -> str:
+    return "<0.001" if p_value < 0.001 else "–" if p_value != p_value else f"{p_value:.3f}"
+
+
+def records(columns: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
+    """A table row by row."""
+    rows = zip(*(cells.tolist() for cells in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def counted(count: int, noun: str) -> str:

@@ -14,12 +14,13 @@ from typing import Any, Literal
 import numpy as np
 
 from steadfit.diagnostics.effects import Curve, Effects
-from steadfit.diagnostics.findings import NOT_SAVED, Findings
+from steadfit.diagnostics.findings import NOT_SAVED, NOT_SAVED_YET, Findings
 from steadfit.fitting.inputs import Origin
 from steadfit.inference.band import Band, Stretch
 from steadfit.inference.lacks import Lacks
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import (
+    Averages,
     Censoring,
     Counts,
     Errors,
@@ -28,6 +29,8 @@ from steadfit.inference.results import (
     Ranges,
     Reading,
     Structure,
+    TermTest,
+    TotalNoise,
     Unavailable,
     Uncertainty,
 )
@@ -176,6 +179,14 @@ BAND = Record(
         Many(Record(Stretch, shares=Array("own"), quantiles=Array("own"), count=NUMBER, fitted=NUMBER)), ()
     ),
 )
+TOTAL_NOISE = Record(
+    TotalNoise, **dict.fromkeys(("dispersion", "freedom", "design_effect", "unallowed", "bias"), NUMBER)
+)
+AVERAGES = Record(Averages, means=Array("_"), slopes=Array("_"), values=Plain(dict[str, tuple[float, ...]]))
+TERM_TEST = Record(TermTest, term=TEXT, **dict.fromkeys(("df", "statistic", "p_value", "spread"), NUMBER))
+PREDICTING = Record(
+    Uncertainty, centre=Array("inputs"), covariance=Array("inputs inputs"), freedom=Array("inputs")
+)
 UNCERTAINTY = Record(
     Uncertainty,
     centre=Array("levels inputs"),
@@ -210,7 +221,14 @@ STRUCTURE = Record(
 QUALITY = Record(
     Quality, rmse=NUMBER, r2=NUMBER, rmse_of_mean=NUMBER, rmse_of_least_squares=Maybe(NUMBER), rows=COUNT
 )
-LACKS = Record(Lacks, terms=Many(Many(FACTOR)), terms_gain=NUMBER, log_gain=NUMBER, labels=Maybe(TEXT, ""))
+LACKS = Record(
+    Lacks,
+    terms=Many(Many(FACTOR)),
+    terms_gain=NUMBER,
+    log_gain=NUMBER,
+    labels=Maybe(TEXT, ""),
+    bends_tried=Maybe(FLAG, False),
+)
 EFFECTS = Record(
     Effects,
     shares=Array("_"),
@@ -240,6 +258,10 @@ FINDINGS = Record(
         Censoring(),
     ),
     worst_groups=Maybe(Record(WorstGroups, count=COUNT, share=NUMBER, rest=NUMBER)),
+    total_noise=Maybe(OneOf(noise=TOTAL_NOISE, unavailable=UNAVAILABLE), NOT_SAVED_YET),
+    averages=Maybe(AVERAGES),
+    tests=Maybe(Many(TERM_TEST), ()),
+    predicting=Maybe(PREDICTING),
 )
 COMPARED = Record(Compared, loss=Named(NAMED), beta=NUMBER, gain=NUMBER, error_ratio=NUMBER, acceptable=FLAG)
 SOLUTION = Record(Solution, coef=Array("design"), status=Plain(Status), iterations=COUNT, gap=NUMBER)

@@ -34,7 +34,7 @@ UNSEEN = -1
 MOST_CODES = 10
 # An identifier is tested beside so many of the commonest levels of each category.
 LEVELS_BESIDE = 50
-_NO_VALUE = frozenset(("", "na", "n/a", "#n/a", "null", "none", "?", "-", "."))
+NO_VALUE = frozenset(("", "na", "n/a", "#n/a", "null", "none", "?", "-", "."))
 
 Kind = Literal["number", "date", "category"]
 
@@ -80,6 +80,11 @@ class Column:
     def dummies(self) -> bool:
         """Whether it has a 0/1 column for each level."""
         return bool(self.levels) and not self.coded
+
+    @property
+    def rarely_missing(self) -> bool:
+        """Whether its last column is the missing level, whose rows the table's fit leaves out."""
+        return self.dummies and self.levels[-1] == MISSING and self.shares[-1] <= 0.5
 
     @property
     def width(self) -> int:
@@ -225,4 +230,4 @@ def _hidden_kind(totals: Counter[str], identifies: bool) -> Kind | None:
 
 
 def _means_nothing(text: str) -> bool:
-    return text.strip().lower() in _NO_VALUE
+    return text.strip().lower() in NO_VALUE

@@ -175,7 +175,10 @@ class Encoding:
 
     def matrix(self, X: Any, first_row: int = 0) -> Any:
         """From named columns or an array. `first_row` numbers the rows in messages."""
-        return self.expanded(self.filled(self.cells(X, first_row, self.filling is not None)), first_row)
+        return self.expanded(self.filled_cells(X, first_row), first_row)
+
+    def filled_cells(self, X: Any, first_row: int = 0) -> Any:
+        return self.filled(self.cells(X, first_row, self.filling is not None))
 
     def cells(self, X: Any, first_row: int = 0, gaps: bool = True) -> Any:
         """Missing numbers become NaN if `gaps` are allowed. An unseen level becomes the average level."""

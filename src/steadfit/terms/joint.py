@@ -82,6 +82,14 @@ class Joint:
         _complete(rows, _by_count(holes), self.precision)
         return (self.means + self.scales * rows).clip(self.low, self.high)
 
+    def regression(self, hole: int, other_holes: list[int]) -> tuple[float, Floats]:
+        """The constant and slopes by which cells within the sound range give this one's expected value."""
+        holes = [hole, *(each for each in other_holes if each != hole)]
+        slopes = -np.linalg.solve(self.precision[np.ix_(holes, holes)], self.precision[holes])[0]
+        slopes *= self.scales[hole] / self.scales
+        slopes[holes] = 0.0
+        return self.means[hole] - slopes @ self.means, slopes
+
     def variances(self, holes: Mask, slopes: Floats) -> Floats:
         """Of Σ slope·cell over each row's holes, given the rest of the row."""
         found = np.zeros(len(holes))

@@ -64,7 +64,7 @@ class TermLayout:
         matrix = np.empty((width + carried, count))
         matrix[width:] = cells[:, cells.shape[1] - carried :].T
         for term, span in self.spans.items():
-            centres = self._centres(term)
+            centres = self.centres(term)
             columns, *others = (
                 values[factor] - centres[axis] if axis in centres else values[factor]
                 for axis, factor in enumerate(term)
@@ -95,7 +95,7 @@ class TermLayout:
             return own.reshape((*self._shape(term), *restated.shape[1:]))
 
         for term in sorted(self.terms, key=len):
-            centres = self._centres(term)
+            centres = self.centres(term)
             for axes in _subsets(list(centres)):
                 factor_out = math.prod(-centres[axis] for axis in axes)
                 part(_without(term, axes))[...] += factor_out * part(term).squeeze(axes)
@@ -107,7 +107,7 @@ class TermLayout:
                     part(lower)[...] += reference.squeeze(axis)
         return restated
 
-    def _centres(self, term: Term) -> dict[int, float]:
+    def centres(self, term: Term) -> dict[int, float]:
         """By the factor's place. A factor is centred only if the model has every term that this implies."""
         centres: dict[int, float] = {}
         for axis, factor in enumerate(term if len(term) > 1 else ()):

@@ -1,0 +1,87 @@
+"""Degrees of freedom for contrasts between levels whose noise may differ in size."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from steadfit.arrays import TINY, Floats, row_hashes
+from steadfit.contrasts.stated import StatedFit
+from steadfit.inference.results import Uncertainty
+from steadfit.inference.sandwich import FULL_LEVERAGE
+from steadfit.linalg import damped_inverse_root
+
+MOST_CELLS = 1_000_000
+# Beyond so many degrees of freedom their exact number hardly matters.
+FEW_DEGREES = 15
+
+
+@dataclass(frozen=True)
+class LevelNoise:
+    """HC2 is Σ aᵢ·aᵢᵀ·eᵢ²/(1 − hᵢ), with aᵢ how far row i moves the contrasts.
+
+    The table's degrees of freedom take the eᵢ to be of one size. Here each level has its own (Welch).
+    """
+
+    moves: Floats
+    """How far each row's noise, at its level's size, moves each of the design's coefficients."""
+    sizes: Floats
+    doubt: Floats
+    """1/(1 − h) times the row's frequency; 0 for a row that is fitted exactly."""
+    copies: Floats
+
+    @classmethod
+    def of(cls, stated: StatedFit, columns: Collection[str]) -> "LevelNoise | None":
+        """For the levels of these columns together. None unless the errors are HC2 and the rows few."""
+        if not (stated.held and isinstance(stated.known, Uncertainty) and stated.known.errors == "HC2"):
+            return None
+        fit = stated.held.fit
+        count, width = fit.problem.data.shape
+        if count * width > MOST_CELLS:
+            return None
+        rows, grouping = fit.problem.data.sample(count).with_weight(), np.zeros(len(stated.coef), bool)
+        for term in stated.layout.terms:
+            grouping[stated.span(term)] = all(
+                f.column in columns and (stated.column(f.column).dummies or _is_flag(stated, f.column))
+                for f in term
+            )
+        if not grouping[fit.kept].any():
+            return None
+        design, (score, slope) = rows.design.to_array(), fit.scores.of(rows)
+        each = fit.scores.observation_weights(rows) * np.ones(len(score))
+        copies, white = rows.weights / each, design @ fit.hessian.root.T * (slope * each**0.5)[:, None]
+        leverage = np.einsum("ij,ij->i", white, white)
+        doubt = copies / np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.inf)
+        # A link scales the rows, so the pattern of zeros tells the level.
+        keys = row_hashes(list((design[:, grouping[fit.kept]] != 0).T.astype(float)))
+        level = np.unique(keys, return_inverse=True)[1]
+        squares, seen = np.bincount(level, each * score**2 * doubt), np.bincount(level, copies * (doubt > 0))
+        pooled = max(squares.sum() / max(seen.sum(), 1.0), TINY)
+        sizes = np.where(seen > 0, squares / np.maximum(seen, TINY) / pooled, 1.0).clip(1e-8) ** 0.5
+        moves = np.zeros((len(score), len(fit.gram)))
+        moves[:, fit.kept] = white @ fit.hessian.root
+        return cls(moves, sizes[level], doubt, copies)
+
+    def jointly(self, contrasts: Floats) -> float:
+        """η of the Wishart law with the same total variance (Tipton and Pustejovsky), or a little less.
+
+        It is the lesser of those for equal noise and for each level's own.
+        """
+        moves, count, variances = self.moves @ contrasts.T, len(contrasts), []
+        for own in (moves, moves * self.sizes[:, None]):
+            white = own @ damped_inverse_root((own.T * self.copies) @ own).T
+            variances.append(self.doubt @ np.einsum("ij,ij->i", white, white) ** 2)
+        return count * (count + 1) / 2 / max(*variances, TINY)
+
+    def singly(self, contrasts: Floats, usual: Floats) -> Floats:
+        """The `usual` degrees of freedom of each contrast, unless uneven noise leaves clearly too few."""
+        squares, found = (self.moves @ contrasts.T) ** 2, []
+        for own in (squares, squares * self.sizes[:, None] ** 2):
+            own = own / np.maximum(self.copies @ own, TINY)
+            found.append(np.maximum(self.doubt @ own**2, TINY))
+        fewer = np.maximum(usual * found[0] / found[1], 1.0)
+        return np.where(fewer < np.minimum(0.9 * usual, FEW_DEGREES), fewer, usual)
+
+
+def _is_flag(stated: StatedFit, column: str) -> bool:
+    return len(stated.averages.values.get(column, ())) == 2

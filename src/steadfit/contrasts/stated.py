@@ -1,0 +1,188 @@
+"""A linear fit as its table states it: the coefficients, their covariance, and rows to multiply them by."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from steadfit.arrays import Floats
+from steadfit.data.checks import is_sparse
+from steadfit.data.kinds import label_of, spelling_key
+from steadfit.diagnostics.findings import available
+from steadfit.inference.covariance import PlainFit
+from steadfit.inference.results import Averages, Ranges, Unavailable, Uncertainty
+from steadfit.links import Link
+from steadfit.terms.columns import Column
+from steadfit.terms.encoding import Encoding
+from steadfit.terms.formula import Factor, Term
+from steadfit.terms.layout import TermLayout, consecutive
+
+MOST_NAMED = 40
+
+
+@dataclass(frozen=True)
+class HeldRows:
+    """The plain fit, while its rows are at hand."""
+
+    fit: PlainFit
+    restating: Floats
+    offset: Floats
+    """The stated coefficients are restating·coef + offset."""
+    inflation: float
+    """Of variances, for the doubt about filled cells."""
+
+    def uncertainty(self, contrasts: Floats, offset: Floats | float = 0.0) -> Uncertainty:
+        """Of contrasts of the design's coefficients."""
+        found = available(self.fit.uncertainty(contrasts, offset))
+        return replace(found, covariance=found.covariance * self.inflation)
+
+    def predicting(self, stated: Floats, coef: Floats) -> Uncertainty:
+        """Where the fit cannot tell a coefficient, the model's own (`stated`, or `coef`) stands in."""
+        contrasts = self.restating[:, self.fit.kept] @ self.fit.folding
+        return self.uncertainty(contrasts, stated - contrasts @ coef)
+
+
+@dataclass(frozen=True)
+class StatedFit:
+    """Of several quantiles, the one nearest the median."""
+
+    encoding: Encoding
+    """With a name for each column, even of an array."""
+    intercepts: int
+    link: Link
+    coef: Floats
+    """The model's own."""
+    known: Uncertainty | Unavailable
+    averages: Averages
+    ranges: Ranges
+    held: HeldRows | None = None
+
+    @cached_property
+    def layout(self) -> TermLayout:
+        """Stated coefficients belong to products of the numbers as given, not centred."""
+        terms = self.encoding.layout.terms
+        return TermLayout(
+            tuple(tuple(replace(f, centre=0.0) for f in t) for t in terms), self.encoding.places
+        )
+
+    def span(self, term: Term) -> slice:
+        """Among the coefficients."""
+        own = self.layout.spans[term]
+        return slice(own.start + self.intercepts, own.stop + self.intercepts)
+
+    def column(self, name: Any, argument: str = "column") -> Column:
+        if (place := self.encoding.places.get(str(name))) is None:
+            raise ValueError(f"{argument}: the fit has no column {name!r}. {choices(self.encoding.places)}")
+        return place[0]
+
+    def rows(self, filled: Any) -> Floats:
+        """From filled cells to the rows that multiply the coefficients."""
+        filled = filled.toarray() if is_sparse(filled) else filled
+        X = self.layout.matrix(filled, len(self.encoding.effects), 0) if self.encoding.formula else filled
+        return np.column_stack([np.ones((len(X), self.intercepts)), X])
+
+    def factor_means(self, derivatives: bool = False) -> dict[Factor, Floats]:
+        factors, flat = factors_of(self.encoding), self.averages.means
+        spans = consecutive([(each.spline or self.column(each.column)).width for each in factors])
+        if len(flat) != spans[-1].stop + len(self.encoding.effects):
+            raise ValueError("The model is damaged: its averages do not fit its columns.")
+        if derivatives:
+            flat = self.averages.slopes if len(self.averages.slopes) else np.ones(len(flat))
+        return {factor: flat[span] for factor, span in zip(factors, spans, strict=True)}
+
+    @property
+    def gap_means(self) -> Floats:
+        return self.averages.means[len(self.averages.means) - len(self.encoding.effects) :]
+
+    def average_row(self, fixed: Mapping[str, float], along: str | None = None) -> Floats:
+        """With some columns fixed at a value or a level's position; or that row's mean slope `along` one.
+
+        The columns of a product are averaged each on its own, as under emmeans' outer weights.
+        """
+        values, slopes = dict(self._means), self._slopes
+        for factor in (each for each in values if each.column in fixed):
+            column, at = self.column(factor.column), fixed[factor.column]
+            if column.levels:
+                values[factor] = (
+                    column.effects[[int(at)]] if column.coded else np.eye(1, column.width, int(at))[0]
+                )
+            else:
+                values[factor] = factor_columns(factor, np.array([[at]]))[0]
+        parts = [np.full(self.intercepts, float(along is None))]
+        for term in self.layout.terms:
+            block = _product(values[factor] for factor in term) * (along is None)
+            for changed in (factor for factor in term if factor.column == along):  # The product rule.
+                block = block + _product((slopes if f is changed else values)[f] for f in term)
+            parts.append(block)
+        gaps = [
+            along is None and self.encoding.cell_names[g.column] not in fixed for g in self.encoding.effects
+        ]
+        return np.concatenate([*parts, self.gap_means * gaps])
+
+    @property
+    def baseline(self) -> float:
+        return float(self.average_row({}) @ self.coef)
+
+    def uncertainty(self, contrasts: Floats) -> Uncertainty:
+        known = available(self.known)
+        if held := self.held:
+            return held.uncertainty(contrasts @ held.restating, contrasts @ held.offset)
+        return restated(known, contrasts)
+
+    @cached_property
+    def _means(self) -> dict[Factor, Floats]:
+        return self.factor_means()
+
+    @cached_property
+    def _slopes(self) -> dict[Factor, Floats]:
+        return self.factor_means(derivatives=True)
+
+
+def _product(factors: Iterable[Floats]) -> Floats:
+    return reduce(lambda left, right: np.outer(left, right).ravel(), factors)
+
+
+def restated(known: Uncertainty, contrasts: Floats) -> Uncertainty:
+    """Without the rows, each contrast has the fewest degrees of freedom of the coefficients in it."""
+    involved = (contrasts != 0) & (known.covariance.diagonal(0, -2, -1) != 0)[..., None, :]
+    sure = np.where((involved & np.isnan(known.centre)[..., None, :]).any(axis=-1), np.nan, 1.0)
+    covariance = contrasts @ np.nan_to_num(known.covariance) @ contrasts.T
+    return replace(
+        known,
+        centre=np.nan_to_num(known.centre) @ contrasts.T * sure,
+        covariance=covariance * sure[..., None] * sure[..., None, :],
+        freedom=np.where(involved, known.freedom[..., None, :], np.inf).min(axis=-1),
+    )
+
+
+def factors_of(encoding: Encoding) -> list[Factor]:
+    return list(dict.fromkeys(factor for term in encoding.layout.terms for factor in term))
+
+
+def factor_columns(factor: Factor, cells: Floats) -> Floats:
+    """From the cells of its input column."""
+    if factor.plain:
+        return cells
+    values = factor.along(cells[:, 0])
+    return factor.spline.columns(values).T if factor.spline else values[:, None]
+
+
+def term_name(term: Term) -> str:
+    return ":".join(factor.name for factor in term)
+
+
+def position_of(level: Any, labels: Iterable[str], column: str, argument: str) -> int:
+    """However the level is spelled, as in `predict`."""
+    labels, label = list(labels), label_of(level) or ""
+    keys = [spelling_key(each) for each in labels]
+    if label not in labels and spelling_key(label) not in keys:
+        raise ValueError(f"{argument}: {column} has no level {level!r}. {choices(labels)}")
+    return labels.index(label) if label in labels else keys.index(spelling_key(label))
+
+
+def choices(names: Iterable[str]) -> str:
+    shown = list(map(repr, names))
+    more = f" and {len(shown) - MOST_NAMED:,} more" if shown[MOST_NAMED:] else ""
+    return f"It has {', '.join(shown[:MOST_NAMED])}{more}."

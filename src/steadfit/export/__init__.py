@@ -1,0 +1,1 @@
+"""A linear model as SQL or as a spreadsheet formula."""

@@ -1,0 +1,121 @@
+"""Tests of whole terms, adjusted means and their comparisons, as they are shown."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from steadfit.contrasts.comparisons import Table, compare, has_levels, means
+from steadfit.contrasts.stated import StatedFit
+from steadfit.data.kinds import label_of
+from steadfit.model.input_columns import encoding_of
+from steadfit.model.linear import LinearModel
+from steadfit.report.words import Section, digits_for, number, p_text, records
+
+
+def with_term_tests(model: LinearModel, coefficients: list[Section], most: int) -> list[Section]:
+    """One test is a sentence under the coefficients, and more are a table before them."""
+    coded = [column.name for column in encoding_of(model).coded]  # Their spread is told with their levels.
+    if not (tests := [t for t in model.tests if t.p_value >= 0 or (t.spread >= 0 and t.term not in coded)]):
+        return coefficients
+    spreads = any(test.spread >= 0 for test in tests)
+    if len(tests) == 1 and not spreads:
+        (test,), table = tests, next(each for each in coefficients if each.after)
+        p = p_text(test.p_value).replace("<", "< ") if test.p_value < 0.001 else f"= {p_text(test.p_value)}"
+        said = f"As a whole, {test.term} has p {p} (F = {number(test.statistic, 3)}, {test.df:g} df)."
+        table.after.insert(0, said)
+        return coefficients
+    rows = [["", "df", "F", "p", *["spread"] * spreads]]
+    for test in tests[:most]:
+        spread = number(test.spread, 3) if test.spread >= 0 else ""
+        rows.append(
+            [test.term, f"{test.df:g}", number(test.statistic, 3), p_text(test.p_value), *[spread] * spreads]
+        )
+    said = "Each is tested as a whole, after the terms that do not contain it."
+    if spreads:
+        scale = f", on the {model.link.name} scale" * (model.link.name != "identity")
+        said += f" The spread is the standard deviation between the levels' true effects or slopes{scale}."
+    return [Section("Terms", [], rows, after=[said]), *coefficients]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What `--compare` gives for one column."""
+
+    column: str
+    within: str | None
+    against: str | None
+    level: float
+    means: Table
+    differences: Table
+
+    @classmethod
+    def of(
+        cls, stated: StatedFit, name: str, within: str | None, against: str | None, level: float
+    ) -> "Comparison":
+        differences = compare(stated, name, within, against, level)
+        return cls(
+            name,
+            within,
+            against,
+            level,
+            means(stated, name, within, level) if has_levels(stated, name) else {},
+            differences,
+        )
+
+    @property
+    def record(self) -> dict[str, Any]:
+        return {"column": self.column, "means": records(self.means), "comparisons": records(self.differences)}
+
+    def sections(self, model: LinearModel, target: str) -> list[Section]:
+        rows, found = records(self.differences), []
+        stratum, bounds = [self.within] if self.within else [], [f"{100 * self.level:g}% from", "to"]
+        texts, names = tuple(range(len(stratum) + 1)), list(self.means)[: len(stratum) + 1]
+        if self.means:
+            table = [[*stratum, self.column, "mean", "std. error", *bounds]]
+            table += [
+                [*(label_of(row[name]) or "" for name in names), *_figures(row)]
+                for row in records(self.means)
+            ]
+            others = len(encoding_of(model).inputs) > len(names)
+            after = ["The other columns are at their averages."] * others
+            rate = " per exposure" * (model.exposure is not None)
+            found.append(Section(f"Means of {target}{rate} by {self.column}", [], table, texts, after))
+        slope, ratios = rows[0]["first"] == f"{self.column} + 1", "ratio" in rows[0]
+        table = [[*stratum, "", "slope" if slope else "difference", "std. error", *bounds, "p"]]
+        table[0] += ["odds ratio" if model.link.name == "logit" else "ratio", *bounds] * ratios
+        for row in rows:
+            pair = self.column if slope else f"{label_of(row['first'])} − {label_of(row['second'])}"
+            own = [number(row[key], 3) for key in ("ratio", "ratio_low", "ratio_high") if ratios]
+            labels = [label_of(next(iter(row.values()))) or ""] * len(stratum)
+            table.append([*labels, pair, *_figures(row), p_text(row["p_value"]), *own])
+        after = []
+        if (count := sum(not stratum or line[0] == table[1][0] for line in table[1:])) > 1:
+            each = f" within each level of {self.within}" * len(stratum)
+            method = "Tukey" if self.against is None else "Dunnett"
+            after.append(f"Intervals and p-values allow for {count:,} comparisons{each} ({method}).")
+        after += _for_other_levels(model, self.column, rows[0]) if slope and not stratum else []
+        if slope and self.means:
+            after.append(f"To compare its values in pairs, give --categorical {self.column}.")
+        title = f"Average slope along {self.column}" if slope else f"Comparisons of {self.column}"
+        return [*found, Section(title, [], table, texts, after)]
+
+
+def _for_other_levels(model: LinearModel, name: str, slope: dict[str, Any]) -> list[str]:
+    """Levels that were drawn from a population add the variance of their slopes' mean."""
+    spreads, said = {test.term: test.spread for test in model.tests}, []
+    for column in encoding_of(model).columns if model.link.name == "identity" else ():
+        spread = spreads.get(f"{name}:{column.name}", spreads.get(f"{column.name}:{name}", 0.0))
+        if spread > 0:
+            error = (slope["std_error"] ** 2 + spread**2 * sum(share**2 for share in column.shares)) ** 0.5
+            said.append(
+                f"That is for these {len(column.levels):,} levels of {column.name}. If they stand for a "
+                f"population, its average slope has a standard error of {number(error, 3)}."
+            )
+    return said
+
+
+def _figures(row: dict[str, Any]) -> list[str]:
+    digits = digits_for(row["estimate"], row["std_error"])
+    return [
+        number(row[key], 3 if key == "std_error" else digits)
+        for key in ("estimate", "std_error", "low", "high")
+    ]
