@@ -90,6 +90,16 @@ def test_files_of_every_version_give_their_answers_also_when_saved_again(tmp_pat
             np.testing.assert_allclose(found[name] or 0, figure or 0, rtol=1e-6, err_msg=name)
 
 
+def test_the_key_that_version_3_renamed_keeps_its_value(tmp_path):
+    text = resealed(
+        (SAVED / "v2" / "gaps.json").read_text(), lambda model: model["findings"].update(excused=7)
+    )
+    (tmp_path / "model.json").write_text(text)
+    steadfit.load(tmp_path / "model.json").save(tmp_path / "model.json")
+    document = json.loads((tmp_path / "model.json").read_text())
+    assert (document["version"], document["model"]["findings"]["badly_filled"]) == (3, 7)
+
+
 def figures(summary):
     """The wording may change from release to release, but no number may be lost."""
     return set(re.findall(r"\d+\.\d+", summary))
@@ -169,8 +179,8 @@ def resealed(text, change):
     [
         (lambda text: text[: len(text) // 2], "damaged"),
         (lambda text: text.replace("Oslo", "Olso"), "checksum"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "newer steadfit"),
-        (lambda text: text.replace('"version": 2', '"version": "one"'), "damaged"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "newer steadfit"),
+        (lambda text: text.replace('"version": 3', '"version": "one"'), "damaged"),
         (lambda text: "[1, 2]", "not a steadfit model"),
         (lambda text: "[" * 100_000, "not a steadfit model"),
         (lambda text: resealed(text, lambda model: model.pop("loss")), "damaged"),

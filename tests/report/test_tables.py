@@ -11,7 +11,7 @@ import statsmodels.api as sm
 
 from steadfit import RobustRegressor
 from steadfit.estimators.checks import LossName
-from steadfit.losses import LOSSES, Quantile
+from steadfit.losses import NAMED, Quantile
 
 
 @pytest.fixture
@@ -95,4 +95,4 @@ def test_a_notebook_shows_the_summary_as_text(data):
 
 
 def test_editors_are_told_the_name_of_every_loss():
-    assert set(get_args(LossName)) == {"auto", *(kind().name for kind in LOSSES)}
+    assert set(get_args(LossName)) == {"auto", *(kind().name for kind in NAMED)}

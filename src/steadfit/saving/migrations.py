@@ -1,5 +1,6 @@
 """From each older version of the model file to the next, as JSON. A step never changes once released."""
 
+from collections.abc import Callable
 from typing import Any
 
 from steadfit.settings import snake_case
@@ -66,5 +67,12 @@ def _argument_1(value: Any) -> Any:
     return {"setting": {"name": snake_case(value["type"]), "parameters": parameters}}
 
 
-STEPS = {1: _from_version_1}
+def _from_version_2(model: Any) -> Any:
+    """Version 3 renamed one key. Those that it added have defaults in the schema."""
+    findings = dict(model["findings"])
+    findings["badly_filled"] = findings.pop("excused", None)
+    return model | {"findings": findings}
+
+
+STEPS: dict[int, Callable[[Any], Any]] = {1: _from_version_1, 2: _from_version_2}
 """For each older version, what makes its `model` that of the next."""

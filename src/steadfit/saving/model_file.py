@@ -17,7 +17,7 @@ from steadfit.saving.migrations import STEPS
 from steadfit.saving.schema import MODELS, TEXT, TEXTS
 
 FORMAT = "steadfit-model"
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 1_000_000_000
 
 

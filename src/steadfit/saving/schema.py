@@ -247,7 +247,7 @@ FINDINGS = Record(
     uncertainty=Maybe(OneOf(uncertainty=UNCERTAINTY, unavailable=UNAVAILABLE)),
     all_rows=Maybe(Array("_ levels inputs")),
     narrower=Maybe(NUMBER, 1.0),
-    excused=("badly_filled", Maybe(COUNT, 0)),
+    badly_filled=Maybe(COUNT, 0),
     quality=Maybe(OneOf(quality=QUALITY, unavailable=UNAVAILABLE), NOT_SAVED),
     lacks=Maybe(LACKS, Lacks()),
     effects=Maybe(OneOf(effects=EFFECTS, unavailable=UNAVAILABLE), NOT_SAVED),

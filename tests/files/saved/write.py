@@ -42,6 +42,7 @@ MODELS = {
     "time": (Linear("huber"), "time"),
     "exposure": (Linear(), "exposure"),
     "levels": (Linear(), "levels"),
+    "censored": (Linear(losses.Censored("weibull")), "censored"),
     "kernel-gaps": (Kernel(rank=8, link="log"), "gaps"),
 }
 
@@ -70,7 +71,7 @@ def rows(storage, new=False):
 def circumstances(storage):
     """The further arguments of `fit`."""
     order = np.arange(150)
-    given = {"groups": order // 10, "time": order, "exposure": 1 + order % 3}
+    given = {"groups": order // 10, "time": order, "exposure": 1 + order % 3, "censored": order % 4 == 0}
     return {storage: given[storage]} if storage in given else {}
 
 
