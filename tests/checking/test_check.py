@@ -67,6 +67,35 @@ def test_two_swapped_cells_and_two_errors_in_one_row():
     assert found.score.is_monotonic_decreasing
 
 
+def test_a_swap_in_which_one_cell_hides_the_other():
+    frame = patients()
+    frame["stated"] = (frame.weight + np.random.default_rng(1).normal(0, 2, 300)).round()
+    frame.loc[3, ["height", "weight"]] = frame.loc[3, ["weight", "height"]].tolist()
+    assert set(check(frame).reason[:2]) == {"swapped with height", "swapped with weight"}
+
+
+def test_slipped_points_are_no_real_group_for_being_near_each_other():
+    frame = patients()
+    rows = frame.index[frame.age < 38][:6]
+    frame.loc[rows, "waist"] *= 10
+    assert cells(check(frame)) == {(row, "waist") for row in rows}
+
+
+def test_a_repeated_code_is_named():
+    frame = patients()
+    frame.loc[:19, "height"] = -200
+    assert check(frame).reason[:20].tolist() == ["a code for no value"] * 20
+
+
+def test_clean_tables_with_products_and_a_few_negatives_get_no_list():
+    lists = 0
+    for seed in range(6):
+        a, b, *e = np.random.default_rng(seed).normal(size=(5, 500))
+        columns = [a, b, a * b + e[0] / 5, a**2 + e[1] / 3, np.exp(1.5 + b / 1.5) + e[2] / 2]
+        lists += not check(pd.DataFrame(columns).T).empty
+    assert lists <= 1
+
+
 def test_a_value_that_is_ordinary_in_its_column_but_not_in_its_row():
     frame = patients()
     frame["hip"] = (20 + frame.waist + np.random.default_rng(1).normal(0, 1, 300)).round(1)

@@ -15,12 +15,17 @@ import numpy as np
 from steadfit.arrays import TINY, Floats, Indices, Mask
 from steadfit.checking.cells import Block
 from steadfit.checking.conditional import Conditional
+from steadfit.checking.slips import SHIFTS
 
 RIVALS, MOST_IN_A_ROW = 3, 12
 # A cell within so many scales of its prediction gives no evidence worth computing.
 NEAR = 1.75
 # How much rarer it is to swap two given cells than to spoil one.
 SWAP_SHARE = 0.02
+# In a column's standard deviations: how far out a swap may leave a cell.
+SWAP_REACH = 4.0
+# A cell within so many scales of its prediction can vouch for another, beyond this log-likelihood.
+FITS, LOSS_BY_CHANCE = 3.0, 2.0
 
 Models = Mapping[int, Conditional]
 BLAMED = np.dtype(
@@ -31,9 +36,12 @@ BLAMED = np.dtype(
         ("rival", np.intp),
         ("lead", float),
         ("swapped", bool),
+        ("shifted", bool),
+        ("code", bool),
     ]
 )
-"""`lead` is the log odds that the cell is the wrong one, and not its strongest `rival` (−1 for none)."""
+"""`lead` is the log odds that the cell is the wrong one, and not its strongest `rival` (−1 for none).
+`shifted` says that a slipped decimal point is the likeliest cause."""
 
 
 def doubted_rows(models: Models, block: Block, least: float) -> Mask:
@@ -83,6 +91,33 @@ def _confirmed(models: Models, block: Block, rounds: list[np.ndarray], least: fl
     return found[kept]
 
 
+def reviewed(models: Models, block: Block, found: np.ndarray) -> np.ndarray:
+    """Marks the shifted points, and discounts a cell if its expected value would spoil the rest of its row.
+
+    That happens where the column's own model has the wrong form, as for one factor of a known product.
+    """
+    written, hidden = block.take(found["row"]), np.zeros(block.numbers.shape, bool)
+    hidden[found["row"], found["column"]] = True
+    written.numbers[hidden[found["row"]] & (found["column"][:, None] != np.arange(len(hidden.T)))] = np.nan
+    mended, losses = written._replace(numbers=written.numbers.copy()), np.zeros(len(found))
+    for column in np.unique(found["column"]).tolist():
+        at, model = np.flatnonzero(found["column"] == column), models[column]
+        mean, scale = model.predict(written.take(at))
+        ways = model.error_densities(written.numbers[at, column], mean, scale)
+        found["shifted"][at] = ways[: len(SHIFTS)].sum(axis=0) > ways.sum(axis=0) / 2
+        mended.numbers[at, column] = model.transform.inverse(mean)
+    for column, model in models.items():
+        x = written.numbers[:, column]
+        at = np.flatnonzero(np.isin(found["column"], model.predictors.columns) & model.margin.modelled(x))
+        if len(at):
+            before, after = model.predict(written.take(at)), model.predict(mended.take(at))
+            loss = np.log(model.density(x[at], *before) + TINY) - np.log(model.density(x[at], *after) + TINY)
+            fits = np.abs(model.transform(x[at]) - before[0]) < FITS * before[1]
+            losses[at] += np.where(fits, loss, loss.clip(max=0))
+    found["evidence"] -= np.where(found["swapped"], 0, (losses - LOSS_BY_CHANCE).clip(min=0))
+    return found
+
+
 def _worst_cells(
     models: Models, block: Block, wrong: Floats, sound: Floats, depends: Mask
 ) -> list[np.ndarray]:
@@ -104,17 +139,30 @@ def _worst_cells(
     found["rival"] = np.where(rivals[each, best, second], top[each, second], -1)
     # If the cell stays far off without its rival, then it is wrong whatever the rival is.
     found["lead"] = np.maximum(leads[each, best, second], given[each, best, second] - 5)
-    return [found, _swaps(models, block, found, top[each, (best == 0) * min(top.shape[1] - 1, 1)], wrong)]
+    return [found, _swaps(models, block, found, wrong, evidence)]
 
 
-def _swaps(models: Models, block: Block, found: np.ndarray, others: Indices, wrong: Floats) -> np.ndarray:
+def _swaps(models: Models, block: Block, found: np.ndarray, wrong: Floats, evidence: Floats) -> np.ndarray:
     """Marks the cells that fit better in each other's place than one of them does as an error."""
-    r = np.flatnonzero(np.isfinite(wrong[found["row"], others]) & (others != found["column"]))
-    j, k, pairs = found["column"][r], others[r], np.arange(len(r))
+    # The partner is the oddest other cell, of those for which both values would suit their new columns.
+    odd = evidence.clip(min=0)
+    for column, model in models.items():  # The blamed cell can hide its partner, by widening that one's s.
+        odd[:, column] += (np.abs(model.margin.standardised(block.numbers[:, column])) > SWAP_REACH) * 5
+    rows, partner = np.nonzero(odd)
+    pair = np.array([found["column"][rows], partner])
+    values, suits = block.numbers[rows, pair[::-1]], np.zeros(pair.shape, bool)
+    for column in np.unique(pair).tolist():
+        suits[pair == column] = (
+            np.abs(models[column].margin.standardised(values[pair == column])) < SWAP_REACH
+        )
+    odd[rows, partner] *= suits.all(axis=0) * (pair[0] != partner)
+    r = np.flatnonzero(odd.any(axis=1))
+    j, k, pairs = found["column"][r], odd[r].argmax(axis=1), np.arange(len(r))
     swapped = block.take(r)
     swapped.numbers[pairs, j], swapped.numbers[pairs, k] = block.numbers[r, k], block.numbers[r, j]
     both = _log_density(models, swapped, pairs, j, j) + _log_density(models, swapped, pairs, k, j)
-    one = wrong[r, j] + np.logaddexp(_log_density(models, block, r, k, j), wrong[r, k] - 4)
+    also_wrong = np.where(np.isfinite(wrong[r, k]), wrong[r, k], wrong[r, j]) - 4
+    one = wrong[r, j] + np.logaddexp(_log_density(models, block, r, k, j), also_wrong)
     gains = both + np.log(SWAP_SHARE) - one
     r, k, gains = r[gains > 0], k[gains > 0], gains[gains > 0]
     found["evidence"][r] += gains

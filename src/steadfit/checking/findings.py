@@ -68,12 +68,12 @@ def described(
     # A slip is named if its kind is likelier than all other causes together, and mending it fits.
     named = (_KINDS @ ways[: len(SLIPS)])[best, each] > ways.sum(axis=0) / 2 + TINY
     named &= np.abs(model.transform(true) - mean) < 4 * scale
-    for at, (row, column, _, rival, lead, swapped) in enumerate(blamed.tolist()):
+    for at, (row, column, _, rival, lead, swapped, _, code) in enumerate(blamed.tolist()):
         value, fits, slip = float(x[at]), float(expected[at]), SLIPS[best[at]]
         digits = digits_for(fits, max(float(widths[at]), 10 * model.margin.step))
         if swapped:
             reason = f"swapped with {names[rival]}"
-        elif value == 0 or (is_nines(value) and (abs(value) > 98 or not named[at])):
+        elif code or value == 0 or (is_nines(value) and (abs(value) > 98 or not named[at])):
             reason = CODE
         elif named[at]:
             shown = number(float(true[at]), 7 if slip.kind != "other units" else digits)

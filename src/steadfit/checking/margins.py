@@ -66,13 +66,11 @@ class Margin:
         step, off_step = _rounding(rest)
         # The transform is linear within `unit` of zero, so that zeros and negatives stay near the rest.
         low, middle = np.quantile(np.abs(rest[rest != 0]) if rest.any() else [1.0], [0.02, 0.5])
-        unit = (
-            middle
-            if np.mean(rest < 0) > 0.02
-            else low
-            if 0 in masses
-            else max(low / 1e4, step * (0 in values))
-        )
+        unit = max(low / 1e4, step * (0 in values))
+        if np.mean(rest < 0) > 0.02:
+            unit = middle
+        elif 0 in masses or ((rest < 0) & (rest > -low)).any():
+            unit = low
         transforms, quantiles = [Transform(p, unit) for p in POWERS], np.quantile(rest, _LEVELS)
         # The first power whose Gaussian quantile plot is about as straight as any.
         straightness = np.array([(t := each(quantiles)) @ _GAUSSIAN / (t.std() or 1) for each in transforms])

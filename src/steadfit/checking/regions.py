@@ -13,6 +13,8 @@ from steadfit.terms.resistant import sound_range
 # Errors are commoner, or easier to see, in some rows than in others. So the far cells must be this much
 # denser in a region than elsewhere, and be this share of its rows.
 RATIO, LEAST_SHARE = 8.0, 0.03
+# Cells that a slipped decimal point would mend need this share, since that is seldom a coincidence.
+SHIFTED_SHARE = 0.2
 # The log-likelihood ratio that a region needs, beyond the logarithm of the number of regions tried.
 HURDLE = 4.0
 _STARTS, _ENDS = np.triu_indices(16)
@@ -25,15 +27,21 @@ class Region(NamedTuple):
     low: float
     high: float
     inside: Mask
+    share: float
+    """Of the region's rows that are far."""
 
 
-def real_rows(values: Floats, others: Beside, ordered: Beside, rows: int) -> tuple[Mask, list[Region]]:
+def real_rows(
+    values: Floats, shifted: Mask, others: Beside, ordered: Beside, rows: int
+) -> tuple[Mask, list[Region]]:
     """Which far values lie in a region, and are not far from that region's others too."""
     real, left, regions = np.zeros(len(values), bool), np.arange(len(values)), []
     while len(left) >= FEWEST_ROWS and (
         region := _densest({c: cells[left] for c, cells in others.items()}, ordered, rows)
     ):
         inside, left = left[region.inside], left[~region.inside]
+        if shifted[inside].mean() > 0.5 and region.share < SHIFTED_SHARE:
+            continue
         low, high = sound_range(np.sort(values[inside])[:, None])
         real[inside] = (values[inside] >= low) & (values[inside] <= high)
         regions.append(region)
@@ -63,8 +71,9 @@ def _densest(far: Beside, ordered: Beside, rows: int) -> Region | None:
             inside * (1 - share) >= RATIO * outside * share
         )
         if gains[at := int(gains.argmax())] > most:
+            members = (cells >= low[at]) & (cells <= high[at])
             most, best = (
                 gains[at],
-                Region(column, low[at], high[at], (cells >= low[at]) & (cells <= high[at])),
+                Region(column, low[at], high[at], members, members.sum() / share[at] / rows),
             )
     return best

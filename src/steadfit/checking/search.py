@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
-from steadfit.checking.blame import BLAMED, Models, blame, doubted_rows
+from steadfit.checking.blame import BLAMED, Models, blame, doubted_rows, reviewed
 from steadfit.checking.cells import Cells
 from steadfit.checking.conditional import Conditional
 from steadfit.checking.findings import Finding, Findings, described
@@ -98,18 +98,19 @@ def _blamed(cells: Cells, models: Models, least: float, progress: Progress) -> n
     """Blame takes many small steps, so in a long table the rows that need it are gathered first."""
     rows, parts = np.arange(cells.count), [np.zeros(0, BLAMED)]
     if cells.count > BLOCK_ROWS:
-        blocks = _blocks(rows, "Checking", progress)
+        blocks = _blocks(rows, "Checking", progress, BLOCK_ROWS)
         rows = np.concatenate([some[doubted_rows(models, cells.block(some), least)] for some in blocks])
-    for some in _blocks(rows, "Blaming cells in", progress):
-        parts.append(blame(models, cells.block(some), least))
+    for some in _blocks(rows, "Blaming cells in", progress, 4 * BLOCK_ROWS):
+        block = cells.block(some)
+        parts.append(reviewed(models, block, blame(models, block, least)))
         parts[-1]["row"] = some[parts[-1]["row"]]
     return np.concatenate(parts)
 
 
-def _blocks(rows: Indices, doing: str, progress: Progress) -> Iterator[Indices]:
-    for first in range(0, len(rows), BLOCK_ROWS):
+def _blocks(rows: Indices, doing: str, progress: Progress, size: int) -> Iterator[Indices]:
+    for first in range(0, len(rows), size):
         progress(f"{doing} row {first + 1:,} of {len(rows):,}")
-        yield rows[first : first + BLOCK_ROWS]
+        yield rows[first : first + size]
 
 
 def _codes(cells: Cells) -> np.ndarray:
@@ -118,7 +119,7 @@ def _codes(cells: Cells) -> np.ndarray:
     for at, (column, values) in enumerate(cells.numbers.items()):
         rows = np.flatnonzero(np.isin(values, cells.no_values[column]))
         parts.append(part := np.zeros(len(rows), BLAMED))
-        part["row"], part["column"], part["lead"] = rows, at, np.inf
+        part["row"], part["column"], part["lead"], part["code"] = rows, at, np.inf, True
     return np.concatenate(parts)
 
 
@@ -126,16 +127,17 @@ def _real(cells: Cells, blamed: np.ndarray, found: Findings) -> Mask:
     """The blamed cells in rows that belong to a real group or tail. The regions are added to `found`."""
     sample = cells.by_column(cells.block(cells.sample))
     ordered = {column: np.sort(values[values == values]) for column, values in sample.items()}
-    real = np.zeros(cells.count, bool)
+    real_row, real = np.zeros(cells.count, bool), np.zeros(len(blamed), bool)
     for at, (column, values) in enumerate(cells.numbers.items()):
-        rows: Indices = blamed["row"][(blamed["column"] == at) & ~blamed["swapped"]]
-        if len(rows) >= FEWEST_ROWS:
+        own = np.flatnonzero((blamed["column"] == at) & ~blamed["swapped"])
+        if len(rows := blamed["row"][own]) >= FEWEST_ROWS:
             others = cells.by_column(cells.block(rows))
             del others[column]
-            inside, regions = real_rows(values[rows], others, ordered, cells.count)
-            real[rows[inside]] = True
+            real[own], regions = real_rows(values[rows], blamed["shifted"][own], others, ordered, cells.count)
+            real_row[rows[real[own]]] = True
             found.kept += [(column.name, region) for region in regions]
-    return real[blamed["row"]]
+    # A group's rows are odd in other columns too.
+    return np.asarray(real | (real_row[blamed["row"]] & ~blamed["shifted"]))
 
 
 def _error_rate(evidence: Floats, cells: int) -> tuple[float, float]:
@@ -160,7 +162,7 @@ def _described(
     cells: Cells, models: Models, listed: np.ndarray, scores: Floats, progress: Progress
 ) -> Iterator[Finding]:
     names, columns = [column.name for column in cells.numbers], list(cells.numbers.values())
-    for rows in _blocks(np.unique(listed["row"]), "Naming the slips in", progress):
+    for rows in _blocks(np.unique(listed["row"]), "Naming the slips in", progress, 4 * BLOCK_ROWS):
         block, here = cells.block(rows), np.flatnonzero(np.isin(listed["row"], rows))
         places = rows.searchsorted(listed["row"])
         block.numbers[places[here], listed["column"][here]] = np.nan

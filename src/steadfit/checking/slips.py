@@ -27,7 +27,7 @@ def _units(small: str, large: str, factor: float, offset: float = 0.0) -> list[S
     ]
 
 
-_SHIFTS = [
+SHIFTS = [
     Slip(kind, "", share, float(factor) ** sign)
     for kind, factor, share in [
         ("decimal point", 10, 0.15),
@@ -37,7 +37,7 @@ _SHIFTS = [
     for sign in (1, -1)
 ]
 SLIPS = [
-    *_SHIFTS,
+    *SHIFTS,
     Slip("wrong sign", "", 0.04, -1.0),
     *_units("centimetres", "inches", 2.54),
     *_units("pounds", "kilograms", 2.20462),
@@ -46,6 +46,8 @@ SLIPS = [
     *_units("minutes", "hours", 60),
     *_units("°F", "°C", 1.8, 32),
 ]
+# Beyond this, a value is not taken for a temperature.
+HOTTEST = 250.0
 # After the slips come another row's value, and anything at all.
 SHARES = np.array([*(slip.share for slip in SLIPS), 0.35, 0.17])
 _FACTORS, _OFFSETS = np.array([(slip.factor, slip.offset) for slip in SLIPS]).T[:, :, None]
@@ -59,10 +61,10 @@ def mended(x: Floats) -> Floats:
 def densities(x: Floats, margin: Margin, sound: Callable[[Floats], Floats]) -> Floats:
     """A row for each of `SHARES`. `sound` is the density of the true values, given the rest of their rows."""
     true = mended(x)
-    jacobians = (x != 0) / np.abs(_FACTORS)
+    jacobians = (x != 0) * ((_OFFSETS == 0) | (np.abs(x) < HOTTEST)) / np.abs(_FACTORS)
     if margin.step:
         # A shifted point keeps the digits, as 4.7 for 47 among whole numbers, unless they are rounded again.
-        shifts = slice(len(_SHIFTS))
+        shifts = slice(len(SHIFTS))
         jacobians[shifts] = (
             jacobians[shifts] + (x != 0) * margin.digits(true[shifts]) / margin.digits(x)
         ) / 2
