@@ -32,6 +32,22 @@ def test_only_a_gap_in_the_formula_s_columns_costs_a_row(steadfit):
     assert [each["line"] for each in found["skipped"]] == [5]
 
 
+def test_the_target_is_the_last_column_that_can_be(steadfit):
+    rows = [f"{9 * dose / (2 + dose) + at / 99},{dose},x" for at, dose in enumerate([0, 1, 2, 4, 8] * 3)]
+    Path("d.csv").write_text("\n".join(["rate,dose,note", *rows]))
+    assert steadfit("fit d.csv --json --curve v*dose/(k+dose)").json["target"] == "rate"
+    assert "as a dose would" in steadfit("fit d.csv --curve michaelis_menten").err
+
+
+def test_signs_in_the_target_are_limits(steadfit):
+    levels = [100 * 0.7**at * (1 + (-1) ** at / 50) for at in range(16)]
+    rows = [f"{at},{each if each > 4 else '<4'}" for at, each in enumerate(levels)]
+    Path("d.csv").write_text("\n".join(["hours,level", *rows]))
+    found = steadfit("fit d.csv --json --save m.json --report r.html --curve a*r^hours").json
+    assert found["censored"]["below"] == 7 and found["coefficients"]["r"] == pytest.approx(0.7, abs=0.01)
+    assert steadfit("predict m.json d.csv --interval 0.9").code == 0
+
+
 @pytest.mark.parametrize(
     ("command", "complaint"),
     [
@@ -39,6 +55,7 @@ def test_only_a_gap_in_the_formula_s_columns_costs_a_row(steadfit):
         (f"{FIT} --kernel rbf", "--kernel cannot be combined with --curve"),
         (f"{FIT} --fix top", "names and numbers"),
         ("fit plate.csv --curve a*conc", "names no column"),
+        ("fit plate.csv --curve signal=a*dose", "right side"),
         ("fit absent.csv --curve a*(b", "expected ')'"),
     ],
 )

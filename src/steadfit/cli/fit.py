@@ -19,7 +19,7 @@ from steadfit.atomic import replacing
 from steadfit.cli import terminal
 from steadfit.cli.files import check_outputs, opened, write_table
 from steadfit.cli.options import Fit
-from steadfit.cli.parameters import curve_roles, fitter, limits_of, parameters_of, signs_of
+from steadfit.cli.parameters import fitter, limits_of, parameters_of, signs_of
 from steadfit.contrasts.references import located
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import input_names
@@ -198,7 +198,11 @@ def _opened(
     wanted += [*options.group, *options.features, *options.by, *options.categorical]
     wanted += Formula.of(options.terms).named if options.terms else ()
     files, at_once = resources.enter_context(opened(options, progress, wanted=wanted))
-    roles = curve_roles(_roles(files, options), parameters)
+    roles = _roles(files, options)
+    if options.curve is not None:
+        from steadfit.cli.curve import curve_roles
+
+        roles = curve_roles(roles, parameters, files, options.target is not None)
     return files, at_once, roles, parameters | signs_of(options, files.names)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from steadfit.model import linear
 from steadfit.model.fitted import FittedModel
 from steadfit.penalties import PENALTIES
 from steadfit.settings import Setting, snake_case
-from steadfit.training_set.roles import Roles, find_columns
+from steadfit.training_set.roles import find_columns
 
 _AS_TYPED = ("kernel", "degree", "rank", "link", "reject", "sigma", "tol", "max_iter", "terms", "cov_type")
 _DEFAULTS = {"penalty": "l2", "link": "identity", "fit_intercept": True, "standardize": True, "gamma": "auto"}
@@ -80,15 +80,6 @@ def _values(flag: str, lists: Sequence[str]) -> dict[str, float]:
     if not all(name and is_number(value) for name, _, value in pairs):
         raise ValueError(f"{flag} takes names and numbers, as in top=100,hill=1; got {','.join(lists)!r}.")
     return {name.strip(): float(value) for name, _, value in pairs}
-
-
-def curve_roles(roles: Roles, parameters: dict[str, Any]) -> Roles:
-    """A curve reads only the columns that it takes, and fills none."""
-    if "curve" not in parameters:
-        return roles
-    from steadfit.curves.settings import CurveSettings
-
-    return replace(roles, fill=False, narrowed=CurveSettings.of(**parameters).narrowed)
 
 
 def limits_of(options: Fit) -> tuple[float, float]:

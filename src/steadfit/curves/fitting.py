@@ -8,6 +8,7 @@ import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.curves import adequacy
+from steadfit.curves.censored import CensoredCurve, with_limits
 from steadfit.curves.model import CurveModel, split
 from steadfit.curves.named_loss import under_loss
 from steadfit.curves.problem import CurveProblem, Layout
@@ -18,41 +19,57 @@ from steadfit.curves.table import CurveErrors
 from steadfit.curves.verdict import DF, Verdict, judge
 from steadfit.curves.weighted import WeightedFit
 from steadfit.data.checks import is_sparse, targets_and_weights
-from steadfit.data.circumstances import Target
+from steadfit.data.circumstances import Target, row_fields
+from steadfit.fitting.censored import check_measured
 from steadfit.fitting.inputs import Labelled, Origin
 from steadfit.links import Identity
-from steadfit.losses import Loss, Squared, StudentT
+from steadfit.losses import Censored, Loss, Squared, StudentT
 from steadfit.terms.encoding import Encoding, numbered
 
 MOST_COEFFICIENTS = 200
 MOST_JACOBIAN_CELLS = 100_000_000
+IN_LOGARITHMS = "bottom + (top - bottom)/(1 + 10^(hill*(log_ec50 - {})))"
 _layout = lru_cache(maxsize=32)(Layout)
+
+Solved = tuple[Verdict, WeightedFit, Loss, CurveErrors | None, CensoredCurve | None]
+"""The last fields of `CurveRows`."""
 
 
 def fit(X: Any, y: Any, sample_weight: Any, settings: CurveSettings) -> CurveModel:
     """X is an array, or named columns."""
     target = Target.of(y)
-    if target.circumstances:
-        raise ValueError(f"A curve takes no {next(iter(target.circumstances))}.")
+    for name in target.circumstances.keys() - {"censored"}:
+        raise ValueError(f"A curve takes no {name}.")
     encoding, cells = _encoded(X, settings)
     y, weights = targets_and_weights(target.y, sample_weight, len(cells))
+    sides = row_fields(target.circumstances, len(y)).get("censored", np.zeros(len(y)))
     form = settings.form(encoding)
     x, members = split(encoding, form, cells)
     layout, level = _layout(form, members.shape[1], settings.shared), members.argmax(axis=1)
     # In one order, so that the answer does not depend on the caller's, and replicates lie together.
-    order = np.lexsort((y, *x.T, level))
+    order = np.lexsort((sides, y, *x.T, level))
     order = order[weights[order] > 0]
-    problem = CurveProblem(layout, x[order], level[order], y[order], weights[order] / weights[order].mean())
+    problem = CurveProblem(
+        layout, x[order], level[order], y[order], weights[order] / weights[order].mean(), sides[order]
+    )
     _check(problem, encoding)
 
+    if sides[order].any() or isinstance(settings.common.loss, Censored):
+        verdict, likeliest, errors, compared = with_limits(problem, settings)
+        completed = WeightedFit.at(
+            verdict.fit.problem, likeliest.solution, likeliest.used, likeliest.precisions
+        )
+        solved: Solved = verdict, completed, likeliest.law, errors, likeliest
+    else:
+        solved, compared = _solved(problem, settings), ()
     first = next((span.start for column, span in encoding.places.values() if column.levels), 0)
-    rows = CurveRows(cells, y.copy(), weights, order, first, settings.common, *_solved(problem, settings))
+    rows = CurveRows(cells, y.copy(), weights, order, first, settings.common, *solved)
     model = CurveModel(
         loss=rows.loss,
         alpha=0.0,
         link=Identity(),
         solution=rows.fit.solution,
-        compared=(),
+        compared=compared,
         origin=Origin(np.zeros(cells.shape[1]), 0.0, False),
         encoding=encoding,
         layout=layout,
@@ -64,10 +81,7 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: CurveSettings) -> CurveMod
     return model
 
 
-def _solved(
-    problem: CurveProblem, settings: CurveSettings
-) -> tuple[Verdict, WeightedFit, Loss, CurveErrors | None]:
-    """The last fields of `CurveRows`."""
+def _solved(problem: CurveProblem, settings: CurveSettings) -> Solved:
     common, loss, everything = settings.common, settings.common.loss, np.ones(len(problem.y), bool)
     least_squares = partial(WeightedFit.of, problem, tol=common.tol, max_iter=common.max_iter)
     searched = partial(search, problem, settings.start, seed=common.seed)
@@ -75,14 +89,14 @@ def _solved(
         final = least_squares(searched(df=0.0), everything, problem.weights)
         starts = np.array([final.solution.coef, searched(df=DF, rounds=0)])
         best = problem.descend(starts, problem.weights, DF, 1e-8, 40).argmin()
-        return judge(problem, starts[best]), final, Squared(), None
+        return judge(problem, starts[best]), final, Squared(), None, None
     verdict = judge(problem, searched(df=DF))
     coef, used = verdict.fit.solution.coef, verdict.fit.used if common.reject else everything
     if loss == Squared() or (loss is None and (used == verdict.fit.used).all()):
         final = least_squares(coef, used, problem.weights if loss else verdict.fit.precisions)
-        return verdict, final, Squared(), None
+        return verdict, final, Squared(), None, None
     solution, loss, errors = under_loss(problem.take(used), coef, loss or StudentT(), common)
-    return verdict, WeightedFit.at(problem, solution, used, problem.weights), loss, errors
+    return verdict, WeightedFit.at(problem, solution, used, problem.weights), loss, errors, None
 
 
 def _encoded(X: Any, settings: CurveSettings) -> tuple[Encoding, Floats]:
@@ -108,7 +122,8 @@ def _check(problem: CurveProblem, encoding: Encoding) -> None:
     if form.named and form.named.dose and problem.x.min() < 0:
         raise ValueError(
             f"The curve {form.curve} needs {form.columns[0]!r} to be at least 0, but it holds "
-            f"{problem.x.min():g}. If these are logarithms, give the doses themselves."
+            f"{problem.x.min():g}. If these are logarithms, give the doses themselves, or a formula such "
+            f"as {IN_LOGARITHMS.format(form.columns[0])!r}."
         )
     order, groups = problem.along_columns[0]
     firsts = order[groups.searchsorted(np.arange(groups[-1] + 1))]
@@ -120,6 +135,7 @@ def _check(problem: CurveProblem, encoding: Encoding) -> None:
             f"{distinct.sum()} different values of {columns}. It needs {count + 1} rows, at {count} values. "
             "Fix some parameters, or choose a simpler curve."
         )
+    check_measured(problem.sides == 0, count + 1)
     if distinct.min() < own:
         category = next(column for column in encoding.columns if column.levels)
         raise ValueError(

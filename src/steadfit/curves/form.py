@@ -111,13 +111,16 @@ def form_of(curve: str, numbers: tuple[str, ...], fixed: tuple[tuple[str, float]
         raise ValueError(
             f"The curve {curve} takes one column of numbers, but there are {len(numbers):,}"
             + (
-                f", such as {numbers[0]!r} and {numbers[1]!r}. Give only one (--features)."
+                f", such as {numbers[0]!r} and {numbers[1]!r}. Choose it (--features), leave the "
+                "others out (--ignore), or make one a category (--categorical)."
                 if numbers
                 else "."
             )
         )
     if not columns:
-        known = suggestion("", numbers) if numbers else "There is none."
+        known = (
+            f"Write it in terms of {' or '.join(map(repr, numbers[:5]))}." if numbers else "There is none."
+        )
         raise ValueError(f"curve: the formula names no column of numbers. {known}")
     if not (form := Form(curve, columns, fixed)).parameters:
         raise ValueError("curve: no parameter is left to fit.")

@@ -34,6 +34,8 @@ def parse(text: str) -> tuple[Step, ...]:
         parser.sum()
     except RecursionError:
         raise ValueError("curve: the brackets are nested too deeply.") from None
+    if parser.next() in ("=", "~"):
+        parser.fail("only the formula's right side, since the target is given apart (--target)")
     if parser.next():
         parser.fail("one of + - * / ^ (a name with spaces or signs goes in `quotes`)")
     return tuple(parser.steps)

@@ -17,6 +17,13 @@ from steadfit.solvers.solution import Solution, Status
 TOL = 1e-11
 
 
+def in_units(jacobian: Floats) -> tuple[Floats, Floats]:
+    """With each coefficient's largest derivative as its unit; and those units."""
+    units = np.abs(jacobian).max(axis=1)
+    units[units < 1e-100] = np.inf  # As beside a step, where a coefficient has no effect.
+    return (jacobian / units[:, None]).round(15), units  # A tail of 1e-200 would pass for the usual size.
+
+
 def under_loss(
     problem: CurveProblem, coef: Floats, loss: Loss, asked: Settings
 ) -> tuple[Solution, Loss, CurveErrors]:
@@ -25,10 +32,8 @@ def under_loss(
     settings, gap, iterations = replace(settings, classical=asked.classical), np.inf, 0
     while gap > TOL and iterations < asked.max_iter:
         fitted, jacobian = evaluated(problem.points, coef)
-        units = np.abs(jacobian).max(axis=1)
-        units[units < 1e-100] = np.inf  # As beside a step, where a coefficient has no effect.
-        design = (jacobian.T / units).round(15)  # A tail of 1e-200 would pass for a column's usual size.
-        model = linear.fit(design, problem.y - fitted, problem.weights, settings)
+        design, units = in_units(jacobian)
+        model = linear.fit(design.T, problem.y - fitted, problem.weights, settings)
         settings, gap, iterations = replace(settings, loss=model.loss), 0.0, iterations + 1
         cost = problem.weights @ model.loss.value(problem.y - fitted)
         for step in 0.5 ** np.arange(40)[:, None] * model.coef / units:

@@ -78,6 +78,8 @@ class CurveProblem:
     level: Indices
     y: Floats
     weights: Floats
+    sides: Floats
+    """−1 where y is an upper limit, 1 where it is a lower one, otherwise 0. Least squares ignores it."""
 
     @cached_property
     def points(self) -> Points:
@@ -96,9 +98,8 @@ class CurveProblem:
         return found
 
     def take(self, rows: Indices | Mask) -> Self:
-        return replace(
-            self, x=self.x[rows], level=self.level[rows], y=self.y[rows], weights=self.weights[rows]
-        )
+        names = "x", "level", "y", "weights", "sides"
+        return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
     def solve(
         self, start: Floats, weights: Floats, df: float = 0.0, tol: float = TOL, max_iter: int = MAX_ITER

@@ -15,6 +15,7 @@ from steadfit.curves.weighted import WeightedFit
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, sample_indices
 from steadfit.diagnostics import effects
+from steadfit.diagnostics.diagnosis import censoring_of
 from steadfit.diagnostics.findings import Findings, KeptRows
 from steadfit.diagnostics.per_row import RowResults
 from steadfit.diagnostics.plotted import MOST_SOUND, Plotted
@@ -47,6 +48,8 @@ class CurveRows:
     loss: Loss
     loss_errors: CurveErrors | None
     """Under a loss other than squared."""
+    censored: WeightedFit | None
+    """The fit to a censored target. The others are then of the completed rows."""
 
     @cached_property
     def errors(self) -> CurveErrors:
@@ -54,8 +57,8 @@ class CurveRows:
 
     def bounds(self, level: float) -> Floats:
         """Other losses get estimate ± t·error, open where the least-squares profile is."""
-        if not self.loss_errors:
-            return self.errors.profiled(self.fit, level)
+        if self.censored or not self.loss_errors:
+            return self.errors.profiled(self.censored or self.fit, level)
         plain = CurveErrors.of(self.verdict.fit, False).profiled(self.verdict.fit, level)
         bounds = self.errors.coef[:, None] + self.errors.reaches(level)[:, None] * [-1.0, 1.0]
         return np.where(np.isinf(plain), plain, np.where(np.isnan(bounds), [-np.inf, np.inf], bounds))
@@ -96,7 +99,7 @@ class CurveRows:
         return KeptRows(self._suspects(), [], np.packbits(sound), len(y), per_row, plotted)
 
     def _suspects(self) -> Suspects:
-        plain, y, wrong = self.verdict.fit, self.fit.problem.y, np.flatnonzero(~self.verdict.fit.used)
+        plain, y, wrong = self.verdict.fit, self.y[self.order], np.flatnonzero(~self.verdict.fit.used)
         # A fit that the suspects may have drawn towards themselves cannot say what they should have been.
         expected = self.fit.fitted if self.settings.reject else plain.fitted
         scores, amounts = (
@@ -113,8 +116,9 @@ class CurveRows:
         fit, sound = self.fit, self.order[self.verdict.fit.used]
         cells, zeros = self.cells[sound], np.zeros(len(fit.jacobian))
         band, noise = calibrated(self._left_out, zeros, Identity(), self.loss, 0, 0.0)
-        spread = Spread() if self.settings.loss or self.loss_errors else self.verdict.spread
-        if self.settings.classical or (len(sound) < ROWS_FOR_TAILS and not self.loss_errors):
+        named, sides = bool(self.loss_errors and not self.censored), fit.problem.sides
+        spread = Spread() if self.settings.loss or named else self.verdict.spread
+        if self.settings.classical or (len(sound) < ROWS_FOR_TAILS and not named):
             band = self._gaussian_band(spread)
             quiet, noisy = np.quantile(self.verdict.spread.at(fit.fitted, fit.problem.level), (0.05, 0.95))
             follows = [trend.column for trend in self._scale(self.verdict.spread).trends]
@@ -134,6 +138,7 @@ class CurveRows:
                 predict, predict, places, cells[np.arange(effects.ROWS) * len(cells) // effects.ROWS], None
             ),
             target_range=np.array([self.y[sound].min(), self.y[sound].max()]),
+            censoring=censoring_of(sides, self.y[self.order][sides == 0], len(sides)),
         )
 
     def _gaussian_band(self, spread: Spread) -> Band:

@@ -10,6 +10,7 @@ from steadfit.curves.form import Form, form_of, names_in
 from steadfit.curves.named import CURVES
 from steadfit.data.kinds import suggestion
 from steadfit.fitting.settings import Settings
+from steadfit.losses.censored import OF_LOGARITHM, Censored
 from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Levelled
 from steadfit.terms.encoding import Encoding
@@ -47,6 +48,11 @@ class CurveSettings:
         loss = settings.loss
         if isinstance(loss, Family) or (isinstance(loss, Levelled) and len(loss.levels) > 1):
             raise ValueError(f"A curve takes a loss of the residual, at one level; got {loss!r}.")
+        if isinstance(loss, Censored) and loss.law in OF_LOGARITHM:
+            raise ValueError(
+                f"A curve takes no {loss.law} law. Take the logarithm of y and of the formula, with the law "
+                f"{OF_LOGARITHM[loss.law]!r}; or use the default, whose noise may grow with the curve."
+            )
         shared = () if shared is None else (shared,) if isinstance(shared, str) else shared
         if not isinstance(shared, Collection):
             raise ValueError(f"shared must be a list of parameters' names; got {shared!r}.")

@@ -95,7 +95,10 @@ def _far(fit: WeightedFit, spread: Spread, noisy: Mask) -> Mask:
     """Bonferroni's test of the studentised residuals, with each row's share of the false alarms in proportion
     to its noise: an error may lie anywhere, so it hides most easily where the noise is large."""
     sizes = fit.precisions**-0.5
-    freedom = fit.freedom / (1 if spread.by_level is None else len(spread.by_level))
+    # A value that was drawn for a censored row adds no degree of freedom.
+    freedom = (fit.freedom - np.count_nonzero(fit.problem.sides)) / (
+        1 if spread.by_level is None else len(spread.by_level)
+    )
     chances = 2 * stdtr(np.maximum(freedom - fit.used, 1), -np.abs(fit.studentised) * noisy.mean() ** 0.5)
     return chances < FALSE_ALARM * sizes / sizes.sum()
 

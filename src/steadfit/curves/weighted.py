@@ -1,13 +1,13 @@
 """Weighted least squares on a curve's sound rows, linearised at its solution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from steadfit.arrays import ROUNDING, Floats, Mask
-from steadfit.curves.descent import triangulate
+from steadfit.arrays import ROUNDING, Floats, Indices, Mask
+from steadfit.curves.descent import descend, triangulate
 from steadfit.curves.evaluation import evaluated
 from steadfit.curves.problem import CurveProblem
 from steadfit.solvers.solution import Solution
@@ -30,6 +30,19 @@ class WeightedFit:
     @classmethod
     def of(cls, problem: CurveProblem, start: Floats, used: Mask, precisions: Floats, **limits: Any) -> Self:
         return cls.at(problem, problem.solve(start, precisions * used, **limits), used, precisions)
+
+    def part(self, rows: Mask, free: Mask) -> Self:
+        """Some rows, with the coefficients that are not `free` taken as known."""
+        kept = {name: getattr(self, name)[rows] for name in ("used", "precisions", "fitted")}
+        return replace(
+            self, problem=self.problem.take(rows), jacobian=self.jacobian[:, rows] * free[:, None], **kept
+        )
+
+    def least(self, coef: Floats, free: Indices, linear: int, tol: float) -> float:
+        """The least `squares` near `coef`, to which that is moved. The arguments are those of `descend`."""
+        return float(
+            descend(self.problem.points, self.problem.y, self.weights, coef, free, linear, 0.0, tol, 50)[0]
+        )
 
     @cached_property
     def weights(self) -> Floats:

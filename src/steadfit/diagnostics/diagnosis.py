@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from steadfit.arrays import Mask, weighted_mean
+from steadfit.arrays import Floats, Mask, weighted_mean
 from steadfit.data.rows import Rows
 from steadfit.diagnostics.assessment import effects_of, lacks_of
 from steadfit.diagnostics.findings import Findings
@@ -102,10 +102,7 @@ def _is_small_and_ordinary(training: Training, survey: Survey, structure: Struct
 
 
 def _censoring(training: Training, rows: Rows, sound: Mask) -> Censoring:
-    """An end of y is a pile if it is far commoner than the values next to it.
-
-    One at 0 counts as real, and so does any in shares or under a family.
-    """
+    """A pile counts as real in shares and under a family."""
     problem, fitted, rows = (
         training.estimate.problem,
         training.fitted,
@@ -115,9 +112,14 @@ def _censoring(training: Training, rows: Rows, sound: Mask) -> Censoring:
         return Censoring()
     sides = fitted.censored if isinstance(fitted, Rows) and fitted.censored is not None else np.zeros(0)
     y = rows.y if rows.censored is None else rows.y[rows.censored == 0]
-    values, counts = np.unique(y + training.origin.y, return_counts=True)
+    return censoring_of(sides, y + training.origin.y, len(rows.y))
+
+
+def censoring_of(sides: Floats, y: Floats, rows: int) -> Censoring:
+    """An end of the measured y is a pile if far commoner than the values next to it. One at 0 is real."""
+    values, counts = np.unique(y, return_counts=True)
     piles = [
-        (float(values[end]), sign * float(counts[end]) / len(rows.y))
+        (float(values[end]), sign * float(counts[end]) / rows)
         for sign, end, beside in ((-1, 0, counts[1:6]), (1, -1, counts[-6:-1]))
         if len(values) > 10 and values[end] and counts[end] >= max(5, len(y) / 100, 3 * beside.max())
     ]

@@ -83,10 +83,13 @@ class RobustCurveRegressor(SelfTuningRegressor):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
-        """X is an array or a frame, and weights are precisions. A flat response or a misfit warns."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, censored: Any = None) -> Self:  # type: ignore[override]
+        """X is an array or a frame, and weights are precisions. A flat response or a misfit warns.
+
+        `censored` is −1 where y is an upper limit, 1 where it is a lower one, else 0; or a column's name.
+        """
         with unchanged_on_failure(self):
-            self._fit(X, y, sample_weight, {})
+            self._fit(X, y, sample_weight, {} if censored is None else {"censored": censored})
         warn_unless_converged(self.solution_)
         if self.model_.flat or self.model_.misfit:
             warnings.warn(problems(self.model_)[0], UserWarning, stacklevel=2)

@@ -72,7 +72,7 @@ def with_censoring(
     data: Prepared, settings: Settings, train: Callable[[Prepared, Settings], Training]
 ) -> CensoredTraining:
     """`train` is the ordinary fit."""
-    named, link = _named_law(settings)
+    named, link = named_law(settings)
     given = _checked(data, link)
     pilot, coef = _pilot(given, link, settings)
     if (
@@ -98,8 +98,8 @@ def with_censoring(
     if named is None:
         settings.progress("Choosing the law")
         few = problem.on_sample(min(_enough(kept, LAW_ROWS), len(kept.y)))
-        named, compared, _ = _likeliest(few, coef)
-    problem, solution = _solved(replace(problem, loss=named), coef, settings.tol, settings.max_iter)
+        named, compared, _ = likeliest(few, coef)
+    problem, solution = solved(replace(problem, loss=named), coef, settings.tol, settings.max_iter)
     compared = tuple(replace(row, loss=problem.loss) if row.loss == named else row for row in compared)
     return CensoredTraining(
         replace(stand_in.settings, loss=named, link=link, reject=settings.reject),
@@ -122,7 +122,7 @@ def completed(rows: Rows, problem: Problem, coef: Floats) -> Rows:
     return replace(rows, y=linear + float(loss.scale) * u, censored=None)
 
 
-def _named_law(settings: Settings) -> tuple[Censored | None, Link]:
+def named_law(settings: Settings) -> tuple[Censored | None, Link]:
     loss, link = settings.loss, settings.link
     if isinstance(loss, StudentT):
         loss = Censored("student_t", loss.scale, 4.0 if loss.df == "auto" else float(loss.df))
@@ -148,14 +148,18 @@ def _checked(data: Prepared, link: Link) -> Rows:
             "wide sparse matrix."
         )
     sides = np.zeros(len(rows.y)) if rows.censored is None else rows.censored
-    if (observed := np.count_nonzero(rows.weights * (sides == 0))) < FEWEST_OBSERVED:
-        what = f"Only {observed} of the targets are not" if observed else "Every target is"
-        raise ValueError(f"{what} censored. A fit needs {FEWEST_OBSERVED} or more that were measured.")
+    check_measured(rows.weights * (sides == 0) > 0, FEWEST_OBSERVED)
     if isinstance(link, Log) and len(wrong := np.flatnonzero((rows.y <= 0) & (rows.weights > 0))):
         raise DomainError(
             f"On the log scale y must be above zero, but it is {rows.y[wrong[0]]:g}", int(wrong[0])
         )
     return replace(rows, censored=sides)
+
+
+def check_measured(measured: Mask, fewest: int) -> None:
+    if (count := np.count_nonzero(measured)) < fewest:
+        what = f"Only {count} of the targets are not" if count else "Every target is"
+        raise ValueError(f"{what} censored. A fit needs {fewest} or more that were measured.")
 
 
 def _pilot(given: Rows, link: Link, settings: Settings) -> tuple[Problem, Floats]:
@@ -170,7 +174,7 @@ def _pilot(given: Rows, link: Link, settings: Settings) -> tuple[Problem, Floats
     ridge = rows.shape[1] if rows.shape[1] > max(np.sum(rows.censored == 0) / 2, 5) else 1e-3
     plain = Problem(replace(rows, y=y), Squared(), ridge * float(rows.weights.mean()), settings.units(rows))
     problem = replace(plain, data=rows, loss=Censored("student_t"), link=link)
-    problem, solution = _solved(problem, solve(plain).coef, ROUGH_TOL, 50)
+    problem, solution = solved(problem, solve(plain).coef, ROUGH_TOL, 50)
     return problem, solution.coef
 
 
@@ -179,7 +183,7 @@ def _enough(rows: Rows, measured: int) -> int:
     return int(max(measured, 5 * rows.shape[1]) / np.mean(rows.censored == 0))
 
 
-def _solved(problem: Problem, coef: Floats, tol: float, max_iter: int) -> tuple[Problem, Solution]:
+def solved(problem: Problem, coef: Floats, tol: float, max_iter: int) -> tuple[Problem, Solution]:
     loss, rows = _likelihood(problem).loss, _rows(problem)
     if loss.scale != "auto":
         return problem, solve(problem, coef, tol, max_iter)
@@ -212,16 +216,16 @@ def _logs_fit_better(*pilots: tuple[Problem, Floats]) -> bool:
         [_likelihood(each).standardised(_rows(each), coef)[1] < FAR for each, coef in pilots], axis=0
     )
     plain, logged = (
-        _likeliest(replace(each, data=_rows(each).reweighted(weights)), coef)[2] for each, coef in pilots
+        likeliest(replace(each, data=_rows(each).reweighted(weights)), coef)[2] for each, coef in pilots
     )
     gains = weights * (plain - logged).clip(-MOST_NATS, MOST_NATS)
     return bool(gains.sum() > CLEAR_GAIN + LOG_GAIN * weights.sum())
 
 
-def _likeliest(problem: Problem, coef: Floats) -> tuple[Censored, tuple[Compared, ...], Floats]:
+def likeliest(problem: Problem, coef: Floats) -> tuple[Censored, tuple[Compared, ...], Floats]:
     """With the least `_costs` of any. Each law has a mean of 0, so that the intercept keeps its meaning."""
     laws = [Censored(law, centred=True) for law in LAWS]
-    fits = (_solved(replace(problem, loss=law), coef, ROUGH_TOL, 50) for law in laws)
+    fits = (solved(replace(problem, loss=law), coef, ROUGH_TOL, 50) for law in laws)
     costs = np.array([_costs(found, solution.coef) for found, solution in fits])
     gains = (costs[0] - costs) @ _rows(problem).weights
     compared = tuple(

@@ -9,8 +9,8 @@ from steadfit.curves.model import CurveModel
 from steadfit.report.account import Account
 from steadfit.report.words import Section, digits_for, listed, number, p_text, records
 
-# With more levels, the summary leaves their pairs to `compare`.
-MOST_COMPARED = 4
+# With more levels, the summary leaves their pairs to `compare`. With more lines, it compares one parameter.
+MOST_COMPARED, MOST_LINES = 4, 12
 
 
 def problems(model: CurveModel, level: float = 0.95) -> list[str]:
@@ -54,12 +54,13 @@ def curve_sections(model: CurveModel, account: Account, level: float) -> list[Se
     if compared := _comparisons(model, level):
         keys = "term", "first", "second", "estimate", "std_error", "low", "high", "p_value"
         lines = [["", *header, "p"]]
-        for each in (each for each in compared if each["term"] == compared[0]["term"]):
+        few = len(compared) <= MOST_LINES
+        for each in (each for each in compared if few or each["term"] == compared[0]["term"]):
             term, first, second, *row, p = (each[key] for key in keys)
             pair = f"{term}: {first} {'/' if each['measure'] == 'ratio' else '−'} {second}"
             lines.append([pair, *_cells(*row), p_text(p)])
         more = f"Other parameters are compared in {'--json' if account.source else 'compare()'}."
-        found.append(Section("Comparison", [], lines, after=[more] * (len(compared) >= len(lines))))
+        found.append(Section("Comparison", [], lines, after=[more] * (not few)))
     return found
 
 

@@ -135,7 +135,8 @@ def _weights(model: FittedModel, on_command_line: bool) -> list[str]:
         if getattr(model.uncertainty, "errors", None) == "family" and model.link.name == "logit":
             said = ["The weights were read as numbers of trials, so the errors are binomial."]
     if found.by_scale:
-        said.append("The size of the noise clearly varies, so noisier rows count less in predictions.")
+        where = "the fit and its table" if model.kind == "curve" else "predictions"
+        said.append(f"The size of the noise clearly varies, so noisier rows count less in {where}.")
     return said
 
 
