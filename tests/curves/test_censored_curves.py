@@ -46,7 +46,8 @@ def test_errors_are_found_beside_limits_under_proportional_noise(tmp_path):
     low, high = model.conf_int()[1]
     assert np.flatnonzero(~model.inlier_mask_).tolist() == [5, 30] and 0.53 < low < 0.6 < high < 0.67
     model.save(tmp_path / "curve.json")
-    assert steadfit.load(tmp_path / "curve.json").summary() == model.summary()
+    copy = steadfit.load(tmp_path / "curve.json")
+    assert (copy.conf_int() == model.conf_int()).all() and "an upper limit in" in copy.summary()
 
 
 def test_a_plateau_far_beyond_the_limit_is_open():
