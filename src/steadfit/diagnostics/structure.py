@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from steadfit.arrays import TINY, Floats
 from steadfit.data.circumstances import group_codes
 from steadfit.data.expanded import inputs_of
 from steadfit.data.kinds import label_of
@@ -15,10 +16,14 @@ from steadfit.inference.keyed import Keyed, groups, second_groups
 from steadfit.inference.patterns import SAMPLE, shared_correlation
 from steadfit.inference.results import Reading, Structure
 from steadfit.inference.separation import separation
+from steadfit.solvers.likelihood import residuals_at
 from steadfit.solvers.problem import Problem
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.formula import Factor
 from steadfit.tuning.smoothers.folds import groups_have_columns
+
+# The t statistic beyond which residuals clearly shrink with the weights.
+CLEAR = 3.0
 
 
 def structure_of(training: Training, encoding: Encoding | None) -> Structure:
@@ -63,13 +68,29 @@ def with_time(column: int, rows: Rows) -> Rows:
 
 
 def _reading(training: Training, estimate: Estimate) -> Reading | None:
-    """Unless it was stated. Tuning takes weights for precisions where the residuals shrink with them."""
+    """Unless it was stated. Weights are taken for precisions where the residuals shrink with them."""
     weights, weighting = training.rows.sample(SAMPLE).weights, estimate.choice.weighting
     if training.settings.weights != "auto":
         return training.settings.weights  # type: ignore[return-value]
     if ((weights == 0) | (weights == 1)).all():
         return None
-    return "precision" if weighting and not weighting.scale else "sampling"
+    if weighting:
+        return "sampling" if weighting.scale else "precision"
+    return "precision" if _shrink_with_weight(estimate.problem, estimate.solution.coef) else "sampling"
+
+
+def _shrink_with_weight(problem: Problem, coef: Floats) -> bool:
+    """Whether the residuals' size goes nearer weight^−½ than weight⁰.
+
+    Bands must then not count a heavy row many times.
+    """
+    if problem.likelihood.is_deviance:
+        return False
+    rows = problem.data.sample(SAMPLE).with_weight()
+    misses, log_weights = np.abs(residuals_at(rows, problem.link, coef)), np.log(rows.weights)
+    sizes, log_weights = np.log(misses + 1e-9 * misses.max() + TINY), log_weights - log_weights.mean()
+    fall, squares = -float(log_weights @ sizes), float(log_weights @ log_weights)
+    return bool(np.ptp(log_weights) and fall > max(squares / 4, CLEAR * sizes.std() * squares**0.5))
 
 
 def _dates(encoding: Encoding | None) -> list[int]:
