@@ -15,12 +15,19 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import curve_fit
 
+from benchmarks import r_peers
 from benchmarks.curve_formulas import FORMULAS
 from benchmarks.noises import seeded
 from benchmarks.timing import print_header, print_row
-from steadfit import RobustCurveRegressor
+from steadfit import RobustCurveRegressor, fit_each
 
 FUNCTIONS = {name: getattr(np, name) for name in ("exp", "log", "sqrt", "sin", "cos", "tanh", "pi")}
+DRC = """{
+  spent <- system.time(ec50s <- sapply(split(data.frame(dose = x[, 3], y), x[, 2]), function(own)
+    tryCatch({fit <- drm(y ~ dose, data = own, fct = LL.4()); confint(fit); coef(fit)[4]},
+             error = function(failure) NaN)))
+  list(coefficients = c(spent[1] + spent[2], ec50s))
+}"""
 
 
 def timed(call, *given):
@@ -127,6 +134,42 @@ def plates(runs=500, seed=0):
             print_row(noise, wrong_wells, *ratios, 100 * covered, 100 * accused)
 
 
+def censored(runs=100):
+    """An exponential decay at 40 times, with the lowest 40% under a detection limit and one wrong row."""
+    print_header(
+        f"{runs} censored decays", "noise", "% covered", "% with a sound row accused", "bias of the rate, %"
+    )
+    times = np.linspace(0, 10, 40)
+    mean = 100 * np.exp(-0.3 * times)
+    for noise, sd in (("even", 3.0), ("proportional", mean / 10)):
+        rows = []
+        for run in range(runs):
+            g = seeded("censored", noise, run)
+            y, wrong = mean + sd * g.normal(size=40), g.permutation(40) < 1
+            y = np.where(wrong, g.uniform(0, 150), y)
+            model = RobustCurveRegressor("a*exp(-k*x)").fit(
+                times[:, None], y.clip(16), censored=-1 * (y < 16)
+            )
+            low, high = model.conf_int()[1]
+            rows.append([low <= 0.3 <= high, (~wrong & ~model.inlier_mask_).any(), model.coef_[1] / 0.3 - 1])
+        print_row(noise, *100 * np.mean(rows, axis=0))
+
+
+def screen(count=1000):
+    """CPU time for each plate's parameters and intervals, in one process. drc follows the wrong wells."""
+    drawn = [plate(seeded("screen", at), at % 2, at % 3 == 0) for at in range(count)]
+    dose, y = (np.concatenate([each[at] for each in drawn]) for at in (0, 1))
+    X = pd.DataFrame({"plate": np.arange(count).repeat(27), "dose": dose})
+    table, seconds = timed(partial(fit_each, RobustCurveRegressor("logistic4"), X, y, "plate", n_jobs=1))
+    found = {"steadfit": (seconds, np.log(table["estimate"][table["term"] == "ec50"].to_numpy()))}
+    if r_peers.available("drc"):
+        seconds, *ec50s = r_peers.run("drc", DRC, X.to_numpy(), y)[1]
+        found["drc"] = seconds, np.log(ec50s)
+    print_header(f"A screen of {count:,} plates", "tool", "CPU seconds", "EC50s within a factor of 2")
+    for tool, (seconds, logs) in found.items():
+        print_row(tool, seconds, np.sum(np.abs(logs - [each[-1][2] for each in drawn]) < np.log(2)))
+
+
 def main():
     warnings.simplefilter("ignore")
     RobustCurveRegressor("a*x^b").fit(np.arange(1.0, 9)[:, None], np.arange(8)).conf_int()  # Compiles.
@@ -134,3 +177,5 @@ def main():
         nist(json.loads(Path(path).read_text("utf-8")))
     formulas()
     plates()
+    censored()
+    screen()

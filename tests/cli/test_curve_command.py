@@ -48,6 +48,18 @@ def test_signs_in_the_target_are_limits(steadfit):
     assert steadfit("predict m.json d.csv --interval 0.9").code == 0
 
 
+def test_one_curve_for_each_level_and_a_comparison(steadfit):
+    rows = steadfit(f"{FIT} --by compound --censored-above 99 --json").json["coefficients"]
+    assert [row["estimate"] for row in rows if row["term"] == "ec50"] == pytest.approx([12, 40], rel=0.2)
+    Path("b.csv").write_text(
+        "".join(line for line in Path("plate.csv").read_text().splitlines(True) if "A," not in line)
+    )
+    alone = steadfit("fit b.csv --curve logistic4 --ignore compound --censored-above 99 --json").json
+    assert [row["estimate"] for row in rows[4:]] == pytest.approx(list(alone["coefficients"].values()))
+    ((pair,),) = steadfit(f"{FIT} --compare ec50 --reference compound=A --json").json["compared"]
+    assert pair["first"] == "B" and pair["low"] < 40 / 12 < pair["high"]
+
+
 @pytest.mark.parametrize(
     ("command", "complaint"),
     [

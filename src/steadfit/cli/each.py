@@ -15,7 +15,6 @@ from steadfit.cli.parameters import fitter
 from steadfit.cli.whole_table import WholeTable
 from steadfit.contrasts.comparisons import joined
 from steadfit.contrasts.references import commonest_levels, located, with_references_held
-from steadfit.data.circumstances import Target
 from steadfit.fitting.inputs import Labelled
 from steadfit.fitting.settings import silently
 from steadfit.model.fitted import FittedModel
@@ -26,8 +25,9 @@ from steadfit.report.words import counted, listed, records
 from steadfit.settings import DomainError
 from steadfit.tables.pieces import TableFiles
 from steadfit.tables.table import Kinds, Table
+from steadfit.training_set.censoring import with_limits
 from steadfit.training_set.roles import Roles, find_columns
-from steadfit.training_set.training import circumstances_of, learn_encoding
+from steadfit.training_set.training import learn_encoding, target_of
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,8 @@ def fit_groups(
     table = WholeTable.read(
         files, [*dict.fromkeys([*by, *roles.names])], {**roles.kinds, **labels}, at_once, progress
     ).table
+    # The lines of several files would be confused, so their limits are left to be refused.
+    table, written = (table, {}) if files.several else with_limits(table, roles.target)
     # What is wrong with the table as a whole is an error, and a column that it leaves out is in no fit.
     _, encoding, account = learn_encoding(table, roles)
     references = commonest_levels({name: table.columns[name] for name in encoding.inputs})
@@ -58,7 +60,9 @@ def fit_groups(
     roles = replace(roles, predictors=tuple(encoding.inputs), chosen=True)
     groups = rows_by_label([table.columns[name].tolist() for name in by])
     progress(f"Fitting {counted(len(groups), 'group')}")
-    fit = partial(_results, fitter(parameters, options, silently), roles, references, options.confidence)
+    fit = partial(
+        _results, fitter(parameters, options, silently), roles, references, written, options.confidence
+    )
     firsts, found = for_each(fit, table.take, groups, -1)
     notes = [f"Left out {name} ({reason})." for name, reason in encoding.left_out.items()]
     if account.skipped_count:
@@ -83,14 +87,17 @@ def show(options: Fit, fits: Fits) -> None:
 
 
 def _results(
-    fit: Callable[..., FittedModel], roles: Roles, references: dict[str, str], level: float, table: Table
+    fit: Callable[..., FittedModel],
+    roles: Roles,
+    references: dict[str, str],
+    written: dict[int, int],
+    level: float,
+    table: Table,
 ) -> Results:
     table, encoding, _ = learn_encoding(table, roles)
     X = Labelled(table.columns, with_references_held(encoding, references))
     try:
-        model = fit(
-            X, Target(table.columns[roles.target], circumstances_of(table, roles)), roles.weights_in(table)
-        )
+        model = fit(X, target_of(table, roles, written), roles.weights_in(table))
     except DomainError as error:
         raise ValueError(f"Line {table.lines[error.args[1]]}: {error.args[0]}.") from None
     model.target = roles.target

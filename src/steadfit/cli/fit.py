@@ -67,16 +67,19 @@ class Outcome:
         return found + [Section("Limits", [said], table)] * bool(self._limits)
 
     @cached_property
-    def _comparisons(self) -> list[Comparison]:
-        options, names = self.options, input_names(self.model)
-        if not (isinstance(self.model, LinearModel) and options.compare):
+    def _comparisons(self) -> list[Any]:
+        model, options, names = cast(Any, self.model), self.options, input_names(self.model)
+        if not options.compare:
             return []
+        against = located(model.encoding, options.reference, "--reference") if options.reference else {}
+        if options.curve:
+            from steadfit.report.curve import CurveComparison
+
+            wanted = [name.strip() for text in options.compare for name in text.split(",")]
+            return [CurveComparison.of(model, name, against, options.confidence) for name in wanted]
         within = options.within and find_column(options.within, names, "--within")
-        stated, against = self.model.stated_fit, {}
-        if options.reference:
-            against = located(stated.encoding, options.reference, "--reference")
         return [
-            Comparison.of(stated, name, within, against.get(name), options.confidence)
+            Comparison.of(model.stated_fit, name, within, against.get(name), options.confidence)
             for name in find_columns(options.compare, names, "--compare")
         ]
 
@@ -167,10 +170,10 @@ def _check_questions(options: Fit) -> None:
     curved = options.kernel not in (None, "linear")
     if options.within and not options.compare:
         raise ValueError("--within needs --compare.")
-    if (options.compare or options.reference) and (curved or options.curve):
-        raise ValueError(
-            "--compare and --reference need a linear fit. A curve's levels are compared unasked."
-        )
+    if (options.compare or options.reference) and curved:
+        raise ValueError("--compare and --reference need a linear fit or a stated curve.")
+    if options.curve and (options.within or (options.reference and not options.compare)):
+        raise ValueError("With --curve there is no --within, and --reference needs --compare.")
     if options.coefficients and curved and not options.by:
         raise ValueError("--coefficients cannot be combined with --kernel: such a fit has none.")
     if options.by and options.compare:
@@ -210,7 +213,7 @@ def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Out
     """The cluster and the temporary folder are left in `resources`, since the outputs need them too."""
     files, _, roles, parameters = _opened(options, progress, resources)
     for flag, names in (("--compare", options.compare), ("--within", [options.within or ""])):
-        find_columns(names, roles.predictors, flag)
+        find_columns(() if options.curve else names, roles.predictors, flag)
     if files.streamed:
         folder = Path(resources.enter_context(TemporaryDirectory(prefix="steadfit-")))
         data = streamed(files, roles, None if options.scheduler else folder)
@@ -221,7 +224,7 @@ def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Out
         model = fitter(parameters, options, progress)(data.X, data.y, data.weights)
     except DomainError as error:
         raise ValueError(f"Line {account.locate(error.args[1])}: {error.args[0]}.") from None
-    if options.reference:
+    if options.reference and not options.curve:
         model = cast(LinearModel, model).against(options.reference, "--reference")
     model.parameters, model.target = parameters, roles.target
     model.exposure, model.exposure_in_X = roles.circumstances.get("exposure"), options.exposure is not None

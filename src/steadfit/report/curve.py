@@ -2,7 +2,9 @@
 
 import math
 import re
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 from steadfit.curves.comparison import comparisons
 from steadfit.curves.model import CurveModel
@@ -45,23 +47,51 @@ def curve_sections(model: CurveModel, account: Account, level: float) -> list[Se
     said = [f"{account.target} = {formula(model)}"]
     if form.fixed:
         said.append(f"Fixed: {listed([f'{name} = {number(value, 7)}' for name, value in form.fixed], 50)}.")
-    header = ["estimate", "std. error", f"{100 * level:g}% from", "to"]
     rows = zip(
         *(table[key].tolist() for key in ("term", "estimate", "std_error", "low", "high")), strict=True
     )
     found = [Section("Caution", wrong)] if (wrong := problems(model, level)) else []
-    found += [Section("Curve", said, [["", *header], *([term, *_cells(*row)] for term, *row in rows)])]
+    found += [Section("Curve", said, [_header(level), *([term, *_cells(*row)] for term, *row in rows)])]
     if compared := _comparisons(model, level):
-        keys = "term", "first", "second", "estimate", "std_error", "low", "high", "p_value"
-        lines = [["", *header, "p"]]
         few = len(compared) <= MOST_LINES
-        for each in (each for each in compared if few or each["term"] == compared[0]["term"]):
-            term, first, second, *row, p = (each[key] for key in keys)
-            pair = f"{term}: {first} {'/' if each['measure'] == 'ratio' else '−'} {second}"
-            lines.append([pair, *_cells(*row), p_text(p)])
-        more = f"Other parameters are compared in {'--json' if account.source else 'compare()'}."
-        found.append(Section("Comparison", [], lines, after=[more] * (not few)))
+        shown = [each for each in compared if few or each["term"] == compared[0]["term"]]
+        more = f"Other parameters are compared by {'--compare' if account.source else 'compare()'}."
+        found.append(Section("Comparison", [], _compared_lines(shown, level), after=[more] * (not few)))
     return found
+
+
+@dataclass(frozen=True)
+class CurveComparison:
+    """What `--compare` asked for: the category, or one parameter."""
+
+    column: str
+    level: float
+    record: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, model: CurveModel, column: str, against: Mapping[str, str], level: float) -> Self:
+        return cls(
+            column,
+            level,
+            records(comparisons(model, column, None, next(iter(against.values()), None), level)),
+        )
+
+    def sections(self, model: Any, target: str) -> list[Section]:
+        return [Section(f"Comparison of {self.column}", [], _compared_lines(self.record, self.level))]
+
+
+def _compared_lines(compared: list[dict[str, Any]], level: float) -> list[list[str]]:
+    keys = "term", "first", "second", "estimate", "std_error", "low", "high", "p_value"
+    lines = [[*_header(level), "p"]]
+    for each in compared:
+        term, first, second, *row, p = (each[key] for key in keys)
+        pair = f"{term}: {first} {'/' if each['measure'] == 'ratio' else '−'} {second}"
+        lines.append([pair, *_cells(*row), p_text(p)])
+    return lines
+
+
+def _header(level: float) -> list[str]:
+    return ["", "estimate", "std. error", f"{100 * level:g}% from", "to"]
 
 
 def curve_record(model: CurveModel, level: float) -> dict[str, Any]:

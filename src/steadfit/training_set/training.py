@@ -59,9 +59,14 @@ def held_in_memory(files: TableFiles, roles: Roles, read_again: bool = False) ->
             files.release()
     table, written = with_limits(table, roles.target)
     table, encoding, account = learn_encoding(table, roles)
-    circumstances, (values, sides) = circumstances_of(table, roles), censored(table, roles, written)
-    y = Target(values, circumstances | ({} if sides is None else {"censored": sides}))
+    y = target_of(table, roles, written)
     return TrainingSet(Labelled(table.columns, encoding), y, roles.weights_in(table), [account])
+
+
+def target_of(table: Table, roles: Roles, written: dict[int, int]) -> Target:
+    """`written` is from `with_limits`."""
+    circumstances, (values, sides) = circumstances_of(table, roles), censored(table, roles, written)
+    return Target(values, circumstances | ({} if sides is None else {"censored": sides}))
 
 
 def learn_encoding(table: Table, roles: Roles) -> tuple[Table, Encoding, RowAccount]:
