@@ -1,6 +1,7 @@
 """How often a factor without effect is called significant, and how often a total lies in its interval."""
 
 import os
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -58,9 +59,10 @@ def totals_held(draw, settings, timed):
         model = RobustRegressor(**settings).fit(
             x[:365, None], y[:365], time=np.arange(365) if timed else None
         )
-        low, high = model.predict_interval(x[365:, None], 0.9, of="total")
-        held.append(low < y[365:].sum() < high)
-    return np.mean(held)
+        with suppress(ValueError):  # Noise that looks like a random walk gets no interval.
+            low, high = model.predict_interval(x[365:, None], 0.9, of="total")
+            held.append(low < y[365:].sum() < high)
+    return f"{np.mean(held):.0%}", RUNS // 4 - len(held)
 
 
 def main():
@@ -70,7 +72,10 @@ def main():
         shown = (", ".join(map(str, each)) for each in (sizes, deviations))
         print_row(*shown, *(f"{share:.1%}" for share in false_alarms(sizes, deviations)))
     print_header(
-        f"365 rows fitted, and the total of the next 180; {RUNS // 4} runs", "y", "in the 90% interval"
+        f"365 rows fitted, and the total of the next 180; {RUNS // 4} runs",
+        "y",
+        "in the 90% interval",
+        "refused",
     )
     for name, *design in TOTALS:
-        print_row(name, f"{totals_held(*design):.0%}")
+        print_row(name, *totals_held(*design))

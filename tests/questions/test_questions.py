@@ -6,7 +6,15 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from steadfit import SVR, LinearSVR, RobustCurveRegressor, RobustKernelRegressor, RobustRegressor, fit_each
+from steadfit import (
+    SVR,
+    LinearSVR,
+    RobustCurveRegressor,
+    RobustKernelRegressor,
+    RobustRegressor,
+    fit_each,
+    load,
+)
 from steadfit.losses import Quantile
 from steadfit.report import each, plots
 
@@ -25,6 +33,19 @@ def test_two_levels_with_unequal_noise_get_welchs_test():
     welch = stats.ttest_ind(b, a, equal_var=False)
     assert model.term_table()["statistic"][0] == pytest.approx(welch.statistic**2)
     assert model.compare("g")["p_value"][0] == pytest.approx(welch.pvalue, rel=0.05)
+
+
+def test_a_saved_model_gives_the_same_robust_answers(tmp_path):
+    X, y = table(40)
+    model = RobustRegressor(terms="x*g + z").fit(X, y + np.sin(X.index**2) * 3 * (X["g"] == "c"))
+    model.save(tmp_path / "model.json")
+    for ask in (
+        lambda model: model.term_table(),
+        lambda model: model.means("g"),
+        lambda model: model.compare("g", against="c"),
+        lambda model: model.compare("x", by="g"),
+    ):
+        pd.testing.assert_frame_equal(ask(load(tmp_path / "model.json")), ask(model))
 
 
 def test_a_bend_is_tested_and_its_absence_is_told():
@@ -76,10 +97,12 @@ def test_a_total_allows_for_serial_noise():
 
     rng = np.random.default_rng(0)
     x, noise = rng.normal(size=(1500, 1)), lfilter([1], [1, -0.7], rng.normal(size=1500))
-    model = RobustRegressor().fit(x, x[:, 0] + noise, time=np.arange(1500))
+    model = RobustRegressor().fit(x := x + 1000, x[:, 0] + noise, time=np.arange(1500))
     # The long-run standard deviation of this noise is 1/(1 − 0.7).
     half = 1.645 * (300 + 300**2 / 1500) ** 0.5 / 0.3
     assert np.ptp(model.predict_interval(x[:300], of="total")) / 2 == pytest.approx(half, rel=0.2)
+    half = 1.645 / 1500**0.5 / 0.3
+    assert np.ptp(model.predict_interval([[1000]], of="mean")) / 2 == pytest.approx(half, rel=0.2)
 
 
 def test_contributions_add_up_and_split_a_product_fairly():

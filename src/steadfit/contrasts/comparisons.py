@@ -1,7 +1,7 @@
 """Adjusted means, their differences, and average slopes."""
 
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,9 @@ from steadfit.links import Identity, Log, Logit
 from steadfit.terms.columns import Column
 
 MOST_CONTRASTS = 2_000
+# With more rows, degrees of freedom are so many that the fewest among the coefficients will do.
+FEW_ROWS = 2_000
+MOST_SAVED, MOST_SAVED_QUESTIONS = 300, 12
 Table = dict[str, np.ndarray]
 Levels = dict[Any, float]
 """Each label, with the position of that level or the value of that number."""
@@ -43,7 +46,7 @@ def compare(stated: StatedFit, name: Any, by: Any, against: Any, level: float) -
     """Each level of `by` is a family of comparisons of its own."""
     column = _shown(stated, name, "column")
     strata = _strata(stated, column, by)
-    if column.levels or against is not None or stated.averages.values.get(column.name) == (0, 1):
+    if column.levels or against is not None or is_flag(stated, column.name):
         own = _levels(stated, column, "against")
         if against is None:
             pairs = [(later, earlier) for earlier, later in combinations(range(len(own)), 2)]
@@ -58,6 +61,10 @@ def compare(stated: StatedFit, name: Any, by: Any, against: Any, level: float) -
         parts = [_slope(stated, column, by, fixed, level) for fixed in strata.values()]
     figures = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     return joined({} if by is None else {str(by): _labels(strata).repeat(len(parts[0]["first"]))}, figures)
+
+
+def is_flag(stated: StatedFit, name: str) -> bool:
+    return stated.averages.values.get(name) == (0, 1)
 
 
 def has_levels(stated: StatedFit, name: str) -> bool:
@@ -96,7 +103,7 @@ def _slope(stated: StatedFit, column: Column, by: Any, fixed: dict, level: float
     row = stated.average_row(fixed, along=column.name)[None]
     if np.isnan(row).any():
         raise ValueError(f"{column.name} has no average slope: that of one of its terms is infinite at 0.")
-    found = own_scale = stated.uncertainty(row)
+    found = own_scale = _uncertainty(stated, row, column, by)
     if not isinstance(stated.link, Identity):  # The delta method on h′(η)·slope.
         linear = _linear(stated, average := stated.average_row(fixed)[None])
         below, steepness, above = stated.link.terms(linear + np.array([-1e-4, 0, 1e-4]))[1]
@@ -132,9 +139,61 @@ def _critical(found: Uncertainty, level: float) -> Floats:
 
 def _uncertainty(stated: StatedFit, contrasts: Floats, column: Column, by: Any) -> Uncertainty:
     found = stated.uncertainty(contrasts)
-    if stated.held and (noise := LevelNoise.of(stated, [column.name, str(by)])):
+    if not stated.held:
+        pairs = zip(_keys(contrasts, column, by), found.freedom.tolist(), strict=True)
+        return replace(found, freedom=np.array([stated.freedoms.get(key, usual) for key, usual in pairs]))
+    if noise := LevelNoise.of(stated, [column.name, str(by)]):
         return replace(found, freedom=noise.singly(contrasts @ stated.held.restating, found.freedom))
     return found
+
+
+def freedoms_to_save(stated: StatedFit) -> dict[str, float]:
+    """Degrees of freedom need the rows. Those of the likeliest questions are saved with a model."""
+    known, found = stated.known, dict[str, float]()
+    if not (
+        stated.held
+        and isinstance(known, Uncertainty)
+        and known.errors != "classical"
+        and known.rows <= FEW_ROWS
+    ):
+        return dict(stated.freedoms)
+    columns = [column for column in stated.encoding.columns if not column.coded]
+    levelled = [column for column in columns if has_levels(stated, column.name)]
+    in_products = {
+        factor.column for term in stated.layout.terms if len(term) > 1 or not term[0].plain for factor in term
+    }
+    asked = [column for column in columns if column in levelled or column.name in in_products]
+    questions = (
+        (column, by)
+        for by in [None, *(each.name for each in levelled)]
+        for column in asked
+        if column.name != by
+    )
+    for column, by in islice(questions, MOST_SAVED_QUESTIONS):
+        own = _levels(stated, column, "") if column.levels or is_flag(stated, column.name) else {}
+        strata = _strata(stated, column, by)
+        if len(found) + len(strata) * (len(own) + 1) ** 2 / 2 > MOST_SAVED:
+            continue
+        parts = []
+        for fixed in strata.values():
+            rows = [stated.average_row({column.name: at, **fixed}) for at in own.values()]
+            parts.append(
+                [*rows, *(b - a for a, b in combinations(rows, 2))]
+                or [stated.average_row(fixed, column.name)]
+            )
+        if np.isfinite(contrasts := np.concatenate(parts)).all():
+            found |= zip(
+                _keys(contrasts, column, by),
+                _uncertainty(stated, contrasts, column, by).freedom.tolist(),
+                strict=True,
+            )
+    return {key: freedom for key, freedom in found.items() if np.isfinite(freedom)}
+
+
+def _keys(contrasts: Floats, column: Column, by: Any) -> list[str]:
+    """The same for a contrast and its negative."""
+    checksums = np.abs(contrasts @ np.log(np.pi + np.arange(contrasts.shape[1])))
+    return [f"{column.name}|{by}|{each:.9g}" for each in checksums.tolist()]
 
 
 def _shown(stated: StatedFit, name: Any, argument: str) -> Column:

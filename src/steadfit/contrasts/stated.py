@@ -32,16 +32,21 @@ class HeldRows:
     """The stated coefficients are restating·coef + offset."""
     inflation: float
     """Of variances, for the doubt about filled cells."""
+    coef: Floats
+    """The model's own, for the design."""
 
     def uncertainty(self, contrasts: Floats, offset: Floats | float = 0.0) -> Uncertainty:
         """Of contrasts of the design's coefficients."""
         found = available(self.fit.uncertainty(contrasts, offset))
         return replace(found, covariance=found.covariance * self.inflation)
 
-    def predicting(self, stated: Floats, coef: Floats) -> Uncertainty:
-        """Where the fit cannot tell a coefficient, the model's own (`stated`, or `coef`) stands in."""
-        contrasts = self.restating[:, self.fit.kept] @ self.fit.folding
-        return self.uncertainty(contrasts, stated - contrasts @ coef)
+    def predicting(self, stated: Floats) -> Uncertainty:
+        """Where the fit cannot tell a coefficient, the model's own (`stated`) stands in."""
+        found = restated(self.uncertainty(self.fit.folding), self.restating[:, self.fit.kept])
+        return replace(
+            found,
+            centre=found.centre + stated - self.restating[:, self.fit.kept] @ self.fit.folding @ self.coef,
+        )
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,10 @@ class StatedFit:
     known: Uncertainty | Unavailable
     averages: Averages
     ranges: Ranges
-    held: HeldRows | None = None
+    held: HeldRows | None
+    freedoms: Mapping[str, float]
+    """From `freedoms_to_save`, once the rows are gone."""
+    saved_predicting: Uncertainty | None
 
     @cached_property
     def layout(self) -> TermLayout:
@@ -127,9 +135,28 @@ class StatedFit:
 
     def uncertainty(self, contrasts: Floats) -> Uncertainty:
         known = available(self.known)
-        if held := self.held:
+        if (held := self.held) and not self.serial:
             return held.uncertainty(contrasts @ held.restating, contrasts @ held.offset)
-        return restated(known, contrasts)
+        found = restated(known, contrasts)
+        if self.predicting and self.serial and contrasts[:, : self.intercepts].any():
+            return replace(
+                found, covariance=restated(self.predicting, contrasts).covariance + 0 * found.covariance
+            )
+        return found
+
+    @property
+    def serial(self) -> bool:
+        return isinstance(self.known, Uncertainty) and self.known.errors == "Newey-West"
+
+    @cached_property
+    def predicting(self) -> Uncertainty | None:
+        """What takes the table's place for predictions, if that has gaps or serial errors.
+
+        Those are whitened one by one, so an intercept's far from the data would not cancel the slopes'.
+        """
+        if not (self.held and isinstance(self.known, Uncertainty)):
+            return self.saved_predicting
+        return self.held.predicting(self.coef) if self.serial or np.isnan(self.known.centre).any() else None
 
     @cached_property
     def _means(self) -> dict[Factor, Floats]:

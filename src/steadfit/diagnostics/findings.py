@@ -59,7 +59,8 @@ class Findings:
     averages: Averages | None = None
     tests: tuple[TermTest, ...] = ()
     predicting: Uncertainty | None = None
-    """The last three are as in `LinearModel`."""
+    freedoms: dict[str, float] = field(default_factory=dict)
+    """The last four are for a linear model's `stated_fit`."""
 
 
 @dataclass(frozen=True)

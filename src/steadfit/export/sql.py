@@ -14,6 +14,7 @@ from steadfit.terms.filling import ALIKE, Filling
 
 # Without it SQLite would merge the steps, and so compute a value again wherever it is used.
 _ALL_ROWS = "LIMIT 9223372036854775807 OFFSET 0"
+MOST_COLUMNS = 2_000
 
 
 def to_sql(model: FittedModel, table: str, keep: Sequence[str] = (), exposure: object = None) -> str:
@@ -51,6 +52,11 @@ class _Query(Dialect):
 
     def named(self, expressions: Sequence[str]) -> list[str]:
         names = [f"v{self.count + at + 1}" for at in range(len(expressions))]
+        if self.count + len(names) > MOST_COLUMNS:
+            raise ValueError(
+                f"The query would need over {MOST_COLUMNS:,} columns, which is SQLite's limit. "
+                "A model that refuses missing cells needs a fifth as many."
+            )
         if names:
             own = (f"{each} AS {name}" for each, name in zip(expressions, names, strict=True))
             columns, step = ",\n    ".join([*self.carried, *own]), f"{self.prefix}{len(self.steps) + 1}"

@@ -9,6 +9,7 @@ import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.contrasts.averages import averages_of, of_typical_row
+from steadfit.contrasts.comparisons import freedoms_to_save
 from steadfit.contrasts.references import with_base_levels, with_references
 from steadfit.contrasts.stated import HeldRows, StatedFit, restated
 from steadfit.contrasts.term_tests import tests_beyond_slopes
@@ -165,7 +166,7 @@ class LinearModel(FittedModel):
         encoding, known, level, held = named_encoding(self), self.uncertainty, self.central_level, None
         averages = self.findings.averages if self.findings else None
         if self.training and isinstance(fit := self.table.fits[level], PlainFit):
-            held = HeldRows(fit, *self._restating, self._fill_inflation)
+            held = HeldRows(fit, *self._restating, self._fill_inflation, self.training.estimates[level].coef)
         if not averages and self.training and not too_wide(self.training.rows):
             averages = averages_of(self._context, self._survey, encoding)
         return StatedFit(
@@ -177,6 +178,8 @@ class LinearModel(FittedModel):
             averages or of_typical_row(encoding, self.effects, self.origin.x),
             self.ranges,
             held,
+            self.findings.freedoms if self.findings else {},
+            self.findings.predicting if self.findings else None,
         )
 
     @property
@@ -191,7 +194,7 @@ class LinearModel(FittedModel):
     @property
     def predicting(self) -> Uncertainty | Unavailable:
         """The table's coefficients for predicting: those that it cannot tell are the model's own."""
-        return self._diagnosed().predicting or self.stated_fit.known
+        return self.stated_fit.predicting or self.stated_fit.known
 
     def against(self, reference: Any, argument: str = "reference") -> Self:
         """The same fit, stated against other levels."""
@@ -206,15 +209,19 @@ class LinearModel(FittedModel):
             whole = np.array([whole[0] @ change.T, whole[1] * same * change.any(axis=1), whole[2]])
         return replace(other, findings=replace(self._diagnosed(), uncertainty=found, all_rows=whole))
 
+    def for_saving(self) -> Self:
+        saved = super().for_saving()
+        if saved.findings and self.training and saved.findings.averages:
+            saved.findings = replace(saved.findings, freedoms=freedoms_to_save(self.stated_fit))
+        return saved
+
     def _with_coefficients(self, found: Findings) -> Findings:
         found = replace(found, uncertainty=self.uncertainty)
         if too_wide(self._context.training.rows):
             return found
-        stated, predicting = self.stated_fit, None
-        if stated.held and isinstance(stated.known, Uncertainty) and np.isnan(stated.known.centre).any():
-            predicting = stated.held.predicting(stated.coef, self._context.training.estimate.coef)
+        stated = self.stated_fit
         return replace(
-            found, averages=stated.averages, tests=tests_beyond_slopes(stated), predicting=predicting
+            found, averages=stated.averages, tests=tests_beyond_slopes(stated), predicting=stated.predicting
         )
 
     def _contrasts(self, values: Floats) -> Floats:

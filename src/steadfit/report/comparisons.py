@@ -10,6 +10,9 @@ from steadfit.model.input_columns import encoding_of
 from steadfit.model.linear import LinearModel
 from steadfit.report.words import Section, digits_for, number, p_text, records
 
+# A number with no more values may be meant as labels.
+FEW_VALUES = 6
+
 
 def with_term_tests(model: LinearModel, coefficients: list[Section], most: int) -> list[Section]:
     """One test is a sentence under the coefficients, and more are a table before them."""
@@ -57,7 +60,9 @@ class Comparison:
             within,
             against,
             level,
-            means(stated, name, within, level) if has_levels(stated, name) else {},
+            means(stated, name, within, level)
+            if has_levels(stated, name) and not _is_slope(name, differences)
+            else {},
             differences,
         )
 
@@ -79,7 +84,7 @@ class Comparison:
             after = ["The other columns are at their averages."] * others
             rate = " per exposure" * (model.exposure is not None)
             found.append(Section(f"Means of {target}{rate} by {self.column}", [], table, texts, after))
-        slope, ratios = rows[0]["first"] == f"{self.column} + 1", "ratio" in rows[0]
+        slope, ratios = _is_slope(self.column, self.differences), "ratio" in rows[0]
         table = [[*stratum, "", "slope" if slope else "difference", "std. error", *bounds, "p"]]
         table[0] += ["odds ratio" if model.link.name == "logit" else "ratio", *bounds] * ratios
         for row in rows:
@@ -92,23 +97,40 @@ class Comparison:
             each = f" within each level of {self.within}" * len(stratum)
             method = "Tukey" if self.against is None else "Dunnett"
             after.append(f"Intervals and p-values allow for {count:,} comparisons{each} ({method}).")
-        after += _for_other_levels(model, self.column, rows[0]) if slope and not stratum else []
-        if slope and self.means:
-            after.append(f"To compare its values in pairs, give --categorical {self.column}.")
+        after += _for_other_levels(model, self.column, self.level) if slope and not stratum else []
+        if slope and 0 < len(model.stated_fit.averages.values.get(self.column, ())) <= FEW_VALUES:
+            after.append(f"To compare its few values in pairs, give --categorical {self.column}.")
+        if any(row["std_error"] != row["std_error"] for row in [*rows, *records(self.means)]):
+            after.append("A dash marks what these rows cannot tell; see the notes under the coefficients.")
+        terms = ({factor.column for factor in term} for term in encoding_of(model).formula)
+        if stratum and not any(columns >= {self.column, self.within} for columns in terms):
+            after.append(
+                f"The fit takes the effect to be the same at every {self.within}. "
+                f"To let it differ, add {self.column}:{self.within} to --terms."
+            )
         title = f"Average slope along {self.column}" if slope else f"Comparisons of {self.column}"
         return [*found, Section(title, [], table, texts, after)]
 
 
-def _for_other_levels(model: LinearModel, name: str, slope: dict[str, Any]) -> list[str]:
+def _is_slope(name: str, differences: Table) -> bool:
+    return bool(differences["first"][0] == f"{name} + 1")
+
+
+def _for_other_levels(model: LinearModel, name: str, level: float) -> list[str]:
     """Levels that were drawn from a population add the variance of their slopes' mean."""
-    spreads, said = {test.term: test.spread for test in model.tests}, []
+    from scipy.special import stdtrit
+
+    stated, spreads, said = model.stated_fit, {test.term: test.spread for test in model.tests}, []
     for column in encoding_of(model).columns if model.link.name == "identity" else ():
-        spread = spreads.get(f"{name}:{column.name}", spreads.get(f"{column.name}:{name}", 0.0))
-        if spread > 0:
-            error = (slope["std_error"] ** 2 + spread**2 * sum(share**2 for share in column.shares)) ** 0.5
+        if (spread := spreads.get(f"{name}:{column.name}", spreads.get(f"{column.name}:{name}", -1.0))) >= 0:
+            own, count = stated.uncertainty(stated.average_row({}, name)[None]), len(column.levels)
+            error = (own.covariance.item() + spread**2 * sum(share**2 for share in column.shares)) ** 0.5
+            low, high = own.centre + stdtrit(count - 1, [(1 - level) / 2, (1 + level) / 2]) * error
+            digits = digits_for(high, error)
             said.append(
-                f"That is for these {len(column.levels):,} levels of {column.name}. If they stand for a "
-                f"population, its average slope has a standard error of {number(error, 3)}."
+                f"That is for these {count:,} levels of {column.name}. If they were drawn from a population, "
+                f"its slope lies from {number(low, digits)} to {number(high, digits)} "
+                f"(std. error {number(error, 3)})."
             )
     return said
 

@@ -262,6 +262,7 @@ FINDINGS = Record(
     averages=Maybe(AVERAGES),
     tests=Maybe(Many(TERM_TEST), ()),
     predicting=Maybe(PREDICTING),
+    freedoms=Maybe(Plain(dict[str, float]), {}),
 )
 COMPARED = Record(Compared, loss=Named(NAMED), beta=NUMBER, gain=NUMBER, error_ratio=NUMBER, acceptable=FLAG)
 SOLUTION = Record(Solution, coef=Array("design"), status=Plain(Status), iterations=COUNT, gap=NUMBER)
