@@ -118,7 +118,7 @@ def test_a_flat_response_is_no_curve(size):
     with pytest.warns(UserWarning, match="no curve"):
         model = RobustCurveRegressor("logistic4").fit(DOSES, 100 + size * noise(3))
     assert model.inlier_mask_.all() and table_of(model).loc["ec50", ["low", "high"]].tolist() == [0, np.inf]
-    assert "no curve" in model.summary()
+    assert "no curve" in model.summary() and np.isnan(table_of(model)["estimate"]["ec50"])
 
 
 @pytest.mark.parametrize("doses", [DOSES, np.geomspace(1, 2187, 24)[:, None]], ids=["replicates", "none"])
@@ -126,6 +126,12 @@ def test_a_hook_is_a_misfit_and_no_row_s_fault(doses):
     y = logistic(20, 1.5, doses) / (1 + (doses.ravel() / 1800) ** 3) + 2 * noise(4, len(doses))
     with pytest.warns(UserWarning, match="form does not fit"):
         assert RobustCurveRegressor("logistic4").fit(doses, y).inlier_mask_.all()
+
+
+def test_weights_do_not_hide_a_bell():
+    for seed in range(25):
+        with pytest.warns(UserWarning, match="form does not fit"):
+            RobustCurveRegressor("logistic4").fit(DOSES, logistic(10, 2) - logistic(500, 2) + 2 * noise(seed))
 
 
 def test_a_long_tail_in_many_rows_is_kept():

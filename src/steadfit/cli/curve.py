@@ -1,15 +1,19 @@
 """Which columns `--curve` takes."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from steadfit.arrays import Indices
 from steadfit.curves.named import CURVES
 from steadfit.curves.settings import CurveSettings
 from steadfit.tables.pieces import TableFiles
 from steadfit.training_set.roles import Roles
 
-_NUMERIC = re.compile(r"[\s<>=≤≥+−-]*[.,]?\d")
+_NUMERIC = re.compile(r"[\s<>=≤≥]*[\d.,eE+−-]+")
 
 
 def curve_roles(roles: Roles, parameters: dict[str, Any], files: TableFiles, has_target: bool) -> Roles:
@@ -25,18 +29,23 @@ def curve_roles(roles: Roles, parameters: dict[str, Any], files: TableFiles, has
 
 def _measured(files: TableFiles, names: list[str], settings: CurveSettings) -> str | None:
     """The last column of numbers that the formula does not name."""
-    named = settings.curve in CURVES
-    table = files.pieces([*names, *files.index], dict.fromkeys([*names, *files.index], "text"))[0].read()
-    distinct = {name: {cell for cell in table.columns[name].tolist() if cell} for name in names}
-    numbers = [
-        name
-        for name, cells in distinct.items()
-        if (named or name not in settings.names)
-        and 2 * sum(bool(_NUMERIC.match(c)) for c in cells) > len(cells)
-    ]
-    if named and len(numbers) > 1 and 2 * len(distinct[numbers[-1]]) <= len(distinct[numbers[-2]]):
-        raise ValueError(
-            f"The last column of numbers, {numbers[-1]!r}, has {len(distinct[numbers[-1]])} different values "
-            f"in {len(table):,} rows, as a dose would. Name the measured one, as in --target {numbers[-2]!r}."
-        )
+    named, table = settings.curve in CURVES, files.pieces([*names, *files.index], {})[0].read()
+    counts = {name: _counts(table.columns[name]) for name in names if named or name not in settings.names}
+    numbers = [name for name, each in counts.items() if len(each)]
+    if named and len(numbers) > 1:
+        before, last = numbers[-2:]
+        if counts[last].min() > 1 and 2 * len(counts[last]) <= len(counts[before]):
+            raise ValueError(
+                f"The last column of numbers, {last!r}, repeats each of its {len(counts[last])} values, as a "
+                f"dose would. Name the measured column, as in --target {before!r}."
+            )
     return numbers[-1] if numbers else None
+
+
+def _counts(cells: np.ndarray) -> Indices:
+    """Of each value, in a column that is mostly numbers. Many cells such as <0.5 make one text."""
+    if cells.dtype.kind == "f":
+        return np.unique(cells, return_counts=True)[1]
+    words = Counter(map(str, cells.tolist()))
+    numeric = [count for word, count in words.items() if _NUMERIC.fullmatch(word)]
+    return np.array(numeric if cells.dtype == object and 2 * len(numeric) > len(words) else [], np.intp)

@@ -1,9 +1,9 @@
-"""Two F tests of a fitted curve: whether there is any curve, and whether the form describes it."""
+"""Two tests of a fitted curve: whether there is any curve, and whether the form describes it."""
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
-from steadfit.arrays import Indices
+from steadfit.arrays import Floats, Indices
 from steadfit.curves.descent import triangulate
 from steadfit.curves.weighted import WeightedFit
 
@@ -46,7 +46,21 @@ def misfit(fit: WeightedFit) -> float:
             ratio = max(fit.squares / noise - left, 0.0) / (fit.freedom - left)
             if fdtrc(fit.freedom - left, left, ratio) * problem.x.shape[1] < MISFIT:
                 found = max(found, (fit.variance / noise) ** 0.5)
+        if not found and np.ptp(roots) and _each_alone(fit.residuals[rows], starts, lengths) < MISFIT / 10:
+            misses = (problem.y - fit.fitted)[rows]
+            scatter = misses - (np.add.reduceat(misses, starts) / lengths).repeat(lengths)
+            found = float(np.mean(misses**2) * (len(rows) - len(starts)) / (scatter @ scatter)) ** 0.5
     return found if found >= LEAST_MISFIT else 0.0
+
+
+def _each_alone(residuals: Floats, starts: Indices, lengths: Indices) -> float:
+    """Fisher's combined p of each stretch's own t test. Weights that absorb a misfit cannot hide it."""
+    means = np.add.reduceat(residuals, starts) / lengths
+    squares = np.add.reduceat((residuals - means.repeat(lengths)) ** 2, starts)
+    known = squares > 1e-12 * means**2
+    means, squares, lengths = means[known], squares[known], lengths[known]
+    chances = fdtrc(1, lengths - 1, means**2 * lengths * (lengths - 1) / squares)
+    return float(chdtrc(2 * len(means), -2 * np.log(chances + 1e-300).sum())) if len(means) else 1.0
 
 
 def _stretches(groups: Indices, level: Indices, levels: int) -> Indices:

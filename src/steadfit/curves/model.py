@@ -1,12 +1,13 @@
 """A fitted curve."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
-from steadfit.arrays import Floats
+from steadfit.arrays import Floats, Mask
 from steadfit.curves.evaluation import evaluated
 from steadfit.curves.form import Form, form_of
 from steadfit.curves.problem import Layout
@@ -87,18 +88,23 @@ class CurveModel(FittedModel):
         return found
 
     def bounds(self, level: float) -> Floats:
-        """Of the coefficients. Where there is no curve, only the linear ones can have any."""
+        """Of the coefficients."""
         check_number("level", level, 0.0, 1.0)
         if level not in self._bounds:
-            found = self.rows.bounds(level) if self.rows else self.errors.interpolated(level)
+            found = partial(self.rows.bounds if self.rows else self.errors.interpolated, level)
             self._bounds[level] = self._opened(found)
         return self._bounds[level]
 
-    def _opened(self, bounds: Floats) -> Floats:
-        if not self.flat:
-            return bounds
-        shown = np.isin(np.arange(len(bounds)), np.delete(self.layout.places, self.flat, axis=0))
-        return np.where((shown | self.layout.linear)[:, None], bounds, [-np.inf, np.inf])
+    def _opened(self, bounds: Callable[[], Floats]) -> Floats:
+        return np.where(self._void[:, None], [-np.inf, np.inf], 0.0 if self._void.all() else bounds())
+
+    @cached_property
+    def _void(self) -> Mask:
+        """The coefficients that belong only to levels without a curve. A straight line has none such."""
+        void = np.full(len(self.layout.linear), bool(self.flat) and not self.layout.linear.all())
+        if self.flat:
+            void[np.delete(self.layout.places, self.flat, axis=0)] = False
+        return void
 
     @cached_property
     def _bounds(self) -> dict[float, Floats]:
@@ -115,8 +121,12 @@ class CurveModel(FittedModel):
             whole[:] = np.nan
             if rows and not rows.loss_errors:
                 errors = CurveErrors.of(rows.all_rows, rows.settings.classical)
-                bounds = self._opened(errors.profiled(rows.all_rows, level))
+                bounds = self._opened(partial(errors.profiled, rows.all_rows, level))
                 whole = self.layout.natural(np.vstack([errors.coef, bounds.T]))
+        if self.flat:  # Else a screen sorted by EC50 would be led by noise.
+            found["estimate"][self._void & ~self.layout.linear] = whole[
+                0, self._void & ~self.layout.linear
+            ] = np.nan
         more = dict(zip(("all_rows", "all_rows_low", "all_rows_high"), whole, strict=True))
         return {"term": np.array(self.terms, object), **found, **more}
 

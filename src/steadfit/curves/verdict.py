@@ -23,7 +23,7 @@ from steadfit.model import linear
 # Of Student's t. A third of the rows can be wrong before its scale breaks down.
 DF = 2.0
 # The chance that Gaussian noise makes any sound row of a fit a suspect.
-FALSE_ALARM = 0.018
+FALSE_ALARM = 0.015
 MOST_ROUNDS = 8
 # A kind of noise that is so many nats behind is not worth a fit.
 HOPELESS = 12.0
