@@ -81,6 +81,12 @@ def test_slipped_points_are_no_real_group_for_being_near_each_other():
     assert cells(check(frame)) == {(row, "waist") for row in rows}
 
 
+def test_two_wild_cells_do_not_excuse_each_other():
+    shares = np.random.default_rng(0).dirichlet([60, 15, 400, 50, 20], 400) * 100
+    shares[43, :2] *= 10
+    assert cells(check(pd.DataFrame(shares).round(2))) == {(43, 0), (43, 1)}
+
+
 def test_a_repeated_code_is_named():
     frame = patients()
     frame.loc[:19, "height"] = -200

@@ -38,6 +38,12 @@ def test_a_clean_table_has_status_0_and_an_error_1(steadfit):
         assert ran.code == 1 and message in ran.err
 
 
+def test_spellings_of_one_level_change_nothing(steadfit):
+    Path("a.csv").write_text(Path("houses.csv").read_text().replace("Riverside", "RIVERSIDE", 9))
+    plain, varied = (json.loads(steadfit(f"check {name}.csv --json").out) for name in ("houses", "a"))
+    assert varied["cells"] == plain["cells"] and "'RIVERSIDE' was read as" in varied["notes"][0]
+
+
 def test_names_stay_text_and_parts_keep_their_lines(steadfit):
     frame = pd.DataFrame({"=<b>x": np.random.default_rng(0).normal(50, 2, 80).round(2)})
     frame.iloc[45] *= 10

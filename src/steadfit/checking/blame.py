@@ -22,8 +22,8 @@ RIVALS, MOST_IN_A_ROW = 3, 12
 NEAR = 1.75
 # How much rarer it is to swap two given cells than to spoil one.
 SWAP_SHARE = 0.02
-# In a column's standard deviations: how far out a swap may leave a cell.
-SWAP_REACH = 4.0
+# Beyond so many of its column's standard deviations, a cell is odd whatever its row holds.
+FAR = 4.0
 # A cell within so many scales of its prediction can vouch for another, beyond this log-likelihood.
 FITS, LOSS_BY_CHANCE = 3.0, 2.0
 
@@ -103,8 +103,10 @@ def reviewed(models: Models, block: Block, found: np.ndarray) -> np.ndarray:
     for column in np.unique(found["column"]).tolist():
         at, model = np.flatnonzero(found["column"] == column), models[column]
         mean, scale = model.predict(written.take(at))
-        ways = model.error_densities(written.numbers[at, column], mean, scale)
+        ways = model.error_densities(x := written.numbers[at, column], mean, scale)
         found["shifted"][at] = ways[: len(SHIFTS)].sum(axis=0) > ways.sum(axis=0) / 2
+        # A cell that is far in its own column stays, and so gets no discount.
+        at, mean = (each[np.abs(model.margin.standardised(x)) < FAR] for each in (at, mean))
         mended.numbers[at, column] = model.transform.inverse(mean)
     for column, model in models.items():
         x = written.numbers[:, column]
@@ -147,14 +149,12 @@ def _swaps(models: Models, block: Block, found: np.ndarray, wrong: Floats, evide
     # The partner is the oddest other cell, of those for which both values would suit their new columns.
     odd = evidence.clip(min=0)
     for column, model in models.items():  # The blamed cell can hide its partner, by widening that one's s.
-        odd[:, column] += (np.abs(model.margin.standardised(block.numbers[:, column])) > SWAP_REACH) * 5
+        odd[:, column] += (np.abs(model.margin.standardised(block.numbers[:, column])) > FAR) * 5
     rows, partner = np.nonzero(odd)
     pair = np.array([found["column"][rows], partner])
     values, suits = block.numbers[rows, pair[::-1]], np.zeros(pair.shape, bool)
     for column in np.unique(pair).tolist():
-        suits[pair == column] = (
-            np.abs(models[column].margin.standardised(values[pair == column])) < SWAP_REACH
-        )
+        suits[pair == column] = np.abs(models[column].margin.standardised(values[pair == column])) < FAR
     odd[rows, partner] *= suits.all(axis=0) * (pair[0] != partner)
     r = np.flatnonzero(odd.any(axis=1))
     j, k, pairs = found["column"][r], odd[r].argmax(axis=1), np.arange(len(r))

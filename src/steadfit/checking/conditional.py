@@ -94,6 +94,9 @@ class Conditional:
         mean, leverage = self._fit_mean(x, sound, rows, inputs, earlier)
         residuals = self.transform(x) - mean
         scale = self._fit_scale(residuals, sound, rows, inputs, mean, leverage)
+        # A wild input must not widen s without limit, or two wild cells would excuse each other.
+        self.widest = 2 * max(self.transform(x[sound]).std(), np.quantile(scale, 0.95))
+        scale = scale.clip(max=self.widest)
         self._fit_noise(x, mean, scale)
         self.weights: Floats = (np.median(scale) / scale).clip(max=2) ** 2 * _trust(residuals / scale)
 
@@ -102,7 +105,8 @@ class Conditional:
         inputs = self.predictors.filled(rows.numbers)
         mean, leverage = self.mean.predict(inputs.Z, rows.codes, rows.places)
         logs, _ = self.spread.predict(self._scale_inputs(inputs.Z, mean, leverage), rows.codes, rows.places)
-        return mean, np.sqrt(self._noise_variance(logs, leverage) + self._other_variance(rows, inputs, mean))
+        variances = self._noise_variance(logs, leverage) + self._other_variance(rows, inputs, mean)
+        return mean, np.sqrt(variances).clip(max=self.widest)
 
     def density(self, x: Floats, mean: Floats, scale: Floats) -> Floats:
         """Of a sound cell."""

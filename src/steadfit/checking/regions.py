@@ -40,9 +40,10 @@ def real_rows(
         region := _densest({c: cells[left] for c, cells in others.items()}, ordered, rows)
     ):
         inside, left = left[region.inside], left[~region.inside]
-        if shifted[inside].mean() > 0.5 and region.share < SHIFTED_SHARE:
+        judges = inside if region.share >= SHIFTED_SHARE else inside[~shifted[inside]]
+        if 2 * len(judges) < len(inside):
             continue
-        low, high = sound_range(np.sort(values[inside])[:, None])
+        low, high = sound_range(np.sort(values[judges])[:, None])
         real[inside] = (values[inside] >= low) & (values[inside] <= high)
         regions.append(region)
     return real, regions

@@ -16,6 +16,7 @@ from steadfit.cli.options import Check
 from steadfit.cli.whole_table import WholeTable, write_page
 from steadfit.report.account import Place
 from steadfit.report.summary import as_text
+from steadfit.tables.spellings import unify_spellings
 from steadfit.training_set.roles import find_columns
 
 # 1 is an error, and 2 a mistake in the options.
@@ -31,7 +32,13 @@ def run(options: Check) -> None:
             if not (names := [name for name in files.names if name not in unused]):
                 raise ValueError("--ignore leaves no column to check.")
             whole = WholeTable.read(files, names, dict.fromkeys(labels, "category"), at_once, progress)
-        found = search(whole.table.columns, progress)
+        for name in names:
+            if whole.table.columns[name].dtype == object:
+                unify_spellings(whole.table, name)
+        found, notes = (
+            search(whole.table.columns, progress),
+            list(dict.fromkeys(files.notes + whole.table.notes)),
+        )
         # A line that could not be read has no row, so from here on each finding has its place beside it.
         places = [Place(fault.line, label) for label, fault in whole.faults]
         places += [whole.locate(cell.row) for cell in found.cells]
@@ -48,12 +55,12 @@ def run(options: Check) -> None:
             write_page(
                 options.report,
                 title,
-                output.sections(found, places, files.notes, 1000),
+                output.sections(found, places, notes, 1000),
                 output.figures(found),
             )
     if options.as_json:
-        print(json.dumps(output.record(found, places, files.title, files.notes), indent=2, allow_nan=False))
+        print(json.dumps(output.record(found, places, files.title, notes), indent=2, allow_nan=False))
     else:
-        print(as_text(title, output.sections(found, places, files.notes, 20), terminal.width()))
+        print(as_text(title, output.sections(found, places, notes, 20), terminal.width()))
     if found.cells:
         raise Exit(CELLS_LISTED)

@@ -49,7 +49,12 @@ class Pairs:
             )
         rows = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
         if len(rows) < FEWEST_PAIRS:
-            raise ValueError(f"A comparison needs {FEWEST_PAIRS} complete pairs; there are {len(rows)}.")
+            counts = (
+                f"{names[0]} has {np.isfinite(x).sum():,} numbers and {names[1]} has {np.isfinite(y).sum():,}"
+            )
+            raise ValueError(
+                f"A comparison needs {FEWEST_PAIRS} complete pairs; there are {len(rows)}. {counts}."
+            )
         for name, values in zip(names, (x[rows], y[rows]), strict=True):
             if values.min() == values.max():
                 raise ValueError(f"{name} has one value only, so no line can be fitted.")
