@@ -106,8 +106,8 @@ def reviewed(models: Models, block: Block, found: np.ndarray) -> np.ndarray:
         ways = model.error_densities(x := written.numbers[at, column], mean, scale)
         found["shifted"][at] = ways[: len(SHIFTS)].sum(axis=0) > ways.sum(axis=0) / 2
         # A cell that is far in its own column stays, and so gets no discount.
-        at, mean = (each[np.abs(model.margin.standardised(x)) < FAR] for each in (at, mean))
-        mended.numbers[at, column] = model.transform.inverse(mean)
+        near = np.abs(model.margin.standardised(x)) < FAR
+        mended.numbers[at, column] = np.where(near, model.transform.inverse(mean), x)
     for column, model in models.items():
         x = written.numbers[:, column]
         at = np.flatnonzero(np.isin(found["column"], model.predictors.columns) & model.margin.modelled(x))
