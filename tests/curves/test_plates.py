@@ -121,6 +121,13 @@ def test_a_flat_response_is_no_curve(size):
     assert "no curve" in model.summary() and np.isnan(table_of(model)["estimate"]["ec50"])
 
 
+def test_six_rows_can_show_a_curve():
+    """Marske's oxygen demand, with the estimates of Bates and Watts (1988)."""
+    days, demand = np.array([[1.0, 2, 3, 4, 5, 7]]).T, [8.3, 10.3, 19, 16, 15.6, 19.8]
+    table = RobustCurveRegressor("a*(1 - exp(-k*x))").fit(days, demand).coef_table()
+    np.testing.assert_allclose(table["estimate"], [19.143, 0.5311], rtol=1e-4)
+
+
 @pytest.mark.parametrize("doses", [DOSES, np.geomspace(1, 2187, 24)[:, None]], ids=["replicates", "none"])
 def test_a_hook_is_a_misfit_and_no_row_s_fault(doses):
     y = logistic(20, 1.5, doses) / (1 + (doses.ravel() / 1800) ** 3) + 2 * noise(4, len(doses))

@@ -29,7 +29,10 @@ def curve_roles(roles: Roles, parameters: dict[str, Any], files: TableFiles, has
 
 def _measured(files: TableFiles, names: list[str], settings: CurveSettings) -> str | None:
     """The last column of numbers that the formula does not name."""
-    named, table = settings.curve in CURVES, files.pieces([*names, *files.index], {})[0].read()
+    try:
+        named, table = settings.curve in CURVES, files.pieces([*names, *files.index], {})[0].read()
+    except ValueError:  # As for limits, which only a target may hold. Any other fault will come up again.
+        return None
     counts = {name: _counts(table.columns[name]) for name in names if named or name not in settings.names}
     numbers = [name for name, each in counts.items() if len(each)]
     if named and len(numbers) > 1:

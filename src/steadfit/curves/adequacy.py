@@ -10,8 +10,8 @@ from steadfit.curves.weighted import WeightedFit
 FLAT, MISFIT = 0.01, 0.001
 # On very many rows the test would find a misfit that is lost in the noise.
 LEAST_MISFIT = 1.05
-# With hardly a row to spare the test has no power, so a curve that explains this share counts as one.
-CLEARLY_EXPLAINED = 0.95
+# On few rows the test has little power. So the larger the share that a curve explains, the laxer its level.
+EXPLAINED, LEVELS = np.array([[0.0], [0.6], [0.95]]), np.array([[FLAT], [0.05], [1.0]])
 MOST_STRETCHES = 12
 
 
@@ -23,7 +23,7 @@ def flat_levels(fit: WeightedFit) -> tuple[int, ...]:
     gains = np.maximum(totals - np.bincount(level, fit.residuals**2 * fit.used) - fit.rounding, 0.0)
     spent = max(len(layout.form.parameters) - 1, 1)
     chances = fdtrc(spent, max(fit.freedom, 1), gains / spent / (fit.variance + fit.rounding))
-    return tuple(np.flatnonzero((chances > FLAT) & (gains <= CLEARLY_EXPLAINED * totals)).tolist())
+    return tuple(np.flatnonzero(~((chances <= LEVELS) & (gains > EXPLAINED * totals)).any(axis=0)).tolist())
 
 
 def misfit(fit: WeightedFit) -> float:
