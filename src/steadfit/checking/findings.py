@@ -36,7 +36,7 @@ class Findings:
     checked: list[str]
     left_out: dict[str, str]
     usual: Callable[[str], Floats]
-    """Expected and written values of a column, for the sound cells of a sample."""
+    """Expected and written values of a column, for the sound rows of a sample."""
     cells: list[Finding] = field(default_factory=list)
     """Worst first."""
     kept: list[tuple[str, Region]] = field(default_factory=list)

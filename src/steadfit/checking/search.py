@@ -176,8 +176,7 @@ def _described(
 
 def _usual(cells: Cells, models: Models, name: str) -> Floats:
     model, block = models[[column.name for column in cells.numbers].index(name)], cells.block(cells.sample)
-    doubted = blame(models, block, HIDDEN_EVIDENCE)
-    block.numbers[doubted["row"], doubted["column"]] = np.nan
+    block = block.take(np.setdiff1d(block.places, blame(models, block, HIDDEN_EVIDENCE)["row"]))
     pairs = np.column_stack(
         [model.transform.inverse(model.predict(block)[0]), block.numbers[:, model.column]]
     )

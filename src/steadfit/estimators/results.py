@@ -1,7 +1,6 @@
 """Results as the caller knows them: in X's kind of frame, and as a score."""
 
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from typing import Any
 
 import narwhals as nw
@@ -13,6 +12,7 @@ from steadfit.data.checks import is_dask
 from steadfit.data.cluster import Runner
 from steadfit.data.frames import is_frame
 from steadfit.data.lazy import Part, parts_of
+from steadfit.report.frames import frame_of
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,7 @@ class CallerFrame:
         return cls(str(frame.implementation), index, X if index is None else X.copy(deep=False), checked_y)
 
     def table(self, columns: dict[str, Any]) -> Any:
-        """For arrays, a pandas frame; or an Arrow table, if pandas is not installed."""
-        backend: Any = self.backend or ("pandas" if find_spec("pandas") else "pyarrow")
-        plain = {name: cells.tolist() if cells.dtype == object else cells for name, cells in columns.items()}
-        return nw.from_dict(plain, backend=backend).to_native()
+        return frame_of(columns, self.backend)
 
     def beside_rows(self, columns: dict[str, Any]) -> Any:
         """One row for each of the caller's, after that row's own cells."""

@@ -7,14 +7,22 @@ from typing import Any
 import numpy as np
 
 
+def frame_of(columns: Mapping[str, np.ndarray], backend: Any = None) -> Any:
+    """By default a pandas frame; or an Arrow table, if pandas is not installed."""
+    import narwhals as nw
+
+    # Arrow and Polars infer text from a list, but an empty list has no type.
+    plain = {
+        name: cells if cells.dtype != object else cells.tolist() or np.zeros(0, str)
+        for name, cells in columns.items()
+    }
+    library: Any = backend or ("pandas" if find_spec("pandas") else "pyarrow")
+    return nw.from_dict(plain, backend=library).to_native()
+
+
 def frame_like(given: Any, columns: Mapping[str, np.ndarray]) -> Any:
-    """Of the same library as the given frame or series; otherwise pandas, or Arrow without it."""
+    """Of the same library as `given`, if that is a frame or a series."""
     import narwhals as nw
 
     own = nw.from_native(given, allow_series=True, pass_through=True)
-    default = "pandas" if find_spec("pandas") else "pyarrow"
-    backend: Any = own.implementation if isinstance(own, nw.DataFrame | nw.Series) else default
-    if backend in ("pandas", nw.Implementation.PANDAS):
-        return nw.from_dict(dict(columns), backend=backend).to_native()
-    plain = {name: cells.astype(str) if cells.dtype == object else cells for name, cells in columns.items()}
-    return nw.from_dict(plain, backend=backend).to_native()
+    return frame_of(columns, own.implementation if isinstance(own, nw.DataFrame | nw.Series) else None)
