@@ -10,9 +10,9 @@ import statsmodels.api as sm
 from benchmarks.timing import print_header, print_row
 from steadfit import RobustRegressor, fit_each
 
-GROUPS, ROWS = int(os.environ.get("STEADFIT_GROUPS", 10_000)), 24
-# Runs on one core are timed on so many groups, and scaled up.
-SOME = 1_000
+WHOLE, ROWS = 10_000, 24
+# So many groups are fitted, and their time is scaled up.
+GROUPS = int(os.environ.get("STEADFIT_GROUPS", 1_000))
 
 
 def table():
@@ -32,27 +32,23 @@ def by_rlm(frame):
     return pd.DataFrame(rows, columns=["group", "term", "estimate", "std_error", "low", "high", "p_value"])
 
 
-def ours(jobs, loss="auto", **settings):
-    model = RobustRegressor(loss, **settings)
-    return lambda frame: fit_each(model, frame[["group", "x"]], frame["y"], "group", n_jobs=jobs)
+def ours(jobs):
+    return lambda frame: fit_each(RobustRegressor(), frame[["group", "x"]], frame["y"], "group", n_jobs=jobs)
 
 
 def main():
     frame, slopes = table()
-    title = f"{GROUPS:,} groups of {ROWS} rows, 2% of y wrong"
-    print_header(title, "method", "seconds", "CPU ms a group", "RMSE of slopes", "95% intervals that hold")
-    for name, run, count in (
-        ("loop of RLM", by_rlm, SOME),
-        ("fit_each, one core", ours(1), SOME),
-        ("fit_each, Huber without penalty, one core", ours(1, "huber", alpha=0), SOME),
-        (f"fit_each, {os.cpu_count()} cores", ours(-1), GROUPS),
-    ):
+    title = f"Groups of {ROWS} rows with 2% of y wrong; {GROUPS:,} of them were fitted"
+    names = f"seconds for {WHOLE:,}", "CPU ms a group", "RMSE of slopes", "95% intervals that hold"
+    print_header(title, "method", *names)
+    shared = f"`fit_each`, {os.cpu_count()} cores"
+    for name, run in (("loop of RLM", by_rlm), ("`fit_each`, one core", ours(1)), (shared, ours(-1))):
         run(frame[: 3 * ROWS])
-        count, wall, cpu = min(count, GROUPS), time.perf_counter(), time.process_time()
-        found = run(frame[: count * ROWS]).query("term == 'x'")
-        wall, cpu, truth = time.perf_counter() - wall, time.process_time() - cpu, slopes[:count]
-        error = np.mean((found["estimate"] - truth) ** 2) ** 0.5
-        held = np.mean((found["low"] < truth) & (truth < found["high"]))
+        wall, cpu = time.perf_counter(), time.process_time()
+        found = run(frame).query("term == 'x'")
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        error = np.mean((found["estimate"] - slopes) ** 2) ** 0.5
+        held = np.mean((found["low"] < slopes) & (slopes < found["high"]))
         print_row(
-            name, wall * GROUPS / count, "" if "cores" in name else 1e3 * cpu / count, error, f"{held:.1%}"
+            name, wall * WHOLE / GROUPS, "" if name == shared else 1e3 * cpu / GROUPS, error, f"{held:.1%}"
         )

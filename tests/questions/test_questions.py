@@ -164,6 +164,8 @@ def test_groups_share_a_reference_and_keep_their_labels():
     found = fit_each(RobustRegressor(), pl.from_pandas(X).with_columns(id=ids), y, ["id"])
     assert found["id"].unique().sort().to_list() == [2**60, 2**60 + 1]
     assert found.filter(pl.col("std_error") == 0)["term"].to_list() == ["g=a", "g=a"]
+    flat = fit_each(RobustRegressor(), X.assign(z=X["z"].mask(X["g"] == "a", 1)), y, "g").iloc[2]
+    assert np.isnan(flat["estimate"]) and flat["problem"] == "These rows cannot tell the effect of z."
     with pytest.raises(ValueError, match=r"No group could be fitted.*'q'"):
         fit_each(RobustRegressor(terms="q"), X, y, "g")
 

@@ -28,7 +28,7 @@ Levels = dict[Any, float]
 def means(stated: StatedFit, name: Any, by: Any, level: float) -> Table:
     """h(the linear predictor of the average row), with the column and `by` set to each of their levels."""
     column = _shown(stated, name, "column")
-    own, strata = _levels(stated, column, "column"), _strata(stated, column, by)
+    own, strata = _levels(stated, column), _strata(stated, column, by)
     _check_count(len(own) * len(strata), "means")
     rows = [
         stated.average_row({column.name: at, **fixed}) for fixed in strata.values() for at in own.values()
@@ -47,7 +47,7 @@ def compare(stated: StatedFit, name: Any, by: Any, against: Any, level: float) -
     column = _shown(stated, name, "column")
     strata = _strata(stated, column, by)
     if column.levels or against is not None or is_flag(stated, column.name):
-        own = _levels(stated, column, "against")
+        own = _levels(stated, column)
         if against is None:
             pairs = [(later, earlier) for earlier, later in combinations(range(len(own)), 2)]
         else:
@@ -170,7 +170,7 @@ def freedoms_to_save(stated: StatedFit) -> dict[str, float]:
         if column.name != by
     )
     for column, by in islice(questions, MOST_SAVED_QUESTIONS):
-        own = _levels(stated, column, "") if column.levels or is_flag(stated, column.name) else {}
+        own = _levels(stated, column) if column.levels or is_flag(stated, column.name) else {}
         strata = _strata(stated, column, by)
         if len(found) + len(strata) * (len(own) + 1) ** 2 / 2 > MOST_SAVED:
             continue
@@ -201,19 +201,19 @@ def _shown(stated: StatedFit, name: Any, argument: str) -> Column:
     available(stated.known)
     if column.coded:
         raise ValueError(
-            f"{argument}: {column.name} has so many levels that it is held as codes, whose effects have no "
+            f"{column.name} has so many levels that it is held as codes, whose effects have no "
             "standard errors. Merge its rare levels, or fit the rows of those that are to be compared."
         )
     return column
 
 
-def _levels(stated: StatedFit, column: Column, argument: str) -> Levels:
+def _levels(stated: StatedFit, column: Column) -> Levels:
     if column.levels:
         return {label: at for at, label in enumerate(column.levels[: -1 if column.rarely_missing else None])}
     if values := stated.averages.values.get(column.name):
         return {value: value for value in values}
     raise ValueError(
-        f"{argument}: {column.name} is a number without a few repeated values (up to {FEW_VALUES}), so it "
+        f"{column.name} is a number without a few repeated values (up to {FEW_VALUES}), so it "
         "has no levels. To fit its values as labels, make it a category."
     )
 
@@ -222,8 +222,8 @@ def _strata(stated: StatedFit, column: Column, by: Any) -> dict[Any, dict[str, f
     if by is None:
         return {None: {}}
     if (other := _shown(stated, by, "by")) is column:
-        raise ValueError(f"by must be another column than {column.name}.")
-    return {label: {other.name: at} for label, at in _levels(stated, other, "by").items()}
+        raise ValueError(f"{column.name} cannot be compared within its own levels; name another column.")
+    return {label: {other.name: at} for label, at in _levels(stated, other).items()}
 
 
 def _check_count(count: int, what: str) -> None:

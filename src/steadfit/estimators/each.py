@@ -89,7 +89,8 @@ def _are_names(by: Any, X: Any) -> bool:
 
 
 def _per_row(argument: str, given: Any, count: int) -> np.ndarray:
-    values = np.full(count, given) if np.isscalar(given) else vector(argument, given)
+    shared = np.isscalar(given) and argument not in ("by", "y")
+    values = np.full(count, given) if shared else vector(argument, given)
     if len(values) != count:
         raise ValueError(f"X has {count} rows but {argument} has {len(values)}.")
     return values

@@ -10,6 +10,8 @@ import numpy as np
 from steadfit.arrays import Indices
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Unavailable
+from steadfit.model.input_columns import encoding_of
+from steadfit.model.linear import LinearModel
 from steadfit.model.shown import coefficient_table
 from steadfit.report.words import Section, counted, digits_for, listed, number, p_text, records
 from steadfit.terms.columns import MISSING
@@ -40,15 +42,27 @@ def results_of(model: Any, level: float) -> Results:
         from steadfit.report.curve import problems  # Imports Numba.
 
         said += problems(model, level)
-    elif isinstance(known := model.uncertainty, Unavailable):
-        said.append(known.reason)
-    elif known and (unknown := np.isnan(np.atleast_2d(known.centre)).any(axis=0).nonzero()[0].tolist()):
-        said.append(
-            f"These rows cannot tell the effect of {listed([model.stated_names[at] for at in unknown])}."
-        )
+    elif model.is_linear and (lacking := _lacking(model)):
+        said.append(lacking)
+        # Among other groups' estimates, the penalty's 0 would pass for one.
+        found["estimate"] = np.where(np.isnan(found["std_error"]), np.nan, found["estimate"])
     quality, counts = model.quality_alone if model.is_linear else model.quality, model.counts
     found |= {"rows": counts.rows, "suspects": counts.suspects, "problem": " ".join(said) or None}
     return found | {"rmse": quality.rmse if isinstance(quality, Quality) else np.nan}
+
+
+def _lacking(model: LinearModel) -> str | None:
+    """Why estimates are missing. Those of missing cells, and of levels that are held as codes, always are."""
+    if isinstance(known := model.uncertainty, Unavailable):
+        return known.reason
+    names = model.stated_names[: len(model.stated_names) - len(encoding_of(model).effects)]
+    unknown = zip(names, np.isnan(np.atleast_2d(known.centre)).any(axis=0), strict=False)
+    names = [name for name, lacks in unknown if lacks and not name.endswith(MISSING)]
+    return (
+        f"These rows cannot tell the effect of {listed(names)}."
+        if names and not encoding_of(model).coded
+        else None
+    )
 
 
 def for_each(

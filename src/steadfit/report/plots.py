@@ -114,7 +114,14 @@ def plot_effect(model: Any, column: str, *, ax: Axes | None = None, target: str 
         spread = fitted.predict(X).T - fitted.central(X)
         _draw_levels(ax, fitted, x, (spread + curve.means).T, "o" if levels else "-")
     else:
-        ax.plot(x, curve.means, "o" if levels else "-", color=FIT, label="fit, averaged over the rows")
+        ax.plot(
+            x,
+            curve.means,
+            "o" if levels else "-",
+            markersize=3,
+            color=FIT,
+            label="fit, averaged over the rows",
+        )
     if not (quantiles or isinstance(band := fitted.band, Unavailable)) and X is not None:
         limits = fitted.predict_interval(X, 0.9).T - fitted.central(X) + curve.means
         draw: Any = partial(ax.vlines, linewidth=9) if levels else partial(ax.fill_between, linewidth=0)

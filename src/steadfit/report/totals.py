@@ -59,7 +59,14 @@ def totals_section(found: dict[str, Any], model: FittedModel, by: str | None) ->
         side = "above" if row["actual"] > row["high"] else "below" if row["actual"] < row["low"] else ""
         ratio = f"{row['ratio']:.3f}" if row["ratio"] >= 0 else "–"
         table.append(
-            [row.get("label", "all rows"), f"{row['rows']:,}", *sizes, number(row["difference"]), ratio, side]
+            [
+                row.get("label", "all rows"),
+                f"{row['rows']:,}",
+                *sizes,
+                number(row["difference"] * (abs(row["difference"]) > 1e-9 * abs(row["actual"]))),
+                ratio,
+                side,
+            ]
         )
     after = [f"{more:,} more are in --json."] if (more := len(found["by"]) - MOST_SHOWN) > 0 else []
     if lacking := _lacking(model):
