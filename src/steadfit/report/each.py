@@ -56,7 +56,7 @@ def _lacking(model: LinearModel) -> str | None:
     if isinstance(known := model.uncertainty, Unavailable):
         return known.reason
     names = model.stated_names[: len(model.stated_names) - len(encoding_of(model).effects)]
-    unknown = zip(names, np.isnan(np.atleast_2d(known.centre)).any(axis=0), strict=False)
+    unknown = zip(names, np.isnan(np.atleast_2d(known.centre).sum(axis=0)), strict=False)
     names = [name for name, lacks in unknown if lacks and not name.endswith(MISSING)]
     return (
         f"These rows cannot tell the effect of {listed(names)}."
