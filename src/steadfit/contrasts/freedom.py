@@ -29,6 +29,9 @@ class LevelNoise:
     doubt: Floats
     """1/(1 − h) times the row's frequency; 0 for a row that is fitted exactly."""
     copies: Floats
+    selected: Floats
+    """The factor on `doubt` by which each suspect costs its level a degree of freedom: the rows that remain
+    were selected for agreeing."""
 
     @classmethod
     def of(cls, stated: StatedFit, columns: Collection[str]) -> "LevelNoise | None":
@@ -53,14 +56,16 @@ class LevelNoise:
         leverage = np.einsum("ij,ij->i", white, white)
         doubt = copies / np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.inf)
         # A link scales the rows, so the pattern of zeros tells the level.
-        keys = row_hashes(list((design[:, grouping[fit.kept]] != 0).T.astype(float)))
-        level = np.unique(keys, return_inverse=True)[1]
+        both = np.vstack([design, stated.held.suspects()[:, fit.kept]])
+        keys = row_hashes(list((both[:, grouping[fit.kept]] != 0).T.astype(float)))
+        level, of_suspects = np.split(np.unique(keys, return_inverse=True)[1], [len(design)])
         squares, seen = np.bincount(level, each * score**2 * doubt), np.bincount(level, copies * (doubt > 0))
         pooled = max(squares.sum() / max(seen.sum(), 1.0), TINY)
         sizes = np.where(seen > 0, squares / np.maximum(seen, TINY) / pooled, 1.0).clip(1e-8) ** 0.5
         moves = np.zeros((len(score), len(fit.gram)))
         moves[:, fit.kept] = white @ fit.hessian.root
-        return cls(moves, sizes[level], doubt, copies)
+        spare, lost = np.maximum(seen - 1, 1.0)[level], np.bincount(of_suspects, minlength=len(seen))[level]
+        return cls(moves, sizes[level], doubt, copies, spare / np.maximum(spare - lost, 1.0))
 
     def jointly(self, contrasts: Floats) -> float:
         """η of the Wishart law with the same total variance (Tipton and Pustejovsky), or a little less.
@@ -70,15 +75,18 @@ class LevelNoise:
         moves, count, variances = self.moves @ contrasts.T, len(contrasts), []
         for own in (moves, moves * self.sizes[:, None]):
             white = own @ damped_inverse_root((own.T * self.copies) @ own).T
-            variances.append(self.doubt @ np.einsum("ij,ij->i", white, white) ** 2)
+            variances.append(self.doubt * self.selected @ np.einsum("ij,ij->i", white, white) ** 2)
         return count * (count + 1) / 2 / max(*variances, TINY)
 
     def singly(self, contrasts: Floats, usual: Floats) -> Floats:
         """The `usual` degrees of freedom of each contrast, unless uneven noise leaves clearly too few."""
         squares, found = (self.moves @ contrasts.T) ** 2, []
-        for own in (squares, squares * self.sizes[:, None] ** 2):
+        for own, doubt in (
+            (squares, self.doubt),
+            (squares * self.sizes[:, None] ** 2, self.doubt * self.selected),
+        ):
             own = own / np.maximum(self.copies @ own, TINY)
-            found.append(np.maximum(self.doubt @ own**2, TINY))
+            found.append(np.maximum(doubt @ own**2, TINY))
         fewer = np.maximum(usual * found[0] / found[1], 1.0)
         return np.where(fewer < np.minimum(0.9 * usual, FEW_DEGREES), fewer, usual)
 

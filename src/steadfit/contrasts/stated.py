@@ -11,6 +11,7 @@ from steadfit.arrays import Floats
 from steadfit.data.checks import is_sparse
 from steadfit.data.kinds import label_of, spelling_key
 from steadfit.diagnostics.findings import available
+from steadfit.fitting.training import Training
 from steadfit.inference.covariance import PlainFit
 from steadfit.inference.results import Averages, Ranges, Unavailable, Uncertainty
 from steadfit.links import Link
@@ -32,8 +33,13 @@ class HeldRows:
     """The stated coefficients are restating·coef + offset."""
     inflation: float
     """Of variances, for the doubt about filled cells."""
-    coef: Floats
-    """The model's own, for the design."""
+    training: Training
+
+    def suspects(self) -> Floats:
+        """The design's rows that were set aside."""
+        rows, sound = self.training.sample(self.training.rows.shape[0])
+        gone = ~sound & (rows.weights > 0) & self.training.table_omits_suspects
+        return rows.design.to_array()[gone]
 
     def uncertainty(self, contrasts: Floats, offset: Floats | float = 0.0) -> Uncertainty:
         """Of contrasts of the design's coefficients."""
@@ -45,7 +51,9 @@ class HeldRows:
         found = restated(self.uncertainty(self.fit.folding), self.restating[:, self.fit.kept])
         return replace(
             found,
-            centre=found.centre + stated - self.restating[:, self.fit.kept] @ self.fit.folding @ self.coef,
+            centre=found.centre
+            + stated
+            - self.restating[:, self.fit.kept] @ self.fit.folding @ self.training.estimate.coef,
         )
 
 

@@ -166,7 +166,7 @@ class LinearModel(FittedModel):
         encoding, known, level, held = named_encoding(self), self.uncertainty, self.central_level, None
         averages = self.findings.averages if self.findings else None
         if self.training and isinstance(fit := self.table.fits[level], PlainFit):
-            held = HeldRows(fit, *self._restating, self._fill_inflation, self.training.estimates[level].coef)
+            held = HeldRows(fit, *self._restating, self._fill_inflation, self.training)
         if not averages and self.training and not too_wide(self.training.rows):
             averages = averages_of(self._context, self._survey, encoding)
         return StatedFit(
