@@ -113,7 +113,7 @@ def plate(g, proportional, wrong_wells):
     return dose, np.where(wrong, size * g.uniform(0, 1.5, len(dose)), y), sd, ~wrong, truth
 
 
-def plates(runs=500, seed=0):
+def plates(runs=1000, seed=0):
     """The told fit knows the start, the weights and which wells are wrong."""
     columns = "noise", "wrong wells", "RMSE of ln EC50 over the told fit's", "least squares", "% covered"
     print_header(f"{runs} plates of each kind", *columns, "% with a sound well accused")
@@ -134,7 +134,7 @@ def plates(runs=500, seed=0):
             print_row(noise, wrong_wells, *ratios, 100 * covered, 100 * accused)
 
 
-def censored(runs=100):
+def censored(runs=200):
     """An exponential decay at 40 times, with the lowest 40% under a detection limit and one wrong row."""
     print_header(
         f"{runs} censored decays", "noise", "% covered", "% with a sound row accused", "bias of the rate, %"

@@ -141,6 +141,15 @@ def test_weights_do_not_hide_a_bell():
             RobustCurveRegressor("logistic4").fit(DOSES, logistic(10, 2) - logistic(500, 2) + 2 * noise(seed))
 
 
+def test_a_slow_phase_far_below_the_fast_one_is_found():
+    x = np.linspace(0, 24, 30)
+    for seed in range(30):
+        y = (1000 * np.exp(-x) + 10 * np.exp(-x / 10)) * (1 + 0.08 * noise(seed, 30))
+        y[[seed % 9, 20]] *= 10, 0.1
+        model = RobustCurveRegressor("decay2", fixed={"plateau": 0}).fit(x[:, None], y)
+        assert model.params_["slow_rate"] == pytest.approx(0.1, rel=0.25)
+
+
 def test_a_long_tail_in_many_rows_is_kept():
     x = np.linspace(0, 10, 600)
     y = 1000 * np.exp(-x / 3 + 0.5 * noise(5, 600) - 0.125)

@@ -28,6 +28,7 @@ from steadfit.terms.encoding import Encoding, numbered
 
 MOST_COEFFICIENTS = 200
 MOST_JACOBIAN_CELLS = 100_000_000
+WIDE_RANGE = 50
 IN_LOGARITHMS = "bottom + (top - bottom)/(1 + 10^(hill*(log_ec50 - {})))"
 _layout = lru_cache(maxsize=32)(Layout)
 
@@ -90,13 +91,23 @@ def _solved(problem: CurveProblem, settings: CurveSettings) -> Solved:
         starts = np.array([final.solution.coef, searched(df=DF, rounds=0)])
         best = problem.descend(starts, problem.weights, DF, 1e-8, 40).argmin()
         return judge(problem, starts[best]), final, Squared(), None, None
-    verdict = judge(problem, searched(df=DF))
+    verdict = judge(
+        problem, *(search(each, settings.start, DF, common.seed) for each in _weightings(problem))
+    )
     coef, used = verdict.fit.solution.coef, verdict.fit.used if common.reject else everything
     if loss == Squared() or (loss is None and (used == verdict.fit.used).all()):
         final = least_squares(coef, used, problem.weights if loss else verdict.fit.precisions)
         return verdict, final, Squared(), None, None
     solution, loss, errors = under_loss(problem.take(used), coef, loss or StudentT(), common)
     return verdict, WeightedFit.at(problem, solution, used, problem.weights), loss, errors, None
+
+
+def _weightings(problem: CurveProblem) -> list[CurveProblem]:
+    """Under even noise, a search overlooks the small part of a y that spans decades, such as a slow phase."""
+    low, high = np.sort(problem.y)[[len(problem.y) // 10, -1 - len(problem.y) // 10]]
+    if not 0 < WIDE_RANGE * low < high:
+        return [problem]
+    return [problem, replace(problem, weights=problem.weights * (low / np.maximum(problem.y, low)) ** 2)]
 
 
 def _encoded(X: Any, settings: CurveSettings) -> tuple[Encoding, Floats]:

@@ -5,6 +5,7 @@ Student's t, least squares on the sound rows and the verdict take turns. On many
 linear model's verdict keeps are sound too.
 """
 
+from collections.abc import Sequence
 from math import comb
 from typing import NamedTuple
 
@@ -41,15 +42,15 @@ class Verdict(NamedTuple):
     misfit: float
 
 
-def judge(problem: CurveProblem, start: Floats) -> Verdict:
+def judge(problem: CurveProblem, *starts: Floats) -> Verdict:
     """From coefficients that fit under Student's t."""
-    y, count = problem.y, len(start)
+    y, count = problem.y, len(starts[0])
     if len(y) < 2 * count or len(y) < count + 4:  # No row can be told from the rest.
-        fit = WeightedFit.of(problem, start, np.ones(len(y), bool), problem.weights)
+        fit = WeightedFit.of(problem, starts[0], np.ones(len(y), bool), problem.weights)
         return Verdict(fit, Spread(), misfit(fit))
     # The far rows that proved real, as a tail or as a bend; and those that were far even while fitted.
     mixture, (tails, bends, tried) = Mixture(problem), np.zeros((3, len(y)), bool)
-    choice, spread, fit = _first_fit(mixture, start)
+    choice, spread, fit = _first_fit(mixture, starts)
     unbent = 0.0  # The variance before the rows of a bend came back. A bend is a misfit, whatever F says.
     for rounds_left in reversed(range(MOST_ROUNDS)):
         far = (_far(fit, spread, mixture.noisy) | (tried & fit.lone & ~fit.used)) & ~(tails | bends)
@@ -68,19 +69,21 @@ def judge(problem: CurveProblem, start: Floats) -> Verdict:
     return Verdict(fit, spread, lack)
 
 
-def _first_fit(mixture: Mixture, start: Floats) -> tuple[int, Spread, WeightedFit]:
+def _first_fit(mixture: Mixture, starts: Sequence[Floats]) -> tuple[int, Spread, WeightedFit]:
     """A fit favours the kind of noise that weighted it, so even and proportional noise each get one."""
-    problem = mixture.problem
-    nothing, fitted = np.zeros(len(problem.y), bool), evaluated(problem.points, start)[0]
-    first = mixture.candidates(fitted, 1 - len(start) / len(fitted), nothing)
+    problem, nothing = mixture.problem, np.zeros(len(mixture.problem.y), bool)
     tried: list[tuple[int, WeightedFit, Candidates]] = []
-    proportional = np.resize(PARTS[:, 0] > 0, len(first.costs))
-    for family in (~proportional, proportional):
-        at = int(np.where(family, first.costs, np.inf).argmin())
-        if not tried or (first.costs[at] < first.costs.min() + HOPELESS and at != tried[0][0]):
-            precisions = problem.weights / first.spread(at).at(fitted, problem.level) ** 2
-            fit = WeightedFit.of(problem, start, first.sound[at], precisions, tol=1e-8)
-            tried.append((at, fit, mixture.candidates(fit.fitted, fit.inflation, nothing)))
+    for start in starts:
+        fitted = evaluated(problem.points, start)[0]
+        first = mixture.candidates(fitted, 1 - len(start) / len(fitted), nothing)
+        proportional = np.resize(PARTS[:, 0] > 0, len(first.costs))
+        for at in {
+            int(np.where(each, first.costs, np.inf).argmin()) for each in (~proportional, proportional)
+        }:
+            if not first.costs[at] > first.costs.min() + HOPELESS:
+                precisions = problem.weights / first.spread(at).at(fitted, problem.level) ** 2
+                fit = WeightedFit.of(problem, start, first.sound[at], precisions, tol=1e-8)
+                tried.append((at, fit, mixture.candidates(fit.fitted, fit.inflation, nothing)))
     at, fit, found = min(tried, key=lambda each: each[2].costs.min())
     spread = found.spread(choice := int(found.costs.argmin()))
     return choice, spread, _refitted(fit, spread, found.sound[choice]) if choice or at else fit
