@@ -10,10 +10,10 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
-from steadfit import RobustKernelRegressor, RobustRegressor, load
+from steadfit import RobustRegressor, load
 from steadfit.data.frames import columns_of
-from steadfit.fitting import levels
 from steadfit.losses import Quantile
+from steadfit.terms import columns
 
 
 def table(rows, sizes, seed=0, spread=2.0):
@@ -35,7 +35,7 @@ def rms(values):
 @pytest.fixture
 def coded(monkeypatch):
     """Small tables are held as codes too."""
-    monkeypatch.setattr(levels, "FEW_CELLS", 0)
+    monkeypatch.setattr(columns, "FEW_CELLS", 0)
 
 
 @pytest.mark.parametrize("sizes", [(150,), (150, 60)])
@@ -65,7 +65,7 @@ def test_a_stated_problem_has_the_same_answer_as_with_columns(monkeypatch, setti
     y = rng.poisson(np.exp(mean / 8)) if settings["loss"] == "poisson" else y
     weights = rng.integers(0, 4, len(y))
     dense = RobustRegressor(**settings).fit(X, y, weights)
-    monkeypatch.setattr(levels, "FEW_CELLS", 0)
+    monkeypatch.setattr(columns, "FEW_CELLS", 0)
     model = RobustRegressor(**settings).fit(X, y, weights)
     assert model.model_.encoding.coded and not dense.model_.encoding.coded
     assert model.column_names_ == dense.column_names_
@@ -143,7 +143,7 @@ def test_results_survive_saving_with_gaps_and_unseen_levels(tmp_path, settings):
     model = RobustRegressor(**settings).fit(X, y)
     assert_allclose(model.residuals_, y - model.predict(X), atol=1e-8)
     assert (model.suspects_.listed[0].row, model.suspects_.listed[0].observed) == (7, pytest.approx(1e4))
-    assert len(model.summary().splitlines()) < 70 and "levels, whose effects" in model.summary()
+    assert len(model.summary().splitlines()) < 70 and "highest and lowest levels" in model.summary()
     assert 0.2 < model.importance_[2] < 0.7
     model.save(tmp_path / "model.json")
     new = X[:60].astype({"g": object})
@@ -177,13 +177,6 @@ def test_memory_follows_the_rows():
     assert peak < 1500 * len(y)
 
 
-def test_limits_are_named():
-    X, y, _ = table(5000, (1100,))
-    for model in (RobustRegressor(terms="g*x1"), RobustKernelRegressor()):
-        with pytest.raises(ValueError, match="'g' has over 1,000 levels"):
-            model.fit(X, y)
-
-
 @pytest.mark.parametrize("zeros", [0.0, 0.8])
 def test_a_long_tail_and_a_point_mass_are_real(coded, zeros):
     X, _, mean = table(6000, (200,))
@@ -208,6 +201,7 @@ def test_several_quantiles():
     model = RobustRegressor(loss=Quantile([0.1, 0.9])).fit(X[:9000], y[:9000])
     assert_allclose((y[9000:, None] < model.predict(X[9000:])).mean(axis=0), [0.1, 0.9], atol=0.03)
     assert len(model.coef_table()) == 2 * (1 + len(model.column_names_))
+    assert_allclose(model.residuals_, y[:9000, None] - model.predict(X[:9000]), atol=1e-8)
 
 
 def test_long_whole_labels_stay_apart_beside_a_missing_one():
@@ -220,8 +214,7 @@ def test_hundreds_of_levels_are_coded_and_predict_as_well_as_their_columns(monke
     X, y, mean = table(3500, [320])
     coded = RobustRegressor().fit(X, y)
     assert coded.model_.encoding.coded
-    assert not RobustRegressor("squared", alpha=0).fit(X, y).model_.encoding.coded
     assert not RobustRegressor().fit(*table(6000, [200])[:2]).model_.encoding.coded
-    monkeypatch.setattr(levels, "MANY_LEVELS", 1000)
+    monkeypatch.setattr(columns, "MANY_LEVELS", 1000)
     dense = RobustRegressor().fit(X, y)
     assert np.std(coded.predict(X) - mean) < 1.02 * np.std(dense.predict(X) - mean)

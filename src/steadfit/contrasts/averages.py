@@ -46,7 +46,7 @@ def averages_of(context: Context, survey: Survey, encoding: Encoding) -> Average
         column = encoding.places[factor.column][0]
         own = slice(first, first := first + (factor.spline or column).width)
         if span := encoding.layout.spans.get((factor,)):
-            lacking = column.rarely_missing and not training.table_is_filled
+            lacking = column.dummies and column.rarely_missing and not training.table_is_filled
             means[own] = np.append(exact[span][:-1] / (1 - exact[span][-1]), 0.0) if lacking else exact[span]
     return replace(found, means=means)
 

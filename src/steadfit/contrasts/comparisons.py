@@ -33,9 +33,17 @@ def means(stated: StatedFit, name: Any, by: Any, level: float) -> Table:
     rows = [
         stated.average_row({column.name: at, **fixed}) for fixed in strata.values() for at in own.values()
     ]
-    found = _uncertainty(stated, np.array(rows), column, by)
-    centre = np.array(rows) @ stated.coef if stated.encoding.coded else found.centre
-    (estimate, slope), ends = stated.link.terms(centre), np.sort(stated.link.predict(found.interval(level)))
+    average = stated.average_row({}) * bool(stated.encoding.coded and stated.intercepts)
+    found = _uncertainty(stated, np.array(rows) - average, column, by)
+    if (
+        average.any()
+    ):  # The table's intercept is that of one level, which says little of the average over all.
+        covariance = found.covariance + available(stated.known).of_mean
+        found = replace(found, centre=found.centre + average @ stated.coef, covariance=covariance)
+    (estimate, slope), ends = (
+        stated.link.terms(found.centre),
+        np.sort(stated.link.predict(found.interval(level))),
+    )
     figures = {"estimate": estimate, "std_error": np.abs(slope) * found.standard_errors}
     figures |= {"low": ends[:, 0], "high": ends[:, 1], "df": found.freedom}
     labels = {column.name: np.tile(_labels(own), len(strata))}
@@ -127,7 +135,7 @@ def _figures(stated: StatedFit, own: Uncertainty, linear: Uncertainty, critical:
 
 
 def _linear(stated: StatedFit, rows: Floats) -> Floats:
-    """Beside a category that is held as codes, only the model has an intercept."""
+    """Beside a category that is held as codes, only the model has an average over its levels."""
     return rows @ stated.coef if stated.encoding.coded else stated.uncertainty(rows).centre
 
 
@@ -201,8 +209,8 @@ def _shown(stated: StatedFit, name: Any, argument: str) -> Column:
     available(stated.known)
     if column.coded:
         raise ValueError(
-            f"{column.name} has so many levels that it is held as codes, whose effects have no "
-            "standard errors. Merge its rare levels, or fit the rows of those that are to be compared."
+            f"{column.name} has so many levels that it is held as codes. The table "
+            "compares each with the commonest; for other comparisons, fit the rows of those levels."
         )
     return column
 

@@ -75,7 +75,7 @@ def with_base_levels(restating: Floats, encoding: Encoding, fit: PlainFit) -> Fl
     first, layout = len(restating) - len(encoding.names), encoding.layout
     null = np.eye(len(restating))
     null[fit.kept] -= fit.folding
-    null = null[:, null.any(axis=0) & (fit.gram.diagonal() > 0)] if not encoding.coded else null
+    null = null[:, null.any(axis=0) & (fit.gram.diagonal() > 0)]
     for term, span in layout.spans.items() if null.size else ():
         columns = [encoding.places[factor.column][0] for factor in term]
         if len(term) < 2 or any(factor.bent for factor in term):

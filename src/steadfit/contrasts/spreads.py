@@ -17,9 +17,15 @@ MOST_STEPS, SETTLED = 60, 1e-3
 def spreads_of(stated: StatedFit) -> dict[Term, float]:
     """By REML on the table's rows, on the link's scale. A category held as codes was fitted with its own."""
     layout = stated.encoding.layout
-    found: dict[Term, float] = {
-        (Factor(column.name),): float(column.variances[-1]) ** 0.5 for column in stated.encoding.coded
-    }
+    found: dict[Term, float] = {}
+    for column in stated.encoding.coded:
+        unseen, uses = (
+            column.variances.reshape(-1, len(column.levels) + 1)[:, -1],
+            layout.coded_columns(column.name)[0],
+        )
+        for term, span in layout.spans.items():
+            if len(own := unseen[(uses >= span.start) & (uses < span.stop)]) == 1:
+                found[term] = float(own[0]) ** 0.5
     terms = [term for term in layout.terms if _is_random(stated, term)]
     if not (terms and stated.held and stated.intercepts) or isinstance(stated.held.fit, CensoredFit):
         return found
@@ -67,7 +73,7 @@ def origin_of(stated: StatedFit, number: Factor) -> float:
 
 def _is_random(stated: StatedFit, term: Term) -> bool:
     many = any(stated.column(factor.column).width >= FEWEST_LEVELS for factor in term)
-    return many and not any(factor.bent for factor in term)
+    return many and not any(factor.bent or stated.column(factor.column).coded for factor in term)
 
 
 def _reml(

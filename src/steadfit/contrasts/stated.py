@@ -122,7 +122,7 @@ class StatedFit:
             column, at = self.column(factor.column), fixed[factor.column]
             if column.levels:
                 values[factor] = (
-                    column.effects[[int(at)]] if column.coded else np.eye(1, column.width, int(at))[0]
+                    column.lookups[:, int(at)] if column.coded else np.eye(1, column.width, int(at))[0]
                 )
             else:
                 values[factor] = factor_columns(factor, np.array([[at]]))[0]
@@ -164,6 +164,10 @@ class StatedFit:
         """
         if not (self.held and isinstance(self.known, Uncertainty)):
             return self.saved_predicting
+        if self.encoding.coded:  # About the average row: each level's own doubt replaces the reference's.
+            about = np.eye(len(self.coef))
+            about[: self.intercepts] -= self.average_row({})
+            return replace(restated(self.held.predicting(self.coef), about), centre=self.coef)
         return self.held.predicting(self.coef) if self.serial or np.isnan(self.known.centre).any() else None
 
     @cached_property

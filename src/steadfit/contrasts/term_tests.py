@@ -1,15 +1,17 @@
 """A Wald test for each whole term, of type II: after all the terms that do not contain it."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices
+from steadfit.arrays import Floats, Indices, Mask
 from steadfit.contrasts.freedom import LevelNoise
 from steadfit.contrasts.spreads import spreads_of
 from steadfit.contrasts.stated import StatedFit, term_name
 from steadfit.diagnostics.findings import available
+from steadfit.inference.levels import AbsorbedFit
 from steadfit.inference.results import TermTest, Uncertainty
 from steadfit.linalg import damped_inverse_root, independent_columns, inverse_root
 from steadfit.terms.formula import Term
@@ -58,8 +60,16 @@ def _containing(stated: StatedFit, term: Term) -> list[Term]:
 
 def _test(stated: StatedFit, term: Term) -> TermTest:
     known, held, span, name = available(stated.known), stated.held, stated.span(term), term_name(term)
-    if coded := [column for factor in term if (column := stated.column(factor.column)).coded]:
-        return TermTest(name, len(coded[0].levels) - 1)
+    if any(
+        stated.column(factor.column).coded for each in (term, *_containing(stated, term)) for factor in each
+    ):
+        if not (held and isinstance(held.fit, AbsorbedFit)):
+            return TermTest(
+                name, math.prod(max(len(stated.column(factor.column).levels) - 1, 1) for factor in term)
+            )
+        return TermTest(
+            name, *held.fit.test(_whole(stated, [term]), _whole(stated, _containing(stated, term)))
+        )
     own = span.start + np.flatnonzero(known.covariance.diagonal()[span] != 0)
     if not (_containing(stated, term) or np.isnan(known.centre[own]).any()):
         found, contrasts = _part(known, own), held.restating[own] if held else None
@@ -79,6 +89,17 @@ def _test(stated: StatedFit, term: Term) -> TermTest:
             count, (statistic, p_value) = SMOOTHEST, gentle
         p_value = float(np.minimum(2 * p_value, 1.0))  # Bonferroni, for the two tests.
     return TermTest(name, count, statistic, p_value)
+
+
+def _whole(stated: StatedFit, terms: list[Term]) -> Mask:
+    """Their columns in the design that has a block for each coded category."""
+    dense, parts = np.zeros(len(stated.coef), bool), []
+    for term in terms:
+        dense[stated.span(term)] = True
+    for column in stated.encoding.coded:
+        uses = stated.intercepts + stated.layout.coded_columns(column.name)[0]
+        parts.append(np.tile(dense[uses], len(column.levels) + 1))
+    return np.concatenate([dense, *parts])
 
 
 def _part(known: Uncertainty, at: Indices) -> Uncertainty:

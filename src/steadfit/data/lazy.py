@@ -38,7 +38,7 @@ class Part:
         return len(self.y)
 
     def take(self, rows: slice | Indices) -> "Part":
-        return Part(_taken(self.X, rows), self.y[rows], self.weights[rows], _taken(self.fields, rows))
+        return Part(taken(self.X, rows), self.y[rows], self.weights[rows], taken(self.fields, rows))
 
     def weighted(self) -> "Part":
         return self if self.weights.all() else self.take(np.flatnonzero(self.weights))
@@ -49,7 +49,7 @@ class Part:
         return cls(_stacked([part.X for part in parts]), y, weights, _stacked([p.fields for p in parts]))
 
 
-def _taken(table: Any, rows: slice | Indices) -> Any:
+def taken(table: Any, rows: slice | Indices) -> Any:
     return {name: cells[rows] for name, cells in table.items()} if isinstance(table, dict) else table[rows]
 
 

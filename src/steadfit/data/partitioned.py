@@ -1,7 +1,7 @@
 """Rows that are read anew for every pass, a partition at a time."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any
@@ -79,6 +79,10 @@ class Partitioned:
     def transformed(self, function: Callable[[Rows], Rows]) -> Source:
         return Transformed(self, function)
 
+    def changed(self, change: Callable[[Rows], Rows]) -> "Partitioned":
+        """As `transformed`, for a change that keeps the weights."""
+        return replace(self, read=partial(_changed, change, self.read), held=change(self.held))
+
     def sample(self, size: int, seed: int = 0) -> Rows:
         """The very rows that data in memory would give, if they are held or if too few are."""
         wanted = sample_indices(self.shape[0], size, seed)
@@ -93,6 +97,10 @@ class Partitioned:
         """For each partition, a function of it that joins the results for its blocks."""
         visit = partial(_visit, function, join, self.read, self.held.design.block_rows)
         return [partial(visit, first, after - first) for first, after in pairwise(self.partitions.firsts)]
+
+
+def _changed(change: Callable[[Rows], Rows], read: Reader, *where: Any) -> Rows:
+    return change(read(*where))
 
 
 def _visit(

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats
+from steadfit.data.coded import beside_codes
 from steadfit.data.rows import sample_indices
 from steadfit.diagnostics import effects
 from steadfit.diagnostics.effects import Effects, places_of
@@ -84,7 +85,7 @@ def effects_of(context: Context, survey: Survey, fit: PlainFit | Unavailable | N
     training, encoding = context.training, context.encoding
     shown = _as_in_table(context, fit) if isinstance(fit, PlainFit) else context.predict
     terms = encoding.formula if encoding else ()
-    straight = training.estimate.problem.linear or training.rows.shape[1] > MOST_SHUFFLED or training.within
+    straight = training.estimate.problem.linear or training.rows.shape[1] > MOST_SHUFFLED
     if context.linear and straight and not terms:
         return _straight_effects(context, survey, shown)
     if too_wide(training.rows) and not terms:
@@ -94,7 +95,7 @@ def effects_of(context: Context, survey: Survey, fit: PlainFit | Unavailable | N
         partial(_from_cells, encoding, context.predict),
         partial(_from_cells, encoding, shown),
         places_of(encoding, len(training.origin.x)),
-        _cells_of_terms(context, survey.profile) if terms else _cells(training),
+        _cells_of_terms(context, survey.profile) if terms else _cells(training, encoding),
         pairs if context.linear else None,
     )
 
@@ -119,7 +120,7 @@ def _as_in_table(context: Context, fit: PlainFit) -> Predict:
 def _straight_effects(context: Context, survey: Survey, predict: Predict) -> Effects:
     training, sound = context.training, survey.profile
     intercepts, x = training.settings.intercepts, training.origin.x
-    means, coef = sound.means[intercepts:] + x, training.estimate.coef[intercepts:]
+    means, coef = sound.means[intercepts:] + x, training.origin.restored(training.estimate.coef)[0]
     shares = effects.straight_shares(context.encoding, coef, means, sound.deviations[intercepts:])
     if too_wide(training.rows):
         return Effects(shares)
@@ -127,12 +128,17 @@ def _straight_effects(context: Context, survey: Survey, predict: Predict) -> Eff
     return effects.straight_effects(predict, places_of(context.encoding, len(x)), shares, means, ends)
 
 
-def _cells(training: Training) -> Floats:
+def _cells(training: Training, encoding: Encoding | None) -> Floats:
     """Sound rows, each as often as its weight says."""
     rows, sound = training.sample(ENOUGH_ROWS)
     reached = (rows.weights * sound).cumsum()
     chosen = reached.searchsorted((np.arange(effects.ROWS) + 0.5) * reached[-1] / effects.ROWS)
-    return rows.design.take(chosen).to_array()[:, training.settings.intercepts :] + training.origin.x
+    rows = rows.take(chosen)
+    cells = rows.design.to_array()[:, training.settings.intercepts :] + training.origin.x
+    if encoding and (beside := beside_codes(rows)):
+        for column, block in zip(encoding.coded, beside.blocks, strict=True):
+            cells[:, encoding.places[column.name][1]] = column.lookups.T[block.codes]
+    return cells
 
 
 def _cells_of_terms(context: Context, sound: Profile) -> Floats:

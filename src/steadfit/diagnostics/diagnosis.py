@@ -37,7 +37,7 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
     rows, sound, left_out = _sampled(context, structure)
     problem = estimate.problem
     band, noise = calibrated(left_out, estimate.coef, problem.link, problem.loss, origin.intercept, origin.y)
-    fit = table.fits[training.central] if table and not training.within else None
+    fit = table.fits[training.central] if table and not training.coded else None
     textbook = training.settings.classical or _is_small_and_ordinary(training, survey, structure, noise)
     textbook &= not problem.likelihood.is_deviance
     if textbook and isinstance(fit, PlainFit) and fit.scores.loss == Squared():
@@ -48,7 +48,7 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
         band = replace(band, logarithmic=True)
     plain = None if censored else quality.least_squares_error(rows, sound, share)
     # The effects of coded levels are an offset too, but no exposure.
-    measured = replace(left_out, rows=None) if training.within else left_out
+    measured = replace(left_out, rows=None) if training.coded else left_out
     noisy_line = context.linear and noise.shape != "none"
     lacks = lacks_of(context, structure, left_out) if noisy_line else Lacks()
     unrelated = not (structure.groups or structure.timed or structure.identifier)

@@ -74,7 +74,7 @@ def with_values(cells: Floats, place: tuple[Column, slice], values: Floats) -> F
     column, span = place
     changed = np.tile(cells, (len(values), 1))
     own = values[:, None] == np.arange(column.width) if column.dummies else values[:, None]
-    own = column.effects[own.astype(np.intp)] if column.coded else own
+    own = column.lookups.T[values.astype(np.intp)] if column.coded else own
     changed[:, span] = own.repeat(len(cells), axis=0)
     return changed
 
@@ -129,7 +129,8 @@ def straight_shares(encoding: Encoding | None, coef: Floats, means: Floats, devi
     found = []
     for column, span in encoding.places.values():
         if column.coded:
-            variances[span] = ((column.effects[:-1] - column.effects[-1]) / unit) ** 2 @ column.shares
+            own = coef[span] @ column.lookups / unit
+            variances[span] = (own[:-1] - own[-1]) ** 2 @ column.shares
         levels = (coef[span] - coef[span] @ means[span]) / unit if column.dummies else None
         found.append(variances[span.start] if levels is None else levels**2 @ np.abs(means[span]))
     return _shares(np.array(found))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Floats, Mask
+from steadfit.data.coded import with_own_effects
 from steadfit.data.partitioned import Partitioned
 from steadfit.data.rows import Rows
 from steadfit.fitting.training import Context, Training, predicted, with_mask
@@ -77,7 +78,7 @@ def row_results(context: Context) -> RowResults:
     """One pass."""
     training = context.training
     around, reject = training.neighbourhoods[training.central], training.settings.reject
-    problem, coefs = around.problem, [estimate.coef for estimate in training.estimates]
+    problem, coefs = around.problem, [(estimate.coef, estimate.effects) for estimate in training.estimates]
     root = None if too_wide(problem.data) else around.hessian_factor.root * around.hessian_factor.factor**0.5
     hat = None if root is None else partial(_leverage, problem.link, problem.loss, around.near, root, reject)
     results = partial(
@@ -120,14 +121,16 @@ def _block_results(
     used: Callable[[Rows, Mask], Mask],
     expand: Expand,
     link: Link,
-    coefs: list[Floats],
+    coefs: list[tuple[Floats, Floats | None]],
     weighting: Weighting | None,
     hat: partial | None,
     rows: Rows,
     sound: Mask,
 ) -> tuple[Any, ...]:
     rows = expand(rows)
-    fitted = np.column_stack([link.predict(rows.linear(coef)) for coef in coefs])
+    fitted = np.column_stack(
+        [link.predict(with_own_effects(effects, rows).linear(coef)) for coef, effects in coefs]
+    )
     leverage = hat(weighting(rows) if weighting else rows, sound) if hat else ()
     return (
         rows.y,

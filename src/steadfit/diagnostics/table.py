@@ -13,6 +13,7 @@ from steadfit.fitting.training import Training
 from steadfit.inference.censored import censored_fit
 from steadfit.inference.covariance import Approach, PlainFit, plain_fit
 from steadfit.inference.hessian import MOST_COLUMNS, too_wide
+from steadfit.inference.levels import AbsorbedFit, absorbed_fit
 from steadfit.inference.results import Structure, Unavailable, Uncertainty
 from steadfit.losses import Censored
 from steadfit.losses.families import Family
@@ -45,6 +46,11 @@ class Table:
         centre, covariance, freedom = map(np.array, parts)
         return replace(levels[0], centre=centre, covariance=covariance, freedom=freedom)
 
+    def of_levels(self, restating: list[Floats]) -> Floats:
+        """As `AbsorbedFit.of_levels`, with several levels of the loss on the second axis."""
+        found = [fit.of_levels(restating) for fit in self.fits if isinstance(fit, AbsorbedFit)]
+        return np.stack(found, axis=1) if self.training.several_levels else found[0]
+
     def estimates(self, contrasts: Floats, offset: Floats | float = 0.0) -> Floats | None:
         """As the centre of `uncertainty`, which costs a pass more."""
         fits = [fit for fit in self.fits if isinstance(fit, PlainFit)]
@@ -71,8 +77,10 @@ class Table:
         )
         if isinstance(settings.loss, Censored):
             return censored_fit(problem, estimate.solution.coef, approach, settings.loss.scale == "auto")
-        if training.within:
-            return training.within.plain_fit(problem, weighting, estimate.solution.coef, approach)
+        if estimate.effects is not None:
+            return absorbed_fit(
+                problem, weighting, np.append(estimate.solution.coef, estimate.effects), approach
+            )
         return plain_fit(weighted(problem, weighting), estimate.solution.coef, approach)
 
     def _rows(self, estimate: Estimate) -> Source:

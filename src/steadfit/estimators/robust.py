@@ -111,7 +111,7 @@ class RobustRegressor(SelfTuningRegressor):
     def _adopt(self, model: LinearModel) -> None:
         super()._adopt(model)
         shown, stated, first = self._shown, model.stated, int(model.origin.intercept)
-        self.coef_, self.intercept_ = shown.coefficients(stated)[..., first:], model.intercept
+        self.coef_, self.intercept_ = shown.values(model.table_coef)[..., first:], model.intercept
         if first:
             self.intercept_ = stated[:, 0] if stated.ndim == 2 else float(stated[0])
         gaps = range(-len(shown.encoding.effects), 0)
@@ -122,7 +122,8 @@ class RobustRegressor(SelfTuningRegressor):
 
         The intervals are those of `coef_table`. Collinear columns have NaN.
         """
-        return self._shown.values(self._uncertainty.interval(_checked_level(level)), -2)
+        figures = self._figures(_checked_level(level))
+        return np.stack([self._shown.values(figures[end]) for end in ("low", "high")], axis=-1)
 
     def coef_table(self, level: float = 0.95, reference: Any = None) -> Any:
         """A frame with `term`, `estimate`, `std_error`, `low`, `high` and `p_value`, the intercept first.
@@ -174,17 +175,24 @@ class RobustRegressor(SelfTuningRegressor):
         covariance, shown = self._uncertainty.covariance, self._shown
         if shown.encoding.coded and len(shown.sources) > LARGEST_SYSTEM:
             raise AttributeError("covariance_ is too large with so many levels; see standard_errors_.")
+        if shown.encoding.coded:  # Of its levels, only the variances are kept.
+            covariance = shown.by_level.values(shown.by_level.values(covariance).swapaxes(-1, -2))
+            np.einsum("...ii->...i", covariance)[...] = self._figures()["std_error"] ** 2
         return shown.values(shown.values(covariance), -2)
 
     @property
     def standard_errors_(self) -> Floats:
         """In the order of `conf_int`."""
-        return self._shown.values(self._uncertainty.standard_errors)
+        return self._shown.values(self._figures()["std_error"])
 
     @property
     def p_values_(self) -> Floats:
         """Two-sided, against zero, in the order of `conf_int`."""
-        return self._shown.values(self._uncertainty.p_values, otherwise=np.nan)
+        return self._shown.values(self._figures()["p_value"], otherwise=np.nan)
+
+    def _figures(self, level: float = 0.95) -> dict[str, Floats]:
+        available(self._model.uncertainty)
+        return self._model.figures(level)
 
     @property
     def _uncertainty(self) -> Uncertainty:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from steadfit.estimators.checks import LossName
 from steadfit.estimators.self_tuning import SelfTuningRegressor
 from steadfit.kernel_model.model import KernelModel, KernelSettings, fit
@@ -85,4 +87,6 @@ class RobustKernelRegressor(SelfTuningRegressor):
 
     def _adopt(self, model: KernelModel) -> None:
         super()._adopt(model)
-        self.gamma_, self.rank_ = self._shown.values(model.gamma), model.basis.rank
+        shown, self.rank_ = self._shown, model.basis.rank
+        # A category that is held as codes is no axis of the kernel.
+        self.gamma_ = shown.values(shown.by_level.values(model.gamma, np.zeros(shown.count)))

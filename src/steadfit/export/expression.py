@@ -90,7 +90,7 @@ def predictions(model: FittedModel, dialect: Dialect, exposure: object) -> list[
 
 def level_cells(column: Column) -> Floats:
     """A row of the column's cells for each level, and then for an unseen one."""
-    return column.effects[:, None] if column.coded else np.vstack([np.eye(column.width), column.shares])
+    return column.lookups.T if column.coded else np.vstack([np.eye(column.width), column.shares])
 
 
 def _exposure(model: LinearModel, asked: object) -> str | None:

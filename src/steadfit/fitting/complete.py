@@ -23,7 +23,9 @@ def marker(encoding: Encoding, count: int) -> Callable[[Any], dict[str, Floats]]
     """
     gaps = encoding.filling.gaps if encoding.filling else ()
     empty = np.bincount([gap.column for gap in gaps], [gap.count for gap in gaps]) if gaps else np.zeros(0)
-    levels = [span.stop - 1 for column, span in encoding.places.values() if column.rarely_missing]
+    levels = [
+        span.stop - 1 for column, span in encoding.places.values() if column.dummies and column.rarely_missing
+    ]
     return partial(_marked, encoding, [gap for gap in gaps if 0 < empty[gap.column] <= count / 2], levels)
 
 

@@ -10,6 +10,7 @@ from steadfit.arrays import Floats
 from steadfit.data.rows import Rows, Source, total
 from steadfit.fitting.complete import complete_rows, needs_filled_rows
 from steadfit.fitting.hausman import Comparison, holding_slopes
+from steadfit.fitting.quantile_levels import with_spread_of_dummies
 from steadfit.fitting.settings import Settings
 from steadfit.inference.hessian import AMPLE_ROWS, link_terms, too_wide, without_abandoned
 from steadfit.linalg import damped_inverse_root
@@ -37,6 +38,8 @@ class Estimate:
     choice: Choice
     shift: float = 0.0
     """Added to the intercept: to aim at the mean under skewed noise, or at a quantile of new rows."""
+    effects: Floats | None = None
+    """The coefficients of coded levels, which the problem has as an offset."""
 
     @property
     def coef(self) -> Floats:
@@ -99,6 +102,12 @@ def _solved(data: Source, settings: Settings, choice: Choice, tuned: Tuned | Non
         problem = replace(problem, normal=normal if tuned.sound.rule.fit.linear else None)
     if tuned and tuned.sound.sums and settings.reject and settings.tunes_ridge:
         start = _start_from_sums(problem, choice, tuned)
+    pools = (
+        settings.tunes_ridge and settings.standardize and tuned and tuned.sound.rule.fit.expand is unchanged
+    )
+    if pools and start is not None and isinstance(choice.loss, Levelled):
+        even = with_spread_of_dummies(weighted(problem, choice.weighting), start, settings.blocks)
+        problem = replace(problem, units=even.units)
     solution = solve(weighted(problem, choice.weighting), start, settings.tol, settings.max_iter)
     if solution.converged and _has_collapsed(problem, solution.coef):
         solution = replace(solution, status=Status.COLLAPSED)

@@ -1,17 +1,19 @@
 """From checked arrays to centred rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from steadfit.arrays import ROUNDING, Floats, Indices, column_medians
 from steadfit.data.checks import is_sparse
+from steadfit.data.coded import BesideCodes
 from steadfit.data.dense import DenseDesign
 from steadfit.data.kinds import Columns
 from steadfit.data.rows import Design, Rows, Source, sample_indices
 from steadfit.terms.blocks import Block
+from steadfit.terms.coded import blocks_of
 from steadfit.terms.encoding import Encoding
 
 CENTRE_SAMPLE = 255
@@ -26,7 +28,11 @@ class Origin:
     y: float
     intercept: bool
     offsets: tuple[int, ...] = ()
-    """The columns that hold the effects of a coded category. They go to the offset, and are not fitted."""
+    """The columns of the terms with a coded category. The rows have their sum as an offset instead."""
+    summed: tuple[tuple[int, ...], ...] = ()
+    """For each quantile, those of them whose coefficient is 1, unless that is all."""
+    central: int = 0
+    """The quantile whose offset the rows have."""
 
     @classmethod
     def of(cls, X: Any, y: Floats, weights: Floats, intercept: bool, shift_y: bool) -> "Origin":
@@ -43,9 +49,9 @@ class Origin:
         if is_sparse(X):
             return Rows(self._sparse_design(X), y - self.y, weights, **fields)
         design = DenseDesign.of(X, self.x, self.intercept)
-        for at in self.offsets:
-            fields["offset"] = X[:, at] + fields.get("offset", 0.0)
-            design.columns[self.intercept + at] = 0.0
+        if self.offsets:
+            fields["offset"] = X[:, self.in_sum()].sum(axis=1) + fields.get("offset", 0.0)
+            design.columns[np.add(self.offsets, self.intercept)] = 0.0
         # A column that varies only in its last digit is constant, not a feature to be scaled up.
         columns, residue = design.columns[int(self.intercept) :], 4 * ROUNDING * np.abs(self.x)
         begins_flat = np.abs(columns[:, :32]).max(axis=1, initial=0.0) <= residue
@@ -53,6 +59,11 @@ class Origin:
             if np.abs(columns[column]).max(initial=0.0) <= residue[column]:
                 columns[column] = 0.0
         return Rows(design, y - self.y, weights, **fields)
+
+    def in_sum(self, quantile: int | None = None) -> list[int]:
+        return list(
+            self.summed[self.central if quantile is None else quantile] if self.summed else self.offsets
+        )
 
     def _sparse_design(self, X: Any) -> Design:
         from steadfit.data.sparse import SparseDesign
@@ -73,12 +84,26 @@ class Origin:
         contrasts[0, 1:] = -self.x
         return encoding.contrasts(contrasts) if encoding else contrasts
 
-    def restored(self, coef: Floats) -> tuple[Floats, float]:
+    def restored(self, coef: Floats, quantile: int | None = None) -> tuple[Floats, float]:
         """Slopes and intercept in the caller's units."""
         slopes = coef[int(self.intercept) :].copy()
         intercept = float(self.y + coef[0] - slopes @ self.x) if self.intercept else 0.0
-        slopes[list(self.offsets)] = 1.0
+        slopes[self.in_sum(quantile)] = 1.0
         return slopes, intercept
+
+
+def beside_blocks(rows: Rows, encoding: Encoding, table: Columns, cells: Floats) -> Rows:
+    """With the codes of any large categories. A row that lacks its label is incomplete."""
+    if not encoding.coded:
+        return rows
+    assert isinstance(rows.design, DenseDesign)
+    blocks, incomplete = blocks_of(encoding, table, cells), rows.incomplete
+    for column, block in zip(encoding.coded, blocks, strict=True):
+        if column.rarely_missing:
+            lacking = 1.0 * (block.codes == len(column.levels) - 1)
+            incomplete = lacking if incomplete is None else np.maximum(incomplete, lacking)
+    design: Any = BesideCodes(rows.design.columns, blocks, np.zeros(len(rows.y)))
+    return replace(rows, design=design, incomplete=incomplete)
 
 
 @dataclass(frozen=True)
@@ -104,6 +129,8 @@ class Prepared:
     """The input cells of some rows, given in order, where the matrix holds terms or fills instead."""
     identifiers: Columns = field(default_factory=dict)
     """The columns that were left out for naming rows, for the rows with weight."""
+    table_at: Callable[[Indices], Columns] | None = None
+    """The named columns of some rows, if `cells_at` lacks the effects of coded categories."""
 
     def some_cells(self) -> Any:
         """The filled input cells of rows with weight from across the data."""

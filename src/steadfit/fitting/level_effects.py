@@ -1,18 +1,20 @@
-"""The effects of large categories: fitted with the other columns, each category under a ridge of its own."""
+"""Least squares on a design with coded blocks, each of whose effects and slopes has a ridge of its own."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from statistics import NormalDist
 
 import numpy as np
 
-from steadfit.arrays import TINY, Floats, Indices, Mask, typical_sd
-from steadfit.data.rows import Rows, sample_indices
+from steadfit.arrays import TINY, Floats, Mask
+from steadfit.data.coded import CodedDesign, coded
+from steadfit.data.rows import Rows, Source, total
+from steadfit.fitting.hausman import FALSE_ALARMS
+from steadfit.inference.hessian import SAMPLE_ROWS, link_terms
 from steadfit.links import Identity, Link
 from steadfit.losses.families import Family
-from steadfit.solvers.levels import LevelEquations
-from steadfit.solvers.likelihood import family_inputs
-from steadfit.solvers.problem import constant_fit, link_residuals
+from steadfit.solvers.levels import CodedNormal, is_told
+from steadfit.solvers.problem import constant_fit
 
 # In standard deviations: a level or a row beyond this is not drawn from the distribution of the others.
 FAR = 4.0
@@ -26,161 +28,195 @@ FIRST_RIDGE_OF_FAMILY = 1.0
 LONGEST_STEP = 3.0
 # Strengths are tuned this often at most. Each time they come close to their fixed point.
 MOST_TUNINGS = 12
+# A coefficient is held by a ridge of this many times its column's sum of squares.
+FIRMNESS = 1e6
+
+
+@dataclass(frozen=True)
+class LevelSums:
+    """The normal equations of one step of reweighted least squares from `about`."""
+
+    about: Floats
+    normal: CodedNormal
+    score: Floats
+    squares: float
+    count: float
+    """Of the observations that tell of the noise."""
+    rows: Floats
+    """How many have each coded column's level."""
+
+    @classmethod
+    def of(cls, data: Source, link: Link, family: Family | None, about: Floats) -> "LevelSums":
+        return cls(about, *total(data, partial(_sums, link, family, about)))
+
+    def solved(self, ridge: Floats, prior: Floats, start: Floats | None = None) -> tuple[Floats, bool]:
+        """The minimiser of the squares plus Σ ridge·(coef − prior)², and whether it was reached."""
+        score = self.score - ridge * (self.about - prior)
+        step, converged = self.normal.with_ridge(ridge).solved(
+            score, None if start is None else start - self.about
+        )
+        return self.about + step, converged
+
+    def squares_at(self, coef: Floats) -> float:
+        step = coef - self.about
+        return max(
+            self.squares - float(step @ (2 * self.score - self.normal.times(step))), 1e-15 * self.squares
+        )
+
+
+def _sums(link: Link, family: Family | None, coef: Floats, rows: Rows) -> tuple:
+    design, count = coded(rows), rows.weight
+    if family:
+        used = family.admits(rows.y) & (rows.weights > 0)
+        rows = replace(rows, y=np.where(used, rows.y, 1.0), weights=rows.weights * used)
+        count = family.informative(rows.y[used], rows.linear(coef)[used], rows.weights[used])
+    residuals, slope = link_terms(rows, link, coef, family)
+    weighted, present = rows.weights * residuals, np.sign(rows.weights)
+    normal, score = CodedNormal.of(design, rows.weights * slope**2), design.rmatvec(weighted * slope)
+    return normal, score, float(weighted @ residuals), count, design.members(present)
 
 
 @dataclass(frozen=True)
 class LevelFit:
-    equations: LevelEquations
+    sums: LevelSums
+    link: Link
+    family: Family | None
     coef: Floats
     ridge: Floats
-    residuals: Floats
-    """The residuals of all rows, on the link's scale."""
     variance: float
-    converged: bool
+    prior: Floats
+    """The plain fit's coefficients where they are `held`, and otherwise zero."""
+    held: Mask
 
     @cached_property
-    def effects(self) -> Floats:
-        return self.equations.effects(self.coef)
+    def curvatures(self) -> Floats:
+        return self.sums.normal.squares + self.ridge
 
-    @cached_property
-    def spreads(self) -> Floats:
-        """For each row, the variance of its levels' effects without it, over that of the noise."""
-        equations, spreads = self.equations, np.zeros(len(self.residuals))
-        curvatures = equations.counts + self.ridge
-        for span, codes in zip(equations.spans, equations.codes, strict=True):
-            spreads += 1 / np.maximum(curvatures[span][codes] - equations.weights, 1e-100)
-        return spreads
+    def left_out(self, rows: Rows, keep: Mask) -> tuple[Floats, Floats, Floats]:
+        """Each row's residual on the link's scale, and that had it no part in its levels' effects.
 
-    @cached_property
-    def left_out(self) -> Floats:
-        """The residuals, had each row had no part in its levels' effects."""
-        return self.residuals * (1 + self.equations.weights * self.spreads)
+        Also the variance of those effects over the noise's. `keep` marks the rows that were fitted.
+        """
+        design, spreads = coded(rows), np.zeros(len(keep))
+        if isinstance(self.link, Identity):
+            residuals, own = rows.y - rows.linear(self.coef), rows.weights * keep
+        else:
+            keep = keep & self.family.admits(rows.y) if self.family else keep
+            kept = replace(rows, y=np.where(keep, rows.y, 1.0), weights=rows.weights * keep)
+            misses, slope = link_terms(kept, self.link, self.coef, self.family)
+            residuals, own = misses / np.maximum(slope, 1e-100), kept.weights * slope**2
+        for _, places, values in design.entries():
+            spreads += values**2 / np.maximum(self.curvatures.take(places) - own * values**2, 1e-100)
+        return residuals, residuals * (1 + own * spreads), spreads
 
-    def offsets(self, linear: bool) -> Floats:
+    def offsets(self, rows: Rows, keep: Mask) -> Floats:
         """Effects for judging the rows by: a row can neither vouch for itself nor suffer for a rare level.
 
         They leave each row its left-out residual, less the part that doubt about its level accounts for.
         """
-        if not linear:
-            return self.effects - (self.left_out - self.residuals).clip(-LONGEST_STEP, LONGEST_STEP)
-        sizes = np.sqrt(1 + self.spreads)
+        effects, (residuals, left_out, spreads) = coded(rows).effects(self.coef), self.left_out(rows, keep)
+        if not isinstance(self.link, Identity):
+            return effects - (left_out - residuals).clip(-LONGEST_STEP, LONGEST_STEP)
+        sizes = np.sqrt(1 + spreads)
         most = FAR * self.variance**0.5 * sizes
-        return (
-            self.effects + self.residuals - self.left_out + self.left_out.clip(-most, most) * (1 - 1 / sizes)
-        )
+        return effects + residuals - left_out + left_out.clip(-most, most) * (1 - 1 / sizes)
+
+    def optimism(self, rows: Rows) -> float:
+        """How much larger these rows' residuals are when each has no part in its levels' effects."""
+        *residuals, spreads = self.left_out(rows, rows.weights > 0)
+        weights = rows.weights * link_terms(rows, self.link, self.coef, self.family)[1] ** 2
+        weights *= weights * spreads < 1e9  # Without a penalty a lone row has no such residual.
+        inside, outside = (float((weights * each) @ each) for each in residuals)
+        return max(outside / max(inside, TINY), 1.0) ** 0.5
 
 
 def fit_levels(
-    rows: Rows,
-    codes: Sequence[Indices],
-    sizes: Sequence[int],
-    keep: Mask,
+    data: Source,
     link: Link,
     family: Family | None,
     intercepts: int,
-    ridge: Floats | None = None,
+    dense_ridge: Floats | float = 0.0,
+    slopes: Floats | None = None,
+    start: Floats | None = None,
 ) -> LevelFit:
-    """Least squares on the kept rows, reweighted under a link. Without a `ridge`, the levels' is tuned."""
-    plain, tunings = isinstance(link, Identity), MOST_TUNINGS if ridge is None else 0
-    kept = rows if keep.all() else rows.reweighted(rows.weights * keep)
-    coef = np.append(constant_fit(kept, intercepts, link, family), np.zeros(sum(sizes)))
-    width, count, shift = rows.shape[1], kept.weight, 0.0 if rows.offset is None else rows.offset
-    fitted = rows.design.matvec(coef[:width])
-    dispersion = family.dispersion(rows.y[keep]) if family else None
-    for step in range(MOST_STEPS):
-        if not (plain and step):
-            working, weights = rows.y, kept.weights
-            if not plain:
-                y, linear = family_inputs(kept, coef[:width])[0], np.where(keep, fitted + shift, 0.0)
-                misses, slope = link_residuals(y, linear, link, family)
-                working = fitted + keep * misses / np.maximum(slope, 1e-100)
-                weights = weights * slope**2
-                if family and step < tunings:
-                    count = family.informative(y[keep], linear[keep], kept.weights[keep])
-            equations = LevelEquations(rows.design, codes, sizes, weights)
-            score = equations.score(working)
-        if ridge is None:
-            first = FIRST_RIDGE_OF_FAMILY if family else FIRST_RIDGE
-            ridge = np.append(np.zeros(width), np.full(sum(sizes), first * weights.sum() / count))
-        found, converged = equations.solved(score, ridge, coef if step else None)
-        change = rows.design.matvec(found[:width]) + equations.effects(found) - fitted
-        length = 1.0 if plain else LONGEST_STEP / max(np.abs(change[keep]).max(), LONGEST_STEP)
-        coef, fitted = coef + length * (found - coef), fitted + length * change
-        residuals = working - fitted
-        squares = float((weights * residuals) @ residuals)
-        tuned, variance = _tuned(equations, coef, ridge, squares, count, dispersion, step < tunings)
-        settled = plain or (weights * change) @ change <= (1e-4 if tunings else 1e-12) * squares
-        if settled and np.allclose(tuned, ridge, 0.15, 0):
-            break
-        ridge = tuned
-    assert ridge is not None
-    return LevelFit(equations, coef, ridge, residuals, variance, converged and bool(settled))
+    """Reweighted under a link. Any `slopes` (contrasts of dense columns) that pooling bends are held."""
+    plain, some = isinstance(link, Identity), data.sample(SAMPLE_ROWS)
+    some = some.reweighted(some.weights * family.admits(some.y)) if family else some
+    design, dispersion = coded(some), family.dispersion(some.y[some.weights > 0]) if family else None
+    coef = constant_fit(some, intercepts, link, family) if start is None else start
+    sums = LevelSums.of(data, link, family, coef)
+    ridge, prior, held = np.zeros(len(coef)), np.zeros(len(coef)), np.zeros(len(coef), bool)
+    ridge[: design.dense.shape[1]] = dense_ridge
+    for span in design.uses:
+        ridge[span] = (FIRST_RIDGE_OF_FAMILY if family else FIRST_RIDGE) * _usual(sums, span)
+    tunings = MOST_TUNINGS
+    for _ in range(MOST_STEPS):
+        step, settled = sums.solved(ridge, prior, coef)[0] - coef, True
+        if not plain:
+            step *= LONGEST_STEP / max(
+                np.abs(design.matvec(step)[some.weights > 0]).max(initial=0.0), LONGEST_STEP
+            )
+            settled = float(step @ sums.normal.times(step)) <= 1e-4 * sums.squares
+        coef, before, tunings = coef + step, ridge, tunings - 1
+        ridge, variance = _tuned(sums, design, coef, ridge, dispersion, tunings >= 0)
+        if settled and np.allclose(ridge, before, 0.15, 0):
+            bent, standard = (
+                (np.zeros_like(held), prior) if slopes is None else _bent(sums, coef, slopes, variance)
+            )
+            if not (bent := bent & ~held).any():
+                break
+            held, prior, tunings = held | bent, np.where(bent, standard, prior), MOST_TUNINGS
+            ridge[bent] = FIRMNESS * sums.normal.squares[bent]
+        sums = sums if plain else LevelSums.of(data, link, family, coef)
+    return LevelFit(sums, link, family, coef, before, variance, prior, held)
+
+
+def _bent(sums: LevelSums, coef: Floats, slopes: Floats, variance: float) -> tuple[Mask, Floats]:
+    """The columns of slopes that differ beyond chance from the plain fit's (Hausman), and that fit."""
+    dense, (plain, _) = slopes.shape[1], sums.solved(0 * coef, 0 * coef, coef)
+    errors = np.sqrt(variance * np.sum((slopes @ sums.normal.root.T) ** 2, axis=1))
+    chance, differences = FALSE_ALARMS / 2 / max(len(slopes), 1), np.abs(slopes @ (coef - plain)[:dense])
+    bent = slopes[
+        differences > np.maximum(-NormalDist().inv_cdf(chance) * errors, 1e-6 * np.abs(slopes @ coef[:dense]))
+    ]
+    if len(bent):  # A column that is constant within levels has no such slope.
+        bent = bent[is_told(bent, sums.normal.unseen_change()[:dense])]
+    return np.pad(bent.any(axis=0), (0, len(coef) - dense)), plain
+
+
+def _usual(sums: LevelSums, span: slice) -> float:
+    """What one observation adds to the squares of these columns."""
+    return max(float(sums.normal.squares[span].sum()) / sums.count, 1e-100)
 
 
 def _tuned(
-    equations: LevelEquations,
-    coef: Floats,
-    ridge: Floats,
-    squares: float,
-    count: float,
-    dispersion: float | None,
-    moves: bool,
+    sums: LevelSums, design: CodedDesign, coef: Floats, ridge: Floats, dispersion: float | None, moves: bool
 ) -> tuple[Floats, float]:
     """The ridge, which `moves` to the fixed point of `grouped_ridge`, and the noise's variance unless known.
 
-    Each category is taken alone, on its levels' mean residuals. A level far beyond the others is not pooled
-    with them, if more than one row shows it.
+    Each effect or slope of a category is taken alone, on its levels' mean residuals. A level far beyond the
+    others is not pooled with them, if more than one row shows it.
     """
-    ridge, shares = ridge.copy(), equations.counts / np.maximum(equations.counts + ridge, TINY)
-    spare, usual = count - np.count_nonzero(equations.gram.diagonal()), equations.weights.sum() / count
-    variance = dispersion or max(squares / max(spare - shares.sum(), 1.0), TINY)
-    for span, codes in zip(equations.spans, equations.codes, strict=True) if moves else ():
-        seen = np.flatnonzero(shares[span])
-        counts, own, strength = equations.counts[span][seen], shares[span][seen], usual
-        means, others = coef[span][seen] / own, shares.sum() - own.sum()
+    diagonal, squares = sums.normal.squares, sums.squares_at(coef)
+    ridge, shares = ridge.copy(), diagonal / np.maximum(diagonal + ridge, TINY)
+    variance = dispersion or max(squares / max(sums.count - shares.sum(), 1.0), TINY)
+    for span in design.uses if moves else ():
+        seen, usual = np.flatnonzero(shares[span]), _usual(sums, span)
+        if not len(seen):
+            continue
+        counts, own, strength = diagonal[span][seen], shares[span][seen], usual
+        means, spare = coef[span][seen] / own, sums.count - shares.sum() + own.sum()
         within = max(squares - float(counts @ (means * (1 - own)) ** 2), 0.0)
         for turn in range(MOST_STEPS):
             far = (means**2 > FAR**2 * variance * (1 / counts + 1 / strength)) & (turn > 2)
             own = np.where(far, 1.0, counts / (counts + strength))
             squares = within + float(counts @ (means * (1 - own)) ** 2)
-            estimated = squares / max(spare - others - own.sum(), 1.0)
-            variance = dispersion or max(estimated, 1e-18 * np.mean(means**2), TINY)
+            estimated = squares / max(spare - own.sum(), 1.0)
+            variance = dispersion or max(estimated, 1e-18 * usual * np.mean(means**2), TINY)
             effects, before = (means * own)[~far], strength
             strength = (own[~far].sum() + 0.5) / (effects @ effects / variance + 0.5 / usual)
             if turn > 2 and abs(strength - before) < 0.005 * before:
                 break
-        ridge[span] = strength
-        if far.any():
-            far &= np.bincount(codes, equations.weights > 0)[seen] > 1
-            ridge[span][seen[far]] = variance / means[far] ** 2
+        ridge[span], far = strength, far & (sums.rows[span][seen] > 1)
+        ridge[span][seen[far]] = variance / means[far] ** 2
     return ridge, variance
-
-
-def near_medians(residuals: Floats, codes: Sequence[Indices], sizes: Sequence[int], usable: Mask) -> Mask:
-    """A start: the usable rows that lie near their levels' medians, unless they are those medians alone."""
-    residuals, some = residuals[usable], sample_indices(int(usable.sum()), 20_000)
-    codes, ones = [each[usable] for each in codes], np.ones(len(some))
-    unit, effects = typical_sd(residuals[some], ones), [np.zeros(size) for size in sizes]
-    for at in np.tile(np.argsort(sizes), min(len(sizes), 2)):
-        residuals += effects[at][codes[at]]
-        effects[at] = unit * _medians(residuals / unit, codes[at], sizes[at])
-        residuals -= effects[at][codes[at]]
-    # A row that is its level's median has no residual but rounding.
-    cutoff = FAR * typical_sd(residuals[some], ones * (np.abs(residuals[some]) > 1e-5 * unit))
-    near = np.abs(residuals) <= cutoff
-    for own, each in zip(codes, effects, strict=True):
-        near &= ((np.bincount(own, near, len(each)) > 1) | (np.abs(each) <= cutoff))[own]
-    found = usable.copy()
-    found[usable] = near if near.any() else True
-    return found
-
-
-def _medians(values: Floats, codes: Indices, size: int) -> Floats:
-    """Of each level's values and a zero, and of two middle ones that nearer zero: one row moves no level."""
-    stride = 2048.0  # Beyond the range of arcsinh, so one sort serves all.
-    levels = np.arange(size)
-    ordered = np.sort(np.append(stride * codes + np.arcsinh(values), stride * levels))
-    counts = np.bincount(codes, minlength=size) + 1
-    firsts = counts.cumsum() - counts
-    lower, upper = ordered[firsts + (counts - 1) // 2], ordered[firsts + counts // 2]
-    return np.sinh(np.clip(stride * levels, lower, upper) - stride * levels)

@@ -1,189 +1,227 @@
-"""Large categories, held as codes. Their effects are fitted first, and are an offset for the rest of the fit.
+"""A fit with categories that are held as codes.
 
-In the matrix such a category is one column, which holds the row's effect and has a coefficient of 1.
+Tuning sees the dense columns, with pooled effects of the levels as an offset. The problem that it arrives at
+is then solved on the whole design, and the diagnostics get the effects of that solution as their offset.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import TINY, Floats, Indices, Mask, weighted_mean
+from steadfit.arrays import Floats, Indices, Mask
+from steadfit.data.coded import (
+    CodedDesign,
+    beside_codes,
+    coded,
+    in_full,
+    with_blocks,
+    with_effects,
+    with_own_effects,
+)
+from steadfit.data.expanded import inputs_of
 from steadfit.data.kinds import Columns
-from steadfit.data.rows import Rows
-from steadfit.fitting.inputs import Labelled, Prepared
-from steadfit.fitting.level_effects import LevelFit, fit_levels, near_medians
+from steadfit.data.partitioned import Partitioned
+from steadfit.data.rows import Rows, Source, changed
+from steadfit.fitting.estimate import Estimate
+from steadfit.fitting.inputs import Prepared
+from steadfit.fitting.level_effects import LevelFit, fit_levels
+from steadfit.fitting.level_solve import WholeProblem
+from steadfit.fitting.level_start import Start
 from steadfit.fitting.settings import Settings, silently
-from steadfit.inference.levels import Within
-from steadfit.links import Identity
+from steadfit.fitting.training import Training
+from steadfit.inference.hessian import SAMPLE_ROWS
+from steadfit.inference.whole_rows import whole_rows
 from steadfit.losses import Squared
-from steadfit.losses.base import secant
 from steadfit.losses.families import Family
-from steadfit.losses.piecewise import Levelled
 from steadfit.penalties import L2
-from steadfit.terms.columns import MOST_DENSE_LEVELS, Column
-from steadfit.terms.encoding import MAX_LEVEL_CELLS
-from steadfit.terms.formula import Factor
-from steadfit.tuning.tune import Choice, tune
+from steadfit.terms.coded import ByLevel
+from steadfit.terms.encoding import Encoding
+from steadfit.tuning.smoothers.base import Expand, unchanged
+from steadfit.tuning.tune import Tuned
 
-# Up to so many levels, or cells of 0/1 columns, the columns are cheap, and give each level an interval.
-FEW_LEVELS, FEW_CELLS = 50, 10_000_000
-# Tuning 0/1 columns costs the square of their number, so with this many it is slow on far fewer cells.
-MANY_LEVELS, FEW_TUNED_CELLS = 300, 1_000_000
-ROWS_FOR_START = 2_000
-
-
-def with_codes(X: Labelled, settings: Settings) -> Labelled:
-    """Marks the categories that are held as codes. One that is part of a product needs its columns."""
-    encoding, count = X.encoding, len(next(iter(X.columns.values())))
-    in_products = {factor.column for term in encoding.formula if len(term) > 1 for factor in term}
-    # For any other stated problem only the columns give the exact minimum, so they are kept while they fit.
-    exact = settings.penalty == L2() and (
-        settings.loss is None or isinstance(settings.loss, Squared | Family)
-    )
-    cells = count * sum(len(column.levels) for column in encoding.columns)
-    most = FEW_LEVELS if cells > (FEW_CELLS if exact else MAX_LEVEL_CELLS) else MOST_DENSE_LEVELS
-    if exact and cells > FEW_TUNED_CELLS and not _is_stated(settings):
-        most = min(most, MANY_LEVELS)
-    columns = tuple(
-        replace(column, effects=np.zeros(len(column.levels) + 1))
-        if len(column.levels) > most and column.name not in in_products
-        else column
-        for column in encoding.columns
-    )
-    return replace(X, encoding=replace(encoding, columns=columns))
+# Tuning is done again if its verdict moves some effect by this many standard errors.
+MOVED = 3.0
 
 
 @dataclass(frozen=True)
-class WithLevels:
-    data: Prepared
-    """Its `rows` have the effects as an offset. Those to fit, `weighted`, have `LevelFit.offsets`."""
-    within: Within
-    optimism: float
-    converged: bool
+class Judged:
+    """Gives any rows the offset by which they are judged."""
+
+    fit: LevelFit
+    keep: Callable[[Rows], Mask]
+    """Tells the rows that it was fitted to."""
+    expand: Expand = unchanged
+
+    def __call__(self, rows: Rows, keep: Mask | None = None) -> Rows:
+        if not beside_codes(rows):
+            return rows
+        bare = rows if rows.offset is None else with_effects(rows, np.zeros(len(rows.y)))
+        keep = self.keep(inputs_of(bare)) if keep is None else keep
+        with np.errstate(over="ignore", invalid="ignore"):
+            return with_effects(bare, np.nan_to_num(self.fit.offsets(with_blocks(self.expand(bare)), keep)))
 
 
-def with_effects(data: Prepared, table: Columns, settings: Settings) -> WithLevels:
-    encoding, everything, rows = data.encoding, data.rows, data.weighted
-    assert encoding and isinstance(everything, Rows) and isinstance(rows, Rows)
+def with_levels(
+    data: Prepared, settings: Settings, train: Callable[[Prepared], Training], kernel: bool = False
+) -> tuple[Prepared, Training]:
+    """`train` fits rows with an offset. Returns the data with their encoding complete, and the training."""
     settings.progress("Fitting the levels")
-    coded, used = encoding.coded, slice(None) if rows is everything else everything.weights > 0
-    all_codes = [column.codes(table[column.name]) for column in coded]
-    codes, sizes = [each[used] for each in all_codes], [len(column.levels) for column in coded]
-    quiet = replace(settings, blocks=data.blocks, origin=data.origin.y, progress=silently)
-    fit, keep = _fitted(rows, codes, sizes, quiet)
+    quiet = replace(settings, blocks=data.blocks, origin=data.origin.y, gaps=data.gaps, progress=silently)
+    rows, resists = data.weighted, settings.reject or not isinstance(settings.loss, Squared | Family)
+    stated = settings.alpha is not None and not kernel
+    slopes = None if kernel or (stated and not resists) else data.slopes()
+    pooled = partial(_pooled, settings=settings, slopes=slopes)
 
-    learnt = [_learnt(c, fit, span, settings) for c, span in zip(coded, fit.equations.spans, strict=True)]
-    by_name = {column.name: column for column in learnt}
-    encoding = replace(encoding, columns=tuple(by_name.get(c.name, c) for c in encoding.columns))
-    effects = sum((c.effects[own] for c, own in zip(learnt, all_codes, strict=True)), np.zeros(1))
-    linear = isinstance(settings.link, Identity)
-    excess = 0.0 if _is_stated(settings) else fit.offsets(linear) - fit.effects
+    keep: Callable[[Rows], Mask] = Start.of(rows, quiet) if resists else _every
+    family = keep.verdict.fit.family if isinstance(keep, Start) else None
+    if isinstance(settings.loss, Family) and not settings.loss.rule:
+        family = settings.loss
+    elif isinstance(settings.loss, Family):  # Its power is still to be tuned.
+        family = family or type(settings.loss)(1.5)  # type: ignore[call-arg]
+    mask = keep(rows) if isinstance(rows, Rows) else None
+    judged = Judged(pooled(changed(rows, partial(_kept, keep, mask)), family), keep)
+    for last in (False, True):
+        beside = _with(rows, partial(judged, keep=mask))
+        training = train(replace(data, rows=beside, weighted=beside))
+        training = replace(training, tuning=partial(_judging, judged, training))
+        loss, fit = training.estimate.problem.loss, judged.fit
+        sound = training.tuned.sound.data if resists else training.estimate.problem.data
+        family = loss if isinstance(loss, Family) else None
+        if resists or kernel or family != fit.family:
+            ridge = training.estimate.problem.strength * training.estimate.problem.units**2 if kernel else 0.0
+            pooled = partial(pooled, dense_ridge=ridge)
+            fit = pooled(sound, family, start=None if kernel else fit.coef)
+        if last or not (resists or kernel) or not _moved(judged.fit, fit):
+            break
+        verdict = training.tuned.sound.rule
+        judged = Judged(
+            fit, verdict.sound if resists else _every, _expansion(training) if kernel else unchanged
+        )
+        mask = training.tuned.sound.mask if resists else mask
 
-    places, x = [encoding.layout.spans[(Factor(name),)].start for name in by_name], data.origin.x.copy()
-    x[places] = [column.effects[-1] for column in learnt]
-    cells_at = data.cells_at and partial(
-        _cells_at, data.cells_at, [encoding.places[name] for name in by_name], all_codes
+    if weighting := training.estimate.choice.weighting:
+        fit = pooled(sound, family, weighting=weighting)
+    design, effects = coded(in_full(sound.sample(1))), _of_levels(judged.fit, judged.fit.coef)
+    wholes = [WholeProblem(each, fit, effects, sound, quiet) for each in training.estimates]
+    solutions, ridges = zip(*(each.stated() if stated else each.tuned() for each in wholes), strict=True)
+    coefs = [fit.sums.normal.against_references(design, solution.coef) for solution in solutions]
+    final = replace(fit, coef=coefs[training.central], ridge=ridges[training.central])
+    optimism = final.optimism(whole_rows(weighting, False, sound.sample(2 * SAMPLE_ROWS)))
+
+    data, coefs = _learnt(data, design, coefs, final, training.central, stated and settings.penalty == L2())
+    estimates = [
+        _beside(estimate, replace(solution, coef=coef), effects)
+        for estimate, solution, coef in zip(training.estimates, solutions, coefs, strict=True)
+    ]
+    everything = _with(data.rows, partial(with_own_effects, estimates[training.central].effects))
+    return data, replace(
+        training, origin=data.origin, rows=everything, estimates=estimates, optimism=optimism
     )
-    data = replace(
-        data,
-        origin=replace(data.origin, x=x, offsets=tuple(places)),
-        rows=_with_offset(everything, effects),
-        weighted=_with_offset(rows, effects[used] + excess),
-        encoding=encoding,
-        cells_at=cells_at,
+
+
+def _every(rows: Rows) -> Mask:
+    return np.ones(len(rows.y), bool)
+
+
+def _kept(keep: Callable[[Rows], Mask], known: Mask | None, rows: Rows) -> Rows:
+    return rows.reweighted(rows.weights * (keep(rows) if known is None else known))
+
+
+def _with(data: Source, offsets: Expand) -> Source:
+    return data.changed(offsets) if isinstance(data, Partitioned) else changed(data, offsets)
+
+
+def _pooled(
+    data: Source, family: Family | None, settings: Settings, weighting: Any = None, **options: Any
+) -> LevelFit:
+    """Against the reference levels, so that all offsets leave the same to the intercept."""
+    data = changed(data, partial(whole_rows, weighting, False))
+    fit = fit_levels(data, settings.link, family, settings.intercepts, **options)
+    return replace(fit, coef=fit.sums.normal.against_references(coded(data.sample(1)), fit.coef))
+
+
+def _of_levels(fit: LevelFit, values: Floats) -> Floats:
+    return values[len(fit.sums.normal.gram) :]
+
+
+def _moved(before: LevelFit, after: LevelFit) -> bool:
+    change = _of_levels(after, after.coef) - _of_levels(before, before.coef)
+    squares = (change - np.median(change)) ** 2 * _of_levels(after, after.curvatures)
+    return bool(squares.max() > MOVED**2 * after.variance)
+
+
+def _expansion(training: Training) -> Expand:
+    """The kernel's own, without `_judging`."""
+    return training.tuned.sound.rule.fit.expand.args[1]  # type: ignore[attr-defined]
+
+
+def _judging(judged: Judged, training: Training) -> Tuned:
+    """With a verdict that gives rows their offset itself, since they will come with another."""
+    tuned = training.tuned
+    verdict = tuned.sound.rule
+    fit = replace(verdict.fit, expand=partial(_expanded, judged, verdict.fit.expand))
+    return replace(tuned, sound=replace(tuned.sound, rule=replace(verdict, fit=fit)))
+
+
+def _expanded(judged: Judged, expand: Expand, rows: Rows) -> Rows:
+    return expand(judged(rows))
+
+
+def _beside(estimate: Estimate, whole: Any, before: Floats) -> Estimate:
+    """With the solution's dense part, and the rest in the offset in place of the effects from `before`."""
+    dense = len(estimate.solution.coef)
+    data = changed(estimate.problem.data, partial(_added, np.pad(whole.coef[dense:] - before, (dense, 0))))
+    solution = replace(whole, coef=whole.coef[:dense])
+    return replace(
+        estimate, problem=replace(estimate.problem, data=data), solution=solution, effects=whole.coef[dense:]
     )
-    return WithLevels(data, Within(codes, sizes, keep, excess), _optimism(fit), fit.converged)
 
 
-def _is_stated(settings: Settings) -> bool:
-    """Whether alpha applies to the levels too."""
-    return settings.alpha == 0 or (settings.alpha is not None and settings.penalty == L2())
+def _added(change: Floats, rows: Rows) -> Rows:
+    beside = beside_codes(rows)
+    assert beside
+    return with_effects(rows, beside.effects + coded(with_blocks(rows)).effects(change))
 
 
-def _fitted(
-    rows: Rows, codes: Sequence[Indices], sizes: Sequence[int], settings: Settings
-) -> tuple[LevelFit, Mask]:
-    """The fit, and the rows that it used: all, or under a robust loss those that tuning finds sound."""
-    linear, keep = isinstance(settings.link, Identity), np.ones(len(rows.y), bool)
-    family = settings.loss if isinstance(settings.loss, Family) else None
-    fit = partial(fit_levels, codes=codes, sizes=sizes, link=settings.link, intercepts=settings.intercepts)
-    if settings.reject or not isinstance(settings.loss, Squared | Family):
-        rule = tune(rows.sample(ROWS_FOR_START, settings.seed), settings, []).sound.rule
-        family = family or rule.fit.family
-        usable = ~rule.cells.far(rows.design) & ~np.isin(rows.y, rule.fill_values)
-        usable &= family.admits(rows.y) if family else True
-        if linear and np.isnan(rule.tie):  # A point mass would be every level's median.
-            keep = near_medians(rows.y - rule.fit.predict(rows), codes, sizes, usable)
-        else:
-            keep = sound = rule.sound(rows)
-            for own in codes:  # A level most of whose rows are far off is real.
-                keep = keep | (np.bincount(own, np.where(sound, -1.0, 1.0)) > 1)[own]
-            keep = keep & usable
-        first, loss = fit(rows, keep=keep, family=family), settings.loss
-        follows = linear and not _is_stated(settings) and not isinstance(loss, Levelled)
-        tuned = tune(_with_offset(rows, first.offsets(linear)), settings, [loss] if follows else [])
-        mask = tuned.sound.mask
-        assert mask is not None
-        keep = mask & ~np.isin(rows.y, rule.fill_values) & (family.admits(rows.y) if family else True)
-        if follows and ((choice := tuned.choices[0]).weighting or not isinstance(choice.loss, Squared)):
-            rows = _reweighted(rows, keep, fit(rows, keep=keep, family=None), choice)
-    if not _is_stated(settings):
-        return fit(rows, keep=keep, family=family), keep
-    ridge = np.zeros(rows.shape[1] + sum(sizes))
-    if settings.alpha:
-        kept = rows.reweighted(rows.weights * keep)
-        counts = [np.bincount(own, kept.weights, size) for own, size in zip(codes, sizes, strict=True)]
-        shares = np.concatenate(counts) / kept.weight
-        variances = shares * (1 - shares) if settings.standardize else np.ones(len(shares))
-        ridge = settings.alpha * kept.weight * np.append(settings.units(kept) ** 2, variances)
-    return fit(rows, keep=keep, family=family, ridge=ridge), keep
-
-
-def _reweighted(rows: Rows, keep: Mask, plain: LevelFit, choice: Choice) -> Rows:
-    """One step of reweighted least squares, where the chosen loss or scale gives some rows less say."""
-    loss, weighting, weights = choice.loss, choice.weighting, np.ones(len(keep))
-    residuals = plain.residuals
-    if weighting:
-        sizes = weighting.sizes(_with_offset(rows, plain.effects))
-        residuals, weights = residuals / sizes, sizes**-2 if weighting.scale else weights
-    if not (loss.rough or choice.skewed or isinstance(loss, Squared)):
-        residuals = np.where(keep, residuals, 0.0)
-        says = secant(residuals, *loss.terms(residuals)[1:])
-        centre = loss.terms(np.zeros(1))[2][0]
-        weights = weights * (says / centre).clip(1e-3, 1.0) if centre > 0 else weights
-    return rows.reweighted(rows.weights * weights / weighted_mean(weights, rows.weights * keep))
-
-
-def _learnt(column: Column, fit: LevelFit, span: slice, settings: Settings) -> Column:
-    """With its effects against the commonest level, if an intercept can make up for that."""
-    effects = fit.coef[span] - settings.intercepts * fit.coef[span][column.reference]
-    shares = np.array(column.shares)
-    curvatures, average = fit.equations.counts[span] + fit.ridge[span], float(effects @ shares)
-    unseen = float(np.var(effects)) if _is_stated(settings) else fit.variance / float(fit.ridge[span].max())
-    variances = np.where(curvatures > 0, fit.variance / np.where(curvatures > 0, curvatures, 1.0), unseen)
-    return replace(column, effects=np.append(effects, average), variances=np.append(variances, unseen))
-
-
-def _optimism(fit: LevelFit) -> float:
-    """How much larger the residuals are when each row has no part in its levels' effects."""
-    weights = fit.equations.weights
-    weights = weights * (weights * fit.spreads < 1e9)  # Without a penalty a lone row has no such residual.
-    inside, outside = (
-        float((weights * residuals) @ residuals) for residuals in (fit.residuals, fit.left_out)
+def _learnt(
+    data: Prepared, design: CodedDesign, coefs: list[Floats], fit: LevelFit, central: int, stated: bool
+) -> tuple[Prepared, list[Floats]]:
+    """With the effects in the encoding; and the coefficients, with average ones for an unseen level."""
+    assert data.encoding
+    stacked, learnt, summed = np.array(coefs), {}, []
+    uses = ByLevel(data.encoding).uses
+    for column, block, span, own in zip(data.encoding.coded, design.blocks, design.spans, uses, strict=True):
+        effects = stacked[:, span].reshape(len(coefs), block.size, -1)
+        effects[:, -1] = np.array(column.shares) @ effects[:, :-1]
+        stacked[:, span] = effects.reshape(len(coefs), -1)
+        curvatures = fit.curvatures[span].reshape(block.size, -1)
+        told = (fit.sums.normal.squares[span] > 0).reshape(block.size, -1) if stated else curvatures > 0
+        variances = np.where(
+            told, fit.variance / np.where(told, curvatures, 1.0), effects[central].var(axis=0)
+        )
+        lookups = np.zeros_like(column.lookups)
+        lookups[: len(coefs) * block.depth] = effects.transpose(0, 2, 1).reshape(-1, block.size)
+        learnt[column.name] = replace(column, effects=lookups.ravel(), variances=variances.T.ravel())
+        summed.append([own[at * block.depth :].diagonal() for at in range(len(coefs))])
+    encoding = replace(
+        data.encoding, columns=tuple(learnt.get(each.name, each) for each in data.encoding.columns)
     )
-    return max(outside / max(inside, TINY), 1.0) ** 0.5
+    x = data.origin.x.copy()
+    for column, own in zip(encoding.coded, uses, strict=True):
+        x[own[:, 0]] = column.lookups[:, -1]
+    origin = replace(
+        data.origin,
+        x=x,
+        offsets=tuple(np.concatenate([own.ravel() for own in uses]).tolist()),
+        summed=tuple(tuple(np.concatenate(each).tolist()) for each in zip(*summed, strict=True)),
+        central=central,
+    )
+    cells_at = data.table_at and partial(_cells_at, encoding, data.table_at)
+    return replace(data, encoding=encoding, origin=origin, cells_at=cells_at), list(stacked)
 
 
-def _with_offset(rows: Rows, offset: Floats) -> Rows:
-    return replace(rows, offset=offset if rows.offset is None else rows.offset + offset)
-
-
-def _cells_at(
-    bare: Callable[[Indices], Floats], places: list[tuple[Column, slice]], codes: list[Indices], rows: Indices
-) -> Floats:
-    cells = bare(rows)
-    for (column, span), own in zip(places, codes, strict=True):
-        cells[:, span.start] = column.effects[own[rows]]
-    return cells
+def _cells_at(encoding: Encoding, table_at: Callable[[Indices], Columns], rows: Indices) -> Floats:
+    return encoding.cells(table_at(rows))

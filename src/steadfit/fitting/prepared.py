@@ -1,13 +1,15 @@
 """The caller's data as centred rows, however they are stored."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from steadfit.data.checks import are_whole, is_dask, matrix, targets_and_weights
 from steadfit.data.circumstances import Target, check_groups, row_fields
+from steadfit.data.lazy import taken
 from steadfit.fitting.complete import marker
-from steadfit.fitting.inputs import Labelled, Origin, Prepared
+from steadfit.fitting.inputs import Labelled, Origin, Prepared, beside_blocks
 from steadfit.fitting.scan import Counted, sampled
 from steadfit.fitting.settings import Settings
 from steadfit.links import Identity
@@ -36,9 +38,10 @@ def prepare(X: Any, y: Any, sample_weight: Any, settings: Settings, as_given: bo
         weights = weights / settings.weight_unit(float(weights[used].mean()), are_whole(weights))
     settings.check_target(y, weights)
     check_groups(fields["group"][used] if "group" in fields else None)
-    identifiers = {}
+    identifiers, table = {}, X.columns if isinstance(X, Labelled) else {}
     if isinstance(X, Labelled):
-        encoding, cells = X.encoding, X.encoding.cells(X.columns, gaps=fill)
+        encoding = settings.with_codes(X.encoding, int(np.count_nonzero(weights)))
+        cells = encoding.cells(table, gaps=fill)
         identifiers = {name: X.columns[name][used] for name in encoding.left_out if name in X.columns}
     else:
         encoding = Encoding.of_array(X.shape[1], settings.formula)
@@ -49,7 +52,9 @@ def prepare(X: Any, y: Any, sample_weight: Any, settings: Settings, as_given: bo
     X = encoding.expanded(encoding.filled(cells)) if encoding.changes_cells else cells
     fields |= marker(encoding, int(np.count_nonzero(weights)))(cells)
     origin = Origin.of(X, y, weights, settings.fit_intercept, isinstance(settings.link, Identity))
-    rows = origin.rows(X, y, weights, **fields)
+    rows = beside_blocks(origin.rows(X, y, weights, **fields), encoding, table, cells)
     cells_at = cells.__getitem__ if encoding.changes_cells else None
     kept = encoding if encoding.columns or fill else None
-    return Prepared(origin, rows, rows.with_weight(), kept, encoding.blocks, cells_at, identifiers)
+    own = {name: np.array(table[name]) for name in encoding.inputs} if cells_at and encoding.coded else None
+    table_at = partial(taken, own) if own else None
+    return Prepared(origin, rows, rows.with_weight(), kept, encoding.blocks, cells_at, identifiers, table_at)

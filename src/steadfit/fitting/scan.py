@@ -18,20 +18,21 @@ from steadfit.data.lazy import Part, parts_of
 from steadfit.data.partitioned import Partitioned, Partitions
 from steadfit.data.rows import Rows, added, sample_indices
 from steadfit.fitting.complete import marker
-from steadfit.fitting.inputs import CENTRE_SAMPLE, Origin, Prepared
+from steadfit.fitting.inputs import CENTRE_SAMPLE, Origin, Prepared, beside_blocks
 from steadfit.fitting.settings import Settings
 from steadfit.links import Identity
 from steadfit.losses.families import Family
 from steadfit.solvers.problem import SCALE_SAMPLE
 from steadfit.solvers.solve import rehearsal_size
-from steadfit.terms.columns import MOST_DENSE_LEVELS, Column, level_weights
+from steadfit.terms.columns import MAX_LEVELS, Column, is_large, level_weights
 from steadfit.terms.encoding import Encoding
+from steadfit.terms.identifiers import text_identifies
 from steadfit.terms.parser import Formula
 from steadfit.tuning.sample import sample_size
 
 # Diagnostics look at this many rows; holding them from the start saves a pass.
 SPARE_ROWS = 20_000
-Levels = dict[str, Counter[str]]
+Levels = dict[str, Counter[str] | None]
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Tally:
     """Two or more, unless there are fewer."""
     columns: int
     levels: Levels
-    """The weight of each level in each column of text, until there are too many for a category."""
+    """The weight of each level in each column of text; none once there are too many for a category."""
     gaps: bool
     """Whether a number is missing."""
 
@@ -58,7 +59,7 @@ class Tally:
         used = part.weighted()
         named = used.X if isinstance(used.X, dict) else {}
         text = {name: cells for name, cells in named.items() if cells.dtype == object}
-        levels = {name: _capped(level_weights(cells, used.weights)) for name, cells in text.items()}
+        levels: Levels = {name: level_weights(cells, used.weights) for name, cells in text.items()}
         arrays = [named[name] for name in named if name not in text] if named else [used.X]
         gaps = any((cells != cells).any() for cells in (X.data if is_sparse(X) else X for X in arrays))
         columns = len(part.X) if isinstance(part.X, dict) else part.X.shape[1]
@@ -78,7 +79,7 @@ class Tally:
             self.groups | other.groups,
             self.columns,
             {
-                name: _capped(self.levels.get(name, Counter()) + other.levels.get(name, Counter()))
+                name: _merged(self.levels.get(name, Counter()), other.levels.get(name, Counter()))
                 for name in self.levels | other.levels
             },
             self.gaps or other.gaps,
@@ -87,14 +88,13 @@ class Tally:
     @property
     def width(self) -> int:
         """About how many columns the design will have, without an intercept."""
-        return self.columns + sum(
-            len(seen) - 1 for seen in self.levels.values() if len(seen) <= MOST_DENSE_LEVELS
-        )
+        sizes = (len(seen) for seen in self.levels.values() if seen)
+        return self.columns + sum(size - 1 for size in sizes if not is_large(size, sum(self.weighted)))
 
 
-def _capped(levels: Counter[str]) -> Counter[str]:
-    most = MOST_DENSE_LEVELS + 1
-    return levels if len(levels) <= most else Counter(dict(levels.most_common(most)))
+def _merged(first: Counter[str] | None, second: Counter[str] | None) -> Counter[str] | None:
+    both = None if first is None or second is None else first + second
+    return None if both is None or len(both) > MAX_LEVELS else both
 
 
 @dataclass(frozen=True)
@@ -127,10 +127,13 @@ class Counted:
             return Encoding.of_array(sample.X.shape[1], formula)
         if as_given:
             return Encoding.of_numbers(sample.X)
-        learnt = self.encoding or Encoding.learn(sample.X, sample.y, sample.weights, formula=formula)
-        # The sample tells what a column means, but only all rows show its rare levels.
+        # The sample tells what a column means, but only all rows show its rare levels and its repeats.
+        levels, count = self.tally.levels, sum(self.tally.weighted)
+        keep = [name for name, seen in levels.items() if seen and not text_identifies(len(seen), count)]
+        keep += [name for name, cells in sample.X.items() if isinstance(cells, Categories)]
+        learnt = self.encoding or Encoding.learn(sample.X, sample.y, sample.weights, keep, formula)
         columns = tuple(
-            Column.category(c.name, self.tally.levels[c.name], isinstance(sample.X[c.name], Categories))
+            Column.category(c.name, levels[c.name], isinstance(sample.X[c.name], Categories))
             if c.levels
             else c
             for c in learnt.columns
@@ -153,7 +156,7 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
         runner.run([partial(_check_target, family, first) for first in everything.firsts[:-1]], parts)
     settings.link.check_target(np.append(sample.y, tally.highest_y))
     check_groups(np.array(list(tally.groups)) if tally.groups else None)
-    encoding = data.encoding_for(sample, settings.formula, as_given)
+    encoding = settings.with_codes(data.encoding_for(sample, settings.formula, as_given), count)
     policy = None if as_given else settings.filling
     fill = policy is not None
     weight_unit = 1.0 if as_given else settings.weight_unit(tally.weight / count, tally.whole_weights)
@@ -173,6 +176,7 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
     origin = Origin.of(X[central], sample.y[central], np.ones(len(central)), settings.fit_intercept, shift_y)
     marked = marker(encoding, count)
     held = origin.rows(X, sample.y, sample.weights / weight_unit, **sample.fields, **marked(cells))
+    held = beside_blocks(held, encoding, sample.X, cells)
     if held.design.wide:
         raise ValueError("Sparse partitions with this many columns are not supported; pass one SciPy matrix.")
     read, weight = partial(_read, encoding, marked, origin, weight_unit), tally.weight / weight_unit
@@ -182,7 +186,8 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
     at_hand = (positions[central], cells[central]) if everything is counted else (positions[:0], None)
     cells_at = partial(_cells_at, encoding, everything, at_hand) if encoding.changes_cells else None
     used, kept = held if len(positions) == count else weighted, encoding if encoding.columns or fill else None
-    return Prepared(origin, rows, used, kept, encoding.blocks, cells_at)
+    table_at = partial(_table_at, everything) if cells_at and encoding.coded else None
+    return Prepared(origin, rows, used, kept, encoding.blocks, cells_at, table_at=table_at)
 
 
 def _positions(count: int, columns: int, settings: Settings) -> Indices:
@@ -206,7 +211,11 @@ def _taken(part: Part, rows: Indices, first: int) -> Part:
 def _cells_at(encoding: Encoding, partitions: Partitions, at_hand: tuple[Indices, Any], rows: Indices) -> Any:
     if len(rows) and np.array_equal(rows, at_hand[0]):
         return at_hand[1].copy()
-    return encoding.cells(Part.joined(partitions.gather(rows, _taken)).X)
+    return encoding.cells(_table_at(partitions, rows))
+
+
+def _table_at(partitions: Partitions, rows: Indices) -> Any:
+    return Part.joined(partitions.gather(rows, _taken)).X
 
 
 def _check(encoding: Encoding, fill: bool, first: int, part: Part) -> None:
@@ -236,4 +245,5 @@ def _read(
     block, first = part.take(rows), first + getattr(rows, "start", 0)
     cells = encoding.cells(block.X, first, encoding.filling is not None)
     X = encoding.expanded(encoding.filled(cells), first)
-    return origin.rows(X, block.y, block.weights / weight_unit, **block.fields, **marked(cells))
+    centred = origin.rows(X, block.y, block.weights / weight_unit, **block.fields, **marked(cells))
+    return beside_blocks(centred, encoding, block.X, cells)

@@ -14,9 +14,12 @@ from steadfit.links import Identity, Link, Log, as_link
 from steadfit.losses import Loss, as_loss
 from steadfit.losses.censored import OF_LOGARITHM
 from steadfit.losses.families import Family
+from steadfit.losses.piecewise import Levelled
 from steadfit.penalties import as_penalty
 from steadfit.settings import check_number
 from steadfit.solvers.solve import MAX_ITER, TOL
+from steadfit.terms.coded import with_codes
+from steadfit.terms.encoding import Encoding
 from steadfit.terms.filling import Policy
 from steadfit.terms.parser import Formula
 from steadfit.tuning.spec import Spec
@@ -35,6 +38,8 @@ class Settings(Spec):
     filling: Policy | None = None
     """None refuses missing cells."""
     formula: Formula | None = None
+    codes: bool = True
+    """Whether large categories may be held as codes."""
     monotonic: Directions = ()
     signs: Floats | None = None
     inequalities: Floats | None = None
@@ -107,6 +112,11 @@ class Settings(Spec):
         """What the weights are divided by. Of those that are not counts, only the proportions are kept."""
         counts = self.weights == "frequency" or (self.weights == "auto" and whole)
         return min(average, 1.0) if counts else average
+
+    def with_codes(self, encoding: Encoding, rows: int) -> Encoding:
+        """With the large categories marked. Constraints on a product need its columns."""
+        quantiles = len(self.loss.levels) if isinstance(self.loss, Levelled) else 1
+        return with_codes(encoding, rows, quantiles, not self.monotonic) if self.codes else encoding
 
     def check_target(self, y: Floats, weights: Floats) -> None:
         if isinstance(self.loss, Family):

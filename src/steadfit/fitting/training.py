@@ -17,7 +17,6 @@ from steadfit.fitting.inputs import Origin, Prepared
 from steadfit.fitting.monotone import constraints
 from steadfit.fitting.settings import Settings, silently
 from steadfit.inference.left_out import Neighbourhood
-from steadfit.inference.levels import Within
 from steadfit.links import Identity, Link
 from steadfit.losses import Bisquare
 from steadfit.losses.piecewise import Levelled
@@ -46,8 +45,6 @@ class Training:
     """How many rows' worth of variance was hidden from left-out residuals by tuning a kernel on them."""
     optimism: float = 1.0
     """The factor by which left-out residuals are too small, because the offset was fitted to their rows."""
-    within: Within | None = None
-    """The levels of the fitted rows, where categories are held as codes."""
 
     @classmethod
     def of(
@@ -87,6 +84,11 @@ class Training:
     def completed(self) -> "Training":
         """With a value of y in every row, which a censored target lacks."""
         return self
+
+    @property
+    def coded(self) -> bool:
+        """Whether some categories are held as codes."""
+        return bool(self.origin.offsets)
 
     @property
     def in_memory(self) -> bool:

@@ -1,80 +1,216 @@
-"""Standard errors beside large categories, from what varies within their levels."""
+"""The table of coefficients on a design with coded blocks, in the notation of `absorbed`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import product
+from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices, Mask
-from steadfit.data.dense import DenseDesign
-from steadfit.data.rows import Rows, joined
-from steadfit.inference.covariance import SPARE_ROWS, Approach, PlainFit, plain_fit
-from steadfit.inference.hessian import as_squares
-from steadfit.inference.results import Unavailable
-from steadfit.solvers.levels import ABSORBED, LevelEquations
+from steadfit.arrays import TINY, Floats, Mask
+from steadfit.data.coded import CodedDesign, coded
+from steadfit.data.rows import Rows, changed, total
+from steadfit.inference.absorbed import Absorbed
+from steadfit.inference.covariance import SPARE_ROWS, UNSETTLED, Approach, PlainFit, plain_fit
+from steadfit.inference.hessian import (
+    SAMPLE_ROWS,
+    spanning,
+    unpenalised,
+)
+from steadfit.inference.results import Errors, Unavailable
+from steadfit.inference.sandwich import FULL_LEVERAGE, Sandwich, classical
+from steadfit.inference.whole_rows import whole_rows, working_squares
+from steadfit.links import Identity
+from steadfit.losses import Bernoulli, Poisson, Squared
+from steadfit.losses.families import Family
+from steadfit.solvers.levels import CodedNormal, block_diagonal, is_told
+from steadfit.solvers.likelihood import residuals_at
 from steadfit.solvers.problem import Problem, without_offset
-from steadfit.tuning.weighting import Weighting, weighted
+from steadfit.solvers.solve import solve
+from steadfit.tuning.weighting import Weighting
 
 
 @dataclass(frozen=True)
-class Within:
-    """The levels of the fitted rows."""
+class AbsorbedFit(PlainFit):
+    """The plain fit of what varies within the levels."""
 
-    codes: Sequence[Indices]
-    sizes: Sequence[int]
-    keep: Mask
-    """The rows from which the effects were estimated."""
-    excess: Floats | float
-    """By how much the offset that each row was fitted with exceeds its levels' effects."""
+    levels: Absorbed
+    least_squares: Floats
+    """The dense coefficients of least squares on `levels.data`."""
+    solved: Floats | None
+    """All the coefficients, under a loss for which those rows give only the errors."""
 
-    def plain_fit(
-        self, problem: Problem, weighting: Weighting | None, coef: Floats, approach: Approach
-    ) -> PlainFit | Unavailable:
-        """With a free effect for each level, by the theorem of Frisch, Waugh and Lovell."""
-        if problem.units[0]:
-            return Unavailable("Standard errors beside a large category need an intercept.")
-        rows = _in_memory(problem)
-        assert rows.offset is not None
-        problem = replace(problem, data=replace(rows, offset=rows.offset - self.excess))
-        problem = weighted(problem, weighting) if problem.linear else as_squares(problem, coef)
-        rows = without_offset(_in_memory(problem))
-        counts = rows.weights if approach.weights == "frequency" else np.sign(rows.weights)
-        for codes in self.codes:  # A row that is alone in its level says nothing about the rest.
-            counts = counts * (np.bincount(codes, counts * self.keep) > 1)[codes]
-        rows = rows.reweighted(rows.weights * (counts > 0))
-        rows = self._demeaned(rows)
-        if not (varying := np.count_nonzero(rows.design.squares(rows.weights))):
-            return Unavailable("There are no standard errors: no column varies within the levels.")
-        spare = counts.sum() - varying
-        if (used := self._freedom(rows)) + SPARE_ROWS > spare:
-            return Unavailable("There are no standard errors: too few rows share a level.")
-        return plain_fit(replace(problem, data=rows), coef, replace(approach, absorbed=used))
+    @property
+    def _is_hc2(self) -> bool:
+        some = self.problem.data.sample(1)
+        return not self.approach.classical and some.group is None and some.time is None
 
-    def _demeaned(self, rows: Rows) -> Rows:
-        columns = np.vstack([rows.design.to_array().T, rows.y])
-        factors = columns[0].copy()  # What a link or a weighting has multiplied each row by.
-        weights, divisors = rows.weights * self.keep * factors**2, np.where(factors, factors, 1.0)
-        equations = LevelEquations(DenseDesign(columns[:0]), self.codes, self.sizes, weights)
-        before = columns**2 @ rows.weights
-        for at in np.flatnonzero(before):
-            effects = equations.solved(equations.score(columns[at] / divisors), 0 * equations.counts)[0]
-            columns[at] -= factors * equations.effects(effects)
-        columns[:-1][(columns**2 @ rows.weights <= ABSORBED * before)[:-1]] = 0.0
-        return replace(rows, design=DenseDesign(columns[:-1]), y=columns[-1])
+    @cached_property
+    def _noise(self) -> float:
+        """Its variance."""
+        spare = self.hessian.count - len(self.kept)
+        pooled = classical(self.problem, self.scores, self.hessian, None).pooled
+        return self.approach.dispersion or pooled * spare / (spare - sum(self.levels.ranks))
 
-    def _freedom(self, rows: Rows) -> int:
-        """That the levels take. Clustered errors already allow for levels that lie within one group each."""
-        used, counts = rows.weights > 0, []
-        for codes, size in zip(self.codes, self.sizes, strict=True):
-            if rows.group is not None:
-                groups = np.zeros(size, rows.group.dtype)
-                groups[codes[used]] = rows.group[used]
-                if np.array_equal(groups[codes[used]], rows.group[used]):
-                    continue
-            counts.append(int(np.count_nonzero(np.bincount(codes[used]))))
-        return 1 + sum(count - 1 for count in counts)
+    @cached_property
+    def _meat(self) -> CodedNormal:
+        """Σ score·scoreᵀ, where the dense columns are those within levels."""
+        levels, root = self.levels, self.hessian.root @ np.eye(len(self.gram))[self.kept]
+        sums = partial(
+            _meat_sums, levels.within, levels.inverse, root, self.least_squares, self._noise, self.approach
+        )
+        return total(levels.data, sums)[0]
+
+    @cached_property
+    def sandwich(self) -> Sandwich:
+        if not self._is_hc2:
+            return super().sandwich
+        root, spare = self.hessian.root, self.hessian.count - len(self.kept)
+        covariance = root.T @ (root @ self._meat.gram[np.ix_(self.kept, self.kept)] @ root.T) @ root
+        # `uncertainty` enlarges it for the levels' degrees of freedom, for which HC2 has allowed already.
+        share = 1 - self.approach.absorbed / spare
+        return Sandwich(
+            self.problem, self.scores, self.hessian, covariance * share, root.T, self._noise * share
+        )
+
+    def _of_independent_rows(self, contrasts: Floats) -> tuple[Floats, Floats, Errors]:
+        covariance, freedom, errors = super()._of_independent_rows(contrasts)
+        return covariance, freedom, "sandwich" if self.solved is not None and errors == "HC2" else errors
+
+    def of_levels(self, restating: list[Floats]) -> Floats:
+        """Estimates, standard errors and degrees of freedom of `restating` times each level's coefficients.
+
+        Errors that allow for groups or time cannot be had from one level's rows, and are NaN.
+        """
+        levels, normal, dense, root = self.levels, self.levels.normal, len(self.gram), self.hessian.root
+        pairs = zip(restating, normal.own, strict=True)
+        stated = block_diagonal(dense, [np.tile(each, (len(own), 1, 1)) for each, own in pairs])
+        coef = (
+            levels.regressions[-1] - self.least_squares @ levels.regressions[:-1]
+            if self.solved is None
+            else self.solved
+        )
+        exact = normal.crossed is None or not isinstance(levels.inverse, list)
+        moves = (stated @ levels.regressions[self.kept].T) @ root.T
+        inverse = stated @ (
+            block_diagonal(dense, levels.inverse) if isinstance(levels.inverse, list) else levels.inverse
+        )
+        own, shared = (stated * inverse).sum(axis=1), np.sum(moves**2, axis=1)
+        variances, freedom = self._noise * (own + shared), np.full(len(coef), self._most_freedom)
+        if self._is_hc2 and exact:
+            meat, influence = self._meat, moves @ root
+            of_dense = influence @ meat.gram[np.ix_(self.kept, self.kept)] - 2 * (
+                inverse @ meat.sides[self.kept].T
+            )
+            variances = ((inverse @ meat.between_levels()) * inverse).sum(axis=1) + np.sum(
+                influence * of_dense, axis=1
+            )
+            # Satterthwaite's, from the level's rows and the reference's. Exact fits have a pooled variance.
+            doubt = 1 / np.where(levels.spare > 1e-6, levels.spare, np.inf)
+            doubt = own**2 * doubt + shared**2 * doubt[normal.ridge > 0].max(initial=0.0)
+            freedom = 1 / (doubt / np.maximum((own + shared) ** 2, TINY)).clip(1 / self._most_freedom, 1.0)
+        told, reference = is_told(stated, normal.unseen_change()), normal.ridge > 0
+        sure = told & (reference | (exact and (self.approach.classical or self._is_hc2)))
+        found = np.array([stated @ coef * ~reference, np.sqrt(variances.clip(0)) * ~reference, freedom])
+        found = np.where([told, sure, sure], found, np.nan)
+        return np.hstack(
+            [found[:, span][:, : -len(each)] for span, each in zip(normal.spans, restating, strict=True)]
+        )
+
+    @property
+    def of_mean(self) -> float:
+        """The variance of the fit at the average row, if the rows are independent."""
+        return (
+            self._noise / self.levels.normal.gram[0, 0] if self._is_hc2 or self.approach.classical else np.nan
+        )
+
+    def test(self, tested: Mask, without: Mask) -> tuple[float, float, float]:
+        """Degrees of freedom, F and p-value of these columns of the whole design, as in `Absorbed.gain`.
+
+        The sum of squares is set against its mean under the null, by Box's approximation.
+        """
+        from scipy.special import fdtrc
+
+        normal, dense = self.levels.normal, np.arange(len(tested)) < len(self.gram)
+        free = (normal.squares > 0) & (normal.ridge == 0)
+        count = int(np.count_nonzero(tested & free & ~dense))
+        if not count:  # A dense term adds what the other dense columns do not span.
+            wider, narrower = ((~each)[dense] for each in (without, without | tested))
+            count = len(spanning(normal.gram[np.ix_(wider, wider)])) - len(
+                spanning(normal.gram[np.ix_(narrower, narrower)])
+            )
+        if not (count and (self._is_hc2 or self.approach.classical)):
+            return count, np.nan, np.nan
+        noises = np.full(count, self._noise)
+        if self._is_hc2:
+            own = (tested if (tested & ~dense).any() else without) & free & ~dense
+            noises = self._meat.squares[own] / normal.squares[own]
+            noises = noises if len(noises) == count else np.full(count, noises.mean())
+        statistic = self.levels.gain(tested, without) / max(noises.sum(), TINY)
+        shares = noises / max(noises.sum(), TINY)
+        return (
+            count,
+            statistic,
+            float(fdtrc(1 / max(shares @ shares, TINY), min(self._most_freedom, 1e9), statistic)),
+        )
 
 
-def _in_memory(problem: Problem) -> Rows:
-    data = problem.data
-    return data if isinstance(data, Rows) else joined(list(data.map(lambda block: block)))
+def _meat_sums(
+    within: partial, inverse: Any, root: Floats, coef: Floats, noise: float, approach: Approach, rows: Rows
+) -> tuple[CodedNormal]:
+    """As `sandwich.robust` under squared loss."""
+    design, inside = coded(rows), within(rows)
+    spreads, each = inside.design.spreads(root), 1.0 if approach.weights == "frequency" else rows.weights
+    if isinstance(inverse, list):
+        spreads += sum(block.spreads(own) for block, own in zip(design.blocks, inverse, strict=True))
+    else:
+        spreads += sum(a[2] * b[2] * inverse[a[1], b[1]] for a, b in product(design.entries(), repeat=2))
+    leverage, squares = spreads * each, residuals_at(inside, Identity(), coef) ** 2
+    usual = noise * (1.0 if approach.weights == "precision" else each)
+    own = np.where(
+        leverage < FULL_LEVERAGE, each * squares / np.maximum(1 - leverage, 1 - FULL_LEVERAGE), usual
+    )
+    return (CodedNormal.of(CodedDesign(inside.design, design.blocks), rows.weights * own),)
+
+
+def absorbed_fit(
+    problem: Problem, weighting: Weighting | None, start: Floats, approach: Approach
+) -> PlainFit | Unavailable:
+    """`problem` has the effects as its offset. `start` is for the whole design."""
+    data, loss = changed(problem.data, partial(whole_rows, weighting, False)), problem.loss
+    if approach.weights != "frequency":
+        count, weight = total(data, lambda rows: (np.count_nonzero(rows.weights), rows.weight))
+        data = changed(data, lambda rows: rows.reweighted(rows.weights * (count / (weight or 1.0))))
+    whole, solved = replace(unpenalised(problem), data=data, units=np.ones(len(start))), None
+    if loss == Squared() and problem.linear:
+        data = changed(data, without_offset)
+    else:
+        solution = solve(whole, start)
+        if not (solution.converged or solution.gap < 1e-6):
+            return UNSETTLED
+        data, solved = (
+            working_squares(whole, solution.coef),
+            None if isinstance(loss, Squared | Family) else solution.coef,
+        )
+    if approach.classical and isinstance(loss, Poisson | Bernoulli):
+        approach = Approach("frequency", classical=True, dispersion=1.0)
+
+    levels = Absorbed.of(data, approach.weights)
+    some, dense = data.sample(SAMPLE_ROWS), len(problem.units)
+    absorbed = (
+        0
+        if approach.dispersion
+        else levels.rank_beside(replace(some, group=None) if approach.classical else some)
+    )
+    within = Problem(changed(data, levels.within), Squared(), 0.0, problem.units)
+    fit = plain_fit(within, start[:dense], replace(approach, absorbed=absorbed))
+    if isinstance(fit, Unavailable):
+        return fit
+    if fit.hessian.count < len(fit.kept) + sum(levels.ranks) + SPARE_ROWS:
+        return Unavailable("There are no standard errors: too few rows share a level.")
+    if solved is not None:
+        solved = levels.normal.against_references(coded(some), solved)
+    centre = fit.centre if solved is None else fit.folding @ solved[:dense]
+    return AbsorbedFit(
+        **vars(replace(fit, centre=centre)), levels=levels, least_squares=fit.coef, solved=solved
+    )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy.special import ndtri
@@ -12,6 +12,7 @@ from steadfit.data.checks import matrix
 from steadfit.data.circumstances import has_limits
 from steadfit.data.rows import Rows, Source
 from steadfit.fitting.inputs import Prepared
+from steadfit.fitting.levels import with_levels
 from steadfit.fitting.monotone import signed_cells
 from steadfit.fitting.prepared import prepare
 from steadfit.fitting.settings import Settings, silently
@@ -121,7 +122,11 @@ class KernelModel(FittedModel):
 
     def _linear(self, X: Any) -> Floats:
         cells = cells_of(self.centred(X).design)
-        return (self.basis.combined(cells, self.weights).T + self.basis.looked_up(cells)).T + self.intercept
+        linear = (self.basis.combined(cells, self.weights).T + self.basis.looked_up(cells)).T + self.intercept
+        if self.origin.offsets:
+            effects = [matrix(X)[:, own].sum(axis=1) for own in self.origin.summed]
+            linear += np.column_stack(effects).reshape(linear.shape)
+        return linear
 
     @property
     def gamma(self) -> Floats:
@@ -146,12 +151,23 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: KernelSettings) -> KernelM
         raise ValueError(
             f"gamma has {np.size(settings.kernel.gamma)} values but X has {len(data.origin.x)} columns."
         )
-    model = _fitted(data, settings)
+    if data.encoding and data.encoding.coded:
+        fits: list[KernelModel] = []
+        data, training = with_levels(data, settings.shared, partial(_trained, settings, fits), kernel=True)
+        model = _model(fits[-1].basis, training, settings)
+    else:
+        model = _fitted(data, settings)
     model.adopt(data)
-    if settings.tuned:
+    if settings.tuned and not model.origin.offsets:
         quietly = replace(settings, shared=replace(settings.shared, progress=silently))
         model.refit = lambda rows: _fitted(replace(data, rows=rows, weighted=rows, cells_at=None), quietly)
     return model
+
+
+def _trained(settings: KernelSettings, fits: list[KernelModel], data: Prepared) -> Training:
+    """The model is added to `fits`."""
+    fits.append(_fitted(data, settings))
+    return cast(Training, fits[-1].training)
 
 
 def _fitted(data: Prepared, settings: KernelSettings) -> KernelModel:
@@ -178,12 +194,16 @@ def _fitted(data: Prepared, settings: KernelSettings) -> KernelModel:
     quantiles = isinstance(shared.loss, Quantile) and isinstance(shared.link, Identity)
     if quantiles and settings.tuned and shared.alpha is None:
         training = with_calibrated_levels(training, basis.expand)
+    return _model(basis, training, settings)
+
+
+def _model(basis: LowRank, training: Training, settings: KernelSettings) -> KernelModel:
     coef = np.array([estimate.coef for estimate in training.estimates])
     coef = coef if training.several_levels else coef[0]
     return KernelModel(
         basis=basis,
         weights=coef[..., 1:] @ basis.whitener,
-        intercept=coef[..., 0] + data.origin.y,
+        intercept=coef[..., 0] + training.origin.y,
         drifts=settings.tuned and not basis.kernel.axes.sparse,
         **shared_fields(training),
     )

@@ -12,6 +12,7 @@ from steadfit.data.workers import Workers
 from steadfit.kernel_model.low_rank import LowRank
 from steadfit.kernel_model.process import LEAST_NOISE, ColumnFacts, Learnt, Process
 from steadfit.links import Identity, Log
+from steadfit.solvers.problem import without_offset
 from steadfit.tuning.cells import Cells
 from steadfit.tuning.constants import RANGE_MARGIN, RARE_ERRORS
 from steadfit.tuning.families import pilot_family, with_steps
@@ -58,7 +59,7 @@ class KernelSearch:
     def found(self) -> tuple[Learnt, Mask, Marginals]:
         """The kernel, the rows that it was learnt from, and the margins with the rows that it cleared."""
         with Workers() as workers:
-            if isinstance(self.spec.link, Identity):
+            if isinstance(self.spec.link, Identity) and self.sample.rows.offset is None:
                 return self._judged(workers, self.marginals)
             return self._under_link(workers)
 
@@ -103,6 +104,8 @@ class KernelSearch:
             weights = usable if usable.any() else rows.weights
             added, longer = weighted_mean(y, weights) / 2 or 1.0, weighted_mean(exposure, weights) / 2
             y = np.log((y + added) / (exposure + longer))
+        elif isinstance(self.spec.link, Identity):
+            y = without_offset(rows).y
         # Fill values must stay apart from zeros.
         y = np.where(marginals.filled, y.max() + 1, y) - np.median(y)
         working = replace(

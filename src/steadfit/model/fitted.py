@@ -47,6 +47,7 @@ from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
 from steadfit.settings import check_number
 from steadfit.solvers.solution import Solution
+from steadfit.terms.coded import level_variances
 from steadfit.terms.encoding import Encoding, numbered
 from steadfit.tuning.selection import Compared
 from steadfit.tuning.smoothers.base import Expand
@@ -103,6 +104,8 @@ class FittedModel:
     def adopt(self, data: Prepared) -> None:
         """Takes over how cells become the matrix. Cells like those that were set aside count as missing."""
         self.encoding, self.cells_at, training = data.encoding, data.cells_at, self.training
+        if training and training.coded and data.rows.sample(1).offset is None:
+            self.exposure = None
         if self.encoding and training and training.settings.reject:
             limits = training.tuned.trusted[:, training.settings.intercepts :] + self.origin.x
             self.encoding = self.encoding.limited(*limits)
@@ -117,8 +120,8 @@ class FittedModel:
         cells = encoding.cells(given, gaps=encoding.filling is not None)
         limits = self.predict_interval(X := encoding.expanded(encoding.filled(cells)), level, exposure)
         if encoding.coded:  # A rare or unseen level is less sure than that of the average fitted row.
-            band, (own, average) = available(self.band), encoding.level_variances(given)
-            squares = self.link.terms(self.centred(X, exposure).linear(band.coef))[1] ** 2
+            band, (own, average) = available(self.band), level_variances(encoding, given, cells)
+            squares = self.link.terms(self.expand(self.centred(X, exposure)).linear(band.coef))[1] ** 2
             limits = band.admissible(fills.widened(limits, own * squares, average * squares, level))
         if (variances := fills.fill_variances(encoding, self.central, cells)).any():
             band, usual = available(self.band), float(self._usual_variances.sum())

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -21,21 +21,22 @@ from steadfit.diagnostics import fills
 from steadfit.diagnostics.diagnosis import quality_alone
 from steadfit.diagnostics.findings import Findings
 from steadfit.diagnostics.table import Table
-from steadfit.fitting import levels
 from steadfit.fitting.censored import with_censoring
-from steadfit.fitting.inputs import Labelled, Prepared
+from steadfit.fitting.inputs import Prepared
+from steadfit.fitting.levels import with_levels
 from steadfit.fitting.prepared import prepare
 from steadfit.fitting.settings import Settings
 from steadfit.fitting.training import Training
 from steadfit.inference.covariance import PlainFit
 from steadfit.inference.hessian import too_wide
+from steadfit.inference.levels import AbsorbedFit
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import TermTest, Unavailable, Uncertainty
 from steadfit.losses import Censored
 from steadfit.model.fitted import FittedModel, shared_fields
 from steadfit.model.input_columns import encoding_of, named_encoding
 from steadfit.penalties import Penalty
-from steadfit.solvers.solution import Status
+from steadfit.terms.coded import ByLevel
 from steadfit.tuning.tune import is_too_wide
 
 # A dense system of this size takes 0.8 GB, and minutes to factorise.
@@ -55,7 +56,8 @@ class LinearModel(FittedModel):
     @classmethod
     def of(cls, training: Training) -> "LinearModel":
         slopes, intercepts = zip(
-            *(training.origin.restored(each.coef) for each in training.estimates), strict=True
+            *(training.origin.restored(each.coef, at) for at, each in enumerate(training.estimates)),
+            strict=True,
         )
         several = training.several_levels
         return cls(
@@ -75,9 +77,26 @@ class LinearModel(FittedModel):
             return self.coef
         return self._contrasts(np.concatenate([np.asarray(self.intercept)[None], self.coef.T])).T
 
+    @cached_property
+    def by_level(self) -> ByLevel:
+        return ByLevel(encoding_of(self))
+
     @property
-    def stated_names(self) -> list[str]:
-        return ["intercept"] * self.origin.intercept + self.names
+    def table_names(self) -> list[str]:
+        """Of the table's rows: those of `stated`, but with one for each coded level."""
+        return ["intercept"] * self.origin.intercept + (
+            self.by_level.names if self.origin.offsets else self.names
+        )
+
+    @property
+    def table_coef(self) -> Floats:
+        return self.by_level.coefficients(self.stated)
+
+    def singly(self, known: Uncertainty) -> Floats:
+        """The estimate, standard error and degrees of freedom in each row of the table."""
+        return self.by_level.values(
+            np.array([known.centre, known.standard_errors, known.freedom]), known.of_levels
+        )
 
     @cached_property
     def table(self) -> Table:
@@ -101,7 +120,7 @@ class LinearModel(FittedModel):
         if not self.training:
             return self._diagnosed().all_rows
         with np.errstate(all="ignore"):
-            found = self._stated_by(self._table_of_all) if self._table_of_all else self.uncertainty
+            found = self._stated_by(self._table_of_all, False) if self._table_of_all else self.uncertainty
         return (
             np.array([found.centre, found.standard_errors, found.freedom])
             if isinstance(found, Uncertainty)
@@ -114,9 +133,11 @@ class LinearModel(FittedModel):
         if not (self.counts.suspects and isinstance(self.uncertainty, Uncertainty)):
             return None
         if not self.training:
-            return None if self.all_rows is None else self.all_rows[0]
-        with self.threads(), np.errstate(all="ignore"):
-            return self._table_of_all.estimates(*self._restating) if self._table_of_all else None
+            found = None if self.all_rows is None else self.all_rows[0]
+        else:
+            with self.threads(), np.errstate(all="ignore"):
+                found = self._table_of_all.estimates(*self._restating) if self._table_of_all else None
+        return None if found is None else self.by_level.values(found)
 
     @cached_property
     def _restating(self) -> tuple[Floats, Floats]:
@@ -127,29 +148,41 @@ class LinearModel(FittedModel):
         return contrasts, self.origin.y * (np.arange(len(contrasts)) == 0)
 
     def figures(self, level: float) -> dict[str, Floats]:
-        """The columns of the table, each shaped like `stated`. What the data cannot tell is NaN."""
-        known = self.uncertainty
-        estimate = error = low = high = p_value = freedom = np.full(self.stated.shape, np.nan)
+        """The columns of the table, each shaped like `table_coef`. What the data cannot tell is NaN."""
+        known, coef = self.uncertainty, self.table_coef
+        estimate = error = low = high = p_value = freedom = np.full(coef.shape, np.nan)
         if isinstance(known, Uncertainty):
-            (low, high), estimate = np.moveaxis(known.interval(level), -1, 0), known.centre
-            error, p_value = known.standard_errors, known.p_values
-            freedom = np.where(error > 0, known.freedom, np.nan)
+            estimate, error, freedom = self.singly(known)
+            each = Uncertainty(estimate[..., None], error[..., None, None] ** 2, freedom[..., None])
+            (low, high), p_value = np.moveaxis(each.interval(level)[..., 0, :], -1, 0), each.p_values[..., 0]
+            freedom = np.where(error > 0, freedom, np.nan)
         found = {"estimate": estimate, "std_error": error, "low": low, "high": high, "p_value": p_value}
-        return found | {"coef": self.stated, "df": freedom}
+        return found | {"coef": coef, "df": freedom}
 
     def all_rows_figures(self, level: float) -> dict[str, Floats]:
         from scipy.special import stdtrit
 
         unknown = np.full((3, *self.stated.shape), np.nan)
-        estimate, error, freedom = unknown if self.all_rows is None else self.all_rows
+        same = None if self.counts.suspects else getattr(self.uncertainty, "of_levels", None)
+        estimate, error, freedom = self.by_level.values(
+            unknown if self.all_rows is None else self.all_rows, same
+        )
         half = stdtrit(freedom, (1 + level) / 2) * error
         return {"all_rows": estimate, "all_rows_low": estimate - half, "all_rows_high": estimate + half}
 
-    def _stated_by(self, table: Table) -> Uncertainty | Unavailable:
+    def _stated_by(self, table: Table, with_levels: bool = True) -> Uncertainty | Unavailable:
         with self.threads():
             if isinstance(first := table.fits[0], Unavailable):
                 return first
             found = table.uncertainty(*self._restating)
+            if with_levels and self.origin.offsets and isinstance(found, Uncertainty):
+                of_levels = table.of_levels(self.by_level.restating(self._restating[0]))
+                of_levels[1] *= self._fill_inflation**0.5
+                found = replace(
+                    found,
+                    of_levels=of_levels,
+                    of_mean=cast(AbsorbedFit, table.fits[self.central_level]).of_mean,
+                )
         if isinstance(found, Uncertainty) and self._fill_inflation != 1:
             return replace(found, covariance=found.covariance * self._fill_inflation)
         return found
@@ -201,9 +234,10 @@ class LinearModel(FittedModel):
         other = replace(self, encoding=with_references(encoding_of(self), reference, argument))
         if self.training or not isinstance(known := self.uncertainty, Uncertainty):
             return replace(other, findings=None) if self.training else other
-        change = np.eye(len(self.stated_names))
+        change = np.eye(self.stated.shape[-1])
         change = other.stated_fit.layout.contrasts(change) if self.origin.intercept else change
         found, whole = restated(known, change), self.all_rows
+        found = replace(found, of_levels=None) if encoding_of(self).formula else found
         if whole is not None:  # Their covariances are not kept, so a changed one has no interval.
             same = np.where((change == np.eye(len(change))).all(axis=1) | ~change.any(axis=1), 1.0, np.nan)
             whole = np.array([whole[0] @ change.T, whole[1] * same * change.any(axis=1), whole[2]])
@@ -230,26 +264,20 @@ class LinearModel(FittedModel):
 
 def fit(X: Any, y: Any, sample_weight: Any, settings: Settings) -> LinearModel:
     censored = isinstance(settings.loss, Censored) or has_limits(y)
-    X = levels.with_codes(X, settings) if isinstance(X, Labelled) and not censored else X
+    settings = replace(settings, codes=False) if censored else settings
     with ExitStack() as held:
         if isinstance(X, np.ndarray) and X.ndim == 2 and not settings.formula:
             held.enter_context(threads_for(X.shape))
         data = prepare(X, y, sample_weight, settings)
         if isinstance(data.rows, Rows):  # Only now is the width of categories and terms known.
             held.enter_context(threads_for(data.rows.shape))
-        coded = data.encoding and data.encoding.coded
-        found = levels.with_effects(data, X.columns, settings) if coded else None
         train = partial(with_censoring, train=trained) if censored else trained
-        model = _beside_levels(found, data, settings) if found else LinearModel.of(train(data, settings))
-        model.adopt(found.data if found else data)
-    return model
-
-
-def _beside_levels(found: levels.WithLevels, data: Prepared, settings: Settings) -> LinearModel:
-    training = replace(trained(found.data, settings), within=found.within, optimism=found.optimism)
-    model = replace(LinearModel.of(training), exposure=None if data.rows.sample(1).offset is None else "")
-    if not found.converged:
-        model.solution = replace(model.solution, status=Status.ITERATION_LIMIT)
+        if data.encoding and data.encoding.coded:
+            data, training = with_levels(data, settings, partial(trained, settings=settings))
+        else:
+            training = train(data, settings)
+        model = LinearModel.of(training)
+        model.adopt(data)
     return model
 
 

@@ -1,16 +1,15 @@
 """Results by the columns that the user knows, and the table of coefficients in that order."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices
 from steadfit.inference.results import Noise
 from steadfit.inference.suspects import Suspects
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import encoding_of, given_names
+from steadfit.terms.coded import ByLevel
 
 
 class ShownColumns:
@@ -28,31 +27,28 @@ class ShownColumns:
             if name in encoding.left_out:
                 self.left_out[at] = name
             at += len(encoding.places[name][0].levels) or 1 if name in encoding.places else 1
-        repeats = np.ones(self.own, np.intp)
-        repeats[list(model.origin.offsets)] = [len(column.levels) for column in encoding.coded]
-        self.sources = np.arange(self.own).repeat(repeats)
-        """For each shown column, its column of the matrix, or −1."""
+        self.by_level = ByLevel(encoding)
+        columns = self.by_level.columns if encoding.coded else np.arange(len(model.origin.x))
+        self.count = len(columns)
+        self.rows = np.arange(self.count - len(encoding.effects))
+        """For each shown column, its row of the table after the intercept, or −1."""
         if self.left_out:
-            self.sources = np.insert(self.sources, list(self.left_out) - np.arange(len(self.left_out)), -1)
+            self.rows = np.insert(self.rows, list(self.left_out) - np.arange(len(self.left_out)), -1)
+        self.sources = np.where(self.rows < 0, -1, columns[self.rows])
+        """And its column of the matrix."""
 
     @property
     def names(self) -> list[str]:
-        names = self.values(np.array(self.model.names, object))
+        names = self.values(
+            np.array(self.by_level.names if self.encoding.coded else self.model.names, object)
+        )
         names[list(self.left_out)] = list(self.left_out.values())
-        for at, column in zip(self.model.origin.offsets, self.encoding.coded, strict=True):
-            names[self.sources == at] = column.level_names
         return names.tolist()
 
-    def coefficients(self, stated: Floats) -> Floats:
-        shown, first = self.values(stated), int(self.model.origin.intercept)
-        for at, column in zip(self.model.origin.offsets, self.encoding.coded, strict=True):
-            shown[..., first:][..., self.sources == at] = column.effects[:-1]
-        return shown
-
-    def values(self, fitted: np.ndarray, axis: int = -1, otherwise: float = 0.0) -> np.ndarray:
-        """The columns lie along `axis`, perhaps after an intercept. Those left out get `otherwise`."""
-        first = fitted.shape[axis] - len(self.model.origin.x)
-        shown = fitted.take(np.append(np.arange(first), first + self.sources), axis)
+    def values(self, table: np.ndarray, axis: int = -1, otherwise: float = 0.0) -> np.ndarray:
+        """The table's rows lie along `axis`, perhaps after an intercept. Columns left out get `otherwise`."""
+        first = table.shape[axis] - self.count
+        shown = table.take(np.append(np.arange(first), first + self.rows), axis)
         shown.swapaxes(axis, 0)[first:][list(self.left_out)] = otherwise
         return shown
 
@@ -66,15 +62,10 @@ class ShownColumns:
         column = found.goes_with and (int(self._position(found.goes_with[0]) or 0), found.goes_with[1])
         return replace(found, listed=listed, resemblance=alike, goes_with=column)
 
-    @cached_property
-    def _starts(self) -> Indices:
-        """Where each column of the matrix is first shown."""
-        return np.flatnonzero((self.sources >= 0) & (np.diff(self.sources, prepend=-1) != 0))
-
     def _position(self, column: int | None) -> int | None:
         if column is not None and column >= self.own:
             return self._cell_position(self.encoding.effects[column - self.own].column)
-        return None if column is None else int(self._starts[column])
+        return None if column is None else int(np.argmax(self.sources == column))
 
     def _cell_position(self, column: int | None) -> int | None:
         """Under `terms`, a cell belongs to no one term: it is numbered among the columns of X."""
@@ -88,7 +79,7 @@ def coefficient_table(model: Any, level: float) -> dict[str, np.ndarray]:
     if not model.is_linear:
         return model.figures(level)
     shown = ShownColumns(model)
-    terms, coef = ["intercept"] * model.origin.intercept + shown.names, shown.coefficients(model.stated)
+    terms, coef = ["intercept"] * model.origin.intercept + shown.names, shown.values(model.table_coef)
     columns = {"level": np.repeat(model.loss.levels, len(terms))} if coef.ndim == 2 else {}
     columns["term"] = np.resize(np.array(terms, object), coef.size)
     for name, values in (model.figures(level) | model.all_rows_figures(level)).items():

@@ -14,6 +14,7 @@ from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import filled_cells
 from steadfit.model.linear import LinearModel
 from steadfit.settings import check_number
+from steadfit.terms.coded import blocks_of, level_variances
 
 # The sums that come before a total's gradient: of rows, means, sizes, variances, and the coded levels' part.
 LEADING = 5
@@ -29,7 +30,11 @@ def mean_interval(model: FittedModel, given: Any, level: float, exposure: Any = 
     known, stated = available(model.predicting), model.stated_fit
     rows = stated.rows(filled_cells(model, given))
     variances = np.einsum("ij,ij->i", rows @ known.covariance, rows).clip(0)
-    variances += stated.encoding.level_variances(given)[0]
+    variances += (
+        level_variances(stated.encoding, given, stated.encoding.cells(given))[0]
+        if stated.encoding.coded
+        else 0.0
+    )
     freedom = np.where((rows != 0) & (known.covariance.diagonal() > 0), known.freedom, np.inf).min(axis=1)
     half = stdtrit(freedom, (1 + level) / 2) * np.sqrt(variances)
     ends = (rows @ known.centre)[:, None] + np.outer(half, [-1, 1])
@@ -52,9 +57,13 @@ def total_sums(model: FittedModel, given: Any, exposure: Any, groups: Indices | 
         slope = model.link.terms(expanded.linear(band.coef))[1]
         rows = np.zeros((len(mean), 0)) if band.root is None else expanded.design.to_array()
     sizes, of_levels = row_sizes(band, model.loss, mean - model.origin.y, inputs), np.zeros(count)
-    for column in encoding.coded if encoding else ():  # Rows of one level share the doubt about its effect.
-        places = groups, column.codes(given[column.name]) % len(column.variances)
-        of_levels += csr_array((slope, places), (count, len(column.variances))).power(2) @ column.variances
+    if encoding and encoding.coded:  # Rows of one level share the doubt about its effects.
+        for column, block in zip(
+            encoding.coded, blocks_of(encoding, given, encoding.cells(given)), strict=True
+        ):
+            for at, variances in enumerate(column.variances.reshape(-1, block.size)):
+                summed = csr_array((block.times(at, slope), (groups, block.codes)), (count, block.size))
+                of_levels += summed.power(2) @ variances
     summing = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))), (count, len(groups)))
     leading = summing @ np.column_stack([np.ones(len(mean)), mean, sizes, sizes**2])
     return np.column_stack([leading, of_levels, (summing * slope) @ rows])

@@ -6,12 +6,10 @@ import numpy as np
 
 from steadfit.arrays import Indices
 from steadfit.inference.results import Uncertainty
-from steadfit.model.input_columns import encoding_of
 from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
 from steadfit.report.table_notes import is_plain, method_notes, what_suspects_cost, why_model_differs
 from steadfit.report.words import Section, digits_for, listed, number, p_text, several_levels
-from steadfit.terms.columns import Column
 
 MOST_LEVELS = 12
 # With fewer degrees of freedom, an interval is a tenth wider than its standard error suggests.
@@ -33,18 +31,18 @@ class Row(NamedTuple):
 
 def coefficient_sections(model: LinearModel, account: Account, confidence: float, most: int) -> list[Section]:
     """One section for each level of the loss, then the ratios if there is a link."""
-    encoding, first, meaningful = encoding_of(model), int(model.origin.intercept), _meaningful(model)
+    encoding, first, meaningful = model.by_level.dummies, int(model.origin.intercept), _meaningful(model)
     shown, abridged = _abridged(model, meaningful, most)
     shown, figures = shown[:most], model.figures(confidence)
     references = {first + at for at in encoding.layout.references} if first and encoding.blocks else set()
-    names, dates = model.stated_names, [column.name for column in encoding.columns if column.kind == "date"]
+    names, dates = model.table_names, [column.name for column in encoding.columns if column.kind == "date"]
     values = np.stack([np.atleast_2d(each)[:, shown] for each in figures.values()], axis=-1)
     levels = [[Row(*row) for row in rows] for rows in values.tolist()]
     cells = [[_cells(model, row, confidence) for row in rows] for rows in levels]
     header = [name for name in cells[0][0] if any(row[name] for rows in cells for row in rows)]
 
-    spans = encoding.layout.main_effects.values()
-    found, main_effects = [], {first + at for span in spans for at in range(span.start, span.stop)}
+    found, spans = [], encoding.layout.main_effects.values()
+    main_effects = {at for at in shown.tolist() for span in spans if span.start <= at - first < span.stop}
     titles = [f"Coefficients at level {level:g}" for level in several_levels(model.loss)] or ["Coefficients"]
     for title, rows in zip(titles, cells, strict=True):
         table = [["", *header]]
@@ -63,7 +61,6 @@ def coefficient_sections(model: LinearModel, account: Account, confidence: float
         after.append(f"Only the highest and lowest levels are shown of {listed(abridged)}.")
     if (unlisted := len(meaningful) - len(shown)) > 0:
         after.append(f"{unlisted:,} more are in {'--json' if account.source else 'coef_table()'}.")
-    after += [_coded_remark(model, column) for column in encoding.coded]
     if curves := list(dict.fromkeys(each.name for term in encoding.formula for each in term if each.bent)):
         after.append(f"For {listed(curves)} only the straight part is shown, which is the average slope.")
     if any(len(term) > 1 for term in encoding.formula):
@@ -72,7 +69,7 @@ def coefficient_sections(model: LinearModel, account: Account, confidence: float
             "A column's own coefficients hold where the rest of its products are 0 or at their reference. "
             f"{asking} gives its average effect."
         )
-    after.append(" ".join(method_notes(model, meaningful[bool(encoding.coded) :], bool(first and dates))))
+    after.append(" ".join(method_notes(model, meaningful, bool(first and dates))))
     after += [why_model_differs(model)] if "in the model" in header else []
     after += what_suspects_cost(model, figures, meaningful[first:])
     if model.link.name in RATIOS and model.coef.ndim == 1:
@@ -114,39 +111,23 @@ def _apart(row: Row, least: float) -> bool:
 def _meaningful(model: LinearModel) -> Indices:
     """Among the stated coefficients. Those that bend a curve mean nothing one by one."""
     first = int(model.origin.intercept)
-    shown = np.ones(first + len(model.origin.x), bool)
-    for block in encoding_of(model).blocks:
+    shown = np.ones(len(model.table_names), bool)
+    for block in model.by_level.dummies.blocks:
         shown[first:][block.span] = block.kind != "curve"
-    shown[first:][list(model.origin.offsets)] = False
     return np.flatnonzero(shown)
 
 
 def _abridged(model: LinearModel, places: Indices, lines: int) -> tuple[Indices, list[str]]:
     """Terms with many levels keep their reference and two at each end. Also returns those terms' names."""
-    encoding, first, names = encoding_of(model), int(model.origin.intercept), []
+    encoding, first, names = model.by_level.dummies, int(model.origin.intercept), []
     for term, span in encoding.layout.spans.items() if encoding.blocks or encoding.formula else ():
         count = span.stop - span.start
         if count > max(MOST_LEVELS, lines // 40) and not any(factor.bent for factor in term):
-            order = span.start + np.atleast_2d(model.stated)[0, first:][span].argsort()
+            order = span.start + np.atleast_2d(model.table_coef)[0, first:][span].argsort()
             kept = encoding.layout.references if first and len(term) == 1 else set()
-            places = np.setdiff1d(places, [first + at for at in order[2:-2].tolist() if at not in kept])
+            places = places[~np.isin(places - first, order[2:-2]) | np.isin(places - first, list(kept))]
             names.append(f"{':'.join(factor.name for factor in term)} ({count:,} levels)")
     return places, names
-
-
-def _coded_remark(model: LinearModel, column: Column) -> str:
-    effects = column.effects[:-1]
-    order, deviation = effects.argsort(), ((effects - column.effects[-1]) ** 2 @ column.shares) ** 0.5
-    high, low = (
-        listed([f"{column.levels[at]} ({number(effects[at], 4)})" for at in ends])
-        for ends in (order[:-3:-1], order[:2])
-    )
-    reference = column.levels[column.reference]
-    against = f"Against the commonest, {reference}, the" if model.origin.intercept else "The"
-    return (
-        f"{column.name} has {len(effects):,} levels, whose effects have a standard deviation of "
-        f"{number(deviation, 3)}. {against} highest are {high}, and the lowest {low}."
-    )
 
 
 def _ratios(model: LinearModel, target: str, slopes: dict[str, Row], confidence: float) -> Section:

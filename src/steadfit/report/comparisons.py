@@ -17,9 +17,8 @@ FEW_VALUES = 6
 def with_term_tests(model: LinearModel, coefficients: list[Section], most: int) -> list[Section]:
     """One test is a sentence under the coefficients, and more are a table before them."""
     encoding = encoding_of(model)
-    # A coded category's spread is told with its levels, and the test of two levels with their coefficient.
-    told = {column.name for column in encoding.coded}
-    told |= {column.name for column in encoding.columns if len(column.levels) == 2}
+    # The test of two levels is told with their coefficient.
+    told = {column.name for column in encoding.columns if len(column.levels) == 2}
     told -= {factor.column for term in encoding.formula if len(term) > 1 for factor in term}
     if not (tests := [t for t in model.tests if (t.p_value >= 0 or t.spread >= 0) and t.term not in told]):
         return coefficients

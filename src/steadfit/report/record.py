@@ -126,26 +126,25 @@ def _own_parts(model: Any, level: float) -> dict[str, Any]:
 
 def _coefficients(model: LinearModel, level: float) -> dict[str, Any]:
     """With several levels, each value is a list with an entry for each."""
-    first = len(model.stated_names) - len(model.names)
+    first, names, figures = int(model.origin.intercept), model.table_names, model.figures(level)
 
     def by_name(values: np.ndarray, axis: int = -1) -> tuple[Any, dict[str, Any]]:
         entries = np.moveaxis(values, axis, 0)
-        return entries[0] if first else None, dict(zip(model.names, entries[first:], strict=True))
+        return entries[0] if first else None, dict(zip(names[first:], entries[first:], strict=True))
 
-    intercept, slopes = by_name(model.stated)
-    for column in encoding_of(model).coded:
-        pinned = slopes.pop(column.name)
-        slopes |= zip(column.level_names, np.multiply.outer(column.effects[:-1], pinned), strict=True)
+    intercept, slopes = by_name(figures["coef"])
     found = {"intercept": model.intercept if intercept is None else intercept, "coefficients": slopes}
     found["penalty"] = {"name": model.penalty.name, **model.penalty.get_params()}
     if not isinstance(known := model.uncertainty, Uncertainty):
         return found | {"intervals": None, "why_no_intervals": known.reason}
     found["confidence"] = level
-    found["intercept_unpenalised"], found["unpenalised"] = by_name(known.centre)
-    found["intercept_standard_error"], found["standard_errors"] = by_name(known.standard_errors)
-    found["intercept_interval"], found["intervals"] = by_name(known.interval(level), -2)
-    found["intercept_p_value"], found["p_values"] = by_name(known.p_values)
-    found["errors"], found["rows_used"], figures = known.errors, known.rows, model.figures(level)
+    found["intercept_unpenalised"], found["unpenalised"] = by_name(figures["estimate"])
+    found["intercept_standard_error"], found["standard_errors"] = by_name(figures["std_error"])
+    found["intercept_interval"], found["intervals"] = by_name(
+        np.stack([figures["low"], figures["high"]], axis=-1), -2
+    )
+    found["intercept_p_value"], found["p_values"] = by_name(figures["p_value"])
+    found["errors"], found["rows_used"] = known.errors, known.rows
     found["intercept_df"], found["df"] = by_name(figures["df"])
     kept = np.stack(list(model.all_rows_figures(level).values()), axis=-1)
     found["intercept_all_rows"], found["all_rows"] = by_name(kept, -2)

@@ -47,24 +47,28 @@ def method_notes(model: LinearModel, shown: Indices, dates: bool) -> list[str]:
         notes.append(
             "Too few rows are complete, so those with filled cells count too, which can bias a slope."
         )
-    if coded := [column.name for column in encoding.coded]:
-        notes.append(
-            f"Intervals rest on differences within the levels of {listed(coded)}, so the intercept has none."
-        )
-    unknown, doubted = (
-        np.isnan(np.atleast_2d(each)[:, shown]).any(axis=0) for each in (known.centre, known.freedom)
-    )
+    estimates, _, freedom = model.singly(known)
+    unknown, doubted = (np.isnan(np.atleast_2d(each)[:, shown]).any(axis=0) for each in (estimates, freedom))
     if unknown.any():
         notes.append(f"A dash marks {_unidentified(model, shown[unknown])}: the estimate is the model's own.")
+    if model.origin.offsets:
+        of_levels = np.isin(
+            np.append([-1] * model.origin.intercept, model.by_level.columns)[shown], model.origin.offsets
+        )
+        if (doubted & ~unknown & of_levels).any():
+            related = structure.groups or structure.timed
+            why = "when the errors allow for groups or time" if related else "beside another large category"
+            notes.append(f"So many levels have no standard errors of their own {why}.")
+        doubted &= ~of_levels
     if (doubted & ~unknown).any():
-        notes.append(_untrusted(model, [model.stated_names[at] for at in shown[doubted & ~unknown]]))
+        notes.append(_untrusted(model, [model.table_names[at] for at in shown[doubted & ~unknown]]))
     return notes
 
 
 def _unidentified(model: LinearModel, places: Indices) -> str:
     if model.structure.separated:
         return "an effect that separation sends to infinity"
-    names, own = model.stated_names, len(model.stated_names) - len(encoding_of(model).effects)
+    names, own = model.table_names, len(model.table_names) - len(encoding_of(model).effects)
     if all(at >= own or names[at].endswith("=(missing)") for at in places):
         return "the effect of a missing cell, which complete rows cannot show"
     rows = "the rows that are not censored" if any(model.censoring.rows) else "these rows"
@@ -89,7 +93,7 @@ def why_model_differs(model: LinearModel) -> str:
     tuned_loss = given.get("loss", "auto") == "auto" and not isinstance(
         model.loss, Squared | Family | Censored
     )
-    pooled = any(block.kind == "levels" for block in encoding.blocks) or encoding.coded
+    pooled = any(column.levels for column in encoding.columns)
     steps = {
         f"the {loss_title(model.loss)} loss": tuned_loss,
         "less weight for noisier rows": model.structure.by_scale,
@@ -112,7 +116,7 @@ def what_suspects_cost(model: LinearModel, figures: dict[str, Floats], slopes: I
     moved = slopes[((kept < low) | (kept > high))[slopes] & (high > low)[slopes]]
     moved = moved[np.argsort(-np.abs(kept - estimate)[moved] / (high - low)[moved], kind="stable")]
     said = [
-        f"{model.stated_names[at]} {number(kept[at], digits_for(kept[at], high[at] - low[at]))}"
+        f"{model.table_names[at]} {number(kept[at], digits_for(kept[at], high[at] - low[at]))}"
         for at in moved
     ]
     return [f"With the suspects kept: {listed(said, MOST_MOVED)}."] if said else []

@@ -63,7 +63,12 @@ def _column_sizes(column: Column) -> Sizes:
         raise ValueError(f"the levels of {column.name!r} do not fit its kind or shares")
     if not 0 <= (column.base or 0) < max(len(column.levels), 1):
         raise ValueError(f"the base of {column.name!r} is none of its levels")
-    if {len(column.effects), len(column.variances)} not in ({0}, {len(column.levels) + 1}):
+    size = len(column.levels) + 1
+    if (
+        len(column.effects) % size
+        or len(column.variances) % size
+        or bool(len(column.variances)) != column.coded
+    ):
         raise ValueError(f"the effects of {column.name!r} do not fit its levels")
     return {}
 
@@ -194,6 +199,8 @@ UNCERTAINTY = Record(
     freedom=Array("levels inputs"),
     errors=Maybe(Plain(Errors)),
     rows=Maybe(COUNT, 0),
+    of_levels=Maybe(Array("_ levels _")),
+    of_mean=Maybe(NUMBER, np.nan),
 )
 NOISE = Record(
     Noise,
@@ -273,6 +280,8 @@ ORIGIN = Record(
     y=NUMBER,
     intercept=FLAG,
     offsets=Maybe(Many(Array(below="columns")), ()),
+    summed=Maybe(Many(Many(Array(below="columns"))), ()),
+    central=Maybe(COUNT, 0),
 )
 SHARED: dict[str, Any] = {
     "loss": Named(NAMED, _levels),

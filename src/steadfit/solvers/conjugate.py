@@ -1,5 +1,6 @@
 """Newton steps from products with X alone, for sparse designs whose XᵀX is out of reach."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -18,9 +19,34 @@ SLACK = 0.02
 LARGEST_SHARE = 0.05
 
 
-@dataclass
-class Normal:
+class Unformed(ABC):
     """Xᵀ·diag(weights)·X + diag(ridge), never formed."""
+
+    ridge: Floats
+    squares: Floats
+
+    @abstractmethod
+    def times(self, vector: Floats) -> Floats: ...
+
+    @abstractmethod
+    def to_array(self) -> Floats: ...
+
+    @property
+    @abstractmethod
+    def definite(self) -> bool:
+        """Whether every direction is sure to have curvature."""
+
+    def diagonal(self) -> Floats:
+        return self.squares + self.ridge
+
+    def scaling(self) -> Floats:
+        diagonal = self.diagonal()
+        return 1 / np.where(diagonal > TINY, diagonal, np.inf)
+
+
+@dataclass
+class Normal(Unformed):
+    """By products with X."""
 
     design: Design
     weights: Floats
@@ -34,20 +60,12 @@ class Normal:
     def times(self, vector: Floats) -> Floats:
         return self.design.gram_times(self.weights, vector) + self.ridge * vector
 
-    def diagonal(self) -> Floats:
-        return self.squares + self.ridge
-
     @property
     def definite(self) -> bool:
-        """Whether every direction is sure to have curvature."""
         return bool(self.weights.min() >= 0 < self.diagonal()[0] and self.ridge[1:].min() > 0)
 
     def to_array(self) -> Floats:
         return self.design.gram(self.weights) + np.diag(self.ridge)
-
-    def scaling(self) -> Floats:
-        diagonal = self.diagonal()
-        return 1 / np.where(diagonal > TINY, diagonal, np.inf)
 
 
 def conjugate_gradients(
@@ -102,7 +120,7 @@ def _slack(gained: float, size: float, tol: float) -> float:
 
 
 def shrinking_target(
-    normal: Normal, gradient: Floats, bounds: Floats, start: Floats, signs: Floats | None
+    normal: Unformed, gradient: Floats, bounds: Floats, start: Floats, signs: Floats | None
 ) -> Floats:
     """The minimiser under an L1 penalty and signs, by accelerated proximal steps in the diagonal's metric."""
     scaling, lipschitz = normal.scaling(), 1.0

@@ -1,16 +1,19 @@
 """Mehrotra's interior point method on rows in memory. An iteration solves one system in the coefficients."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, typical_size
-from steadfit.data.rows import Rows
+from steadfit.data.coded import CodedDesign
+from steadfit.data.rows import Design, Rows
 from steadfit.linalg import damped_inverse_root
 from steadfit.losses.piecewise import LossShape
 from steadfit.solvers.arms import Arms, arms_of
 from steadfit.solvers.constraints import with_signs
+from steadfit.solvers.levels import CodedNormal
 from steadfit.solvers.problem import Problem
 from steadfit.solvers.solution import ATTAINABLE, Solution, status_of
 
@@ -20,7 +23,8 @@ class Iterate(NamedTuple):
 
     `room` is each dual's distance to its two bounds, and `price` their multipliers. `mismatch` and `score`
     are what is left of the optimality conditions of the duals and of the coefficients. `curvatures` holds
-    each arm's weight in the normal matrix, whose inverse is rootᵀ·root.
+    each arm's weight in the normal matrix. `inverse` multiplies by its inverse, whose diagonal is about
+    `variances`.
     """
 
     coef: Floats
@@ -32,7 +36,8 @@ class Iterate(NamedTuple):
     mismatch: Floats
     score: Floats
     curvatures: Floats
-    root: Floats
+    inverse: Callable[[Floats], Floats]
+    variances: Floats
 
 
 @dataclass
@@ -70,12 +75,11 @@ class CentralPath:
             softness[:, :count] += self.give[:, :count] / largest_share
         ratios = price / room
         curvatures = 1 / (ratios[0] + ratios[1] + softness)
-        normal = arms.design.gram(_summed(curvatures))
-        normal.flat[:: len(coef) + 1] += self.ridge
+        inverse = _inverse(arms.design, _summed(curvatures), self.ridge)
         score = arms.design.rmatvec(_summed(duals)) - self.ridge * coef - self.linear
-        root, complementarity = damped_inverse_root(normal), float(np.vdot(room, price))
+        complementarity = float(np.vdot(room, price))
         return Iterate(
-            coef, residuals, room, price, complementarity, duals, mismatch, score, curvatures, root
+            coef, residuals, room, price, complementarity, duals, mismatch, score, curvatures, *inverse
         )
 
     def start(self, coef: Floats, residuals: Floats) -> Iterate:
@@ -83,18 +87,18 @@ class CentralPath:
         product = self.scale * float(np.sort(self.width[0])[self.count // 2]) / 2
         for _ in range(12):
             point = self.at(coef, residuals, *self.arms.centred(residuals, product))
-            if np.sum((point.root @ point.score) ** 2) < 2 * point.complementarity:
+            if abs(point.score @ point.inverse(point.score)) < 2 * point.complementarity:
                 break
             product *= 10
         return point
 
     def step(self, point: Iterate, reach: float) -> Iterate:
         """The predictor aims at zero; the corrector at a fraction set by how far the predictor got."""
-        design, room, price, root = self.arms.design, point.room, point.price, point.root
+        design, room, price = self.arms.design, point.room, point.price
         shifts, relative = -price, np.empty_like(room)
         for correcting in (False, True):
             moved = point.curvatures * (point.mismatch + shifts[0] - shifts[1])
-            step = (root @ (point.score + design.rmatvec(_summed(moved)))) @ root
+            step = point.inverse(point.score + design.rmatvec(_summed(moved)))
             fitted = design.matvec(step)
             moved -= point.curvatures * fitted
             np.divide(moved, room[0], out=relative[0])
@@ -108,7 +112,7 @@ class CentralPath:
                 left = 1 - length + length * length * np.vdot(second_order, room) / point.complementarity
                 target = max(left, 1e-3) ** 3 * point.complementarity / room.size
                 shifts = target / room - second_order * min(1.0, 2 * length) - price
-        if np.ndim(self.arms.soft) or self.ridge @ (root * root).sum(axis=0) > 0.01:
+        if np.ndim(self.arms.soft) or self.ridge @ point.variances > 0.01:
             # Curvature ties the two sides together.
             room_length = price_length = min(room_length, price_length)
         room_length, length = min(1.0, reach * room_length), min(1.0, reach * price_length)
@@ -122,7 +126,9 @@ class CentralPath:
         size = abs(np.vdot(duals, point.residuals.clip(-far, far))) / 2
         size += abs(self.problem.penalty_terms(point.coef)[0])
         infeasible = abs(np.vdot(np.where(np.abs(point.residuals) < far, point.mismatch, 0.0), duals))
-        infeasible += abs(float(point.score @ point.coef)) + np.sum((point.root @ point.score) ** 2)
+        infeasible += abs(float(point.score @ point.coef)) + abs(
+            float(point.score @ point.inverse(point.score))
+        )
         inexact = np.minimum(-arms.lower, arms.upper).sum() + np.abs(duals).sum()
         rounding = 1e-15 * max(self.y_size, float(np.abs(point.coef) @ self.sizes)) * inexact + self.floor
         excess = max(point.complementarity - self.floor, 0) + max(infeasible - 100 * rounding, 0)
@@ -136,7 +142,7 @@ class CentralPath:
         bound[..., :count] = point.room[..., :count] * self.scale < point.price[..., :count] * largest * 1e-3
         duals = np.where(bound[0], arms.lower, np.where(bound[1], arms.upper, point.duals))
         score = point.score + arms.design.rmatvec(_summed(duals - point.duals))
-        fitted = arms.design.matvec((point.root @ score) @ point.root)
+        fitted = arms.design.matvec(point.inverse(score))
         duals -= point.curvatures * ~(bound[0] | bound[1]) * fitted
         return _summed(duals.clip(arms.lower, arms.upper))[:count] / weights
 
@@ -189,6 +195,16 @@ def interior_point(
         breach = best.residuals[0, -len(problem.inequalities) :].max() / y_size
         gap = max(gap, float(breach))
     return Solution(coef, status_of(gap, tol, iteration, max_iter), iteration, gap, path.duals(best))
+
+
+def _inverse(design: Design, weights: Floats, ridge: Floats) -> tuple[Callable[[Floats], Floats], Floats]:
+    if isinstance(design, CodedDesign):
+        coded = CodedNormal.of(design, weights).with_ridge(ridge)
+        return coded.step, coded.scaling()
+    normal = design.gram(weights)
+    normal.flat[:: len(ridge) + 1] += ridge
+    root = damped_inverse_root(normal)
+    return lambda score: (root @ score) @ root, np.einsum("ij,ij->j", root, root)
 
 
 def _summed(arms: Floats) -> Floats:

@@ -3,17 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from steadfit.arrays import TINY, Floats
+from steadfit.data.coded import CodedDesign
 from steadfit.data.rows import Design, Rows, total
 from steadfit.linalg import damped_inverse_root, inverse_root
 from steadfit.losses import Squared
 from steadfit.penalties import L2
-from steadfit.solvers.conjugate import Normal, conjugate_step, shrinking_target
+from steadfit.solvers.conjugate import Normal, Unformed, conjugate_step, shrinking_target
 from steadfit.solvers.constraints import constrained_target, feasible_start
+from steadfit.solvers.levels import CodedNormal
 from steadfit.solvers.likelihood import Likelihood
 from steadfit.solvers.problem import Problem
 from steadfit.solvers.reduction import is_flat, row_space_step
@@ -32,7 +34,7 @@ class Point:
     coef: Floats
     value: float
     gradient: Floats
-    hessian: Floats | Normal
+    hessian: Floats | Unformed
     magnitude: float
     """About the objective's size, but not inflated by far rows on a straight part of the loss."""
 
@@ -51,7 +53,7 @@ def newton(
     point = start if isinstance(start, Point) else _first_point(problem, start, caution, parabolic)
     constant = point.hessian if parabolic else None
     for iteration in range(1, max_iter + 1):
-        if isinstance(point.hessian, Normal):
+        if isinstance(point.hessian, Unformed):
             definite = point.hessian.definite
         elif point.hessian is not kept:
             root = inverse_root(point.hessian) if l1_bounds is None else None
@@ -89,7 +91,7 @@ def from_fair_start(problem: Problem, start: Floats, tol: float, max_iter: int) 
     """For a loss that is not convex. Only from near a minimum can a bold step not end in another's basin."""
     if problem.penalty == L2() and not problem.constrained and not is_flat(problem.data):
         point = _evaluate(problem, start, LITTLE_CAUTION)
-        root = None if isinstance(point.hessian, Normal) else inverse_root(point.hessian)
+        root = None if isinstance(point.hessian, Unformed) else inverse_root(point.hessian)
         if root is not None and _step(problem, point, root, None, tol)[1] < NEAR_GAP * point.magnitude:
             return newton(problem, point, tol, max_iter, LITTLE_CAUTION)
     return newton(problem, start, tol, max_iter, 1.0)
@@ -102,7 +104,7 @@ def _hessian_is_dear(problem: Problem) -> bool:
 
 
 def _evaluate(
-    problem: Problem, coef: Floats, caution: float = 0.0, kept: Floats | Normal | None = None
+    problem: Problem, coef: Floats, caution: float = 0.0, kept: Floats | Unformed | None = None
 ) -> Point:
     """A `kept` Hessian stands in for the one at these coefficients."""
     flat = is_flat(problem.data) and not problem.penalty.l1_share and not problem.constrained
@@ -113,14 +115,16 @@ def _evaluate(
     penalty, gradient, ridge = problem.penalty_terms(coef, caution)
     if kept is not None:
         hessian = kept
-    elif isinstance(hessian, Normal):
+    elif isinstance(hessian, Unformed):
         hessian.ridge = ridge
     else:
         hessian.flat[:: len(coef) + 1] += ridge
     return Point(coef, value + penalty, gradient - score, hessian, magnitude + abs(penalty))
 
 
-def _hessian(design: Design, weights: Floats) -> Floats | Normal:
+def _hessian(design: Design, weights: Floats) -> Floats | Unformed:
+    if isinstance(design, CodedDesign):
+        return CodedNormal.of(design, weights)
     return Normal.of(design, weights) if design.wide else design.gram(weights)
 
 
@@ -135,8 +139,10 @@ def _step(
     """The minimiser of the model, and the first-order decrease on the way to it."""
     hessian = point.hessian
     if l1_bounds is None and not problem.constrained:
-        if isinstance(hessian, Normal):
-            if hessian.design.wide:
+        if isinstance(hessian, Unformed):
+            if not isinstance(hessian, Normal):
+                step = cast(CodedNormal, hessian).step(-point.gradient)
+            elif hessian.design.wide:
                 step = conjugate_step(hessian, -point.gradient, point.magnitude, tol)
             else:
                 step = row_space_step(hessian, -point.gradient)
@@ -145,10 +151,10 @@ def _step(
         whitened = root @ point.gradient
         return -(whitened @ root), float(whitened @ whitened)
     bounds = np.zeros(len(point.coef)) if l1_bounds is None else l1_bounds
-    if isinstance(hessian, Normal) and problem.inequalities is None:
+    if isinstance(hessian, Unformed) and problem.inequalities is None:
         target = shrinking_target(hessian, point.gradient, bounds, point.coef, problem.signs)
-    elif isinstance(hessian, Normal) or problem.inequalities is not None or l1_bounds is None:
-        matrix = hessian.to_array() if isinstance(hessian, Normal) else hessian
+    elif isinstance(hessian, Unformed) or problem.inequalities is not None or l1_bounds is None:
+        matrix = hessian.to_array() if isinstance(hessian, Unformed) else hessian
         target = constrained_target(problem, matrix, point.gradient, l1_bounds, point.coef)
     else:
         from steadfit.solvers.lasso import lasso  # Numba is slow to import, and only L1 needs it.
@@ -166,7 +172,7 @@ def _search(
     l1_bounds: Floats | None,
     caution: float,
     least_caution: float,
-    kept: Floats | Normal | None,
+    kept: Floats | Unformed | None,
 ) -> tuple[Point, float] | None:
     """Backtrack on the slope as well as the value, which one huge residual can drown in rounding.
 

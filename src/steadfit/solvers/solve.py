@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats
+from steadfit.data.coded import CodedDesign
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, changed
 from steadfit.linalg import damped_inverse_root, inverse_root
@@ -49,16 +50,19 @@ def solve(
         return Solution(coef, Status.CONVERGED, 1, 0.0)
     if problem.linear and problem.data.sample(1).offset is not None:
         problem = replace(problem, data=changed(problem.data, without_offset))
-    unfactorisable = width > FACTORISABLE and is_wide(problem.data)
+    coded = isinstance(problem.data.sample(1).design, CodedDesign)
+    unfactorisable = width > FACTORISABLE and (coded or is_wide(problem.data))
     if unfactorisable and problem.inequalities is not None:
-        raise ValueError(f"A curve cannot be kept monotone among more than {FACTORISABLE:,} sparse columns.")
+        raise ValueError(
+            f"A curve cannot be kept monotone among more than {FACTORISABLE:,} columns or levels."
+        )
     if problem.constrained and problem.penalty == L2():
         # Constraints rule out the reductions below, and often hold by themselves.
         solution = solve(problem.unconstrained(), start, tol, max_iter)
         if is_feasible(problem, solution.coef):
             return solution
     solver = partial(_by_stages, tol=tol, max_iter=max_iter)
-    if not (problem.strength or unfactorisable or problem.constrained):
+    if not (problem.strength or coded or unfactorisable or problem.constrained):
         solver = partial(on_independent_columns, solver=solver)
     in_memory = problem.data if isinstance(problem.data, Rows) else None
     many_passes = count > max(3000, 20 * width) and not isinstance(problem.loss, Squared)

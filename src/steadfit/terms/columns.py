@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from functools import cache, partial
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -27,6 +27,8 @@ from steadfit.terms import identifiers
 MAX_LEVELS = 1_000_000
 # With more, a category cannot have a column for each level.
 MOST_DENSE_LEVELS = 1_000
+# A category is held as codes if it has over MANY levels, or over FEW and its 0/1 columns over so many cells.
+MANY_LEVELS, FEW_LEVELS, FEW_CELLS = 300, 50, 10_000_000
 MISSING = "(missing)"
 """The level of a category's empty cells."""
 UNSEEN = -1
@@ -48,24 +50,27 @@ class Column:
     levels: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
     effects: Floats = field(default_factory=partial(np.zeros, 0), compare=False)
-    """Of a category that is held as codes: each level's, then an unseen level's. They are its only cell."""
+    """Of a category that is held as codes: each level's and an unseen level's, for one cell after another.
+
+    It has a cell for each column of its terms, such as an effect and a slope, and that for each quantile.
+    """
     variances: Floats = field(default_factory=partial(np.zeros, 0), compare=False)
-    """Of those effects."""
+    """Of those effects; with several quantiles, of the first."""
     base: int | None = None
     """The level against which the others are shown, unless that is the most common."""
 
     @classmethod
-    def category(cls, name: str, weights: Counter[str], exact: bool) -> "Column":
-        """Unless the labels are `exact`, OSLO and Oslo. join the commonest spelling."""
-        usual: dict[str, str] = {}
-        merged: Counter[str] = weights if exact else Counter()
-        for label in () if exact else sorted(weights, key=lambda label: (-weights[label], label)):
-            merged[usual.setdefault(spelling_key(label), label)] += weights[label]
-        if len(merged) > MAX_LEVELS:
+    def category(cls, name: str, weights: Counter[str] | None, exact: bool) -> "Column":
+        """Unless the labels are `exact`, OSLO and Oslo. join the commonest spelling. None is too many."""
+        if weights is None or len(weights) > MAX_LEVELS:
             raise ValueError(
                 f"Column {name!r} has over {MAX_LEVELS:,} levels, which is the limit. "
                 "Leave it out or merge its rare levels."
             )
+        usual: dict[str, str] = {}
+        merged: Counter[str] = weights if exact else Counter()
+        for label in () if exact else sorted(weights, key=lambda label: (-weights[label], label)):
+            merged[usual.setdefault(spelling_key(label), label)] += weights[label]
         levels, total = sorted(merged.keys() - {MISSING}) + [MISSING] * (MISSING in merged), merged.total()
         shares = tuple(float(merged[label] / total) for label in levels)
         # Rows of the missing level are not in the table's fit, unless they are the majority.
@@ -83,16 +88,21 @@ class Column:
 
     @property
     def rarely_missing(self) -> bool:
-        """Whether its last column is the missing level, whose rows the table's fit leaves out."""
-        return self.dummies and self.levels[-1] == MISSING and self.shares[-1] <= 0.5
+        """Whether its last level is the missing one, whose rows the table's fit leaves out."""
+        return bool(self.levels) and self.levels[-1] == MISSING and self.shares[-1] <= 0.5
 
     @property
     def width(self) -> int:
-        return len(self.levels) if self.dummies else 1
+        return len(self.lookups) if self.coded else len(self.levels) or 1
+
+    @property
+    def lookups(self) -> Floats:
+        """`effects`, with a row for each cell."""
+        return self.effects.reshape(-1, len(self.levels) + 1)
 
     @property
     def names(self) -> list[str]:
-        return self.level_names if self.dummies else [self.name]
+        return self.level_names if self.dummies else [self.name] * self.width
 
     @property
     def level_names(self) -> list[str]:
@@ -105,12 +115,27 @@ class Column:
     def codes(self, cells: np.ndarray) -> Indices:
         """Each cell's level, however it is spelled, or UNSEEN."""
         labels, places = factorised(cells)
-        position: dict[Any, int] = {level: code for code, level in enumerate(self.levels)}
-        position[None] = position.get(MISSING, UNSEEN)
-        if unknown := {label for label in labels if label is not None and label not in position}:
-            alike = {spelling_key(level): code for code, level in enumerate(self.levels)}
-            position |= {label: alike.get(spelling_key(label), UNSEEN) for label in unknown}
-        return np.fromiter(map(position.__getitem__, labels), np.intp, len(labels))[places]
+        found = list(map(self._positions.get, labels))
+        for at in (at for at, code in enumerate(found) if code is None):
+            label = labels[at]
+            found[at] = (
+                self._positions.get(MISSING, UNSEEN)
+                if label is None
+                else self._alike.get(spelling_key(label), UNSEEN)
+            )
+        return np.array(found, np.intp)[places]
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _alike(self) -> dict[str, int]:
+        return {spelling_key(level): code for code, level in enumerate(self.levels)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached."""
+        return vars(replace(self))
 
     def numbers(self, cells: np.ndarray) -> Floats:
         if cells.dtype == object:
@@ -144,6 +169,11 @@ def without_stray_words(cells: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
     cells = cells.copy()
     cells[list(strays)] = None
     return cells, strays
+
+
+def is_large(levels: int, rows: int) -> bool:
+    """Whether a category is held as codes."""
+    return levels > (FEW_LEVELS if levels * rows > FEW_CELLS else MANY_LEVELS)
 
 
 def level_weights(cells: np.ndarray, weights: Floats | None) -> Counter[str]:

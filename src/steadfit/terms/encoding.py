@@ -160,6 +160,7 @@ class Encoding:
     @cached_property
     def names(self) -> list[str]:
         """A name for each column of the matrix."""
+        check_width(self.layout.width if self.formula else 0)
         ways = [(self.cell_names[gap.column], label_of(gap.code)) for gap in self.effects]
         own = [f"{name}={code}" if code else f"{name} missing" for name, code in ways]
         return [*(self.layout.names if self.formula else self.cell_names), *own]
@@ -206,10 +207,12 @@ class Encoding:
             if not column.levels:
                 cells[:, span.start] = column.numbers(X[column.name])
                 continue
-            codes = column.codes(X[column.name])
-            if column.coded:
-                cells[:, span.start] = column.effects[codes]
+            if column.coded:  # Until they are fitted, its effects are zero.
+                cells[:, span] = (
+                    column.lookups.T[column.codes(X[column.name])] if column.variances.size else 0.0
+                )
                 continue
+            codes = column.codes(X[column.name])
             known = np.flatnonzero(codes != UNSEEN)
             cells[known, span.start + codes[known]] = 1.0
             cells[codes == UNSEEN, span] = column.shares
@@ -217,10 +220,10 @@ class Encoding:
 
     def _check_size(self, rows: int) -> None:
         widest = max(self.columns, key=lambda column: column.width)
-        if widest.width > MOST_DENSE_LEVELS:
+        if widest.dummies and widest.width > MOST_DENSE_LEVELS:
             raise ValueError(
-                f"Column {widest.name!r} has over {MOST_DENSE_LEVELS:,} levels, which is the limit in a "
-                "product, a kernel fit and partitioned or streamed data. Leave it out or merge rare levels."
+                f"Column {widest.name!r} has over {MOST_DENSE_LEVELS:,} levels, which is the limit for a "
+                "stated curve, a censored target, and a product with a larger category or monotonic_cst."
             )
         check_width(sum(column.width for column in self.columns))
         if rows * sum(column.width for column in self.columns if column.dummies) > MAX_LEVEL_CELLS:
@@ -264,11 +267,6 @@ class Encoding:
         labelled = [(column, table[column.name]) for column in self.columns if column.levels]
         found = {each.name: (each.codes(cells) == UNSEEN) & ~is_missing(cells) for each, cells in labelled}
         return {name: rows for name, rows in found.items() if rows.any()}
-
-    def level_variances(self, table: Columns) -> tuple[Floats | float, float]:
-        """What doubt about the effects of coded categories adds to each row's variance, and on average."""
-        own = sum((column.variances[column.codes(table[column.name])] for column in self.coded), 0.0)
-        return own, sum(float(column.variances[:-1] @ column.shares) for column in self.coded)
 
     def contrasts(self, values: Floats) -> Floats:
         """See `TermLayout.contrasts`."""

@@ -8,7 +8,7 @@ from itertools import accumulate, combinations, pairwise, product
 
 import numpy as np
 
-from steadfit.arrays import Floats
+from steadfit.arrays import Floats, Indices
 from steadfit.terms.blocks import Block
 from steadfit.terms.columns import Column
 from steadfit.terms.formula import Factor, Term
@@ -32,8 +32,11 @@ class TermLayout:
     @cached_property
     def spans(self) -> dict[Term, slice]:
         widths = [math.prod(self._shape(term)) for term in self.terms]
-        check_width(sum(widths))
         return dict(zip(self.terms, consecutive(widths), strict=True))
+
+    @cached_property
+    def width(self) -> int:
+        return max((span.stop for span in self.spans.values()), default=0)
 
     @cached_property
     def names(self) -> list[str]:
@@ -54,7 +57,8 @@ class TermLayout:
 
     def matrix(self, cells: Floats, carried: int, first_row: int) -> Floats:
         """The terms, and then the last `carried` columns of the cells."""
-        count, width = len(cells), len(self.names)
+        count, width = len(cells), self.width
+        check_width(width)
         check_cells(count * width)
         values = {}
         for factor in dict.fromkeys(factor for term in self.terms for factor in term):
@@ -74,10 +78,20 @@ class TermLayout:
             matrix[span] = columns
         return matrix.T
 
+    def coded_columns(self, name: str) -> Indices:
+        """The columns of a coded category's terms: a row for each of its cells, and a column for each use."""
+        own = [(term, term.index(Factor(name))) for term in self.terms if Factor(name) in term]
+        cells = self.places[name][0].width
+        return np.hstack([np.moveaxis(self.numbered(term), axis, 0).reshape(cells, -1) for term, axis in own])
+
+    def numbered(self, term: Term) -> Indices:
+        """The term's columns, with an axis for each factor."""
+        return np.arange(self.spans[term].start, self.spans[term].stop).reshape(self._shape(term))
+
     @cached_property
     def references(self) -> set[int]:
         """The columns whose coefficient `contrasts` makes zero."""
-        probe = np.random.default_rng(0).random(1 + len(self.names))
+        probe = np.random.default_rng(0).random(1 + self.width)
         return set(np.flatnonzero(self.contrasts(probe)[1:] == 0).tolist())
 
     def contrasts(self, values: Floats) -> Floats:

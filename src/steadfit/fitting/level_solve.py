@@ -1,0 +1,143 @@
+"""The problem that was tuned beside the coded levels, solved with them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from steadfit.arrays import TINY, Floats, weighted_mean
+from steadfit.data.coded import coded
+from steadfit.data.rows import Rows, Source, changed
+from steadfit.fitting.estimate import Estimate
+from steadfit.fitting.level_effects import FIRMNESS, LevelFit, fit_levels
+from steadfit.fitting.quantile_levels import with_own_spread
+from steadfit.fitting.settings import Settings
+from steadfit.inference.hessian import SAMPLE_ROWS, rounded, unpenalised
+from steadfit.inference.whole_rows import whole_rows
+from steadfit.links import Identity
+from steadfit.losses import Squared
+from steadfit.losses.families import Family
+from steadfit.losses.piecewise import Levelled
+from steadfit.penalties import L2
+from steadfit.solvers.likelihood import residuals_at
+from steadfit.solvers.problem import Problem
+from steadfit.solvers.solution import Solution, Status
+from steadfit.solvers.solve import solve
+
+
+@dataclass(frozen=True)
+class WholeProblem:
+    """An estimate's problem on the whole design."""
+
+    estimate: Estimate
+    pooled: LevelFit
+    """Least squares on the sound rows, weighted as the estimate's are."""
+    effects: Floats
+    """Those that the estimate's offset was made from."""
+    sound: Source
+    settings: Settings
+
+    def stated(self) -> tuple[Solution, Floats]:
+        """Under the caller's penalty, which takes each level as a 0/1 column. With a ridge like it."""
+        problem, start = self._problem(False), np.append(self.estimate.solution.coef, self.effects)
+        if problem.strength:
+            own = self.settings.units(changed(self.estimate.problem.data, partial(whole_rows, None, False)))
+            problem = replace(
+                problem, units=np.append(self.estimate.problem.units, own[-len(self.effects) :])
+            )
+        ridge = (
+            problem.strength * problem.units**2 / self._ridge_factor()
+            if problem.penalty == L2()
+            else self.pooled.ridge
+        )
+        return self._solved(problem, 0 * start, start), ridge
+
+    def tuned(self) -> tuple[Solution, Floats]:
+        """With each category's tuned ridge, which is returned too.
+
+        A level's quantile is the effect on its mean and a part of its own, and only that part is solved for.
+        """
+        given, pooled, dense = self.estimate.problem, self.pooled, len(self.estimate.solution.coef)
+        levelled = isinstance(given.loss, Levelled)
+        problem, start = (
+            self._problem(levelled),
+            np.append(self.estimate.solution.coef, self.effects * (not levelled)),
+        )
+        factor = self._ridge_factor()
+        ridge = np.append(given.strength * given.units**2, factor * pooled.ridge[dense:])
+        held, prior = pooled.held & (not given.constrained), pooled.prior
+        if held.any() and self.settings.loss and not isinstance(given.loss, Squared | Family):
+            prior = solve(unpenalised(problem), start, 1e-8).coef  # A named loss has a plain fit of its own.
+        if (
+            given.penalty != L2()
+        ):  # It has chosen the other slopes, and only those that levels share may move.
+            stand_ins = map(pooled.sums.normal.stand_in, coded(problem.data.sample(1)).uses)
+            shared = sum(np.abs(each) > 1e-9 for each in stand_ins if each is not None)
+            prior, ridge[:dense] = np.where(held, prior, start), 0.0
+            held = np.pad((given.units > 0) & (shared == 0), (0, len(self.effects)))
+            problem = replace(problem.unconstrained(), penalty=L2())
+        ridge[held], prior = FIRMNESS * factor * pooled.sums.normal.squares[held], prior * held
+        problem = replace(problem, strength=1.0, units=np.sqrt(ridge))
+        if levelled:
+            moved, start = with_own_spread(_about(problem, prior), start - prior, partial(_retuned, dense))
+            problem, start = replace(problem, units=moved.units), start + prior
+        solution = self._solved(problem, prior, start)
+        coef = np.where(held, prior, solution.coef) + np.pad(self.effects * levelled, (dense, 0))
+        return replace(solution, coef=coef), pooled.ridge
+
+    def _problem(self, beside_effects: bool) -> Problem:
+        given, levels = self.estimate.problem, len(self.effects)
+        return replace(
+            given,
+            data=changed(given.data, partial(whole_rows, self.estimate.choice.weighting, beside_effects)),
+            units=np.append(given.units, np.ones(levels)),
+            signs=None if given.signs is None else np.pad(given.signs, (0, levels)),
+            inequalities=None
+            if given.inequalities is None
+            else np.pad(given.inequalities, ((0, 0), (0, levels))),
+        )
+
+    def _solved(self, problem: Problem, prior: Floats, start: Floats) -> Solution:
+        """With the penalty centred on `prior`."""
+        settings = self.settings
+        quadratic = (
+            problem.loss == Squared() and problem.linear and (problem.penalty == L2() or not problem.strength)
+        )
+        if quadratic and not problem.constrained and self.sound is self.estimate.problem.data:
+            coef, converged = self.pooled.sums.solved(
+                problem.strength * problem.units**2, prior, self.pooled.coef
+            )
+            return Solution(coef, Status.CONVERGED if converged else Status.ITERATION_LIMIT, 1, 0.0)
+        solution = solve(_about(problem, prior), start - prior, settings.tol, settings.max_iter)
+        return replace(solution, coef=solution.coef + prior, duals=None)
+
+    def _ridge_factor(self) -> float:
+        """A loss's ridge over that of least squares, for the same spread of effects: E[ψ²]/E[ψ′]/E[e²]."""
+        given, coef, weighting = (
+            self.estimate.problem,
+            self.estimate.solution.coef,
+            self.estimate.choice.weighting,
+        )
+        if isinstance(given.loss, Squared | Family):
+            return 1.0
+        rows = self.sound.sample(SAMPLE_ROWS)
+        rows = weighting(rows) if weighting else rows
+        smooth = rounded(replace(given, data=rows), coef, rows.weight, min(len(coef), rows.weight / 3))
+        residuals = residuals_at(rows, given.link, coef)
+        _, score, curvature = smooth.terms(residuals)
+        squares, bend = (max(weighted_mean(each, rows.weights), TINY) for each in (residuals**2, curvature))
+        return float(np.clip(weighted_mean(score**2, rows.weights) / bend / squares, 1e-100, 1e100))
+
+
+def _about(problem: Problem, prior: Floats) -> Problem:
+    return replace(problem, data=changed(problem.data, partial(_moved, prior))) if prior.any() else problem
+
+
+def _moved(prior: Floats, rows: Rows) -> Rows:
+    return replace(rows, offset=rows.linear(prior))
+
+
+def _retuned(dense: int, working: Source, coef: Floats) -> tuple[Floats, float]:
+    fit = fit_levels(working, Identity(), None, 0, start=coef)
+    freedom = float(np.sum(fit.sums.normal.squares / np.maximum(fit.curvatures, TINY)))
+    return np.where(np.arange(len(coef)) < dense, np.nan, fit.ridge), freedom

@@ -1,0 +1,72 @@
+"""How far a category's levels are pooled under a quantile or an expectile.
+
+Levels with one mean have different quantiles if their noise differs, so least squares cannot tell.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from steadfit.arrays import TINY, Floats, Indices, Mask, weighted_mean
+from steadfit.data.rows import Rows, Source, changed, total
+from steadfit.inference.hessian import SAMPLE_ROWS, rounded
+from steadfit.links import Link
+from steadfit.losses import Loss
+from steadfit.solvers.likelihood import residuals_at
+from steadfit.solvers.problem import Problem, linearised
+from steadfit.solvers.solve import solve
+from steadfit.terms.blocks import Block
+from steadfit.tuning.smoothers.reml import Sums, grouped_ridge
+
+MOST_ROUNDS = 4
+Retune = Callable[[Source, Floats], tuple[Floats, float]]
+"""From rows and coefficients near their fit: each column's ridge under least squares, or NaN where it is to
+stay, and the effective number of coefficients."""
+
+
+def with_own_spread(problem: Problem, coef: Floats, retune: Retune) -> tuple[Problem, Floats]:
+    """The ridge is tuned on the working response of a rounded loss, in turns with a rough fit (Schall)."""
+    count, share = problem.data.weight, 0.0
+    some, seen = problem.data.sample(SAMPLE_ROWS), min(count, SAMPLE_ROWS)
+    for _ in range(MOST_ROUNDS):
+        smooth = rounded(problem, coef, seen, share * seen)
+        bend = max(weighted_mean(smooth.terms(residuals_at(some, problem.link, coef))[2], some.weights), TINY)
+        ridge, freedom = retune(
+            changed(problem.data, partial(_working_rows, smooth, problem.link, coef, bend)), coef
+        )
+        before, share = share, min(freedom / count, 0.3)
+        problem = replace(
+            problem, units=np.where(np.isnan(ridge), problem.units, np.sqrt(bend * ridge / problem.strength))
+        )
+        coef = solve(replace(problem, loss=smooth), coef, 1e-4).coef
+        if abs(share - before) < 0.1 * share:
+            break
+    return problem, coef
+
+
+def with_spread_of_dummies(problem: Problem, start: Floats, blocks: Sequence[Block]) -> Problem:
+    """Where the levels have 0/1 columns. They are never pooled more than least squares would have it."""
+    groups, levels = np.zeros(len(start), np.intp), np.zeros(len(start), bool)
+    for number, block in enumerate(blocks, 1):
+        own = np.arange(len(start))[int(problem.units[0] == 0) :][block.span]
+        groups[own], levels[own] = number, block.kind == "levels"
+    if not (levels.any() and problem.strength):
+        return problem
+    found = with_own_spread(problem, start, partial(_retuned_columns, problem.units, groups, levels))[0]
+    return replace(problem, units=np.minimum(problem.units, found.units))
+
+
+def _working_rows(loss: Loss, link: Link, coef: Floats, bend: float, rows: Rows) -> Rows:
+    score, rows = loss.terms(residuals_at(rows, link, coef))[1], linearised(rows, link, coef)
+    return replace(rows, y=rows.design.matvec(coef) + score / bend)
+
+
+def _retuned_columns(
+    units: Floats, groups: Indices, levels: Mask, working: Source, _: Floats
+) -> tuple[Floats, float]:
+    """A `Retune` for the 0/1 columns of `levels`. Each group has one strength in these `units`."""
+    (sums,), scales = total(working, lambda rows: [Sums.of(rows)]), np.where(units > 0, units, 1.0)
+    found = grouped_ridge(sums.in_units(scales), int(units[0] == 0), groups, None)
+    return np.where(levels, found.strengths * scales**2, np.nan), found.freedom

@@ -1,0 +1,133 @@
+"""Coded levels taken out of a least squares problem, by the theorem of Frisch, Waugh and Lovell.
+
+With X the dense columns, Z the coded ones, G = ZᵀWZ and M = G⁻¹ZᵀWX, the dense coefficients β are those of
+X − ZM alone, and the levels' are G⁻¹ZᵀWy − Mβ. A row's leverage is the sum of those in the two parts.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from steadfit.arrays import TINY, Floats, Mask
+from steadfit.data.coded import coded
+from steadfit.data.dense import DenseDesign
+from steadfit.data.rows import Rows, Source, total
+from steadfit.inference.hessian import (
+    MOST_COLUMNS,
+    spanning,
+)
+from steadfit.inference.results import Reading
+from steadfit.linalg import damped_inverse_root
+from steadfit.solvers.levels import ABSORBED, CodedNormal
+
+# A ridge of this many times a column's sum of squares keeps its coefficient at zero.
+PINNED = 1e40
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    """What the levels take out of a least squares problem."""
+
+    data: Source
+    normal: CodedNormal
+    """With a ridge that holds the reference levels at zero."""
+    regressions: Floats
+    """A row of coefficients for each dense column, and the last for y."""
+    score: Floats
+    spare: Floats
+    """For each coded column, the degrees of freedom of its level's own rows."""
+
+    @classmethod
+    def of(cls, data: Source, reading: Reading) -> "Absorbed":
+        normal, score, counts, first, second = total(data, partial(_sums, reading))
+        design, ridge = coded(data.sample(1)), np.zeros(len(score))
+        for use, reference in zip(design.uses, design.references, strict=True):
+            ridge[reference] = 0.0 if normal.stand_in(use) is None else PINNED * normal.squares[use].sum()
+        levels, dense = normal.of_levels().with_ridge(ridge), np.arange(len(score)) < len(normal.gram)
+        sides = (*normal.sides, score * ~dense)
+        regressions = np.array([levels.solved(each)[0] if each.any() else each for each in sides]) * (
+            ridge == 0
+        )
+        for block, span in zip(design.blocks, design.spans, strict=True):
+            # Kish's effective number, which for a slope is about a third of the rows.
+            effective = (
+                (first[span] ** 2 / np.maximum(second[span], TINY)).reshape(block.size, -1).min(axis=1)
+            )
+            counts[span] = effective.repeat(block.depth) * (1 - block.depth / np.maximum(counts[span], 1.0))
+        return cls(data, normal.with_ridge(ridge), regressions, score, counts)
+
+    def gain(self, tested: Mask, without: Mask) -> float:
+        """The sum of squares that the `tested` columns add to all the others but those `without`."""
+        pins = PINNED * np.maximum(self.normal.squares, self.normal.squares.mean())
+        wider, narrower = (
+            self.normal.with_ridge(np.where(pinned, pins, self.normal.ridge)).solved(self.score)[0] * ~pinned
+            for pinned in (without, without | tested)
+        )
+        change = (wider - narrower) * (self.normal.ridge == 0)
+        return float(change @ self.normal.times(change))
+
+    @cached_property
+    def inverse(self) -> Any:
+        """G⁻¹: dense for several categories, if that is within reach; or else each level's own, in a list."""
+        normal, dense = self.normal, len(self.normal.gram)
+        if normal.crossed is None or len(normal.ridge) - dense > MOST_COLUMNS:
+            return normal.inverses
+        matrix, inverse = normal.between_levels().toarray(), np.zeros((len(normal.ridge),) * 2)
+        kept = np.flatnonzero((matrix.diagonal() > 0) & (normal.ridge == 0))
+        kept = kept[spanning(matrix[np.ix_(kept, kept)])]
+        root = damped_inverse_root(matrix[np.ix_(kept, kept)])
+        inverse[np.ix_(kept, kept)] = root.T @ root
+        return inverse
+
+    @cached_property
+    def ranks(self) -> list[float]:
+        """The degrees of freedom that each category takes."""
+        if isinstance(self.inverse, list):
+            return [float(np.vdot(*pair)) for pair in zip(self.inverse, self.normal.own, strict=True)]
+        return [float(np.count_nonzero(self.inverse.diagonal()[span])) for span in self.normal.spans]
+
+    @cached_property
+    def within(self) -> partial:
+        """From whole rows to what varies within their levels. A column that does not becomes zero."""
+        squares = self.normal.gram.diagonal()
+        left = squares - np.einsum("ij,ij->i", self.regressions[:-1], self.normal.sides)
+        return partial(_within, self.regressions, left > ABSORBED * squares)
+
+    def rank_beside(self, rows: Rows) -> int:
+        """Clustered errors already allow for levels that lie within one group each, as in this sample."""
+        found = 0.0
+        for block, rank in zip(coded(rows).blocks, self.ranks, strict=True):
+            if rows.group is not None:
+                groups = np.zeros(block.size, rows.group.dtype)
+                groups[block.codes] = rows.group
+            found += rank * (rows.group is None or not np.array_equal(groups[block.codes], rows.group))
+        return round(found)
+
+
+def _sums(reading: Reading, rows: Rows) -> tuple:
+    """The normal equations; each level's observations; their parts in its variance, and those squared."""
+    design, weights = coded(rows), rows.weights
+    copies = weights if reading == "frequency" else np.sign(weights)
+    members = design.members(copies)
+    first: Any = members
+    second: Any = members
+    if reading != "frequency" or any(block.values is not None for block in design.blocks):
+        parts = weights ** {"frequency": 0, "precision": 1, "sampling": 2}[reading]
+        first, second = (
+            sum(
+                np.bincount(places, copies * (parts * values**2) ** power, len(members))
+                for _, places, values in design.entries()
+            )
+            for power in (1, 2)
+        )
+    return CodedNormal.of(design, weights), design.rmatvec(weights * rows.y), members.copy(), first, second
+
+
+def _within(regressions: Floats, varying: Any, rows: Rows) -> Rows:
+    design = coded(rows)
+    columns = np.zeros(design.dense.shape[::-1])
+    for at in np.flatnonzero(varying):
+        np.subtract(design.dense.to_array()[:, at], design.effects(regressions[at]), out=columns[at])
+    return replace(rows, design=DenseDesign(columns), y=rows.y - design.effects(regressions[-1]))
