@@ -50,6 +50,11 @@ def _inverse_lower(lower: np.ndarray) -> np.ndarray:
     return inverse
 
 
+def symmetrised(matrix: Floats) -> Floats:
+    """Without the rounding that parts its two halves, so that a model file need hold only one."""
+    return (matrix + matrix.swapaxes(-1, -2)) / 2
+
+
 def independent_columns(gram: Floats, dependent: float = DEPENDENT) -> Indices:
     """Columns that span the rest, preferring earlier ones."""
     factor = np.zeros_like(gram)

@@ -14,6 +14,7 @@ from steadfit.diagnostics.findings import available
 from steadfit.fitting.training import Training
 from steadfit.inference.covariance import PlainFit
 from steadfit.inference.results import Averages, Ranges, Unavailable, Uncertainty
+from steadfit.linalg import symmetrised
 from steadfit.links import Link
 from steadfit.terms.columns import Column
 from steadfit.terms.encoding import Encoding
@@ -187,7 +188,7 @@ def restated(known: Uncertainty, contrasts: Floats) -> Uncertainty:
     """Without the rows, each contrast has the fewest degrees of freedom of the coefficients in it."""
     involved = (contrasts != 0) & (known.covariance.diagonal(0, -2, -1) != 0)[..., None, :]
     sure = np.where((involved & np.isnan(known.centre)[..., None, :]).any(axis=-1), np.nan, 1.0)
-    covariance = contrasts @ np.nan_to_num(known.covariance) @ contrasts.T
+    covariance = symmetrised(contrasts @ np.nan_to_num(known.covariance) @ contrasts.T)
     return replace(
         known,
         centre=np.nan_to_num(known.centre) @ contrasts.T * sure,

@@ -25,7 +25,7 @@ from steadfit.inference.hessian import (
 from steadfit.inference.results import Errors, Reading, Unavailable, Uncertainty
 from steadfit.inference.sandwich import Sandwich, ScoreFunction
 from steadfit.inference.separation import separation
-from steadfit.linalg import damped_inverse_root
+from steadfit.linalg import damped_inverse_root, symmetrised
 from steadfit.links import Link
 from steadfit.losses import Power, Squared
 from steadfit.losses.families import Bernoulli, Poisson
@@ -100,7 +100,7 @@ class PlainFit:
         centre = contrasts @ self.centre * known + offset
         return Uncertainty(
             centre,
-            covariance,
+            symmetrised(covariance),
             np.minimum(freedom, self._most_freedom).clip(1.0),
             errors,
             round(self.hessian.count),

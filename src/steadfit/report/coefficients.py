@@ -10,6 +10,7 @@ from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
 from steadfit.report.table_notes import is_plain, method_notes, what_suspects_cost, why_model_differs
 from steadfit.report.words import Section, digits_for, listed, number, p_text, several_levels
+from steadfit.terms.columns import Column
 
 MOST_LEVELS = 12
 # With fewer degrees of freedom, an interval is a tenth wider than its standard error suggests.
@@ -61,6 +62,8 @@ def coefficient_sections(model: LinearModel, account: Account, confidence: float
         after.append(f"Only the highest and lowest levels are shown of {listed(abridged)}.")
     if (unlisted := len(meaningful) - len(shown)) > 0:
         after.append(f"{unlisted:,} more are in {'--json' if account.source else 'coef_table()'}.")
+    if not model.tests:
+        after += [_spread(column) for column in model.by_level.encoding.coded if column.width == 1]
     if curves := list(dict.fromkeys(each.name for term in encoding.formula for each in term if each.bent)):
         after.append(f"For {listed(curves)} only the straight part is shown, which is the average slope.")
     if any(len(term) > 1 for term in encoding.formula):
@@ -128,6 +131,17 @@ def _abridged(model: LinearModel, places: Indices, lines: int) -> tuple[Indices,
             places = places[~np.isin(places - first, order[2:-2]) | np.isin(places - first, list(kept))]
             names.append(f"{':'.join(factor.name for factor in term)} ({count:,} levels)")
     return places, names
+
+
+def _spread(column: Column) -> str:
+    """For a model without the table of terms, which would give it."""
+    effects, (low, *_, high) = column.effects[:-1], np.array_split(np.sort(column.effects[:-1]), [2, -2])
+    deviation = ((effects - column.effects[-1]) ** 2 @ column.shares) ** 0.5
+    ends = [listed([number(each, 4) for each in end]) for end in (low, high)]
+    return (
+        f"The effects of {column.name} have a standard deviation of {number(deviation, 3)}, "
+        f"from {ends[0]} to {ends[1]}."
+    )
 
 
 def _ratios(model: LinearModel, target: str, slopes: dict[str, Row], confidence: float) -> Section:

@@ -52,17 +52,13 @@ def results_of(model: Any, level: float) -> Results:
 
 
 def _lacking(model: LinearModel) -> str | None:
-    """Why estimates are missing. Those of missing cells, and of levels that are held as codes, always are."""
+    """Why estimates are missing. Those of missing cells always are."""
     if isinstance(known := model.uncertainty, Unavailable):
         return known.reason
-    names = model.stated_names[: len(model.stated_names) - len(encoding_of(model).effects)]
-    unknown = zip(names, np.isnan(np.atleast_2d(known.centre).sum(axis=0)), strict=False)
+    names = model.table_names[: -len(encoding_of(model).effects) or None]
+    unknown = zip(names, np.isnan(np.atleast_2d(model.singly(known)[0]).sum(axis=0)), strict=False)
     names = [name for name, lacks in unknown if lacks and not name.endswith(MISSING)]
-    return (
-        f"These rows cannot tell the effect of {listed(names)}."
-        if names and not encoding_of(model).coded
-        else None
-    )
+    return f"These rows cannot tell the effect of {listed(names)}." if names else None
 
 
 def for_each(

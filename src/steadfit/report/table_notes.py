@@ -66,6 +66,8 @@ def method_notes(model: LinearModel, shown: Indices, dates: bool) -> list[str]:
 
 
 def _unidentified(model: LinearModel, places: Indices) -> str:
+    if model.origin.offsets and getattr(model.uncertainty, "of_levels", None) is None:
+        return "what this model file holds no standard error for"
     if model.structure.separated:
         return "an effect that separation sends to infinity"
     names, own = model.table_names, len(model.table_names) - len(encoding_of(model).effects)

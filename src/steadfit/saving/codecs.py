@@ -3,7 +3,9 @@
 Arrays name their dimensions. The first array to use a name fixes its size, and all later ones must agree.
 """
 
+import base64
 import math
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Protocol
@@ -17,6 +19,8 @@ from steadfit.settings import Setting, snake_case
 Sizes = dict[str, int | None]
 """The size of each named dimension; None for one that this model lacks."""
 _NotFinite = Literal["nan", "inf", "-inf"]
+# A matrix with more cells than the first is written as bytes. None that a fit makes has the second.
+MOST_LISTED, MOST_PACKED = 2_500, 50_000_000
 
 
 class Codec(Protocol):
@@ -53,6 +57,8 @@ class Array:
         value = np.asarray(value, np.intp if self.below else np.float64)
         # The order in memory decides how products round, and predictions must stay identical.
         order: Any = "F" if value.flags.f_contiguous and not value.flags.c_contiguous else "C"
+        if value.ndim > 1 and value.size > MOST_LISTED and not self.below:
+            return {"shape": value.shape, "order": order} | _packed(value, order)
         cells = value.ravel(order).tolist()
         cells = cells if np.isfinite(value).all() else [c if math.isfinite(c) else str(c) for c in cells]
         return {"shape": value.shape, "order": order, "cells": cells} if value.ndim else cells[0]
@@ -60,9 +66,12 @@ class Array:
     def read(self, stored: Any, sizes: Sizes) -> Any:
         if not isinstance(stored, dict):
             stored = {"shape": [], "order": "C", "cells": [stored]}
-        cells = msgspec.convert(stored["cells"], list[int] if self.below else list[float | _NotFinite])
-        value = np.array(cells, np.intp if self.below else np.float64)
-        value = value.reshape(stored["shape"], order=stored["order"])
+        if "packed" in stored and not self.below:
+            value = _unpacked(stored)
+        else:
+            cells = msgspec.convert(stored["cells"], list[int] if self.below else list[float | _NotFinite])
+            value = np.array(cells, np.intp if self.below else np.float64)
+            value = value.reshape(stored["shape"], order=stored["order"])
         if value.ndim or not self.or_number:
             self.check_shape(value.shape, sizes)
         if self.below and not ((value >= 0) & (value < (sizes[self.below] or 0))).all():
@@ -76,6 +85,29 @@ class Array:
             for name, size in zip(names, shape, strict=True)
         ):
             raise ValueError(f"the shape {tuple(shape)} does not fit the rest of the model")
+
+
+def _packed(value: np.ndarray, order: Any) -> dict[str, Any]:
+    """Every bit is kept. Like bytes of all the numbers stand together, which compresses the exponents."""
+    symmetric = np.array_equal(value, value.swapaxes(-1, -2), equal_nan=True)
+    cells = (np.tril(value) if symmetric else value).ravel(order).astype("<f8")
+    packed = zlib.compress(cells.view(np.uint8).reshape(-1, 8).T.tobytes(), 3)
+    return {"symmetric": symmetric, "packed": base64.b64encode(packed).decode()}
+
+
+def _unpacked(stored: dict[str, Any]) -> np.ndarray:
+    shape = msgspec.convert(stored["shape"], list[int])
+    if len(shape) < 2 or not 0 < (size := math.prod(shape)) <= MOST_PACKED:
+        raise ValueError("a packed array has an impossible shape")
+    try:
+        raw = zlib.decompressobj().decompress(base64.b64decode(stored["packed"], validate=True), 8 * size)
+    except zlib.error as error:
+        raise ValueError(error) from None
+    cells = np.frombuffer(raw, np.uint8).reshape(8, size).T.copy().view("<f8")
+    value = cells.ravel().astype(np.float64).reshape(shape, order=stored["order"])
+    if stored["symmetric"]:
+        np.copyto(value, value.swapaxes(-1, -2), where=~np.tri(shape[-1], dtype=bool))
+    return value
 
 
 class Matrix(Array):

@@ -83,6 +83,8 @@ def _restored(version: Any, target: Any, columns: Any, model: Any) -> Saved:
     found = MODELS[model.pop("kind")]().read(model, {})
     if not found.encoding and len(found.given_columns) not in (0, len(found.origin.x)):
         raise ValueError("its columns have no encoding")
+    if found.encoding and found.given_columns and not found.encoding.places.keys() <= {*found.given_columns}:
+        raise ValueError("a column is not among those that were given")
     if isinstance(found.effects, Effects):
         found.effects.check(found.encoding, len(found.origin.x))
     found.target = TEXT.read(target, {})

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
+from steadfit.linalg import symmetrised
 from steadfit.terms.resistant import sound_range
 
 MOST_ROUNDS = 30
@@ -100,7 +101,7 @@ class Joint:
 
 
 def _inverse(covariance: Floats, prior: float) -> Floats:
-    return np.asarray(np.linalg.inv(covariance + prior * np.eye(len(covariance))) * (1 + prior), float)
+    return symmetrised(np.linalg.inv(covariance + prior * np.eye(len(covariance))) * (1 + prior))
 
 
 def _by_count(holes: Mask) -> Iterator[tuple[Indices, Indices]]:
