@@ -67,16 +67,25 @@ class LevelNoise:
         spare, lost = np.maximum(seen - 1, 1.0)[level], np.bincount(of_suspects, minlength=len(seen))[level]
         return cls(moves, sizes[level], doubt, copies, spare / np.maximum(spare - lost, 1.0))
 
-    def jointly(self, contrasts: Floats) -> float:
-        """η of the Wishart law with the same total variance (Tipton and Pustejovsky), or a little less.
+    def jointly(self, contrasts: Floats) -> tuple[float, float]:
+        """η of the Wishart law with the same total variance (Tipton and Pustejovsky).
 
-        It is the lesser of those for equal noise and for each level's own.
+        First for even noise, and then the lesser of that and the one for each level's own.
         """
         moves, count, variances = self.moves @ contrasts.T, len(contrasts), []
-        for own in (moves, moves * self.sizes[:, None]):
-            white = own @ damped_inverse_root((own.T * self.copies) @ own).T
-            variances.append(self.doubt * self.selected @ np.einsum("ij,ij->i", white, white) ** 2)
-        return count * (count + 1) / 2 / max(*variances, TINY)
+        for sizes, doubt in ((1.0, self.doubt), (self.sizes[:, None], self.doubt * self.selected)):
+            variances.append(max(float(doubt @ self._parts(moves * sizes) ** 2), TINY))
+        return count * (count + 1) / 2 / variances[0], count * (count + 1) / 2 / max(variances)
+
+    def _parts(self, moves: Floats) -> Floats:
+        """Each row's part in the summed variance of the contrasts, once they are whitened."""
+        white = moves @ damped_inverse_root((moves.T * self.copies) @ moves).T
+        return np.einsum("ij,ij->i", white, white)
+
+    def of_trace(self, contrasts: Floats) -> float:
+        """Satterthwaite's, for the summed variance of the contrasts, once whitened as for even noise."""
+        parts = self._parts(self.moves @ contrasts.T) * self.sizes**2
+        return float(self.copies @ parts) ** 2 / max(float(self.doubt * self.selected @ parts**2), TINY)
 
     def singly(self, contrasts: Floats, usual: Floats) -> Floats:
         """The `usual` degrees of freedom of each contrast, unless uneven noise leaves clearly too few."""

@@ -139,17 +139,19 @@ def _f_test(
     else:
         # Each level's error rests on its own rows, which for equal levels gives this η. Groups serve all.
         apart = (count + 1) ** 2 / 4 if found.errors in ("HC2", "sandwich", "Newey-West") else count
-        eta = noise.jointly(contrasts) if noise and contrasts is not None else apart / np.sum(1 / freedom)
-        if not noise and found.errors == "sandwich":
-            eta = min(eta, freedom.min())
-        denominator = eta - count + 1
-        if root is not None and denominator >= max(3, count / 2):
-            statistic *= denominator / eta  # Hotelling's T².
+        even = eta = float(apart / np.sum(1 / freedom))
+        if noise and contrasts is not None:
+            even, eta = noise.jointly(contrasts)
+        elif found.errors == "sandwich":
+            even = eta = min(eta, freedom.min())
+        if root is not None and even - count + 1 >= max(3, count / 2):
+            denominator = max(eta - count + 1, 1.0)
+            statistic *= denominator / (denominator + count - 1)  # Hotelling's T².
         elif stated.held and contrasts is not None:
             statistic, numerator = _box_statistic(
                 stated.held.fit.hessian.root @ contrasts.T[stated.held.fit.kept], found
             )
-            denominator = eta * (2 * count / (count + 1) if noise else 1.0)
+            denominator = noise.of_trace(contrasts) if noise else eta
         else:
             return np.nan, np.nan
     if np.isinf(denominator):
