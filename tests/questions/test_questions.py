@@ -35,6 +35,12 @@ def test_two_levels_with_unequal_noise_get_welchs_test():
     assert model.compare("g")["p_value"][0] == pytest.approx(welch.pvalue, rel=0.05)
 
 
+def test_a_suspect_costs_its_level_a_degree_of_freedom():
+    y = np.append(np.random.default_rng(0).normal(size=200), [-1.5, -1, 0, 1, 1.5, 500])
+    model = RobustRegressor().fit(pd.DataFrame({"g": ["a"] * 200 + ["b"] * 6}), y)
+    assert model.means("g")["df"][1] == pytest.approx(5 - 1 - 1)
+
+
 def test_a_saved_model_gives_the_same_robust_answers(tmp_path):
     X, y = table(40)
     model = RobustRegressor(terms="x*g + z").fit(X, y + np.sin(X.index**2) * 3 * (X["g"] == "c"))
@@ -55,6 +61,13 @@ def test_a_bend_is_tested_and_its_absence_is_told():
     assert p_values["curve(z)"] < 1e-6 < 0.05 < p_values["curve(x)"]
     assert "No bend was found" in RobustRegressor(terms="x*g + z").fit(X, y).summary()
     assert "No bend" not in RobustRegressor(terms="x*g + z").fit(X, y + X["z"] ** 2).summary()
+
+
+def test_uneven_noise_is_no_bend():
+    rng = np.random.default_rng(0)
+    X, model = pd.DataFrame({"x": rng.uniform(0, 1, 120)}), RobustRegressor("squared", terms="curve(x)")
+    fits = (model.fit(X, rng.normal(size=120) * (0.3 + X["x"])) for _ in range(40))
+    assert sum(fit.term_table()["p_value"][1] < 0.05 for fit in fits) <= 4
 
 
 def test_an_event_study_gets_a_base_year():

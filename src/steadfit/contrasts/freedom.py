@@ -48,8 +48,6 @@ class LevelNoise:
                 f.column in columns and (stated.column(f.column).dummies or _is_flag(stated, f.column))
                 for f in term
             )
-        if not grouping[fit.kept].any():
-            return None
         design, (score, slope) = rows.design.to_array(), fit.scores.of(rows)
         each = fit.scores.observation_weights(rows) * np.ones(len(score))
         copies, white = rows.weights / each, design @ fit.hessian.root.T * (slope * each**0.5)[:, None]
@@ -57,7 +55,7 @@ class LevelNoise:
         doubt = copies / np.where(leverage < FULL_LEVERAGE, 1 - leverage, np.inf)
         # A link scales the rows, so the pattern of zeros tells the level.
         both = np.vstack([design, stated.held.suspects()[:, fit.kept]])
-        keys = row_hashes(list((both[:, grouping[fit.kept]] != 0).T.astype(float)))
+        keys = row_hashes([np.ones(len(both)), *(both[:, grouping[fit.kept]] != 0).T.astype(float)])
         level, of_suspects = np.split(np.unique(keys, return_inverse=True)[1], [len(design)])
         squares, seen = np.bincount(level, each * score**2 * doubt), np.bincount(level, copies * (doubt > 0))
         pooled = max(squares.sum() / max(seen.sum(), 1.0), TINY)

@@ -81,10 +81,10 @@ def _test(stated: StatedFit, term: Term) -> TermTest:
     if not count or np.isnan(found.freedom + found.centre).any():
         return TermTest(name, count)
     noise = LevelNoise.of(stated, [factor.column for factor in term])
-    statistic, p_value = _f_test(stated, found, contrasts, noise)
+    statistic, p_value = _f_test(stated, found, contrasts, noise, any(factor.bent for factor in term))
     if len(term) == 1 and term[0].bent and count > SMOOTHEST:
         some = None if contrasts is None else contrasts[:SMOOTHEST]
-        gentle = _f_test(stated, _part(found, np.arange(SMOOTHEST)), some, noise)
+        gentle = _f_test(stated, _part(found, np.arange(SMOOTHEST)), some, noise, True)
         if not gentle[1] > p_value:
             count, (statistic, p_value) = SMOOTHEST, gentle
         p_value = float(np.minimum(2 * p_value, 1.0))  # Bonferroni, for the two tests.
@@ -124,7 +124,7 @@ def _after_others(stated: StatedFit, term: Term, gram: Floats) -> Floats:
 
 
 def _f_test(
-    stated: StatedFit, found: Uncertainty, contrasts: Floats | None, noise: LevelNoise | None
+    stated: StatedFit, found: Uncertainty, contrasts: Floats | None, noise: LevelNoise | None, bent: bool
 ) -> tuple[float, float]:
     """F and its p-value. `contrasts` are those of the design's coefficients, if the rows are at hand."""
     from scipy.special import chdtrc, fdtrc
@@ -137,8 +137,9 @@ def _f_test(
             freedom = noise.singly(contrasts, freedom)
         denominator = float(freedom.min())
     else:
-        # Each level's error rests on its own rows, which for equal levels gives this η. Groups serve all.
-        apart = (count + 1) ** 2 / 4 if found.errors in ("HC2", "sandwich", "Newey-West") else count
+        # Each level's error rests on its own rows, which for equal levels gives this η. Groups and periods
+        # serve all levels, as rows do all the columns of a curve.
+        apart = (count + 1) ** 2 / 4 if found.errors in ("HC2", "sandwich") and not bent else count
         even = eta = float(apart / np.sum(1 / freedom))
         if noise and contrasts is not None:
             even, eta = noise.jointly(contrasts)
