@@ -168,7 +168,12 @@ class StatedFit:
         if self.encoding.coded:  # About the average row: each level's own doubt replaces the reference's.
             about = np.eye(len(self.coef))
             about[: self.intercepts] -= self.average_row({})
-            return replace(restated(self.held.predicting(self.coef), about), centre=self.coef)
+            for column in self.encoding.coded:
+                about[:, self.intercepts + self.layout.coded_columns(column.name)] = 0.0
+            found = restated(self.known, about)
+            if self.serial or np.isnan(found.centre).any():
+                found = restated(self.held.predicting(self.coef), about)
+            return replace(found, centre=self.coef, of_levels=None)
         return self.held.predicting(self.coef) if self.serial or np.isnan(self.known.centre).any() else None
 
     @cached_property

@@ -81,7 +81,11 @@ class CodedDesign:
     extra: Floats | None = None
     """Further rows below, given in full."""
     wide = False
-    block_rows = 2**40
+
+    @property
+    def block_rows(self) -> int:
+        """Each block of rows has sums for all levels, and those between two categories are slow to add."""
+        return max(self.dense.block_rows, 8 * self.shape[1]) if len(self.blocks) == 1 else 2**40
 
     @cached_property
     def spans(self) -> list[slice]:

@@ -30,6 +30,10 @@ from steadfit.solvers.solve import solve
 from steadfit.tuning.weighting import Weighting
 
 
+# The reference level's rows always have leverage, so exact degrees of freedom would slow every large table.
+MOST_WORK = 3e6
+
+
 @dataclass(frozen=True)
 class AbsorbedFit(PlainFit):
     """The plain fit of what varies within the levels."""
@@ -69,9 +73,8 @@ class AbsorbedFit(PlainFit):
         covariance = root.T @ (root @ self._meat.gram[np.ix_(self.kept, self.kept)] @ root.T) @ root
         # `uncertainty` enlarges it for the levels' degrees of freedom, for which HC2 has allowed already.
         share = 1 - self.approach.absorbed / spare
-        return Sandwich(
-            self.problem, self.scores, self.hessian, covariance * share, root.T, self._noise * share
-        )
+        parts = covariance * share, root.T, self._noise * share
+        return Sandwich(self.problem, self.scores, self.hessian, *parts, most_work=MOST_WORK)
 
     def _of_independent_rows(self, contrasts: Floats) -> tuple[Floats, Floats, Errors]:
         covariance, freedom, errors = super()._of_independent_rows(contrasts)
