@@ -13,17 +13,22 @@ import numpy as np
 from steadfit.arrays import TINY, Floats, Mask
 from steadfit.data.coded import coded
 from steadfit.data.dense import DenseDesign
-from steadfit.data.rows import Rows, Source, total
+from steadfit.data.rows import Rows, Source, changed, total
 from steadfit.inference.hessian import (
     MOST_COLUMNS,
     spanning,
 )
 from steadfit.inference.results import Reading
-from steadfit.linalg import damped_inverse_root
+from steadfit.linalg import damped_inverse_root, inverse_root, symmetrised
+from steadfit.losses import Squared
 from steadfit.solvers.levels import ABSORBED, CodedNormal
+from steadfit.solvers.problem import NormalEquations, Problem
+from steadfit.solvers.solve import WELL_CONDITIONED
 
 # A ridge of this many times a column's sum of squares keeps its coefficient at zero.
 PINNED = 1e40
+# A difference of sums is trusted if it keeps this share of them.
+KEPT = 1e-5
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,15 @@ class Absorbed:
     regressions: Floats
     """A row of coefficients for each dense column, and the last for y."""
     score: Floats
+    squares: float
+    count: float
+    """Those are XᵀWy, yᵀWy and the total weight."""
     spare: Floats
     """For each coded column, the degrees of freedom of its level's own rows."""
 
     @classmethod
     def of(cls, data: Source, reading: Reading) -> "Absorbed":
-        normal, score, counts, first, second = total(data, partial(_sums, reading))
+        normal, score, squares, count, counts, first, second = total(data, partial(_sums, reading))
         design, ridge = coded(data.sample(1)), np.zeros(len(score))
         for use, reference in zip(design.uses, design.references, strict=True):
             ridge[reference] = 0.0 if normal.stand_in(use) is None else PINNED * normal.squares[use].sum()
@@ -56,7 +64,7 @@ class Absorbed:
                 (first[span] ** 2 / np.maximum(second[span], TINY)).reshape(block.size, -1).min(axis=1)
             )
             counts[span] = effective.repeat(block.depth) * (1 - block.depth / np.maximum(counts[span], 1.0))
-        return cls(data, normal.with_ridge(ridge), regressions, score, counts)
+        return cls(data, normal.with_ridge(ridge), regressions, score, squares, count, counts)
 
     def gain(self, tested: Mask, without: Mask) -> float:
         """The sum of squares that the `tested` columns add to all the others but those `without`."""
@@ -95,6 +103,21 @@ class Absorbed:
         left = squares - np.einsum("ij,ij->i", self.regressions[:-1], self.normal.sides)
         return partial(_within, self.regressions, left > ABSORBED * squares)
 
+    def problem(self, units: Floats) -> Problem:
+        """Least squares within levels. It needs no pass if its sums lose few digits by subtraction."""
+        normal, varying, dense = self.normal, self.within.args[1], len(units)
+        gram = (normal.gram - self.regressions[:-1] @ normal.sides.T) * np.outer(varying, varying)
+        score = (self.score[:dense] - normal.sides @ self.regressions[-1]) * varying
+        squares, own = self.squares - float(self.regressions[-1] @ self.score), np.flatnonzero(varying)
+        precise = (gram.diagonal() >= KEPT * normal.gram.diagonal())[
+            own
+        ].all() and squares > KEPT * self.squares
+        if not precise or inverse_root(gram[np.ix_(own, own)], -WELL_CONDITIONED) is None:
+            return Problem(changed(self.data, self.within), Squared(), 0.0, units)
+        data = self.data.transformed(self.within)
+        sums = NormalEquations(data, np.zeros(dense), symmetrised(gram), score, squares, self.count)
+        return Problem(data, Squared(), 0.0, units, normal=sums)
+
     def rank_beside(self, rows: Rows) -> int:
         """Clustered errors already allow for levels that lie within one group each, as in this sample."""
         found = 0.0
@@ -122,7 +145,15 @@ def _sums(reading: Reading, rows: Rows) -> tuple:
             )
             for power in (1, 2)
         )
-    return CodedNormal.of(design, weights), design.rmatvec(weights * rows.y), members.copy(), first, second
+    return (
+        CodedNormal.of(design, weights),
+        design.rmatvec(weights * rows.y),
+        float((weights * rows.y) @ rows.y),
+        rows.weight,
+        members.copy(),
+        first,
+        second,
+    )
 
 
 def _within(regressions: Floats, varying: Any, rows: Rows) -> Rows:

@@ -29,7 +29,6 @@ from steadfit.solvers.problem import Problem, without_offset
 from steadfit.solvers.solve import solve
 from steadfit.tuning.weighting import Weighting
 
-
 # The reference level's rows always have leverage, so exact degrees of freedom would slow every large table.
 MOST_WORK = 3e6
 
@@ -205,8 +204,7 @@ def absorbed_fit(
         if approach.dispersion
         else levels.rank_beside(replace(some, group=None) if approach.classical else some)
     )
-    within = Problem(changed(data, levels.within), Squared(), 0.0, problem.units)
-    fit = plain_fit(within, start[:dense], replace(approach, absorbed=absorbed))
+    fit = plain_fit(levels.problem(problem.units), start[:dense], replace(approach, absorbed=absorbed))
     if isinstance(fit, Unavailable):
         return fit
     if fit.hessian.count < len(fit.kept) + sum(levels.ranks) + SPARE_ROWS:
