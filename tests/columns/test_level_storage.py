@@ -135,6 +135,16 @@ def test_nothing_jumps_between_dummies_and_codes(monkeypatch):
     assert rms(codes.predict(X) - dummies.predict(X)) < 0.02
 
 
+def test_the_average_slope_of_a_coded_product_is_that_of_its_columns(monkeypatch, tmp_path):
+    X, shop, effects, rng = shops(600, 40)
+    y = (2 + rng.normal(size=40)[shop]) * X["x"] + effects + rng.normal(size=600)
+    expected = RobustRegressor(terms="x*shop").fit(X, y).compare("x")[["estimate", "std_error"]]
+    monkeypatch.setattr(columns, "MANY_LEVELS", 10)
+    (model := RobustRegressor(terms="x*shop").fit(X, y)).save(tmp_path / "model.json")
+    for each in (model, load(tmp_path / "model.json")):
+        assert_allclose(each.compare("x")[["estimate", "std_error"]], expected, rtol=1e-3)
+
+
 def test_slopes_for_over_a_thousand_levels(tmp_path):
     X, shop, effects, rng = shops(16_000, 1100)
     mean = (2 + rng.normal(size=1100)[shop]) * X["x"] + effects

@@ -33,13 +33,7 @@ def means(stated: StatedFit, name: Any, by: Any, level: float) -> Table:
     rows = [
         stated.average_row({column.name: at, **fixed}) for fixed in strata.values() for at in own.values()
     ]
-    average = stated.average_row({}) * bool(stated.encoding.coded and stated.intercepts)
-    found = _uncertainty(stated, np.array(rows) - average, column, by)
-    if (
-        average.any()
-    ):  # The table's intercept is that of one level, which says little of the average over all.
-        covariance = found.covariance + available(stated.known).of_mean
-        found = replace(found, centre=found.centre + average @ stated.coef, covariance=covariance)
+    found = _uncertainty(stated, np.array(rows), column, by)
     (estimate, slope), ends = (
         stated.link.terms(found.centre),
         np.sort(stated.link.predict(found.interval(level))),
@@ -99,7 +93,7 @@ def _differences(
         p_values, critical = found.p_values, _critical(found, level)
     own_scale = found
     if not isinstance(stated.link, Identity):  # By the delta method.
-        mean, slope = stated.link.terms(_linear(stated, rows))
+        mean, slope = stated.link.terms(stated.uncertainty(rows).centre)
         gradients = rows * slope[:, None]
         own_scale = stated.uncertainty(np.nan_to_num(gradients[first] - gradients[second]))
         own_scale = replace(own_scale, centre=mean[first] - mean[second])
@@ -113,7 +107,7 @@ def _slope(stated: StatedFit, column: Column, by: Any, fixed: dict, level: float
         raise ValueError(f"{column.name} has no average slope: that of one of its terms is infinite at 0.")
     found = own_scale = _uncertainty(stated, row, column, by)
     if not isinstance(stated.link, Identity):  # The delta method on h′(η)·slope.
-        linear = _linear(stated, average := stated.average_row(fixed)[None])
+        linear = stated.uncertainty(average := stated.average_row(fixed)[None]).centre
         below, steepness, above = stated.link.terms(linear + np.array([-1e-4, 0, 1e-4]))[1]
         gradient = steepness * row + found.centre * (above - below) / 2e-4 * average
         own_scale = replace(stated.uncertainty(np.nan_to_num(gradient)), centre=steepness * found.centre)
@@ -134,11 +128,6 @@ def _figures(stated: StatedFit, own: Uncertainty, linear: Uncertainty, critical:
     return found
 
 
-def _linear(stated: StatedFit, rows: Floats) -> Floats:
-    """Beside a category that is held as codes, only the model has an average over its levels."""
-    return rows @ stated.coef if stated.encoding.coded else stated.uncertainty(rows).centre
-
-
 def _critical(found: Uncertainty, level: float) -> Floats:
     from scipy.special import stdtrit
 
@@ -147,6 +136,8 @@ def _critical(found: Uncertainty, level: float) -> Floats:
 
 def _uncertainty(stated: StatedFit, contrasts: Floats, column: Column, by: Any) -> Uncertainty:
     found = stated.uncertainty(contrasts)
+    if stated.averages_levels(contrasts):
+        return found
     if not stated.held:
         pairs = zip(_keys(contrasts, column, by), found.freedom.tolist(), strict=True)
         return replace(found, freedom=np.array([stated.freedoms.get(key, usual) for key, usual in pairs]))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Floats
+from steadfit.arrays import Floats, Mask
 from steadfit.data.checks import is_sparse
 from steadfit.data.kinds import label_of, spelling_key
 from steadfit.diagnostics.findings import available
@@ -144,6 +144,8 @@ class StatedFit:
 
     def uncertainty(self, contrasts: Floats) -> Uncertainty:
         known = available(self.known)
+        if known.averaged and self.averages_levels(contrasts):
+            return replace(restated(known.averaged, contrasts * ~self._coded), errors=known.errors)
         if (held := self.held) and not self.serial:
             return held.uncertainty(contrasts @ held.restating, contrasts @ held.offset)
         found = restated(known, contrasts)
@@ -151,6 +153,19 @@ class StatedFit:
             return replace(
                 found, covariance=restated(self.predicting, contrasts).covariance + 0 * found.covariance
             )
+        return found
+
+    def averages_levels(self, contrasts: Floats) -> bool:
+        """Whether these involve the average over the levels of a category that is held as codes."""
+        return bool(
+            self.encoding.coded and (contrasts[:, self._coded].any() or contrasts[:, : self.intercepts].any())
+        )
+
+    @cached_property
+    def _coded(self) -> Mask:
+        found = np.zeros(len(self.coef), bool)
+        for column in self.encoding.coded:
+            found[self.intercepts + self.layout.coded_columns(column.name)] = True
         return found
 
     @property
@@ -165,15 +180,12 @@ class StatedFit:
         """
         if not (self.held and isinstance(self.known, Uncertainty)):
             return self.saved_predicting
-        if self.encoding.coded:  # About the average row: each level's own doubt replaces the reference's.
-            about = np.eye(len(self.coef))
-            about[: self.intercepts] -= self.average_row({})
-            for column in self.encoding.coded:
-                about[:, self.intercepts + self.layout.coded_columns(column.name)] = 0.0
-            found = restated(self.known, about)
-            if self.serial or np.isnan(found.centre).any():
-                found = restated(self.held.predicting(self.coef), about)
-            return replace(found, centre=self.coef, of_levels=None)
+        if self.encoding.coded:  # Each level's own doubt is added later, in place of the reference's.
+            found, about = self.known.averaged, np.eye(len(self.coef)) * ~self._coded
+            if self.serial or not found or np.isnan((found.centre + found.freedom)[~self._coded]).any():
+                about[: self.intercepts] -= self.average_row({}) * ~self._coded
+                found = self.held.predicting(self.coef)
+            return replace(restated(found, about), centre=self.coef)
         return self.held.predicting(self.coef) if self.serial or np.isnan(self.known.centre).any() else None
 
     @cached_property

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from steadfit.arrays import TINY, Floats, weighted_mean
+from steadfit.arrays import TINY, Floats
 from steadfit.data.coded import coded
 from steadfit.data.rows import Rows, Source, changed
 from steadfit.fitting.estimate import Estimate
@@ -23,6 +23,7 @@ from steadfit.solvers.likelihood import residuals_at
 from steadfit.solvers.problem import Problem
 from steadfit.solvers.solution import Solution, Status
 from steadfit.solvers.solve import solve
+from steadfit.tuning.weighting import weighted
 
 
 @dataclass(frozen=True)
@@ -112,21 +113,16 @@ class WholeProblem:
         return replace(solution, coef=solution.coef + prior, duals=None)
 
     def _ridge_factor(self) -> float:
-        """A loss's ridge over that of least squares, for the same spread of effects: E[ψ²]/E[ψ′]/E[e²]."""
-        given, coef, weighting = (
-            self.estimate.problem,
-            self.estimate.solution.coef,
-            self.estimate.choice.weighting,
-        )
+        """A loss's ridge over that of least squares: the size of its score over that of the residuals."""
+        given, coef = self.estimate.problem, self.estimate.solution.coef
         if isinstance(given.loss, Squared | Family):
             return 1.0
-        rows = self.sound.sample(SAMPLE_ROWS)
-        rows = weighting(rows) if weighting else rows
-        smooth = rounded(replace(given, data=rows), coef, rows.weight, min(len(coef), rows.weight / 3))
-        residuals = residuals_at(rows, given.link, coef)
-        _, score, curvature = smooth.terms(residuals)
-        squares, bend = (max(weighted_mean(each, rows.weights), TINY) for each in (residuals**2, curvature))
-        return float(np.clip(weighted_mean(score**2, rows.weights) / bend / squares, 1e-100, 1e100))
+        rows = weighted(replace(given, data=self.sound.sample(SAMPLE_ROWS)), self.estimate.choice.weighting)
+        some, count = rows.data.sample(SAMPLE_ROWS), rows.data.weight
+        residuals = residuals_at(some, given.link, coef)
+        scores = rounded(rows, coef, count, min(len(coef), count / 3)).terms(residuals)[1]
+        ratio = (some.weights @ scores**2) / max(float(some.weights @ residuals**2), TINY)
+        return float(np.clip(ratio, 1e-200, 1e200) ** 0.5)
 
 
 def _about(problem: Problem, prior: Floats) -> Problem:

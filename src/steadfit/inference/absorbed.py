@@ -16,10 +16,9 @@ from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, Source, changed, total
 from steadfit.inference.hessian import (
     MOST_COLUMNS,
-    spanning,
 )
 from steadfit.inference.results import Reading
-from steadfit.linalg import damped_inverse_root, inverse_root, symmetrised
+from steadfit.linalg import damped_inverse_root, independent_columns, inverse_root, symmetrised
 from steadfit.losses import Squared
 from steadfit.solvers.levels import ABSORBED, CodedNormal
 from steadfit.solvers.problem import NormalEquations, Problem
@@ -84,10 +83,15 @@ class Absorbed:
             return normal.inverses
         matrix, inverse = normal.between_levels().toarray(), np.zeros((len(normal.ridge),) * 2)
         kept = np.flatnonzero((matrix.diagonal() > 0) & (normal.ridge == 0))
-        kept = kept[spanning(matrix[np.ix_(kept, kept)])]
-        root = damped_inverse_root(matrix[np.ix_(kept, kept)])
+        if (root := inverse_root(matrix[np.ix_(kept, kept)])) is None:
+            kept = kept[independent_columns(matrix[np.ix_(kept, kept)])]
+            root = damped_inverse_root(matrix[np.ix_(kept, kept)])
         inverse[np.ix_(kept, kept)] = root.T @ root
         return inverse
+
+    @cached_property
+    def unseen_change(self) -> Floats:
+        return self.normal.unseen_change()
 
     @cached_property
     def ranks(self) -> list[float]:

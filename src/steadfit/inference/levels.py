@@ -17,9 +17,10 @@ from steadfit.inference.hessian import (
     spanning,
     unpenalised,
 )
-from steadfit.inference.results import Errors, Unavailable
+from steadfit.inference.results import Errors, Unavailable, Uncertainty
 from steadfit.inference.sandwich import FULL_LEVERAGE, Sandwich, classical
 from steadfit.inference.whole_rows import whole_rows, working_squares
+from steadfit.linalg import symmetrised
 from steadfit.links import Identity
 from steadfit.losses import Bernoulli, Poisson, Squared
 from steadfit.losses.families import Family
@@ -87,11 +88,7 @@ class AbsorbedFit(PlainFit):
         levels, normal, dense, root = self.levels, self.levels.normal, len(self.gram), self.hessian.root
         pairs = zip(restating, normal.own, strict=True)
         stated = block_diagonal(dense, [np.tile(each, (len(own), 1, 1)) for each, own in pairs])
-        coef = (
-            levels.regressions[-1] - self.least_squares @ levels.regressions[:-1]
-            if self.solved is None
-            else self.solved
-        )
+        coef = self._effects
         exact = normal.crossed is None or not isinstance(levels.inverse, list)
         moves = (stated @ levels.regressions[self.kept].T) @ root.T
         inverse = stated @ (
@@ -111,7 +108,7 @@ class AbsorbedFit(PlainFit):
             doubt = 1 / np.where(levels.spare > 1e-6, levels.spare, np.inf)
             doubt = own**2 * doubt + shared**2 * doubt[normal.ridge > 0].max(initial=0.0)
             freedom = 1 / (doubt / np.maximum((own + shared) ** 2, TINY)).clip(1 / self._most_freedom, 1.0)
-        told, reference = is_told(stated, normal.unseen_change()), normal.ridge > 0
+        told, reference = is_told(stated, levels.unseen_change), normal.ridge > 0
         sure = told & (reference | (exact and (self.approach.classical or self._is_hc2)))
         found = np.array([stated @ coef * ~reference, np.sqrt(variances.clip(0)) * ~reference, freedom])
         found = np.where([told, sure, sure], found, np.nan)
@@ -119,12 +116,47 @@ class AbsorbedFit(PlainFit):
             [found[:, span][:, : -len(each)] for span, each in zip(normal.spans, restating, strict=True)]
         )
 
-    @property
-    def of_mean(self) -> float:
-        """The variance of the fit at the average row, if the rows are independent."""
-        return (
-            self._noise / self.levels.normal.gram[0, 0] if self._is_hc2 or self.approach.classical else np.nan
+    def averaged(self, restating: Floats, offset: Floats, shares: list[Floats]) -> Uncertainty | None:
+        """As `uncertainty`, at the average over each category's levels in place of its reference.
+
+        None if some effect or slope has no dense columns that could stand for its average.
+        """
+        levels, normal, design = self.levels, self.levels.normal, coded(self.levels.data.sample(1))
+        moves = np.zeros(normal.sides.shape)
+        own = [
+            np.append(each, 0.0)
+            for each, block in zip(shares, design.blocks, strict=True)
+            for _ in range(block.depth)
+        ]
+        for use, weights in zip(design.uses, own, strict=True):
+            if (stand_in := normal.stand_in(use)) is None:
+                return None
+            weights = weights * (levels.unseen_change[use] == 0)
+            moves[:, use] += np.outer(stand_in, weights / (weights.sum() or 1.0))
+        moves = restating @ moves * (normal.ridge == 0)
+        contrasts = restating - moves @ levels.regressions[:-1].T
+        centre = restating @ self.coef + moves @ self._effects + offset
+        if isinstance(found := self.uncertainty(contrasts, centre - contrasts @ self.coef), Unavailable):
+            return None
+        of_levels, moved = normal.of_levels(), moves.any(axis=1)
+        meat = self._meat.of_levels() if self._is_hc2 else replace(of_levels, ridge=0 * normal.ridge)
+        for at in np.flatnonzero(moved):
+            moves[at] = of_levels.solved(moves[at])[0]
+        added = (
+            moves @ np.array([meat.times(each) for each in moves]).T * (1.0 if self._is_hc2 else self._noise)
         )
+        doubted = moved & (not (self._is_hc2 or self.approach.classical))
+        # The added part rests on all levels, so its own doubt is slight.
+        growth = (
+            1 + added.diagonal() / np.maximum(found.covariance.diagonal(), 1e-6 * added.diagonal() + TINY)
+        ) ** 2
+        freedom = np.where(doubted, np.nan, np.minimum(found.freedom * growth, self._most_freedom))
+        return Uncertainty(found.centre, symmetrised(found.covariance + added), freedom)
+
+    @property
+    def _effects(self) -> Floats:
+        regressions = self.levels.regressions
+        return regressions[-1] - self.least_squares @ regressions[:-1] if self.solved is None else self.solved
 
     def test(self, tested: Mask, without: Mask) -> tuple[float, float, float]:
         """Degrees of freedom, F and p-value of these columns of the whole design, as in `Absorbed.gain`.

@@ -95,8 +95,8 @@ class Uncertainty:
     """That were used; a frequency counts as so many. Model files of release 0.2 hold neither of these."""
     of_levels: Floats | None = None
     """The estimates, standard errors and degrees of freedom of coded levels, in the order of `ByLevel`."""
-    of_mean: float = np.nan
-    """Beside those, the variance of the fit at the average row."""
+    averaged: "Uncertainty | None" = None
+    """The other coefficients at the average of those levels, not the reference. Of the central quantile."""
 
     def at_level(self, level: int) -> "Uncertainty":
         """Of one among several levels of the loss, if there are several."""

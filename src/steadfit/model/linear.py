@@ -3,7 +3,7 @@
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 
@@ -175,14 +175,15 @@ class LinearModel(FittedModel):
             if isinstance(first := table.fits[0], Unavailable):
                 return first
             found = table.uncertainty(*self._restating)
-            if with_levels and self.origin.offsets and isinstance(found, Uncertainty):
+            if (
+                with_levels
+                and isinstance(fit := table.fits[self.central_level], AbsorbedFit)
+                and isinstance(found, Uncertainty)
+            ):
                 of_levels = table.of_levels(self.by_level.restating(self._restating[0]))
                 of_levels[1] *= self._fill_inflation**0.5
-                found = replace(
-                    found,
-                    of_levels=of_levels,
-                    of_mean=cast(AbsorbedFit, table.fits[self.central_level]).of_mean,
-                )
+                shares = [np.array(column.shares) for column in encoding_of(self).coded]
+                found = replace(found, of_levels=of_levels, averaged=fit.averaged(*self._restating, shares))
         if isinstance(found, Uncertainty) and self._fill_inflation != 1:
             return replace(found, covariance=found.covariance * self._fill_inflation)
         return found
@@ -237,6 +238,7 @@ class LinearModel(FittedModel):
         change = np.eye(self.stated.shape[-1])
         change = other.stated_fit.layout.contrasts(change) if self.origin.intercept else change
         found, whole = restated(known, change), self.all_rows
+        found = replace(found, averaged=known.averaged and restated(known.averaged, change))
         found = replace(found, of_levels=None) if encoding_of(self).formula else found
         if whole is not None:  # Their covariances are not kept, so a changed one has no interval.
             same = np.where((change == np.eye(len(change))).all(axis=1) | ~change.any(axis=1), 1.0, np.nan)

@@ -200,7 +200,7 @@ UNCERTAINTY = Record(
     errors=Maybe(Plain(Errors)),
     rows=Maybe(COUNT, 0),
     of_levels=Maybe(Array("_ levels _")),
-    of_mean=Maybe(NUMBER, np.nan),
+    averaged=Maybe(PREDICTING),
 )
 NOISE = Record(
     Noise,
