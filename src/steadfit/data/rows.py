@@ -192,6 +192,11 @@ def total(source: Source, function: Callable[[Rows], Sequence[Any]]) -> list[Any
     return list(reduce(added, source.map(function, added)))
 
 
+def gram_of(rows: Rows) -> tuple[Floats]:
+    """XᵀWX, for `total`."""
+    return (rows.design.gram(rows.weights),)
+
+
 def added(first: Sequence[Any], second: Sequence[Any]) -> Sequence[Any]:
     return [so_far + part for so_far, part in zip(first, second, strict=True)]
 

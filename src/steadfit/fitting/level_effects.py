@@ -30,6 +30,8 @@ LONGEST_STEP = 3.0
 MOST_TUNINGS = 12
 # A coefficient is held by a ridge of this many times its column's sum of squares.
 FIRMNESS = 1e6
+# Of conjugate gradients, while the ridge is still being tuned.
+ROUGH_TOL = 1e-7
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,12 @@ class LevelSums:
     def of(cls, data: Source, link: Link, family: Family | None, about: Floats) -> "LevelSums":
         return cls(about, *total(data, partial(_sums, link, family, about)))
 
-    def solved(self, ridge: Floats, prior: Floats, start: Floats | None = None) -> tuple[Floats, bool]:
+    def solved(
+        self, ridge: Floats, prior: Floats, start: Floats, tol: float = ROUGH_TOL
+    ) -> tuple[Floats, bool]:
         """The minimiser of the squares plus Σ ridge·(coef − prior)², and whether it was reached."""
         score = self.score - ridge * (self.about - prior)
-        step, converged = self.normal.with_ridge(ridge).solved(
-            score, None if start is None else start - self.about
-        )
+        step, converged = self.normal.with_ridge(ridge).solved(score, start - self.about, tol)
         return self.about + step, converged
 
     def squares_at(self, coef: Floats) -> float:

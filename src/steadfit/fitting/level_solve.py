@@ -19,6 +19,7 @@ from steadfit.losses import Squared
 from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Levelled
 from steadfit.penalties import L2
+from steadfit.solvers.levels import TOL
 from steadfit.solvers.likelihood import residuals_at
 from steadfit.solvers.problem import Problem
 from steadfit.solvers.solution import Solution, Status
@@ -106,7 +107,7 @@ class WholeProblem:
         )
         if quadratic and not problem.constrained and self.sound is self.estimate.problem.data:
             coef, converged = self.pooled.sums.solved(
-                problem.strength * problem.units**2, prior, self.pooled.coef
+                problem.strength * problem.units**2, prior, self.pooled.coef, TOL
             )
             return Solution(coef, Status.CONVERGED if converged else Status.ITERATION_LIMIT, 1, 0.0)
         solution = solve(_about(problem, prior), start - prior, settings.tol, settings.max_iter)

@@ -109,7 +109,7 @@ def with_levels(
     solutions, ridges = zip(*(each.stated() if stated else each.tuned() for each in wholes), strict=True)
     coefs = [fit.sums.normal.against_references(design, solution.coef) for solution in solutions]
     final = replace(fit, coef=coefs[training.central], ridge=ridges[training.central])
-    optimism = final.optimism(whole_rows(weighting, False, sound.sample(2 * SAMPLE_ROWS)))
+    optimism = training.optimism * final.optimism(whole_rows(weighting, False, sound.sample(2 * SAMPLE_ROWS)))
 
     data, coefs = _learnt(data, design, coefs, final, training.central, stated and settings.penalty == L2())
     estimates = [

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -38,8 +38,8 @@ class Settings(Spec):
     filling: Policy | None = None
     """None refuses missing cells."""
     formula: Formula | None = None
-    codes: bool = True
-    """Whether large categories may be held as codes."""
+    codes: Literal["cheaper", "many", "never"] = "cheaper"
+    """Which categories are held as codes. A kernel can do more with 0/1 columns, and keeps them longer."""
     monotonic: Directions = ()
     signs: Floats | None = None
     inequalities: Floats | None = None
@@ -116,7 +116,11 @@ class Settings(Spec):
     def with_codes(self, encoding: Encoding, rows: int) -> Encoding:
         """With the large categories marked. Constraints on a product need its columns."""
         quantiles = len(self.loss.levels) if isinstance(self.loss, Levelled) else 1
-        return with_codes(encoding, rows, quantiles, not self.monotonic) if self.codes else encoding
+        return (
+            encoding
+            if self.codes == "never"
+            else with_codes(encoding, rows * (self.codes == "cheaper"), quantiles, not self.monotonic)
+        )
 
     def check_target(self, y: Floats, weights: Floats) -> None:
         if isinstance(self.loss, Family):

@@ -18,9 +18,9 @@ from steadfit.inference.hessian import (
     MOST_COLUMNS,
 )
 from steadfit.inference.results import Reading
-from steadfit.linalg import damped_inverse_root, independent_columns, inverse_root, symmetrised
+from steadfit.linalg import inverse_root, symmetrised
 from steadfit.losses import Squared
-from steadfit.solvers.levels import ABSORBED, CodedNormal
+from steadfit.solvers.levels import ABSORBED, CodedNormal, block_diagonal
 from steadfit.solvers.problem import NormalEquations, Problem
 from steadfit.solvers.solve import WELL_CONDITIONED
 
@@ -54,9 +54,9 @@ class Absorbed:
             ridge[reference] = 0.0 if normal.stand_in(use) is None else PINNED * normal.squares[use].sum()
         levels, dense = normal.of_levels().with_ridge(ridge), np.arange(len(score)) < len(normal.gram)
         sides = (*normal.sides, score * ~dense)
-        regressions = np.array([levels.solved(each)[0] if each.any() else each for each in sides]) * (
-            ridge == 0
-        )
+        regressions = np.array(
+            [levels.solved(each, tol=1e-9)[0] if each.any() else each for each in sides]
+        ) * (ridge == 0)
         for block, span in zip(design.blocks, design.spans, strict=True):
             # Kish's effective number, which for a slope is about a third of the rows.
             effective = (
@@ -69,7 +69,8 @@ class Absorbed:
         """The sum of squares that the `tested` columns add to all the others but those `without`."""
         pins = PINNED * np.maximum(self.normal.squares, self.normal.squares.mean())
         wider, narrower = (
-            self.normal.with_ridge(np.where(pinned, pins, self.normal.ridge)).solved(self.score)[0] * ~pinned
+            self.normal.with_ridge(np.where(pinned, pins, self.normal.ridge)).solved(self.score, tol=1e-9)[0]
+            * ~pinned
             for pinned in (without, without | tested)
         )
         change = (wider - narrower) * (self.normal.ridge == 0)
@@ -81,13 +82,17 @@ class Absorbed:
         normal, dense = self.normal, len(self.normal.gram)
         if normal.crossed is None or len(normal.ridge) - dense > MOST_COLUMNS:
             return normal.inverses
-        matrix, inverse = normal.between_levels().toarray(), np.zeros((len(normal.ridge),) * 2)
-        kept = np.flatnonzero((matrix.diagonal() > 0) & (normal.ridge == 0))
-        if (root := inverse_root(matrix[np.ix_(kept, kept)])) is None:
-            kept = kept[independent_columns(matrix[np.ix_(kept, kept)])]
-            root = damped_inverse_root(matrix[np.ix_(kept, kept)])
-        inverse[np.ix_(kept, kept)] = root.T @ root
-        return inverse
+        # The largest block is eliminated: G⁻¹ = D⁻¹ + U·S⁻¹·Uᵀ, with S the Schur complement of the others.
+        largest, matrix = normal.largest, normal.between_levels()
+        own = block_diagonal(dense, [each * (at == largest) for at, each in enumerate(normal.inverses)])
+        rest = (matrix.diagonal() > 0) & (normal.ridge == 0)
+        rest[normal.spans[largest]] = False
+        sides = matrix[:, np.flatnonzero(rest)].toarray()
+        moves = np.eye(len(rest))[:, rest] - own @ sides
+        lengths = np.sqrt(matrix.diagonal()[rest])
+        sizes, axes = np.linalg.eigh(moves.T @ sides / lengths / lengths[:, None])
+        root = moves @ (axes[:, sizes > ABSORBED] / np.sqrt(sizes[sizes > ABSORBED]) / lengths[:, None])
+        return own.toarray() + root @ root.T
 
     @cached_property
     def unseen_change(self) -> Floats:
@@ -96,9 +101,15 @@ class Absorbed:
     @cached_property
     def ranks(self) -> list[float]:
         """The degrees of freedom that each category takes."""
-        if isinstance(self.inverse, list):
-            return [float(np.vdot(*pair)) for pair in zip(self.inverse, self.normal.own, strict=True)]
-        return [float(np.count_nonzero(self.inverse.diagonal()[span])) for span in self.normal.spans]
+        normal = self.normal
+        ranks = [float(np.vdot(*pair)) for pair in zip(normal.inverses, normal.own, strict=True)]
+        shared = (
+            normal.crossed is not None and (self.unseen_change * normal.squares)[len(normal.gram) :].any()
+        )
+        if not shared or isinstance(self.inverse, list):
+            return ranks
+        leverages = (normal.between_levels() * self.inverse).sum(axis=1)  # Nested categories share some.
+        return [float(leverages[span].sum()) for span in normal.spans]
 
     @cached_property
     def within(self) -> partial:

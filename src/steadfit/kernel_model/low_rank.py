@@ -62,9 +62,10 @@ class LowRank:
         return self.with_offset(replace(rows, design=design))
 
     def with_offset(self, rows: Rows) -> Rows:
-        return (
-            replace(rows, offset=self.looked_up(cells_of(inputs_of(rows).design))) if self.lookups else rows
-        )
+        if not self.lookups:
+            return rows
+        effects = self.looked_up(cells_of(inputs_of(rows).design))
+        return replace(rows, offset=effects if rows.offset is None else rows.offset + effects)
 
     def looked_up(self, X: Any) -> Floats:
         return sum((lookup.of(X) for lookup in self.lookups), np.zeros(X.shape[0]))

@@ -146,7 +146,7 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: KernelSettings) -> KernelM
         raise ValueError(
             "A kernel fit takes no censored target. Use a linear fit, with curves among its terms."
         )
-    data = prepare(X, y, sample_weight, settings.shared)
+    data = prepare(X, y, sample_weight, replace(settings.shared, codes="many"))
     if np.ndim(settings.kernel.gamma) and np.size(settings.kernel.gamma) != len(data.origin.x):
         raise ValueError(
             f"gamma has {np.size(settings.kernel.gamma)} values but X has {len(data.origin.x)} columns."

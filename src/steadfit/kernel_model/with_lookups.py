@@ -23,7 +23,7 @@ def with_lookups(basis: LowRank, training: Training, cells: Cells) -> tuple[LowR
     (estimate,), settings, (count, width) = training.estimates, training.settings, training.rows.shape
     problem, some = estimate.problem, training.rows.sample(1)
     # Their evidence counts on independent rows with noise that adds to the fit.
-    independent = some.group is None and some.time is None and some.offset is None and not some.design.wide
+    independent = some.group is None and some.time is None and not some.design.wide
     if count < FEWEST_ROWS or not (problem.linear and independent and settings.reject):
         return basis, training
     rows = problem.data.sample(min(MOST_ROWS, MOST_CELLS // (width + basis.rank)), settings.seed)

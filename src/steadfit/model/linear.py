@@ -266,7 +266,7 @@ class LinearModel(FittedModel):
 
 def fit(X: Any, y: Any, sample_weight: Any, settings: Settings) -> LinearModel:
     censored = isinstance(settings.loss, Censored) or has_limits(y)
-    settings = replace(settings, codes=False) if censored else settings
+    settings = replace(settings, codes="never") if censored else settings
     with ExitStack() as held:
         if isinstance(X, np.ndarray) and X.ndim == 2 and not settings.formula:
             held.enter_context(threads_for(X.shape))

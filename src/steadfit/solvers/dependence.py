@@ -7,7 +7,7 @@ import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.data.dense import DenseDesign
-from steadfit.data.rows import Rows, Source, total
+from steadfit.data.rows import Rows, Source, gram_of, total
 from steadfit.linalg import damped_inverse_root, independent_columns, inverse_root
 from steadfit.solvers.corners import is_wide
 from steadfit.solvers.problem import Problem
@@ -24,7 +24,7 @@ def on_independent_columns(problem: Problem, start: Floats | None, solver: Solve
     sample = problem.data.sample(200 + 4 * width)
     if inverse_root(sample.design.gram(sample.weights), -CLEAR) is not None:
         return solver(problem, start)
-    gram = problem.normal.gram if problem.normal else total(problem.data, _gram)[0]
+    gram = problem.normal.gram if problem.normal else total(problem.data, gram_of)[0]
     if not is_wide(problem.data):
         lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
         sizes, axes = _principal_axes(problem.data, gram, lengths)
@@ -53,7 +53,7 @@ def _principal_axes(data: Source, gram: Floats, lengths: Floats) -> tuple[Floats
     """Eigenvalues and vectors of XᵀX on unit columns. The small ones are measured again on X itself."""
     sizes, axes = np.linalg.eigh(gram / lengths / lengths[:, None])
     if (doubted := sizes < CLEAR).any():
-        (closer,) = total(data.transformed(partial(_combined, axes[:, doubted] / lengths[:, None])), _gram)
+        (closer,) = total(data.transformed(partial(_combined, axes[:, doubted] / lengths[:, None])), gram_of)
         sizes[doubted], turn = np.linalg.eigh(closer)
         axes[:, doubted] = axes[:, doubted] @ turn
     return sizes, axes
@@ -69,7 +69,3 @@ def _least_norm(solution: Solution, unseen: Floats, units: Floats) -> Solution:
 
 def _combined(combinations: Floats, rows: Rows) -> Rows:
     return rows.with_design(DenseDesign(combinations.T @ rows.design.to_array().T))
-
-
-def _gram(rows: Rows) -> tuple[Floats]:
-    return (rows.design.gram(rows.weights),)

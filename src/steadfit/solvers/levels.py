@@ -9,6 +9,7 @@ import numpy as np
 
 from steadfit.arrays import TINY, Floats, Mask
 from steadfit.data.coded import CodedDesign
+from steadfit.data.rows import Rows, gram_of, total
 from steadfit.linalg import damped_inverse_root, independent_columns
 from steadfit.solvers.conjugate import Unformed, conjugate_gradients
 from steadfit.terms.layout import consecutive
@@ -40,7 +41,7 @@ class CodedNormal(Unformed):
     def of(cls, design: CodedDesign, weights: Floats) -> "CodedNormal":
         (count, dense), width, lightest = design.dense.shape, design.shape[1], weights.min(initial=0.0)
         weights, below = np.split(weights, [count])
-        gram, sides = design.dense.gram(weights), np.zeros((dense, width))
+        (gram,), sides = total(Rows(design.dense, weights, weights), gram_of), np.zeros((dense, width))
         columns = design.dense.to_array().T
         for at in np.flatnonzero(gram.any(axis=0)):
             weighted = weights * columns[at]
@@ -133,6 +134,10 @@ class CodedNormal(Unformed):
         return found
 
     @property
+    def largest(self) -> int:
+        return int(np.argmax([each.size for each in self.own]))
+
+    @property
     def root(self) -> Floats:
         """R with RᵀR the dense columns' part of the inverse, as if the largest block were the only one."""
         return self._eliminated[2]
@@ -144,8 +149,7 @@ class CodedNormal(Unformed):
     @cached_property
     def _eliminated(self) -> tuple[slice, Floats, Floats, bool]:
         """The largest block, the dense columns' regression on it, and the root of their Schur complement."""
-        at = int(np.argmax([each.size for each in self.own]))
-        span, gram = self.spans[at], self.gram + np.diag(self.ridge[: len(self.gram)])
+        span, gram = self.spans[at := self.largest], self.gram + np.diag(self.ridge[: len(self.gram)])
         means = _each_times(self.inverses[at], self.sides[:, span])
         lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
         sizes, axes = np.linalg.eigh((gram - means @ self.sides[:, span].T) / lengths / lengths[:, None])
@@ -202,7 +206,7 @@ class CodedNormal(Unformed):
         """A random change of the coefficients that changes no fitted value."""
         sizes = np.where(self.diagonal() > 0, self.diagonal(), 1.0) ** -0.5
         probe = np.random.default_rng(0).uniform(1, 2, len(sizes)) * sizes
-        change = probe - self.solved(self.times(probe))[0]
+        change = probe - self.solved(self.times(probe), tol=1e-10)[0]
         return np.where(np.abs(change) > 1e-6 * sizes, change, 0.0)
 
 
