@@ -9,7 +9,7 @@ from benchmarks import r_peers
 from benchmarks.timing import best_time, print_row
 from steadfit import RobustRegressor
 
-SHAPES = ((100_000, (1_000,)), (1_000_000, (20_000, 300)))
+SHAPES = ((100_000, (900,)), (1_000_000, (20_000, 300)))
 NUMBERS = 5
 CURVES = {
     "wave": lambda x: np.sin(2 * np.pi * x),
@@ -32,6 +32,12 @@ def rms(values):
     return float(np.sqrt(np.mean(np.square(values))))
 
 
+def summarised(X, y):
+    model = RobustRegressor().fit(X, y)
+    model.summary()
+    return model
+
+
 def fits(X, y):
     """Each is a call that fits, and a way to the fitted values from its result."""
     from glum import GeneralizedLinearRegressor
@@ -43,7 +49,8 @@ def fits(X, y):
     calls = {
         "squared": partial(RobustRegressor(loss="squared", alpha=0).fit, X, y),
         "self-tuned": partial(RobustRegressor().fit, X, y),
-        "feols": partial(feols, formula, X.assign(y=y)),
+        "self-tuned, with summary": partial(summarised, X, y),
+        "feols": partial(feols, formula, X.assign(y=y), vcov="hetero"),
     }
     # glum forms a dense matrix of all levels by all levels, which for 20,000 takes 3 GB a copy.
     return calls | ({"glum": partial(glum.fit, X, y)} if X["g"].nunique() <= 5_000 else {})

@@ -84,6 +84,13 @@ def test_a_quantile_holds_in_quiet_and_in_noisy_shops(levels):
     assert_allclose(np.bincount(shop % 2, below) / np.bincount(shop % 2), 0.89, atol=0.035)
 
 
+def test_few_rows_in_a_level_do_not_cost_a_quantile_its_share():
+    X, shop, effects, rng = shops(6000, 1200)
+    y, new = effects + rng.normal(size=(2, len(X))) * np.where(shop % 2, 2.0, 0.5)
+    below = new[:, None] < RobustRegressor(losses.Quantile([0.1, 0.9])).fit(X, y).predict(X)
+    assert_allclose(below.mean(axis=0), [0.1, 0.9], atol=0.035)
+
+
 def test_tweedie_tunes_its_power_beside_hundreds_of_levels():
     X, _, effects, rng = shops(5000, 400)
     mean = np.exp(0.3 * X["x"] + 0.4 * effects)

@@ -10,7 +10,7 @@ from steadfit.data.coded import coded
 from steadfit.data.rows import Rows, Source, changed
 from steadfit.fitting.estimate import Estimate
 from steadfit.fitting.level_effects import FIRMNESS, LevelFit, fit_levels
-from steadfit.fitting.quantile_levels import with_own_spread
+from steadfit.fitting.quantile_levels import shift_for_new_rows, with_own_spread
 from steadfit.fitting.settings import Settings
 from steadfit.inference.hessian import SAMPLE_ROWS, rounded, unpenalised
 from steadfit.inference.whole_rows import whole_rows
@@ -85,6 +85,8 @@ class WholeProblem:
             problem, start = replace(problem, units=moved.units), start + prior
         solution = self._solved(problem, prior, start)
         coef = np.where(held, prior, solution.coef) + np.pad(self.effects * levelled, (dense, 0))
+        if levelled and self.settings.fit_intercept:
+            coef[0] += shift_for_new_rows(problem, solution.coef)
         return replace(solution, coef=coef), pooled.ridge
 
     def _problem(self, beside_effects: bool) -> Problem:
