@@ -240,7 +240,9 @@ class LinearModel(FittedModel):
         found, whole = restated(known, change), self.all_rows
         found = replace(found, averaged=known.averaged and restated(known.averaged, change))
         found = replace(found, of_levels=None) if encoding_of(self).formula else found
-        if whole is not None:  # Their covariances are not kept, so a changed one has no interval.
+        if not self.counts.suspects:
+            whole = np.array([found.centre, found.standard_errors, found.freedom])
+        elif whole is not None:  # Their covariances are not kept, so a changed one has no interval.
             same = np.where((change == np.eye(len(change))).all(axis=1) | ~change.any(axis=1), 1.0, np.nan)
             whole = np.array([whole[0] @ change.T, whole[1] * same * change.any(axis=1), whole[2]])
         return replace(other, findings=replace(self._diagnosed(), uncertainty=found, all_rows=whole))
