@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from steadfit.arrays import TINY, Floats
+from steadfit.arrays import TINY, Floats, Mask
 from steadfit.data.coded import coded
 from steadfit.data.rows import Rows, Source, changed
 from steadfit.fitting.estimate import Estimate
@@ -43,16 +43,13 @@ class WholeProblem:
         """Under the caller's penalty, which takes each level as a 0/1 column. With a ridge like it."""
         problem, start = self._problem(False), np.append(self.estimate.solution.coef, self.effects)
         if problem.strength:
-            own = self.settings.units(changed(self.estimate.problem.data, partial(whole_rows, None, False)))
-            problem = replace(
-                problem, units=np.append(self.estimate.problem.units, own[-len(self.effects) :])
-            )
-        ridge = (
-            problem.strength * problem.units**2 / self._ridge_factor()
-            if problem.penalty == L2()
-            else self.pooled.ridge
-        )
-        return self._solved(problem, 0 * start, start), ridge
+            given = self.estimate.problem
+            units = self.settings.units(changed(given.data, partial(whole_rows, None, False)))
+            problem = replace(problem, units=np.append(given.units, units[len(given.units) :]))
+        ridge = problem.strength * problem.units**2 / self._ridge_factor()
+        return self._solved(
+            problem, 0 * start, start
+        ), ridge if problem.penalty == L2() else self.pooled.ridge
 
     def tuned(self) -> tuple[Solution, Floats]:
         """With each category's tuned ridge, which is returned too.
@@ -60,26 +57,15 @@ class WholeProblem:
         A level's quantile is the effect on its mean and a part of its own, and only that part is solved for.
         """
         given, pooled, dense = self.estimate.problem, self.pooled, len(self.estimate.solution.coef)
-        levelled = isinstance(given.loss, Levelled)
-        problem, start = (
-            self._problem(levelled),
-            np.append(self.estimate.solution.coef, self.effects * (not levelled)),
+        problem = self._problem(levelled := isinstance(given.loss, Levelled))
+        start = np.append(self.estimate.solution.coef, self.effects * (not levelled))
+        (held, prior), factor = self._held(problem, start), self._ridge_factor()
+        ridge = np.append(
+            given.strength * given.units**2 * (given.penalty == L2()), factor * pooled.ridge[dense:]
         )
-        factor = self._ridge_factor()
-        ridge = np.append(given.strength * given.units**2, factor * pooled.ridge[dense:])
-        held, prior = pooled.held & (not given.constrained), pooled.prior
-        if held.any() and self.settings.loss and not isinstance(given.loss, Squared | Family):
-            prior = solve(unpenalised(problem), start, 1e-8).coef  # A named loss has a plain fit of its own.
-        if (
-            given.penalty != L2()
-        ):  # It has chosen the other slopes, and only those that levels share may move.
-            stand_ins = map(pooled.sums.normal.stand_in, coded(problem.data.sample(1)).uses)
-            shared = sum(np.abs(each) > 1e-9 for each in stand_ins if each is not None)
-            prior, ridge[:dense] = np.where(held, prior, start), 0.0
-            held = np.pad((given.units > 0) & (shared == 0), (0, len(self.effects)))
-            problem = replace(problem.unconstrained(), penalty=L2())
-        ridge[held], prior = FIRMNESS * factor * pooled.sums.normal.squares[held], prior * held
-        problem = replace(problem, strength=1.0, units=np.sqrt(ridge))
+        ridge[held] = FIRMNESS * factor * pooled.sums.normal.squares[held]
+        problem = problem if given.penalty == L2() else problem.unconstrained()
+        problem = replace(problem, penalty=L2(), strength=1.0, units=np.sqrt(ridge))
         if levelled:
             moved, start = with_own_spread(_about(problem, prior), start - prior, partial(_retuned, dense))
             problem, start = replace(problem, units=moved.units), start + prior
@@ -89,28 +75,37 @@ class WholeProblem:
             coef[0] += shift_for_new_rows(problem, solution.coef)
         return replace(solution, coef=coef), pooled.ridge
 
+    def _held(self, problem: Problem, start: Floats) -> tuple[Mask, Floats]:
+        """The coefficients that stay as they are, and their values: first those that pooling would bend."""
+        held, values = self.pooled.held & (not problem.constrained), self.pooled.prior
+        if held.any() and self.settings.loss and not isinstance(problem.loss, Squared | Family):
+            values = solve(unpenalised(problem), start, 1e-8).coef  # A named loss has a plain fit of its own.
+        if problem.penalty != L2():
+            # It has chosen the other slopes, and only those that the levels share may move.
+            stand_ins = map(self.pooled.sums.normal.stand_in, coded(problem.data.sample(1)).uses)
+            shared = sum(np.abs(each) > 1e-9 for each in stand_ins if each is not None)
+            values = np.where(held, values, start)
+            held = np.pad((self.estimate.problem.units > 0) & (shared == 0), (0, len(self.effects)))
+        return held, values * held
+
     def _problem(self, beside_effects: bool) -> Problem:
         given, levels = self.estimate.problem, len(self.effects)
-        return replace(
-            given,
-            data=changed(given.data, partial(whole_rows, self.estimate.choice.weighting, beside_effects)),
-            units=np.append(given.units, np.ones(levels)),
-            signs=None if given.signs is None else np.pad(given.signs, (0, levels)),
-            inequalities=None
-            if given.inequalities is None
-            else np.pad(given.inequalities, ((0, 0), (0, levels))),
+        data = changed(given.data, partial(whole_rows, self.estimate.choice.weighting, beside_effects))
+        signs, inequalities = (
+            None if each is None else np.pad(each, [*[(0, 0)] * (each.ndim - 1), (0, levels)])
+            for each in (given.signs, given.inequalities)
         )
+        units = np.append(given.units, np.ones(levels))
+        return replace(given, data=data, units=units, signs=signs, inequalities=inequalities)
 
     def _solved(self, problem: Problem, prior: Floats, start: Floats) -> Solution:
         """With the penalty centred on `prior`."""
         settings = self.settings
-        quadratic = (
-            problem.loss == Squared() and problem.linear and (problem.penalty == L2() or not problem.strength)
-        )
-        if quadratic and not problem.constrained and self.sound is self.estimate.problem.data:
-            coef, converged = self.pooled.sums.solved(
-                problem.strength * problem.units**2, prior, self.pooled.coef, TOL
-            )
+        squares = problem.loss == Squared() and problem.linear and not problem.constrained
+        same_rows = self.sound is self.estimate.problem.data
+        if squares and same_rows and (problem.penalty == L2() or not problem.strength):
+            ridge = problem.strength * problem.units**2
+            coef, converged = self.pooled.sums.solved(ridge, prior, self.pooled.coef, TOL)
             return Solution(coef, Status.CONVERGED if converged else Status.ITERATION_LIMIT, 1, 0.0)
         solution = solve(_about(problem, prior), start - prior, settings.tol, settings.max_iter)
         return replace(solution, coef=solution.coef + prior, duals=None)

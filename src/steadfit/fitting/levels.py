@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices, Mask
+from steadfit.arrays import Floats, Mask
 from steadfit.data.coded import (
-    CodedDesign,
     beside_codes,
     coded,
     in_full,
@@ -22,12 +21,12 @@ from steadfit.data.coded import (
     with_own_effects,
 )
 from steadfit.data.expanded import inputs_of
-from steadfit.data.kinds import Columns
 from steadfit.data.partitioned import Partitioned
 from steadfit.data.rows import Rows, Source, changed
 from steadfit.fitting.estimate import Estimate
 from steadfit.fitting.inputs import Prepared
 from steadfit.fitting.level_effects import LevelFit, fit_levels
+from steadfit.fitting.level_lookups import with_tables
 from steadfit.fitting.level_solve import WholeProblem
 from steadfit.fitting.level_start import Start
 from steadfit.fitting.settings import Settings, silently
@@ -37,8 +36,6 @@ from steadfit.inference.whole_rows import whole_rows
 from steadfit.losses import Squared
 from steadfit.losses.families import Family
 from steadfit.penalties import L2
-from steadfit.terms.coded import ByLevel
-from steadfit.terms.encoding import Encoding
 from steadfit.tuning.smoothers.base import Expand, unchanged
 from steadfit.tuning.tune import Tuned
 
@@ -111,7 +108,9 @@ def with_levels(
     final = replace(fit, coef=coefs[training.central], ridge=ridges[training.central])
     optimism = training.optimism * final.optimism(whole_rows(weighting, False, sound.sample(2 * SAMPLE_ROWS)))
 
-    data, coefs = _learnt(data, design, coefs, final, training.central, stated and settings.penalty == L2())
+    data, coefs = with_tables(
+        data, design, coefs, final, training.central, stated and settings.penalty == L2()
+    )
     estimates = [
         _beside(estimate, replace(solution, coef=coef), effects)
         for estimate, solution, coef in zip(training.estimates, solutions, coefs, strict=True)
@@ -184,44 +183,3 @@ def _added(change: Floats, rows: Rows) -> Rows:
     beside = beside_codes(rows)
     assert beside
     return with_effects(rows, beside.effects + coded(with_blocks(rows)).effects(change))
-
-
-def _learnt(
-    data: Prepared, design: CodedDesign, coefs: list[Floats], fit: LevelFit, central: int, stated: bool
-) -> tuple[Prepared, list[Floats]]:
-    """With the effects in the encoding; and the coefficients, with average ones for an unseen level."""
-    assert data.encoding
-    stacked, learnt, summed = np.array(coefs), {}, []
-    uses = ByLevel(data.encoding).uses
-    for column, block, span, own in zip(data.encoding.coded, design.blocks, design.spans, uses, strict=True):
-        effects = stacked[:, span].reshape(len(coefs), block.size, -1)
-        effects[:, -1] = np.array(column.shares) @ effects[:, :-1]
-        stacked[:, span] = effects.reshape(len(coefs), -1)
-        curvatures = fit.curvatures[span].reshape(block.size, -1)
-        told = (fit.sums.normal.squares[span] > 0).reshape(block.size, -1) if stated else curvatures > 0
-        variances = np.where(
-            told, fit.variance / np.where(told, curvatures, 1.0), effects[central].var(axis=0)
-        )
-        lookups = np.zeros_like(column.lookups)
-        lookups[: len(coefs) * block.depth] = effects.transpose(0, 2, 1).reshape(-1, block.size)
-        learnt[column.name] = replace(column, effects=lookups.ravel(), variances=variances.T.ravel())
-        summed.append([own[at * block.depth :].diagonal() for at in range(len(coefs))])
-    encoding = replace(
-        data.encoding, columns=tuple(learnt.get(each.name, each) for each in data.encoding.columns)
-    )
-    x = data.origin.x.copy()
-    for column, own in zip(encoding.coded, uses, strict=True):
-        x[own[:, 0]] = column.lookups[:, -1]
-    origin = replace(
-        data.origin,
-        x=x,
-        offsets=tuple(np.concatenate([own.ravel() for own in uses]).tolist()),
-        summed=tuple(tuple(np.concatenate(each).tolist()) for each in zip(*summed, strict=True)),
-        central=central,
-    )
-    cells_at = data.table_at and partial(_cells_at, encoding, data.table_at)
-    return replace(data, encoding=encoding, origin=origin, cells_at=cells_at), list(stacked)
-
-
-def _cells_at(encoding: Encoding, table_at: Callable[[Indices], Columns], rows: Indices) -> Floats:
-    return encoding.cells(table_at(rows))

@@ -12,11 +12,7 @@ from steadfit.data.coded import CodedDesign, coded
 from steadfit.data.rows import Rows, changed, total
 from steadfit.inference.absorbed import Absorbed
 from steadfit.inference.covariance import SPARE_ROWS, UNSETTLED, Approach, PlainFit, plain_fit
-from steadfit.inference.hessian import (
-    SAMPLE_ROWS,
-    spanning,
-    unpenalised,
-)
+from steadfit.inference.hessian import SAMPLE_ROWS, spanning, unpenalised
 from steadfit.inference.results import Errors, Unavailable, Uncertainty
 from steadfit.inference.sandwich import FULL_LEVERAGE, Sandwich, classical
 from steadfit.inference.whole_rows import whole_rows, working_squares
@@ -44,10 +40,15 @@ class AbsorbedFit(PlainFit):
     solved: Floats | None
     """All the coefficients, under a loss for which those rows give only the errors."""
 
+    @cached_property
+    def _independent(self) -> bool:
+        """Whether the errors take the rows to be so."""
+        some = self.levels.data.sample(1)
+        return self.approach.classical or (some.group is None and some.time is None)
+
     @property
     def _is_hc2(self) -> bool:
-        some = self.problem.data.sample(1)
-        return not self.approach.classical and some.group is None and some.time is None
+        return self._independent and not self.approach.classical
 
     @cached_property
     def _noise(self) -> float:
@@ -88,29 +89,26 @@ class AbsorbedFit(PlainFit):
         levels, normal, dense, root = self.levels, self.levels.normal, len(self.gram), self.hessian.root
         pairs = zip(restating, normal.own, strict=True)
         stated = block_diagonal(dense, [np.tile(each, (len(own), 1, 1)) for each, own in pairs])
-        coef = self._effects
-        exact = normal.crossed is None or not isinstance(levels.inverse, list)
+        by_level = isinstance(levels.inverse, list)
+        exact = normal.crossed is None or not by_level
         moves = (stated @ levels.regressions[self.kept].T) @ root.T
-        inverse = stated @ (
-            block_diagonal(dense, levels.inverse) if isinstance(levels.inverse, list) else levels.inverse
-        )
+        inverse = stated @ (block_diagonal(dense, levels.inverse) if by_level else levels.inverse)
         own, shared = (stated * inverse).sum(axis=1), np.sum(moves**2, axis=1)
-        variances, freedom = self._noise * (own + shared), np.full(len(coef), self._most_freedom)
+        variances, freedom = self._noise * (own + shared), np.full(len(own), self._most_freedom)
         if self._is_hc2 and exact:
             meat, influence = self._meat, moves @ root
-            of_dense = influence @ meat.gram[np.ix_(self.kept, self.kept)] - 2 * (
-                inverse @ meat.sides[self.kept].T
-            )
-            variances = ((inverse @ meat.between_levels()) * inverse).sum(axis=1) + np.sum(
-                influence * of_dense, axis=1
-            )
+            of_dense = influence @ meat.gram[np.ix_(self.kept, self.kept)]
+            variances = np.sum(influence * (of_dense - 2 * inverse @ meat.sides[self.kept].T), axis=1)
+            variances += ((inverse @ meat.between_levels()) * inverse).sum(axis=1)
             # Satterthwaite's, from the level's rows and the reference's. Exact fits have a pooled variance.
             doubt = 1 / np.where(levels.spare > 1e-6, levels.spare, np.inf)
             doubt = own**2 * doubt + shared**2 * doubt[normal.ridge > 0].max(initial=0.0)
             freedom = 1 / (doubt / np.maximum((own + shared) ** 2, TINY)).clip(1 / self._most_freedom, 1.0)
         told, reference = is_told(stated, levels.unseen_change), normal.ridge > 0
-        sure = told & (reference | (exact and (self.approach.classical or self._is_hc2)))
-        found = np.array([stated @ coef * ~reference, np.sqrt(variances.clip(0)) * ~reference, freedom])
+        sure = told & (reference | (exact and self._independent))
+        found = np.array(
+            [stated @ self._effects * ~reference, np.sqrt(variances.clip(0)) * ~reference, freedom]
+        )
         found = np.where([told, sure, sure], found, np.nan)
         return np.hstack(
             [found[:, span][:, : -len(each)] for span, each in zip(normal.spans, restating, strict=True)]
@@ -123,15 +121,11 @@ class AbsorbedFit(PlainFit):
         """
         levels, normal, design = self.levels, self.levels.normal, coded(self.levels.data.sample(1))
         moves = np.zeros(normal.sides.shape)
-        own = [
-            np.append(each, 0.0)
-            for each, block in zip(shares, design.blocks, strict=True)
-            for _ in range(block.depth)
-        ]
-        for use, weights in zip(design.uses, own, strict=True):
+        owners = np.repeat(np.arange(len(shares)), [block.depth for block in design.blocks])
+        for use, owner in zip(design.uses, owners, strict=True):
             if (stand_in := normal.stand_in(use)) is None:
                 return None
-            weights = weights * (levels.unseen_change[use] == 0)
+            weights = np.append(shares[owner], 0.0) * (levels.unseen_change[use] == 0)
             moves[:, use] += np.outer(stand_in, weights / (weights.sum() or 1.0))
         moves = restating @ moves * (normal.ridge == 0)
         contrasts = restating - moves @ levels.regressions[:-1].T
@@ -142,15 +136,12 @@ class AbsorbedFit(PlainFit):
         meat = self._meat.of_levels() if self._is_hc2 else replace(of_levels, ridge=0 * normal.ridge)
         for at in np.flatnonzero(moved):
             moves[at] = of_levels.solved(moves[at])[0]
-        added = (
-            moves @ np.array([meat.times(each) for each in moves]).T * (1.0 if self._is_hc2 else self._noise)
-        )
-        doubted = moved & (not (self._is_hc2 or self.approach.classical))
+        added = moves @ np.array([meat.times(each) for each in moves]).T
+        added *= 1.0 if self._is_hc2 else self._noise
         # The added part rests on all levels, so its own doubt is slight.
-        growth = (
-            1 + added.diagonal() / np.maximum(found.covariance.diagonal(), 1e-6 * added.diagonal() + TINY)
-        ) ** 2
-        freedom = np.where(doubted, np.nan, np.minimum(found.freedom * growth, self._most_freedom))
+        ratio = added.diagonal() / (found.covariance.diagonal() + 1e-6 * added.diagonal() + TINY)
+        freedom = np.minimum(found.freedom * (1 + ratio) ** 2, self._most_freedom)
+        freedom[moved & (not self._independent)] = np.nan
         return Uncertainty(found.centre, symmetrised(found.covariance + added), freedom)
 
     @property
@@ -169,23 +160,22 @@ class AbsorbedFit(PlainFit):
         free = (normal.squares > 0) & (normal.ridge == 0)
         count = int(np.count_nonzero(tested & free & ~dense))
         if not count:  # A dense term adds what the other dense columns do not span.
-            wider, narrower = ((~each)[dense] for each in (without, without | tested))
-            count = len(spanning(normal.gram[np.ix_(wider, wider)])) - len(
-                spanning(normal.gram[np.ix_(narrower, narrower)])
-            )
-        if not (count and (self._is_hc2 or self.approach.classical)):
+            columns = (np.flatnonzero(~each[dense]) for each in (without, without | tested))
+            wider, narrower = (len(spanning(normal.gram[np.ix_(each, each)])) for each in columns)
+            count = wider - narrower
+        if not (count and self._independent):
             return count, np.nan, np.nan
         noises = np.full(count, self._noise)
         if self._is_hc2:
             own = (tested if (tested & ~dense).any() else without) & free & ~dense
             noises = self._meat.squares[own] / normal.squares[own]
             noises = noises if len(noises) == count else np.full(count, noises.mean())
-        statistic = self.levels.gain(tested, without) / max(noises.sum(), TINY)
-        shares = noises / max(noises.sum(), TINY)
+        expected = max(noises.sum(), TINY)
+        statistic, numerator = self.levels.gain(tested, without) / expected, np.sum((noises / expected) ** 2)
         return (
             count,
             statistic,
-            float(fdtrc(1 / max(shares @ shares, TINY), min(self._most_freedom, 1e9), statistic)),
+            float(fdtrc(1 / max(numerator, TINY), min(self._most_freedom, 1e9), statistic)),
         )
 
 
@@ -222,21 +212,16 @@ def absorbed_fit(
         solution = solve(whole, start)
         if not (solution.converged or solution.gap < 1e-6):
             return UNSETTLED
-        data, solved = (
-            working_squares(whole, solution.coef),
-            None if isinstance(loss, Squared | Family) else solution.coef,
-        )
+        data = working_squares(whole, solution.coef)
+        solved = None if isinstance(loss, Squared | Family) else solution.coef
     if approach.classical and isinstance(loss, Poisson | Bernoulli):
         approach = Approach("frequency", classical=True, dispersion=1.0)
 
     levels = Absorbed.of(data, approach.weights)
     some, dense = data.sample(SAMPLE_ROWS), len(problem.units)
-    absorbed = (
-        0
-        if approach.dispersion
-        else levels.rank_beside(replace(some, group=None) if approach.classical else some)
-    )
-    fit = plain_fit(levels.problem(problem.units), start[:dense], replace(approach, absorbed=absorbed))
+    rank = levels.rank_beside(replace(some, group=None) if approach.classical else some)
+    approach = replace(approach, absorbed=0 if approach.dispersion else rank)
+    fit = plain_fit(levels.problem(problem.units), start[:dense], approach)
     if isinstance(fit, Unavailable):
         return fit
     if fit.hessian.count < len(fit.kept) + sum(levels.ranks) + SPARE_ROWS:

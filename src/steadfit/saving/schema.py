@@ -85,6 +85,22 @@ def _encoding_sizes(encoding: Encoding) -> Sizes:
     return {"cells": len(encoding.cell_names), "columns": len(encoding.names)}
 
 
+def _origin_sizes(origin: Origin) -> Sizes:
+    if not 0 <= origin.central < max(len(origin.summed), 1):
+        raise ValueError("the central quantile is none of those that are summed")
+    return {"inputs": len(origin.x) + origin.intercept}
+
+
+def _linear_sizes(model: LinearModel) -> Sizes:
+    of_levels, coded = getattr(model.uncertainty, "of_levels", None), model.by_level.encoding.coded
+    count = sum(
+        len(each.levels) * uses.shape[1] for each, uses in zip(coded, model.by_level.uses, strict=True)
+    )
+    if of_levels is not None and (len(of_levels), of_levels.shape[-1]) != (3, count):
+        raise ValueError("the errors of the levels do not fit them")
+    return {"design": len(model.origin.x) + model.origin.intercept}
+
+
 def _lookup_sizes(lookup: Lookup) -> Sizes:
     both = lookup.first, lookup.second
     whole = all(
@@ -275,7 +291,7 @@ COMPARED = Record(Compared, loss=Named(NAMED), beta=NUMBER, gain=NUMBER, error_r
 SOLUTION = Record(Solution, coef=Array("design"), status=Plain(Status), iterations=COUNT, gap=NUMBER)
 ORIGIN = Record(
     Origin,
-    lambda origin: {"inputs": len(origin.x) + origin.intercept},
+    _origin_sizes,
     x=Array("columns"),
     y=NUMBER,
     intercept=FLAG,
@@ -303,7 +319,7 @@ SHARED: dict[str, Any] = {
 def linear_model() -> Record:
     return Record(
         LinearModel,
-        lambda model: {"design": len(model.origin.x) + model.origin.intercept},
+        _linear_sizes,
         **SHARED,
         coef=Array("levels columns"),
         penalty=Named(PENALTIES),
