@@ -196,6 +196,13 @@ def test_effects_follow_the_loss_and_the_scale(coded, noise):
     assert rms(RobustRegressor().fit(X, mean + errors).predict(X) - mean) < 0.3
 
 
+def test_skewed_noise_leaves_the_fit_at_the_mean():
+    X, _, mean = table(6000, (800,))
+    y = mean + np.random.default_rng(0).lognormal(size=len(X))
+    model = RobustRegressor().fit(X, y)
+    assert abs(np.mean((model.predict(X) - y)[model.inlier_mask_])) < 0.02
+
+
 def test_several_quantiles():
     X, y, _ = table(12_000, (1100,))
     model = RobustRegressor(loss=Quantile([0.1, 0.9])).fit(X[:9000], y[:9000])

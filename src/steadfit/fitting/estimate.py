@@ -206,12 +206,12 @@ def _aimed_at_mean(estimate: Estimate, settings: Settings, tuned: Tuned) -> Esti
     plain = problem.likelihood.is_plain or not choice.compared
     if plain or not settings.fit_intercept or choice.weighting:
         return estimate
-    distance, squared_t = choice.mean_residual or _mean_residual(problem, coef, tuned.variance)
+    distance, squared_t = choice.mean_residual or mean_residual(problem, coef, tuned.variance)
     share = 1.0 if choice.skewed else share_to_move(problem.loss, squared_t)
     return replace(estimate, shift=distance * share)
 
 
-def _mean_residual(problem: Problem, coef: Floats, variance: float) -> tuple[float, float]:
+def mean_residual(problem: Problem, coef: Floats, variance: float) -> tuple[float, float]:
     """How far the intercept lies from the sound rows' mean, and the square of that distance's t statistic."""
     if normal := problem.normal and problem.normal.at(coef):
         score, curvatures = float(normal.score[0]), normal.weight

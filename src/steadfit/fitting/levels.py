@@ -23,7 +23,7 @@ from steadfit.data.coded import (
 from steadfit.data.expanded import inputs_of
 from steadfit.data.partitioned import Partitioned
 from steadfit.data.rows import Rows, Source, changed
-from steadfit.fitting.estimate import Estimate
+from steadfit.fitting.estimate import Estimate, mean_residual
 from steadfit.fitting.inputs import Prepared
 from steadfit.fitting.level_effects import LevelFit, fit_levels
 from steadfit.fitting.level_lookups import with_tables
@@ -36,6 +36,7 @@ from steadfit.inference.whole_rows import whole_rows
 from steadfit.losses import Squared
 from steadfit.losses.families import Family
 from steadfit.penalties import L2
+from steadfit.solvers.solution import Solution
 from steadfit.tuning.smoothers.base import Expand, unchanged
 from steadfit.tuning.tune import Tuned
 
@@ -169,11 +170,14 @@ def _expanded(judged: Judged, expand: Expand, rows: Rows) -> Rows:
     return expand(judged(rows))
 
 
-def _beside(estimate: Estimate, whole: Any, before: Floats) -> Estimate:
+def _beside(estimate: Estimate, whole: Solution, before: Floats) -> Estimate:
     """With the solution's dense part, and the rest in the offset in place of the effects from `before`."""
     dense = len(estimate.solution.coef)
     data = changed(estimate.problem.data, partial(_added, np.pad(whole.coef[dense:] - before, (dense, 0))))
     solution = replace(whole, coef=whole.coef[:dense])
+    if estimate.shift and estimate.choice.skewed:  # The effects have moved, and with them the mean residual.
+        solved = replace(estimate.problem, data=changed(data, partial(with_own_effects, whole.coef[dense:])))
+        estimate = replace(estimate, shift=mean_residual(solved, solution.coef, 1.0)[0])
     return replace(
         estimate, problem=replace(estimate.problem, data=data), solution=solution, effects=whole.coef[dense:]
     )
