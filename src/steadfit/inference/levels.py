@@ -9,7 +9,7 @@ import numpy as np
 
 from steadfit.arrays import TINY, Floats, Mask
 from steadfit.data.coded import CodedDesign, coded
-from steadfit.data.rows import Rows, changed, total
+from steadfit.data.rows import Rows, changed, joined, total
 from steadfit.inference.absorbed import Absorbed
 from steadfit.inference.covariance import SPARE_ROWS, UNSETTLED, Approach, PlainFit, plain_fit
 from steadfit.inference.hessian import SAMPLE_ROWS, spanning, unpenalised
@@ -26,8 +26,8 @@ from steadfit.solvers.problem import Problem, without_offset
 from steadfit.solvers.solve import solve
 from steadfit.tuning.weighting import Weighting
 
-# The reference level's rows always have leverage, so exact degrees of freedom would slow every large table.
-MOST_WORK = 3e6
+# From this many rows on, a sample tells the degrees of freedom. It has so many for each unit of leverage.
+MANY_ROWS, ROWS_PER_LEVERAGE = 10_000, 500
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,15 @@ class AbsorbedFit(PlainFit):
     @cached_property
     def _meat(self) -> CodedNormal:
         """Σ score·scoreᵀ, where the dense columns are those within levels."""
+        return self._last_pass[0]
+
+    @cached_property
+    def _last_pass(self) -> list[Any]:
         levels, root = self.levels, self.hessian.root @ np.eye(len(self.gram))[self.kept]
         sums = partial(
             _meat_sums, levels.within, levels.inverse, root, self.least_squares, self._noise, self.approach
         )
-        return total(levels.data, sums)[0]
+        return total(levels.data, sums)
 
     @cached_property
     def sandwich(self) -> Sandwich:
@@ -75,7 +79,10 @@ class AbsorbedFit(PlainFit):
         # `uncertainty` enlarges it for the levels' degrees of freedom, for which HC2 has allowed already.
         share = 1 - self.approach.absorbed / spare
         parts = covariance * share, root.T, self._noise * share
-        return Sandwich(self.problem, self.scores, self.hessian, *parts, most_work=MOST_WORK)
+        problem = self.problem
+        if self.approach.weights == "frequency" and problem.data.shape[0] > MANY_ROWS:
+            problem = replace(problem, data=joined(self._last_pass[1]).take_columns(self.kept))
+        return Sandwich(problem, self.scores, self.hessian, *parts)
 
     def _of_independent_rows(self, contrasts: Floats) -> tuple[Floats, Floats, Errors]:
         covariance, freedom, errors = super()._of_independent_rows(contrasts)
@@ -181,10 +188,13 @@ class AbsorbedFit(PlainFit):
 
 def _meat_sums(
     within: partial, inverse: Any, root: Floats, coef: Floats, noise: float, approach: Approach, rows: Rows
-) -> tuple[CodedNormal]:
-    """As `sandwich.robust` under squared loss."""
+) -> tuple[CodedNormal, list[Rows]]:
+    """As `sandwich.robust` under squared loss; and rows drawn by leverage, weighted to stand for all."""
     design, inside = coded(rows), within(rows)
     spreads, each = inside.design.spreads(root), 1.0 if approach.weights == "frequency" else rows.weights
+    chances = (ROWS_PER_LEVERAGE * spreads * rows.weights).clip(1 / ROWS_PER_LEVERAGE, 1.0)
+    drawn = np.flatnonzero(np.diff(np.floor(chances.cumsum() + 0.5), prepend=0.0))
+    some = inside.take(drawn).reweighted(rows.weights[drawn] / chances[drawn])
     if isinstance(inverse, list):
         spreads += sum(block.spreads(own) for block, own in zip(design.blocks, inverse, strict=True))
     else:
@@ -194,7 +204,7 @@ def _meat_sums(
     own = np.where(
         leverage < FULL_LEVERAGE, each * squares / np.maximum(1 - leverage, 1 - FULL_LEVERAGE), usual
     )
-    return (CodedNormal.of(CodedDesign(inside.design, design.blocks), rows.weights * own),)
+    return CodedNormal.of(CodedDesign(inside.design, design.blocks), rows.weights * own), [some]
 
 
 def absorbed_fit(

@@ -61,7 +61,6 @@ class Sandwich:
     pooled: float
     """The variance of ψ(e)."""
     greatest_leverage: float = 1.0
-    most_work: float = MOST_WORK
 
     def freedom(self, contrasts: Floats) -> Floats:
         """Satterthwaite's degrees of freedom for HC2 under noise of one size (Bell and McCaffrey)."""
@@ -69,7 +68,7 @@ class Sandwich:
         directions = contrasts @ root.T
         directions /= np.maximum(np.linalg.norm(directions, axis=1), TINY)[:, None]
         sampled = self.greatest_leverage < 1 / AMPLE_FREEDOM
-        exact = not sampled and data.shape[0] * root.size * len(contrasts) < self.most_work
+        exact = not sampled and data.shape[0] * root.size * len(contrasts) < MOST_WORK
         rows = data.sample(10 * AMPLE_FREEDOM) if sampled else data
         sums = total(rows, partial(_freedom_sums, self.scores, root, directions, exact))
         mean, variance, crossed, weight = sums
