@@ -33,7 +33,7 @@ from steadfit.fitting.settings import Settings, silently
 from steadfit.fitting.training import Training
 from steadfit.inference.hessian import SAMPLE_ROWS
 from steadfit.inference.whole_rows import whole_rows
-from steadfit.losses import Squared
+from steadfit.losses import Squared, Tweedie
 from steadfit.losses.families import Family
 from steadfit.penalties import L2
 from steadfit.solvers.solution import Solution
@@ -75,10 +75,8 @@ def with_levels(
 
     keep: Callable[[Rows], Mask] = Start.of(rows, quiet) if resists else _every
     family = keep.verdict.fit.family if isinstance(keep, Start) else None
-    if isinstance(settings.loss, Family) and not settings.loss.rule:
-        family = settings.loss
-    elif isinstance(settings.loss, Family):  # Its power is still to be tuned.
-        family = family or type(settings.loss)(1.5)  # type: ignore[call-arg]
+    if isinstance(settings.loss, Family):  # A power that is still to be tuned starts halfway.
+        family = Tweedie(1.5) if settings.loss.rule else settings.loss
     mask = keep(rows) if isinstance(rows, Rows) else None
     judged = Judged(pooled(changed(rows, partial(_kept, keep, mask)), family), keep)
     for last in (False, True):
