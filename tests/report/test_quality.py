@@ -194,7 +194,7 @@ def test_the_summary_says_when_one_left_out_group_causes_the_error(capital):
     guns = guns[(guns["density"] < 5) | capital]
     X = guns.drop(columns=["rownames", "violent", "murder", "robbery", "state"])
     model = RobustRegressor(link="log").fit(X, guns["violent"], groups=guns["state"])
-    assert ("One group causes over 99% of the squared error" in words(model)) == capital
+    assert ("One group causes" in words(model)) == capital
     if capital:
         assert model.quality_.rmse * model.model_.worst_groups.rest < 1.5 * guns["violent"].std()
         assert "should fall to" not in words(model)

@@ -37,12 +37,14 @@ class Survey:
 def survey(context: Context) -> Survey:
     training = context.training
     estimate, origin, reject = training.estimate, training.origin, training.settings.reject
-    problem, rule = estimate.problem, training.tuned.sound.rule
+    problem, verdict = estimate.problem, training.tuned.sound.verdict
     # A fit that the suspects may have drawn towards themselves cannot say what they should have been.
     censored = isinstance(problem.loss, Censored)
     trusted = (reject or problem.loss.bounded or censored) and problem.loss.level_of_y is None
-    expect = partial(predicted, context.expand, problem.link, estimate.coef) if trusted else rule.fit.predict
-    finder = SuspectFinder(expect, training.scale, rule, origin.y, training.rows.sample(2000).y)
+    expect = (
+        partial(predicted, context.expand, problem.link, estimate.coef) if trusted else verdict.fit.predict
+    )
+    finder = SuspectFinder(expect, training.scale, verdict, origin.y, training.rows.sample(2000).y)
     period = RUN * max(problem.data.shape[0] // ROWS_FOR_ORDER, 1)
     lag_sums = partial(_lag_sums, Clipped.of(problem, estimate.solution.coef), context.expand, period, reject)
 

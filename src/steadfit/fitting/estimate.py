@@ -95,15 +95,23 @@ def _solved(data: Source, settings: Settings, choice: Choice, tuned: Tuned | Non
     strength = (choice.strength or 0.0) if alpha is None else alpha * weight
     problem = Problem(data, choice.loss, strength, units, settings.penalty, settings.link)
     problem = replace(problem, signs=settings.signs, inequalities=settings.inequalities)
-    if tuned and settings.reject and (sums := tuned.sound.sums) and tuned.sound.rule.fit.expand is unchanged:
+    if (
+        tuned
+        and settings.reject
+        and (sums := tuned.sound.sums)
+        and tuned.sound.verdict.fit.expand is unchanged
+    ):
         normal = NormalEquations(
             data, np.zeros(len(units)), sums.gram, sums.score, sums.sum_of_squares, sums.count
         )
-        problem = replace(problem, normal=normal if tuned.sound.rule.fit.linear else None)
+        problem = replace(problem, normal=normal if tuned.sound.verdict.fit.linear else None)
     if tuned and tuned.sound.sums and settings.reject and settings.tunes_ridge:
         start = _start_from_sums(problem, choice, tuned)
     pools = (
-        settings.tunes_ridge and settings.standardize and tuned and tuned.sound.rule.fit.expand is unchanged
+        settings.tunes_ridge
+        and settings.standardize
+        and tuned
+        and tuned.sound.verdict.fit.expand is unchanged
     )
     if pools and start is not None and isinstance(choice.loss, Levelled):
         even = with_spread_of_dummies(weighted(problem, choice.weighting), start, settings.blocks)
@@ -177,7 +185,7 @@ def _reconciled(
     if not ours:  # What the user's own penalty or constraints do to a slope is no contradiction.
         return plain if comparison.contradicted(coef, plain.solution.coef).any() else estimate
     problem, coef = holding_slopes(
-        comparison, plain.problem, plain.solution.coef, settings, sound.rule.cells.groups
+        comparison, plain.problem, plain.solution.coef, settings, sound.verdict.cells.groups
     )
     return replace(plain, problem=problem, solution=replace(plain.solution, coef=coef))
 
@@ -207,7 +215,7 @@ def _aimed_at_mean(estimate: Estimate, settings: Settings, tuned: Tuned) -> Esti
     if plain or not settings.fit_intercept or choice.weighting:
         return estimate
     distance, squared_t = choice.mean_residual or mean_residual(problem, coef, tuned.variance)
-    share = 1.0 if choice.skewed else share_to_move(problem.loss, squared_t)
+    share = share_to_move(problem.loss, squared_t, choice.skewed)
     return replace(estimate, shift=distance * share)
 
 

@@ -10,8 +10,8 @@ from steadfit.data.coded import beside_codes
 from steadfit.data.rows import Rows, Source, sample_indices
 from steadfit.fitting.level_effects import FAR
 from steadfit.fitting.settings import Settings
-from steadfit.tuning.rule import Rule as Verdict
 from steadfit.tuning.tune import tune
+from steadfit.tuning.verdict import Verdict
 
 ROWS_FOR_VERDICT = 2_000
 # Partitions give a sample of this many rows, and some more for each level.
@@ -31,7 +31,7 @@ class Start:
 
     @classmethod
     def of(cls, data: Source, settings: Settings) -> "Start":
-        verdict = tune(data.sample(ROWS_FOR_VERDICT, settings.seed), settings, []).sound.rule
+        verdict = tune(data.sample(ROWS_FOR_VERDICT, settings.seed), settings, []).sound.verdict
         sizes = [size for _, size in _codes(data.sample(1))]
         rows = data if isinstance(data, Rows) else data.sample(HELD_ROWS + ROWS_PER_LEVEL * max(sizes))
         start = cls(verdict, None, np.inf, [])

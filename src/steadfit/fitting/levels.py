@@ -92,7 +92,7 @@ def with_levels(
             fit = pooled(sound, family, start=None if kernel else fit.coef)
         if last or not (resists or kernel) or not _moved(judged.fit, fit):
             break
-        verdict = training.tuned.sound.rule
+        verdict = training.tuned.sound.verdict
         judged = Judged(
             fit, verdict.sound if resists else _every, _expansion(training) if kernel else unchanged
         )
@@ -153,15 +153,15 @@ def _moved(before: LevelFit, after: LevelFit) -> bool:
 
 def _expansion(training: Training) -> Expand:
     """The kernel's own, without `_judging`."""
-    return training.tuned.sound.rule.fit.expand.args[1]  # type: ignore[attr-defined]
+    return training.tuned.sound.verdict.fit.expand.args[1]  # type: ignore[attr-defined]
 
 
 def _judging(judged: Judged, training: Training) -> Tuned:
     """With a verdict that gives rows their offset itself, since they will come with another."""
     tuned = training.tuned
-    verdict = tuned.sound.rule
+    verdict = tuned.sound.verdict
     fit = replace(verdict.fit, expand=partial(_expanded, judged, verdict.fit.expand))
-    return replace(tuned, sound=replace(tuned.sound, rule=replace(verdict, fit=fit)))
+    return replace(tuned, sound=replace(tuned.sound, verdict=replace(verdict, fit=fit)))
 
 
 def _expanded(judged: Judged, expand: Expand, rows: Rows) -> Rows:

@@ -21,9 +21,9 @@ from steadfit.links import Identity, Link
 from steadfit.losses import Bisquare
 from steadfit.losses.piecewise import Levelled
 from steadfit.terms.encoding import Encoding
-from steadfit.tuning.rule import Rule
 from steadfit.tuning.smoothers.base import Expand, RidgeFit
 from steadfit.tuning.tune import Sampled, Tuned, tune
+from steadfit.tuning.verdict import Verdict
 
 # A model keeps its copy of X for good only if that has no more cells than this.
 MOST_KEPT_CELLS = 4_000_000
@@ -143,17 +143,19 @@ class Training:
     @cached_property
     def is_sound(self) -> Callable[[Rows], Mask]:
         """For any block of rows. Those that the bisquare loss has let go of are errors too."""
-        estimate, rule = self.estimates[0], self.tuned.sound.rule
+        estimate, verdict = self.estimates[0], self.tuned.sound.verdict
         if not isinstance(loss := estimate.problem.loss, Bisquare) or self.settings.reject:
-            return rule.sound
-        return partial(_held_by, rule, replace(rule.fit, coef=estimate.coef, root=None), float(loss.cutoff))
+            return verdict.sound
+        return partial(
+            _held_by, verdict, replace(verdict.fit, coef=estimate.coef, root=None), float(loss.cutoff)
+        )
 
     @cached_property
     def sound_mask(self) -> Mask:
         """For rows in memory."""
         rows, known = self.rows, self.tuned.sound.mask
         assert isinstance(rows, Rows)
-        if known is None or self.is_sound != self.tuned.sound.rule.sound:
+        if known is None or self.is_sound != self.tuned.sound.verdict.sound:
             return np.concatenate(list(rows.map(self.is_sound)))
         if len(known) == len(rows.y):
             return known
@@ -208,8 +210,8 @@ def nearest_middle(levels: list[float]) -> int:
     return int(np.abs(np.subtract(levels, 0.5)).argmin())
 
 
-def _held_by(rule: Rule, fit: RidgeFit, cutoff: float, rows: Rows) -> Mask:
-    return rule.sound(rows) & (np.abs(rows.y - fit.predict(rows)) < cutoff)
+def _held_by(verdict: Verdict, fit: RidgeFit, cutoff: float, rows: Rows) -> Mask:
+    return verdict.sound(rows) & (np.abs(rows.y - fit.predict(rows)) < cutoff)
 
 
 def with_mask(

@@ -17,8 +17,7 @@ from steadfit.links import Identity, Link, Log, Logit
 from steadfit.losses import Loss
 from steadfit.losses.families import Family, families_under
 from steadfit.losses.laws import Law, best_law
-from steadfit.tuning.scale import DEGREE, LARGEST_RATIO, Scale, fit_scale
-from steadfit.tuning.weighting import best_scale
+from steadfit.tuning.scale import DEGREE, LARGEST_RATIO, Scale, best_scale, fit_scale
 
 FEWEST_ROWS = 4
 FEWEST_FOR_SHAPE = 20

@@ -14,7 +14,7 @@ from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, joined
 from steadfit.inference.columns import MOST_CELLS, Profile, excess
 from steadfit.terms.codes import FEWEST_ROWS, codes_among
-from steadfit.tuning.rule import Rule
+from steadfit.tuning.verdict import Verdict
 
 MOST_LISTED = 10_000
 # How far beyond the sound rows' range a cell must lie, as a share of that range, to be blamed.
@@ -92,7 +92,7 @@ class SuspectFinder:
 
     expect: Callable[[Rows], Floats]
     scale: float
-    rule: Rule
+    verdict: Verdict
     origin: float
     """What was subtracted from y."""
     targets: Floats
@@ -166,11 +166,11 @@ class SuspectFinder:
 
     def _grouped(self, suspects: Rows) -> Mask:
         """Those in the groups that tuning set aside as such, if there are any; otherwise all but codes."""
-        rule, uncoded = self.rule, ~np.isin(suspects.y, self.rule.fill_values)
-        if not (rule.groups and uncoded.any()):
+        verdict, uncoded = self.verdict, ~np.isin(suspects.y, self.verdict.fill_values)
+        if not (verdict.groups_apart and uncoded.any()):
             return uncoded
-        table = rule.cells.table(suspects.design)
-        return uncoded & np.logical_or.reduce([region.holds(table) for region in rule.groups])
+        table = verdict.cells.table(suspects.design)
+        return uncoded & np.logical_or.reduce([region.holds(table) for region in verdict.groups_apart])
 
     def _blame(self, rows: Rows, expected: Floats, sound: Profile) -> Iterable[tuple[int, int, float, float]]:
         """Row, column, cell and plausible value, where a far cell's mending would explain the target."""
@@ -203,12 +203,14 @@ class SuspectFinder:
         if not repeated:
             return {}
         found = codes_among(np.append(self.targets, np.repeat(list(repeated), FEWEST_ROWS)) + self.origin)
-        return {v: n for v, n in repeated.items() if v + self.origin in found or v in self.rule.fill_values}
+        return {
+            v: n for v, n in repeated.items() if v + self.origin in found or v in self.verdict.fill_values
+        }
 
     def _resemblance(
         self, y: Floats, misses: Floats, group: Profile, sound: Profile, x: Floats
     ) -> Resemblance | None:
-        known = bool(self.rule.groups)
+        known = bool(self.verdict.groups_apart)
         filled = (group.low == group.high) & ((group.low < sound.low) | (group.high > sound.high))
         # One odd value throughout is a code for "missing", not a subgroup.
         if min(group.rows, len(y)) < 4 - known or not np.ptp(y) or (filled & (sound.low < sound.high)).any():

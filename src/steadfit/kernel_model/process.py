@@ -130,9 +130,8 @@ class Process:
         if self.rounds > 1:
             self.history.append(Round(self.layout, self.logs, np.where(keep, errors, np.nan)))
         variance = posterior.sum_of_squares / posterior.freedom * self.unit**2
-        return LeftOut(
-            errors * self.unit, spreads, RidgeFit(np.zeros(0), None, variance, Identity()), settled
-        )
+        fit = RidgeFit(np.zeros(0), None, variance, Identity())
+        return LeftOut(errors * self.unit, spreads, fit, (self.y - errors) * self.unit, settled)
 
     def learnt(self) -> Learnt:
         """From the rows that were last fitted. One error among later arrivals would outweigh every curve."""

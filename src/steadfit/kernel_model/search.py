@@ -17,14 +17,15 @@ from steadfit.tuning.cells import Cells
 from steadfit.tuning.constants import RANGE_MARGIN, RARE_ERRORS
 from steadfit.tuning.families import pilot_family, with_steps
 from steadfit.tuning.marginals import Marginals
-from steadfit.tuning.outliers import on_best_scale, settle, with_groups_apart
+from steadfit.tuning.outliers import Outliers, find_outliers, settle
 from steadfit.tuning.sample import Sample, draw_sample, with_rare_rows
-from steadfit.tuning.smoothers.base import Expand, LeftOut, Smoother, unchanged
+from steadfit.tuning.smoothers.base import LeftOut, unchanged
 from steadfit.tuning.smoothers.leave_one_out import LeaveOneOut
 from steadfit.tuning.smoothers.reml import Ridge, Sums, grouped_ridge
 from steadfit.tuning.smoothers.ridge import RidgeSmoother
 from steadfit.tuning.spec import Spec
 from steadfit.tuning.tails import usual
+from steadfit.tuning.verdict import Reason
 
 SAMPLE = 4000
 # Measured: the leave-one-out formula understates other losses' residuals by this times edf/n.
@@ -52,12 +53,11 @@ class KernelSearch:
         if not (self.spec.loss and self.spec.loss.redescending and marginals.cells.priorities is None):
             return marginals
         # A kernel would follow a group that lies apart. A redescending loss asks for it to be set aside.
-        line = RidgeSmoother.of(marginals, self.spec, Identity())
-        return with_groups_apart(line, marginals, line.start(marginals.usual(self.sample.rows.y), marginals))
+        return replace(marginals, groups_apart=self._by_line(marginals).verdict.groups_apart)
 
     @cached_property
     def found(self) -> tuple[Learnt, Mask, Marginals]:
-        """The kernel, the rows that it was learnt from, and the margins with the rows that it cleared."""
+        """The kernel, the rows that it was learnt from, and the marginals with the rows that it cleared."""
         with Workers() as workers:
             if isinstance(self.spec.link, Identity) and self.sample.rows.offset is None:
                 return self._judged(workers, self.marginals)
@@ -66,38 +66,37 @@ class KernelSearch:
     def _judged(self, workers: Workers, marginals: Marginals) -> tuple[Learnt, Mask, Marginals]:
         marginals = replace(marginals, limits=self._limits(marginals))
         process, y = Process(marginals, self.facts, workers), marginals.sample.rows.y
-        keep = marginals.usual(y) & (y == y.clip(*marginals.limits))
+        keep = marginals.usual & (y == y.clip(*marginals.limits))
         if not process.Z.shape[1]:
             return process.learnt(), keep, marginals
         with np.errstate(over="ignore", invalid="ignore"):
-            pilot = settle(process, marginals, keep)
-        keep = pilot.sound & ~marginals.far
-        learnt = process.learnt()
-        inside = [each.holds(marginals.table.values) for each in pilot.noise.regions]
+            verdict, residuals, sound = settle(process, marginals, keep)
+        keep, learnt = sound & ~marginals.far, process.learnt()
+        inside = [each.holds(marginals.table.values) for each in verdict.regions]
         # At the tip of a peak, and without noise, the few centres of the final fit judge worse than this.
-        trusted = (pilot.residuals.spreads > 1) & pilot.noise.rare_errors
-        cleared = keep & (np.any(inside, axis=0) | trusted | learnt.noiseless)
+        cleared = keep & (np.any(inside, axis=0) | (residuals.spreads > 1) | learnt.noiseless)
         return learnt, keep, replace(marginals, cleared=cleared)
+
+    def _by_line(self, marginals: Marginals) -> Outliers:
+        marginals = replace(marginals, local=False)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return find_outliers(RidgeSmoother.of(marginals, self.spec, Identity()), marginals)
 
     def _limits(self, marginals: Marginals) -> tuple[float, float]:
         """A kernel bends to any error that it admits. A line cannot, so it tells whether there are many."""
-        marginals, y = replace(marginals, local=False), marginals.sample.rows.y
+        y = marginals.sample.rows.y
         if marginals.cells.priorities is not None or usual(y, marginals.counts, 3.0).all():
             return marginals.limits
-        with np.errstate(over="ignore", invalid="ignore"):
-            line = RidgeSmoother.of(marginals, self.spec, Identity())
-            pilot = settle(line, marginals, line.start(marginals.usual(y), marginals))
-            if _are_rare(pilot.sound, marginals) or _are_rare(
-                sound := on_best_scale(pilot, line, marginals).sound, marginals
-            ):
-                return marginals.limits
-        low, high = float(y[sound].min()), float(y[sound].max())
+        wrong = np.isin(self._by_line(marginals).reasons, (Reason.FAR_TARGET, Reason.FILL_VALUE))
+        if np.count_nonzero(wrong) < 2 or marginals.counts @ wrong < RARE_ERRORS * marginals.counts.sum():
+            return marginals.limits
+        low, high = float(y[~wrong].min()), float(y[~wrong].max())
         return low - RANGE_MARGIN * (high - low), high + RANGE_MARGIN * (high - low)
 
     def _under_link(self, workers: Workers) -> tuple[Learnt, Mask, Marginals]:
         """The process works on a transformed y. Its verdicts only start those under the link."""
         marginals, rows = with_steps(self.marginals, self.spec.link), self.sample.rows
-        y, usable = rows.y, rows.weights * ~(marginals.far | marginals.filled)
+        y, usable = rows.y, rows.weights * ~(marginals.far | marginals.is_fill)
         if isinstance(self.spec.link, Log):
             # Rates are drawn towards the overall one, which gives zeros a logarithm.
             y, exposure = np.maximum(y, 0.0), np.exp(0.0 * y if rows.offset is None else rows.offset)
@@ -107,12 +106,12 @@ class KernelSearch:
         elif isinstance(self.spec.link, Identity):
             y = without_offset(rows).y
         # Fill values must stay apart from zeros.
-        y = np.where(marginals.filled, y.max() + 1, y) - np.median(y)
+        y = np.where(marginals.is_fill, y.max() + 1, y) - np.median(y)
         working = replace(
             marginals,
             sample=self.sample.with_rows(replace(rows, y=y, offset=None)),
             tie=float(y[marginals.tied][0]) if marginals.tied.any() and rows.offset is None else np.nan,
-            fill_values=y[marginals.filled][:1],
+            fill_values=y[marginals.is_fill][:1],
             codes=(),
         )
         learnt, keep, _ = self._judged(workers, working)
@@ -179,7 +178,7 @@ class KernelSmoother(RidgeSmoother):
             weight = float(sums.gram[0, 0]) * (1 + zeros / LEAST_NOISE)
         return replace(sums, sum_of_squares=sums.sum_of_squares + weight * self.learnt.floor)
 
-    def start(self, usual: Mask, marginals: Marginals) -> Mask:
+    def start(self, marginals: Marginals) -> Mask:
         return self.first
 
     def on(self, sample: Sample, **changes: Any) -> RidgeSmoother:
@@ -187,27 +186,5 @@ class KernelSmoother(RidgeSmoother):
         same = changes and isinstance(self.link, Identity)
         return super().on(sample, learnt=self.learnt if same else None, **changes)
 
-    def on_log_scale(self, expand: Expand, marginals: Marginals) -> Smoother:
-        if marginals.cells.priorities is None:
-            return super().on_log_scale(expand, marginals)
-        rows = replace(self.sample.rows, y=expand(self.sample.rows).y)
-        logged = partial(_with_target, self.expand, expand)
-        return RidgeSmoother(
-            self.sample.with_rows(rows), self.spec, self.units, self.groups, Identity(), logged
-        )
-
     def trials(self, keep: Mask, units: Floats) -> LeaveOneOut:
         return replace(super().trials(keep, units), optimism=OPTIMISM)
-
-
-def _are_rare(sound: Mask, marginals: Marginals) -> bool:
-    """Of the errors in y."""
-    wrong = ~(sound | marginals.far) | marginals.filled
-    return bool(
-        np.count_nonzero(wrong) < 2 or marginals.counts @ wrong < RARE_ERRORS * marginals.counts.sum()
-    )
-
-
-def _with_target(expand: Expand, on_log_scale: Expand, rows: Rows) -> Rows:
-    """Wide sparse inputs have no dense columns but the kernel's."""
-    return replace(expand(rows), y=on_log_scale(rows).y)

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices, Mask, row_hashes, typical_sd
+from steadfit.arrays import Floats, Indices, Mask, row_hashes
 from steadfit.data.dense import DenseDesign
 from steadfit.data.expanded import inputs_of
 from steadfit.data.rows import Rows, Source, joined, total
 from steadfit.linalg import damped_inverse_root
-from steadfit.tuning.constants import GATHERED_ROWS, REGION_EVIDENCE, SIMILAR_CUTOFF, SLIGHT_MOVE, TRIMMED
+from steadfit.tuning.constants import GATHERED_ROWS, REGION_EVIDENCE, SIMILAR_CUTOFF, SLIGHT_MOVE
+from steadfit.tuning.far_groups import with_real_minorities
 from steadfit.tuning.marginals import Marginals
-from steadfit.tuning.noise import NoiseModel
 from steadfit.tuning.outliers import Outliers, settle
-from steadfit.tuning.rule import Rule
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.smoothers.base import RidgeFit
 from steadfit.tuning.smoothers.reml import Sums
 from steadfit.tuning.smoothers.ridge import RidgeSmoother
 from steadfit.tuning.spec import Spec
+from steadfit.tuning.verdict import Reason, Verdict
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Sound:
     """The data, with no weight on the errors."""
 
     data: Source
-    rule: Rule
+    verdict: Verdict
     mask: Mask | None
     """Which rows are sound, if they are in memory."""
     units: Floats
@@ -76,62 +76,54 @@ def sound_of_sample(rows: Rows, places: Indices, outliers: Outliers, spec: Spec)
     heavy = np.bincount(places, rows.weights) > rows.weight / 2
     mask = (outliers.keep | heavy)[places]
     kept = rows if mask.all() else rows.reweighted(rows.weights * mask)
-    return Sound(kept, outliers.rule, mask, spec.units(kept), kept.weight)
+    return Sound(kept, outliers.verdict, mask, spec.units(kept), kept.weight)
 
 
 def sound_of_all(
     data: Source, smoother: RidgeSmoother, marginals: Marginals, outliers: Outliers, spec: Spec
 ) -> Sound:
-    """Apply the sample's rule, and again if the rows that it doubts show a group or a tail that it lacked."""
-    rule = replace(outliers.rule, majority=data.weight / 2)
-    last = rule.local  # A kernel has no centres for a group that the sample lacks.
+    """Apply the sample's verdict, and again if the rows that it doubts show a new group or tail."""
+    verdict = replace(outliers.verdict, majority=data.weight / 2)
+    last = verdict.local  # A kernel has no centres for a group that the sample lacks.
     for attempt in range(3):
-        examine = partial(_examine, rule, 1 / marginals.sample.count, isinstance(data, Rows))
-        sums, dropped, pilot_sums, firsts, squares, gathered, masks = total(data, examine)
-        revised = (
-            None
-            if last
-            else reconsidered(rule, smoother, marginals, gathered.least(), sums, pilot_sums or sums)
-        )
+        examine = partial(_examine, verdict, 1 / marginals.sample.count, isinstance(data, Rows))
+        sums, dropped, firsts, squares, gathered, masks = total(data, examine)
+        revised = None if last else reconsidered(verdict, smoother, marginals, gathered.least(), sums)
         if revised is None:
             break
         # Only a new group or fill value can hide another.
-        new_group = len(revised.noise.regions) > len(rule.noise.regions)
-        new_fill = len(revised.fill_values) > len(rule.fill_values)
-        rule, last = revised, attempt == 1 or not (new_group or new_fill)
+        new_group = len(revised.regions) > len(verdict.regions)
+        new_fill = len(revised.fill_values) > len(verdict.fill_values)
+        verdict, last = revised, attempt == 1 or not (new_group or new_fill)
     mask = np.concatenate(masks) if masks else None
     kept = (
         data.reweighted(data.weights * mask)
         if isinstance(data, Rows) and mask is not None
-        else data.transformed(rule.keep_sound)
+        else data.transformed(verdict.keep_sound)
     )
     units = spec.units_from(firsts, squares, sums.count) if spec.standardize else spec.units(kept)
-    return Sound(kept, rule, mask, units, sums.count, sums, dropped)
+    return Sound(kept, verdict, mask, units, sums.count, sums, dropped)
 
 
-def _examine(rule: Rule, least_leverage: float, in_memory: bool, rows: Rows) -> tuple[Any, ...]:
-    rows = rule.fit.expand(rows)
-    sound, doubted, spreads = rule.examine(rows)
+def _examine(verdict: Verdict, least_leverage: float, in_memory: bool, rows: Rows) -> tuple[Any, ...]:
+    rows = verdict.fit.expand(rows)
+    sound, doubted, spreads = verdict.examine(rows)
     kept = rows.reweighted(rows.weights * sound)
-    sums = rule.fit.sums(kept)
-    pilot_sums: Sums | int = 0
-    if rule.pilot.expand != rule.fit.expand:
-        pilot_sums = rule.pilot.sums(kept.reweighted(kept.weights * _fitted_by_pilot(rule, rows.y)))
-    squares = sums.gram.diagonal() if rule.fit.linear else rows.design.squares(kept.weights)
+    sums = verdict.fit.sums(kept)
+    squares = sums.gram.diagonal() if verdict.fit.linear else rows.design.squares(kept.weights)
     inputs = inputs_of(rows).take(doubted)
     inputs = (
         replace(inputs, design=DenseDesign(inputs.design.to_array().T))
-        if rule.cells.priorities is None
+        if verdict.cells.priorities is None
         else inputs
     )
     # Rounded, so that the keys do not depend on how the rows were cut into blocks.
     leverages = np.nan_to_num(spreads).clip(0, 1e3).astype(np.float32).astype(float) + least_leverage
-    keys = row_hashes([inputs.y, *rule.cells.table(inputs.design) + 0.0]) / 2.0**64 / leverages
+    keys = row_hashes([inputs.y, *verdict.cells.table(inputs.design) + 0.0]) / 2.0**64 / leverages
     gathered = Gathered([inputs], [keys], [leverages])
     return (
         sums,
-        rule.fit.sums(rows.take(np.flatnonzero(~sound))),
-        pilot_sums,
+        verdict.fit.sums(rows.take(np.flatnonzero(~sound))),
         rows.design.rmatvec(kept.weights),
         squares,
         gathered,
@@ -139,82 +131,61 @@ def _examine(rule: Rule, least_leverage: float, in_memory: bool, rows: Rows) -> 
     )
 
 
-def _fitted_by_pilot(rule: Rule, y: Floats) -> Mask:
-    return (y != rule.tie) | (rule.noise.logarithm is None)
-
-
 def reconsidered(
-    rule: Rule,
+    verdict: Verdict,
     smoother: RidgeSmoother,
     marginals: Marginals,
     gathered: Gathered,
     sums: Sums,
-    pilot_sums: Sums,
-) -> Rule | None:
-    """A new rule, if judging the doubted rows together, against a fit to all rows, moves the fit.
+) -> Verdict | None:
+    """A new verdict, if judging the doubted rows together, against a fit to all rows, moves the fit.
 
-    The sample's other rows stand for the rest. The sums are over all the rows that `rule` keeps.
+    The sample's other rows stand for the rest. The sums are over all the rows that `verdict` keeps.
     """
     sample, (doubted,) = marginals.sample, gathered.parts
-    errors = doubted.y - rule.fit.predict(doubted)
+    errors = doubted.y - verdict.fit.predict(doubted)
     weighted = doubted.reweighted(doubted.weights * gathered.represents)
-    least = SLIGHT_MOVE * (len(rule.fit.coef) + 1) * rule.fit.variance * sample.weight_unit
+    least = SLIGHT_MOVE * (len(verdict.fit.coef) + 1) * verdict.fit.variance * sample.weight_unit
     # The most that any verdict could do is to drop or admit all the rows on one side.
     if (
         not len(errors)
-        or _move(rule.fit, sums, weighted, np.sign(errors))
-        + _move(rule.fit, sums, weighted, np.ones(len(errors)))
+        or _move(verdict.fit, sums, weighted, np.sign(errors))
+        + _move(verdict.fit, sums, weighted, np.ones(len(errors)))
         < 2 * least
     ):
         return None
-    plain = np.delete(np.arange(len(sample.copies)), rule.examine(sample.rows)[1])
+    plain = np.delete(np.arange(len(sample.copies)), verdict.examine(sample.rows)[1])
     others = sample.rows.take(plain)
     others = others.reweighted(others.weights * sample.weight_unit)
-    merged, places = Sample.of(joined([others, doubted]), dense=rule.cells.priorities is None)
-    remaining = max(rule.majority * 2 - float(doubted.weights @ gathered.represents), others.weight)
+    merged, places = Sample.of(joined([others, doubted]), dense=verdict.cells.priorities is None)
+    remaining = max(verdict.majority * 2 - float(doubted.weights @ gathered.represents), others.weight)
     represents = np.append(np.full(len(plain), remaining / (others.weight or 1.0)), gathered.represents)
     counts = merged.copies * np.bincount(places, represents) / np.bincount(places)
-    marginals = replace(
-        Marginals.of(merged, rule.cells, smoother.spec, counts), resolution=marginals.resolution
-    )
-    before = rule.sound(merged.rows)
-    apart = np.logical_or.reduce([group.holds(marginals.table.values) for group in rule.groups]) & ~before
-    marginals = replace(marginals, apart=apart)
-
-    own = rule.pilot.sums(
-        merged.rows.reweighted(merged.rows.weights * before * _fitted_by_pilot(rule, merged.rows.y))
-    )
-    rest = pilot_sums.scaled(1 / merged.weight_unit) + own.scaled(-1.0)
-    pilot = settle(smoother.beside(rest, rule.pilot, marginals), marginals, before, rule.noise.logarithm)
-    if _same_long_tails(rule.noise, pilot.noise):
+    of_all = Marginals.of(merged, verdict.cells, smoother.spec, counts)
+    of_all = replace(of_all, resolution=marginals.resolution, groups_apart=verdict.groups_apart)
+    before = verdict.sound(merged.rows)
+    own = verdict.fit.sums(merged.rows.reweighted(merged.rows.weights * before))
+    rest = sums.scaled(1 / merged.weight_unit) + own.scaled(-1.0)
+    revised, residuals, sound = settle(smoother.beside(rest, verdict.fit, merged), of_all, before)
+    revised = with_real_minorities(revised, residuals, sound, of_all)
+    if _same_long_tails(verdict, revised):
         return None
-    changed = np.flatnonzero((pilot.sound != before) & ~marginals.far)
+    sound |= revised.by_target(residuals) == Reason.SOUND
+    changed = np.flatnonzero((sound != before) & ~of_all.far)
     moved = merged.rows.take(changed)
     moved = moved.reweighted(moved.weights * merged.weight_unit * (counts / merged.copies)[changed])
-    if _move(rule.fit, sums, moved, np.where(before[changed], -1.0, 1.0)) < least:
+    if _move(verdict.fit, sums, moved, np.where(before[changed], -1.0, 1.0)) < least:
         return None
-    same = rule.pilot.expand == rule.fit.expand
-    fit, scale = pilot.left_out.fit, typical_sd(pilot.left_out.residuals, counts)
-    return replace(
-        rule,
-        fit=fit if same else rule.fit,
-        floor=min(rule.floor, max(TRIMMED * scale, marginals.rounding)) if same else rule.floor,
-        pilot=fit,
-        noise=pilot.noise,
-        tie=marginals.tie,
-        fill_values=marginals.fill_values,
-    )
+    noise = replace(revised.noise, typical_weight=verdict.noise.typical_weight)
+    return replace(revised, noise=noise, majority=verdict.majority)
 
 
-def _same_long_tails(before: NoiseModel, after: NoiseModel) -> bool:
-    """Noise with two long tails gets a loss under which the rows near a cutoff have little pull."""
-    ratios = np.array([after.low / before.low, after.high / before.high])
-    long = not before.logarithm and min(-before.low, before.high) > before.floor
-    return bool(
-        long
-        and not any(region.evidence > REGION_EVIDENCE for region in after.regions)
-        and np.abs(np.log(ratios)).max() < np.log(SIMILAR_CUTOFF)
-    )
+def _same_long_tails(before: Verdict, after: Verdict) -> bool:
+    """Noise with two long tails gets a loss under which the rows near a cutoff have little influence."""
+    old, new = before.noise, after.noise
+    similar = np.abs(np.log([new.low / old.low, new.high / old.high])).max() < np.log(SIMILAR_CUTOFF)
+    regions = any(region.evidence > REGION_EVIDENCE for region in after.regions)
+    return bool(similar and min(-old.low, old.high) > old.floor and not regions)
 
 
 def _move(fit: RidgeFit, sums: Sums, rows: Rows, signs: Floats) -> float:

@@ -115,6 +115,23 @@ class Cells:
             self, low=np.where(lifted, -np.inf, self.low), high=np.where(lifted, np.inf, self.high)
         )
 
+    def trusted(self, sample: Sample, sound: Mask, wrong: Mask) -> Floats:
+        """A row of lows and one of highs, just short of the far cells that were `wrong`, if several were.
+
+        A column with a real long tail gets none: a large city that lost some of its cells would be far off.
+        """
+        limits = np.full((2, len(self.low)), [[-np.inf], [np.inf]])
+        if np.count_nonzero(wrong) < FEWEST_WRONG_CELLS or self.priorities is not None:
+            return limits
+        for limit, sign, usual in zip(limits, (-1, 1), (self.low, self.high), strict=True):
+            cells = sign * sample.columns
+            reached = cells[:, sound].max(axis=1)
+            furthest = np.maximum(sign * usual, reached)
+            nearest = cells.min(axis=1, where=wrong & (cells > furthest[:, None]), initial=np.inf)
+            shown = np.isfinite(nearest) & (reached - sign * self.means <= CELL_REACH * self.deviations)
+            limit[shown] = sign * (0.9 * nearest + 0.1 * furthest)[shown]
+        return limits
+
     def none_far(self) -> "Cells":
         return replace(self, low=np.full_like(self.low, -np.inf), high=np.full_like(self.high, np.inf))
 
@@ -156,7 +173,8 @@ def _limits(columns: Floats, copies: Floats, y: Floats) -> tuple[Floats, Floats]
     if not far.any():
         return low, high
     deviations = columns - middle[:, None]
-    plausible = far & ~unpredictable(deviations, far, copies) & ~at_random(deviations, far, y)
+    ordinary, extreme = beside_y(deviations, far, y)
+    plausible = extreme | (far & ~unpredictable(deviations, far, copies) & ~ordinary)
     return (
         np.minimum(low, columns.min(axis=1, where=plausible, initial=np.inf)),
         np.maximum(high, columns.max(axis=1, where=plausible, initial=-np.inf)),
@@ -187,21 +205,24 @@ def unpredictable(deviations: Floats, far: Mask, copies: Floats) -> Mask:
     return found
 
 
-def at_random(deviations: Floats, far: Mask, y: Floats) -> Mask:
-    """The far cells at ends of columns where y is more ordinary than in the tenth of rows before them."""
-    ordered, found = np.sort(y), np.zeros_like(far)
+def beside_y(deviations: Floats, far: Mask, y: Floats) -> tuple[Mask, Mask]:
+    """Errors strike rows of any y. So each end of a column is judged by the ranks of y in its far rows.
+
+    Returns the far cells where y is more ordinary than in the tenth of rows before them, and those where it
+    is extreme.
+    """
+    ordered, ordinary, extreme = np.sort(y), np.zeros_like(far), np.zeros_like(far)
     ranks = (ordered.searchsorted(y) + ordered.searchsorted(y, "right")) / (2 * len(y)) - 0.5
     for column in np.flatnonzero(far.any(axis=1)):
         for side in (-1, 1):
             values, near = side * deviations[column], ~far[column]
             if (ends := ~near & (values > 0)).any():
                 before = ranks[near & (values >= np.quantile(values[near], 0.9))].mean()
-                shortfall = np.sign(before) * (before - ranks[ends].mean())
                 # Ranks at random have a variance of 1/12.
-                found[column] |= ends & (
-                    shortfall > max(abs(before) / 2, CELL_SCORE / (12 * ends.sum()) ** 0.5)
-                )
-    return found
+                chance, mean = CELL_SCORE / (12 * ends.sum()) ** 0.5, ranks[ends].mean()
+                ordinary[column] |= ends & (np.sign(before) * (before - mean) > max(abs(before) / 2, chance))
+                extreme[column] |= ends & (np.sign(before) * mean > max(0.4, chance))
+    return ordinary, extreme
 
 
 def _sparse_cells(sample: Sample, spec: Spec) -> Cells:

@@ -40,8 +40,6 @@ CELL_MARGIN = 1.5
 """Nats by which an ordinary value must explain y better than the far cell. That spares cells of no effect."""
 FEWEST_WRONG_CELLS = 3
 """So many far cells that contradict the fit show that such cells are wrong in new rows too."""
-SKEWED = 1.3
-"""Values are tried on a log scale if one decile lies this many times as far from the median as the other."""
 FEWEST_LEVELS = 3
 """So many neighbouring 0/1 columns that exclude each other are the levels of one category."""
 
@@ -49,12 +47,16 @@ FEWEST_LEVELS = 3
 
 NEAREST_OUTLIER = 4.0
 """No row within this many standard deviations is an error. Of Gaussian rows, 1 in 16,000 lies beyond."""
+QUIETEST = 0.25
+"""In judging a row, s(x) is at least this share of its median. A smaller miss harms no estimate."""
 TRIMMED = 3.5
 """A start keeps the rows within this many standard deviations. The others must earn their way back."""
-TAILS = (0.0, 0.12, 0.25, 0.4, 0.6, 0.85, 1.2, 1.7)
+TAILS = (0.0, 0.12, 0.25, 0.4, 0.6, 0.85, 1.2, 1.6, 2.1)
 """Tukey's g for each side of the noise: 0 is Gaussian, 0.5 about exponential, and g a lognormal's sigma."""
 TAIL_PRIOR = 4.0
 """Nats against each unit of g. On few rows, a tail that is long on one side is more often errors."""
+ERROR_EVIDENCE = 2.0
+"""And so many more for each error on the other side."""
 AMOUNTS_TAIL = 1.2
 """Where most rows have one value, such as "no claim", the others are amounts, whose g is often this large."""
 ERROR_SHARES = (0.0, 0.001, 0.003, 0.01, 0.03, 0.07, 0.15, 0.3, 0.5)
@@ -62,24 +64,22 @@ ERROR_SHARE_PRIOR = (6.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.5, 0.1)
 """Half of all tables are believed free of errors, and the others' shares evenly spread in logarithm."""
 ERROR_ONSETS, ERROR_DECAY = (2.5, 6.0, 15.0, 200.0), 0.7
 """Errors exceed z standard deviations with chance (onset/z)^decay, and so outlast any real tail."""
-SHIFT_SHARES, SHIFT_ONSETS, SHIFT_DECAY, SHIFT_PRIOR = (0.04, 0.12), (6.0, 8.5, 12.0, 17.0, 24.0), 6.0, 0.05
+SHIFT_SHARES, SHIFT_ONSETS, SHIFT_DECAY, SHIFT_PRIOR = (0.08, 0.25), (6.0, 8.5, 12.0, 17.0, 24.0), 3.0, 0.3
 """Errors with one cause, such as a wrong zero, lie close together. That takes clear evidence."""
 ANY_SIZE = 0.1
 """Under any law, this share lies below the onset and as many far above, so that no gap invites a tail."""
 VALLEY_SCORE, VALLEY_SHARE = 3.0, 0.15
 """Standard errors by which rows must grow common again beyond a valley, and the most that may lie there."""
-STRAY_ROWS = 0.25
-"""Rows in a table whose y is ordinary but belongs to another row, as believed beforehand."""
+COMMON_ERRORS = 0.15
+"""With more of the rows set aside than this, s(x) is taken from the bulk of the others alone."""
+LONE_REACH = 1.5
+"""A kernel understates its error far from other rows, by up to this times the root of its spread."""
 RARE_ERRORS = 0.025
 """With fewer clear errors than this, a kernel's miss where it has no rows is more often its own fault."""
-LONE_REACH = 10.0
-"""No miss of more than this many standard deviations is put down to a lack of neighbours."""
-FEWEST_LONE = 5
-"""So many rows without neighbours show how well a kernel predicts such rows."""
 RANGE_MARGIN = 0.1
 """Among many errors, a y this many ranges beyond those that a linear fit keeps is one for a kernel too."""
-WIDEST_MISS = 1.2
-"""Leverage excuses no miss of more than this many ranges of the ordinary y."""
+CLEARLY = 0.8
+"""A row goes once it is an error with this chance. Losing a real row costs more than keeping a wrong one."""
 MOST_EVIDENCE = 2000.0
 """Residuals count as at most this many, since no family of tails is right to the precision of more."""
 MOST_SET_ASIDE = 0.4
@@ -93,8 +93,13 @@ MOST_REGIONS, MOST_CONDITIONS = 8, 3
 """Of each round. Later rounds find further regions."""
 REGION_REACH = 5.0
 """A region's rows are sound within this many of its own standard deviations, which rest on few rows."""
-CLEAR_GAP = 1.4
-"""A group lies apart if its nearest fifth is this many cutoffs off. A bend has rows in between."""
+FEWEST_OF_A_KIND = 4
+"""Fewer far rows than this cannot show that they go with a column."""
+ALIKE = 1.5
+"""Errors are as easy to notice in rows whose fitted values differ by under this factor."""
+ODDS_RATIOS = (2.0, 10.0)
+"""Errors are noticed a little more often in some rows than in others, so a weaker association means nothing.
+Beyond the second, the few far rows on the other side are likelier errors than of the same kind."""
 SMALLEST_PART = 10
 """Fewer rows than this get no scale of their own, which one error among them could set."""
 STEP_ROWS = 8
@@ -106,8 +111,8 @@ POWERS = (2.7, 4.0, 6.0, 10.0, 18.0, 32.0, 60.0)
 HUBER_WIDTHS, STUDENT_WIDTHS = (1.4, 0.8, 0.35), (0.65, 0.4)
 ONE_SIDED_WIDTHS = (1.0, 0.45, 0.2, 0.08, 0.03)
 """Candidates in order of their distance from squared loss. Widths are in standard deviations."""
-HEAD_START = {"light": 2.0, "heavy": 1.25, "heavy, beside errors": -1.0, "skewed": 2.5}
-"""Nats by which squared loss leads each kind of loss, so that Gaussian noise seldom gets another."""
+CLEAR_GAIN = {"light": 6.0, "heavy": 2.5, "heavy, beside errors": 0.0, "skewed": 3.5}
+"""Nats by which each kind must beat squared loss. Gaussian noise gives so many in 3% of small tables."""
 OVERSTATEMENT = 1.3
 """Left-out residuals overlap, so their log-likelihood overstates the case by about this factor."""
 SLACK = 3.0

@@ -26,7 +26,7 @@ from steadfit.tuning.spec import Spec
 
 def pilot_family(link: Link, marginals: Marginals) -> Family | None:
     """For the first fit. A deviance is convex under its link, where squared loss can follow a few rows."""
-    y, counts = marginals.sample.rows.y, marginals.counts * ~marginals.filled
+    y, counts = marginals.sample.rows.y, marginals.counts * ~marginals.is_fill
     for family in families_under(link)[:1]:
         if counts @ ~family.admits(y) <= OUTSIDE_SHARE * counts.sum():
             return family
@@ -35,7 +35,7 @@ def pilot_family(link: Link, marginals: Marginals) -> Family | None:
 
 def with_steps(marginals: Marginals, link: Link) -> Marginals:
     """Among counts or 0/1 outcomes, a miss by a step or two is no gross error, however rare it is."""
-    family, y = pilot_family(link, marginals), marginals.sample.rows.y[~marginals.filled]
+    family, y = pilot_family(link, marginals), marginals.sample.rows.y[~marginals.is_fill]
     if family is None or (y != y.round()).any():
         return marginals
     least = LEAST_MISS["outcomes" if isinstance(family, Bernoulli) else "counts"]

@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from steadfit.arrays import Floats, Mask, typical_size
+from steadfit.arrays import Floats, Mask, typical_size, weighted_mean
+from steadfit.data.checks import are_whole
 from steadfit.data.rows import Rows
 from steadfit.terms.codes import codes_among, is_nines
 from steadfit.tuning.cells import Cells
-from steadfit.tuning.regions import Region, SortedCells, find_regions
+from steadfit.tuning.constants import MOST_REPEATS
+from steadfit.tuning.regions import Region, SortedCells
 from steadfit.tuning.sample import Sample
-from steadfit.tuning.scale import rank_terms
 from steadfit.tuning.spec import Spec
 from steadfit.tuning.tails import is_remote, repeated_values, usual
 
@@ -28,17 +29,16 @@ class Marginals:
     tie: float
     """The value of y's point mass, or NaN."""
     fill_values: Floats
-    apart: Mask
-    groups: tuple[Region, ...] = ()
-    """The rows of the groups that are set aside, and where those lie. None is known before the first fit."""
-    codes: tuple[float, ...] = ()
+    codes: tuple[float, ...]
     """The fill values that are errors even where X predicts them."""
+    origin: float
+    """What has been subtracted from y."""
+    groups_apart: tuple[Region, ...] = ()
     cleared: Mask | bool = False
     """The rows that an earlier, closer fit found to be real."""
     local: bool = False
-    """Whether the fit can bend to a single row, as a kernel's can, and so follow a group that lies apart."""
     limits: tuple[float, float] = (-np.inf, np.inf)
-    """Where a linear fit has found many errors, no y beyond these is sound."""
+    """These two are as in `Verdict`."""
     resolution: float = 1e-9
     """The share of y's size under which residuals are rounding."""
 
@@ -48,33 +48,62 @@ class Marginals:
         far = cells.far(sample.rows.design)
         if counts @ far > counts.sum() / 2:
             cells, far = cells.none_far(), np.zeros_like(far)
-        table = SortedCells(cells.table(sample.rows.design), len(cells.numbers))
-        y = sample.rows.y
+        table, y = SortedCells(cells.table(sample.rows.design), len(cells.numbers)), sample.rows.y
         tie, fill_values = repeated_values(y, counts)
         codes = negative_codes(sample.rows, spec)
         tie, fill_values = np.nan if tie in codes else tie, np.union1d(fill_values, codes)
-        remote = is_remote(tie, y, counts * ~np.isin(y, fill_values))
-        if remote and not find_regions(table, y, y == tie, sample.copies):
+        if is_remote(tie, y, counts * ~np.isin(y, fill_values)):
             tie, fill_values = np.nan, np.append(fill_values, tie)
-        return cls(sample, counts, cells, table, far, tie, fill_values, np.zeros_like(far), codes=codes)
+        return cls(sample, counts, cells, table, far, tie, fill_values, codes, spec.origin)
 
-    @property
-    def has_many_errors(self) -> bool:
-        return self.limits[1] < np.inf
+    @cached_property
+    def apart(self) -> Mask:
+        inside = [group.holds(self.table.values) for group in self.groups_apart]
+        return np.any([np.zeros_like(self.far), *inside], axis=0)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """As the caller gave them."""
+        return self.sample.rows.weights * self.sample.weight_unit
+
+    @cached_property
+    def typical_weight(self) -> float:
+        """The median, or 0 if the weights count repeats. Whole ones that differ vastly, as 10⁶/x², do not."""
+        repeats = are_whole(self.weights) and self.weights.max() <= MOST_REPEATS * self.weights.min()
+        return 0.0 if repeats else float(np.median(self.weights))
+
+    @cached_property
+    def sd_of_y(self) -> float:
+        y, counts = self.sample.rows.y, self.noise_counts * self.usual
+        y, counts = y[counts > 0], counts[counts > 0]
+        return (
+            weighted_mean((y - weighted_mean(y, counts)) ** 2, counts) ** 0.5 + self.rounding
+            if len(y)
+            else self.rounding
+        )
+
+    def evidence_counts(self, kind: Mask) -> Floats:
+        """Counts for comparing these rows with the others, which may have been sampled at another rate."""
+        rates = self.counts / self.sample.copies
+        return self.counts / np.where(kind, rates[kind].max(), rates[~kind].max(initial=1.0))
 
     @cached_property
     def tied(self) -> Mask:
         return self.sample.rows.y == self.tie
 
     @cached_property
-    def filled(self) -> Mask:
+    def tied_share(self) -> float:
+        return float(self.counts @ self.tied / self.counts.sum())
+
+    @cached_property
+    def is_fill(self) -> Mask:
         return np.isin(self.sample.rows.y, self.fill_values)
 
     @cached_property
     def noise_counts(self) -> Floats:
         """The counts of the rows that tell of the noise, scaled so that none claims more than was seen."""
-        counts = self.counts * ~(self.tied | self.filled | self.far | self.apart)
-        counts = counts if counts.any() else self.counts * ~self.filled
+        counts = self.counts * ~(self.tied | self.is_fill | self.far | self.apart)
+        counts = counts if counts.any() else self.counts * ~self.is_fill
         return counts / (counts / self.sample.copies).max()
 
     @cached_property
@@ -93,7 +122,7 @@ class Marginals:
     @cached_property
     def rounding(self) -> float:
         """The size of residuals that arithmetic alone can leave."""
-        return self.resolution * typical_size(self.sample.rows.y, self.counts * ~self.filled)
+        return self.resolution * typical_size(self.sample.rows.y, self.counts * ~self.is_fill)
 
     @property
     def least(self) -> float:
@@ -101,19 +130,14 @@ class Marginals:
         return max(self.rounding, self.step)
 
     @cached_property
-    def rank_terms(self) -> Floats:
-        return rank_terms(*(each[self.table.graded] for each in (self.table.order, *self.table.ties)))
-
-    def usual(self, y: Floats) -> Mask:
-        """The rows with no far cell whose y, on whichever scale, is ordinary."""
+    def usual(self) -> Mask:
+        """The rows with no far cell whose y is ordinary."""
+        y = self.sample.rows.y
         ordinary = usual(y, self.noise_counts, 5.0)
         # Errors are a larger share of the untied rows, and may widen their limit.
         if 0 < self.tied.mean() < 0.7:
-            ordinary &= usual(y, self.counts * ~(self.filled | self.far), 4.0)
+            ordinary &= usual(y, self.counts * ~(self.is_fill | self.far), 4.0)
         return ordinary | (self.tied & ~self.far)
-
-    def within(self, sizes: Floats) -> Mask:
-        return ((sizes <= 1) & ~self.filled) | self.tied
 
 
 def negative_codes(rows: Rows, spec: Spec) -> tuple[float, ...]:

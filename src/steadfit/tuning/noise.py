@@ -1,195 +1,148 @@
-"""The model of the noise, y = f(x) + s(x)·e, and which rows it cannot account for."""
+"""The noise around a fit, y = f(x) + s(x)·e: its size s(x), and how far the tails of e reach."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from steadfit.arrays import TINY, Floats, Mask, weighted_mean, weighted_quantile
+from steadfit.arrays import Floats, Mask, typical_sd, typical_size, weighted_mean, weighted_quantile
 from steadfit.tuning.constants import (
-    REGION_REACH,
-    STRAY_ROWS,
+    AMOUNTS_TAIL,
+    COMMON_ERRORS,
+    FEW_FOR_SCALE,
+    NEAREST_OUTLIER,
+    QUIETEST,
+    RANGE_MARGIN,
+    RARE_ERRORS,
+    SCALE_EVIDENCE,
+    TRIMMED,
 )
-from steadfit.tuning.logarithms import Logarithm
-from steadfit.tuning.regions import Region
-from steadfit.tuning.residuals import LoneRows, Residuals
-from steadfit.tuning.scale import Scale
-from steadfit.tuning.tails import fit_tails
-
-# Errors are counted along asinh of y in standard deviations, under a Gaussian kernel 0.35 wide.
-_STEP = 0.1
-_GRID = np.arange(-120, 121) * _STEP
-_KERNEL = np.exp(-((_GRID[100:-100] / 0.35) ** 2) / 2) / (0.35 * (2 * np.pi) ** 0.5)
+from steadfit.tuning.marginals import Marginals
+from steadfit.tuning.scale import Scale, find_scale, misfit, proportional
+from steadfit.tuning.tails import cutoffs, skew_of
 
 
 @dataclass(frozen=True)
-class ErrorDensity:
-    """How common errors are at each y, among all rows."""
+class Residuals:
+    """What a fit says of rows that it did not see."""
 
+    y: Floats
+    fitted: Floats
+    values: Floats
+    spreads: Floats
+    """The variance of each fitted value over that of the noise."""
+    weights: Floats
+    table: Floats
+    """The rows' `Cells.table`."""
+
+    @property
+    def studentised(self) -> Floats:
+        return self.values / np.sqrt(1 + self.spreads)
+
+
+@dataclass(frozen=True)
+class Noise:
     centre: float
+    """The median residual."""
     sd: float
-    heights: Floats
-
-    @classmethod
-    def of(cls, y: Floats, counts: Floats, sound: Mask, wrong: Mask) -> "ErrorDensity":
-        """One error shows no pattern. Strays, whose y is like a sound row's, are always possible."""
-        centre = weighted_quantile(y, counts * sound, 0.5)
-        sd = standard_deviation(y[sound], counts[sound]) or 1.0
-        places = np.rint((np.arcsinh((y - centre) / sd).clip(_GRID[0], _GRID[-1]) - _GRID[0]) / _STEP)
-        rows = counts * (wrong * (np.count_nonzero(wrong) > 1) + sound * STRAY_ROWS / (counts @ sound))
-        binned = np.bincount(places.astype(np.intp), rows / counts.sum(), len(_GRID))
-        return cls(centre, sd, np.convolve(binned, _KERNEL, "same"))
-
-    def at(self, y: Floats) -> Floats:
-        offsets = y - self.centre
-        return np.interp(np.arcsinh(offsets / self.sd), _GRID, self.heights) / np.hypot(offsets, self.sd)
-
-
-@dataclass(frozen=True)
-class NoiseModel:
-    """Sizes are on the scale that was fitted, unless they say otherwise."""
-
-    logarithm: Logarithm | None
-    centre: float
-    sd_of_y: float
-    span: tuple[float, float]
-    """Of the sound rows' y."""
-    codes: tuple[float, ...]
-    scale: Scale
+    floor: float
+    """No row that the fit misses by less is an error."""
+    low: float
+    high: float
+    """The cutoffs for `standardised` residuals."""
+    scale: Scale = field(default_factory=Scale)
     typical_scale: float = 1.0
-    sd: float = 1.0
-    log_sd: float | None = None
-    """Of the lognormal whose tail the noise may have without further evidence."""
-    freedom: float = 8.0
-    """Of Student's t for `standardised` residuals."""
-    floor: float = np.inf
-    """In the units of y: no row that misses by less is an error."""
-    low: float = -np.inf
-    high: float = np.inf
-    """The cutoffs for `relative` residuals."""
-    middle: float = 0.0
-    widest: float = np.inf
-    """Where the miss and y − `middle` are larger, leverage excuses little, and a kernel's s(x) nothing."""
-    lone: LoneRows | None = None
-    rare_errors: bool = False
-    """Whether errors are so rare that a lone row with a y within one range of the others' is sound."""
-    limits: tuple[float, float] = (-np.inf, np.inf)
-    """No y beyond these is sound."""
-    regions: tuple[Region, ...] = ()
-    errors: ErrorDensity | None = None
-
-    def widening(self, residuals: Residuals) -> Floats:
-        """s(x) over its median, but at least 1: an error that is small beside typical noise is harmless."""
-        return np.maximum(self.scale.at(residuals.fitted, residuals.table) / self.typical_scale, 1.0)
-
-    def standardised(self, residuals: Residuals) -> Floats:
-        return (residuals.studentised - self.centre) / self.widening(residuals)
-
-    def relative(self, residuals: Residuals) -> Floats:
-        """e. From a log scale it is (y − f)/s with s in proportion to f, so that errors keep their size."""
-        standardised = self.standardised(residuals)
-        if self.logarithm is None:
-            return standardised
-        logs = residuals.fitted.clip(*self.span)
-        fitted = self.logarithm.inverse(logs)
-        return (self.logarithm.inverse(logs + standardised) - fitted) * self.logarithm.slope(fitted)
-
-    def misses(self, residuals: Residuals) -> Floats:
-        """In the units of y."""
-        if self.logarithm is None:
-            return residuals.studentised - self.centre
-        return residuals.y - self.logarithm.inverse(residuals.fitted)
-
-    def doubted(self, residuals: Residuals) -> Mask:
-        """The rows that miss by more than the floor, before any allowance for their leverage."""
-        return np.abs(self.misses(residuals) if self.logarithm else residuals.errors) > self.floor
+    typical_weight: float = 0.0
+    """If weights may be precisions, a lighter row than this has more noise."""
+    plausible: tuple[float, float] = (-np.inf, np.inf)
+    """The targets that need no fit to bear them out."""
 
     def sizes(self, residuals: Residuals) -> Floats:
-        """How far out each row lies. The cutoff is at 1."""
-        sizes = np.minimum(self._beyond(residuals), np.abs(self.misses(residuals)) / self.floor)
-        offsets = residuals.targets - self.middle
-        if (wide := np.minimum(np.abs(residuals.errors), np.abs(offsets)) > self.widest).any():
-            plain = replace(residuals, spreads=np.minimum(residuals.spreads, 0.0 if self.lone else 3.0))
-            strict = replace(self, scale=Scale(), typical_scale=1.0) if self.lone else self
-            sizes = np.where(wide, replace(strict, widest=np.inf).sizes(plain), sizes)
-        return sizes
+        """s(x) over its median."""
+        sizes = self.scale.at(residuals.fitted, residuals.table) / self.typical_scale
+        if self.typical_weight:
+            sizes = np.maximum(sizes, np.sqrt(self.typical_weight / np.maximum(residuals.weights, 1e-100)))
+        return np.maximum(sizes, QUIETEST)
 
-    def _beyond(self, residuals: Residuals) -> Floats:
-        relative = self.relative(residuals)
-        return np.maximum(relative / self.low, relative / self.high)
+    def standardised(self, residuals: Residuals) -> Floats:
+        return residuals.studentised / self.sizes(residuals) - self.centre
 
-    def stretch(self, residuals: Residuals) -> Floats:
-        """The change in y for a unit change in the `standardised` residual."""
-        return self.widening(residuals) * np.sqrt(1 + residuals.spreads) / self._slope(residuals)
+    def distances(self, residuals: Residuals) -> Floats:
+        """How far out each row lies, in cutoffs.
 
-    def log_likelihood(self, residuals: Residuals, counts: Floats, least: float) -> float:
-        """Of the left-out y, as noise or as errors. A y is known only to within `least`."""
-        relative, stretch = self.relative(residuals), self.stretch(residuals)
-        if self.logarithm:
-            # The short side is Gaussian in the logarithm, and bounded in y, which no tail describes.
-            logs, standardised = residuals.fitted.clip(*self.span), self.standardised(residuals)
-            at_fit, at_row = (self.logarithm.inverse(logs + side * standardised) for side in (0, 1))
-            long = standardised > 0
-            relative = np.where(long, relative, standardised)
-            stretch = stretch * np.where(long, self.logarithm.slope(at_row) / self.logarithm.slope(at_fit), 1)
-        tails = fit_tails(relative, counts, self.log_sd)
-        widths = np.maximum(tails.bin_widths(relative) * stretch, least)[counts > 0]
-        return float(tails.evidence * counts.sum() - np.log(widths) @ counts[counts > 0])
-
-    def sound(self, residuals: Residuals, within: Mask) -> Mask:
-        """Of the rows `within` the cutoff or explained by a region, those likelier to be real than wrong."""
-        sound, likelihood = within.copy(), np.full(len(within), -np.inf)
-        for region in self.regions:
-            rows = np.flatnonzero(region.holds(residuals.table))
-            errors = residuals.errors[rows]
-            # The further a row lies, the more harm it would do as an error.
-            needed = 2 * np.log1p(np.abs(errors) / self.sd_of_y)
-            rows = rows[
-                (np.abs(errors - region.centre) <= REGION_REACH * region.sd) & (region.evidence > needed)
-            ]
-            sound[rows] = True
-            likelihood[rows] = np.maximum(
-                likelihood[rows], _log_student(residuals.errors[rows] - region.centre, region.sd, 8)
-            )
-        (low, high), trusted = self.span, np.zeros_like(sound)
-        if self.lone and self.rare_errors:
-            trusted = self.lone.plausible(residuals, 2 * low - high, 2 * high - low)
-        sound = (sound | trusted) & (residuals.y == residuals.y.clip(*self.limits))
-        for code in self.codes:
-            sound &= residuals.y != code
-        if self.errors is None:
-            return sound
-        # A long tail counts as wider noise, whose cutoff would lie at five standard deviations.
-        tail = (
-            0.0
-            if self.logarithm
-            else np.abs(self.standardised(residuals)) / (5 * self._beyond(residuals) + TINY)
+        A fit that knows little of a row allows it any y, and would then follow that y. So where y is not
+        plausible in itself, the fit's uncertainty counts for no more than the noise three times over.
+        """
+        plausible = residuals.y == residuals.y.clip(*self.plausible)
+        residuals = replace(
+            residuals, spreads=np.where(plausible, residuals.spreads, residuals.spreads.clip(max=3))
         )
-        # A ridge is never weaker than rounding allows, so an exact fit would claim to know unseen levels.
-        of_fit = max(self.sd, 1e-4 * self.sd_of_y) ** 2 * residuals.spreads
-        sd = np.sqrt((np.maximum(tail, self.sd) ** 2 + of_fit) / (1 + residuals.spreads))
-        # Where the fit is a guess any y is within the cutoff, but a y like the errors' is one of them.
-        likelihood = np.maximum(
-            likelihood + np.log(self._slope(residuals)),
-            _log_student(self.standardised(residuals), sd, self.freedom) - np.log(self.stretch(residuals)),
-        )
-        # A fit that is less sure than the spread of y has nothing against an ordinary y.
-        blind = (of_fit > self.sd_of_y**2) & (residuals.targets == residuals.targets.clip(low, high))
-        return sound & (
-            blind
-            | trusted
-            | ~self.doubted(residuals)
-            | (np.log(self.errors.at(residuals.y) + TINY) < likelihood)
-        )
-
-    def _slope(self, residuals: Residuals) -> Floats | float:
-        return self.logarithm.slope(residuals.y) if self.logarithm else 1.0
+        standardised = self.standardised(residuals)
+        misses = np.minimum(np.abs(residuals.studentised - self.centre), np.abs(residuals.values))
+        return np.minimum(np.maximum(standardised / self.low, standardised / self.high), misses / self.floor)
 
 
-def standard_deviation(values: Floats, counts: Floats) -> float:
-    return weighted_mean((values - weighted_mean(values, counts)) ** 2, counts) ** 0.5
+def gaussian_noise(residuals: Residuals, keep: Mask, marginals: Marginals) -> Noise:
+    """Noise of one size and with no tails, around a fit to the rows in `keep`."""
+    centre = weighted_quantile(residuals.studentised, _of_kept(marginals.counts, keep), 0.5)
+    sd = _sd_under_long_tails(residuals.studentised - centre, _of_kept(marginals.noise_counts, keep))
+    # Beside a point mass, each of the other rows carries more of the mean, and so is dearer to lose.
+    floor = max(NEAREST_OUTLIER * (1 + marginals.tied_share**2) * sd, marginals.least)
+    noise = Noise(centre, floor / NEAREST_OUTLIER, floor, -floor, floor)
+    plausible = _plausible(residuals.y, keep, marginals)
+    return replace(noise, typical_weight=marginals.typical_weight, plausible=plausible)
 
 
-def _log_student(errors: Floats, scale: Floats | float, freedom: float) -> Floats:
-    constant = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2) - math.log(math.pi * freedom) / 2
-    return constant - np.log(scale) - (freedom + 1) * np.log(np.hypot(1, errors / (scale * freedom**0.5)))
+def fit_noise(residuals: Residuals, keep: Mask, marginals: Marginals) -> Noise:
+    """With a size that may vary and with tails, unless Gaussian noise accounts for every row."""
+    noise, counts = gaussian_noise(residuals, keep, marginals), marginals.noise_counts
+    if not (noise.distances(residuals) > 1)[counts > 0].any():
+        return noise
+    kept, centred = _of_kept(counts, keep), _of_kept(marginals.counts, keep)
+    deviations = residuals.studentised - noise.centre
+    # Among many errors, those that slip in would widen s(x) around them, and so let in more.
+    many = counts @ ~keep > COMMON_ERRORS * counts.sum()
+    shown = _of_kept(kept, np.abs(deviations) < TRIMMED * typical_sd(deviations, kept)) if many else kept
+    scale = find_scale(deviations, shown, residuals.fitted, marginals.table)[0]
+    if not scale.trends and counts.sum() < FEW_FOR_SCALE:
+        # Of a few rows, those that were set aside may be the only noisy ones.
+        sizes, shown = np.abs(deviations[counts > 0]), counts[counts > 0]
+        to_beat = float(misfit(sizes, np.ones(len(sizes)), shown)) - 2 * SCALE_EVIDENCE
+        scale = (proportional(sizes, shown, residuals.fitted[counts > 0], to_beat) or (scale,))[0]
+    typical = weighted_quantile(scale.at(residuals.fitted, residuals.table), kept, 0.5)
+    noise = replace(noise, scale=scale, typical_scale=typical)
+    noise = replace(
+        noise, centre=weighted_quantile(residuals.studentised / noise.sizes(residuals), centred, 0.5)
+    )
+    standardised = noise.standardised(residuals)
+    sd = max(
+        typical_sd(standardised, counts) * standardised[counts > 0].any(),
+        1e-9 * typical_size(residuals.y, kept),
+    )
+    skew = skew_of(standardised, kept)
+    if (
+        marginals.tied_share > 0.5
+    ):  # The other rows are amounts, such as claims, and too few to show their skew.
+        skew = np.sign(weighted_mean(residuals.y - marginals.tie, kept)) * max(abs(skew), AMOUNTS_TAIL)
+    low, high = cutoffs(standardised, counts, skew)
+    return replace(noise, sd=sd, low=min(low, -2 * sd), high=max(high, 2 * sd))
+
+
+def _of_kept(counts: Floats, keep: Mask) -> Floats:
+    return counts * keep if counts @ keep else counts
+
+
+def _plausible(y: Floats, keep: Mask, marginals: Marginals) -> tuple[float, float]:
+    """The range of the ordinary targets, with a margin that is wide unless errors are common."""
+    ordinary = y[marginals.usual & keep] if (marginals.usual & keep).any() else y
+    low, high = float(ordinary.min()), float(ordinary.max())
+    beyond = (y < 2 * low - high) | (y > 2 * high - low)
+    common = np.count_nonzero(beyond) > 1 and marginals.counts @ beyond > RARE_ERRORS * marginals.counts.sum()
+    margin = (high - low) * (RANGE_MARGIN if common else 1.0)
+    return low - margin, high + margin
+
+
+def _sd_under_long_tails(values: Floats, counts: Floats) -> float:
+    """From the median size or, if that gives more, from the mean size, which is 0.8 for Gaussian noise."""
+    sd, counted = typical_sd(values, counts), counts > 0
+    mean = weighted_mean(np.minimum(np.abs(values[counted]), 10 * sd), counts[counted])
+    return max(sd, mean / 0.8) if mean else 0.0

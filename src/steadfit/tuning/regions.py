@@ -9,13 +9,12 @@ import numpy as np
 from steadfit.arrays import SD_PER_MEDIAN, TINY, Floats, Indices, Mask, tie_bounds, weighted_quantile
 from steadfit.tuning.constants import (
     AGREEMENT_EVIDENCE,
-    CLEAR_GAP,
     CONDITION_EVIDENCE,
     MOST_CONDITIONS,
     MOST_REGIONS,
     REGION_EVIDENCE,
+    REGION_REACH,
     SMALLEST_PART,
-    STEP_ROWS,
 )
 
 
@@ -39,9 +38,19 @@ class Region:
     centre: float = 0.0
     sd: float = 0.0
     """Of its residuals."""
+    furthest: float = np.inf
+    """The largest residual that its evidence is enough for."""
 
     def holds(self, table: Floats) -> Mask:
-        return np.logical_and.reduce([condition.holds(table) for condition in self.conditions])
+        """Everywhere, if there are no conditions."""
+        return np.all(
+            [np.ones(table.shape[1], bool), *(each.holds(table) for each in self.conditions)], axis=0
+        )
+
+    def explains(self, table: Floats, residuals: Floats) -> Mask:
+        """Errors inside a region are judged against the region."""
+        near = np.abs(residuals - self.centre) <= REGION_REACH * self.sd
+        return self.holds(table) & near & (np.abs(residuals) < self.furthest)
 
     def widened(self, table: Floats) -> "Region":
         """By two interquartile ranges of its rows along each measured column, to hold others like them."""
@@ -51,10 +60,16 @@ class Region:
             conditions.append(Condition(each.column, each.low - margin, each.high + margin))
         return replace(self, conditions=tuple(conditions))
 
-    def centred_on(self, residuals: Floats, counts: Floats, least_sd: float) -> "Region":
+    def centred_on(self, residuals: Floats, counts: Floats, noise_sd: float, sd_of_y: float) -> "Region":
+        """The further off a row lies, the more it would harm as an error, and the more evidence it needs."""
         centre = weighted_quantile(residuals, counts, 0.5)
         sd = SD_PER_MEDIAN * weighted_quantile(np.abs(residuals - centre), counts, 0.5)
-        return replace(self, centre=centre, sd=max(sd, least_sd))
+        return replace(
+            self,
+            centre=centre,
+            sd=max(sd, noise_sd / 2),
+            furthest=sd_of_y * math.expm1(min(self.evidence / 2, 300)),
+        )
 
 
 @dataclass(frozen=True)
@@ -98,6 +113,11 @@ class SortedCells:
             self.measured | ((self.distinct == 2) & (self.ordered[:, rows - 1] < self.ordered[:, -rows]))
         )
 
+    @cached_property
+    def rank_terms(self) -> Floats:
+        """For the `graded` columns."""
+        return rank_terms(*(each[self.graded] for each in (self.order, *self.ties)))
+
     def tally(self, far: Mask, counts: Floats) -> tuple[Floats, Floats, Floats]:
         """The far rows' cells, sorted; and the counts of far and of all rows below each, and up to each."""
         each, ordered_counts = np.arange(len(self.values))[:, None], counts.take(self.order)
@@ -109,6 +129,15 @@ class SortedCells:
             for among_far, among_all in zip(tie_bounds(cells), self.ties, strict=True)
         )
         return cells, below, up_to
+
+
+def rank_terms(order: Indices, first: Indices, after: Indices) -> Floats:
+    """Each column's mid-ranks and their squares, standardised, from its `order` and its `tie_bounds`."""
+    count, ranks = order.shape[1], np.empty(order.shape, np.float32)
+    np.put(ranks, order + count * np.arange(len(order))[:, None], (first + after) / count - 1)
+    terms = np.stack((ranks, ranks * ranks))
+    terms -= terms.mean(axis=2, keepdims=True)
+    return terms / (np.sqrt(np.einsum("ijk,ijk->ij", terms, terms) / count)[:, :, None] + 1e-6)
 
 
 def _running(counts: Floats) -> Floats:
@@ -123,31 +152,23 @@ def find_regions(table: SortedCells, residuals: Floats, far: Mask, counts: Float
     far = far & (counts > 0)
     if counts @ far < 2 or not len(table.values):
         return []
-    tally = table.tally(far, counts)
-    regions = agreeing_levels(table, tally, residuals, far, counts)
+    regions = agreeing_levels(table, residuals, far, counts)
     for region in regions:
         counts = counts * ~region.holds(table.values)
     for _ in range(MOST_REGIONS):
-        if counts @ far < 2:
-            break
-        crowded = crowded_region(
-            table, table.tally(far & (counts > 0), counts) if regions else tally, far, counts
-        )
-        if crowded is None:
+        if not (crowded := crowded_region(table, far, counts)):
             break
         regions.append(crowded)
         counts = counts * ~crowded.holds(table.values)
     return regions
 
 
-def agreeing_levels(
-    table: SortedCells, tally: tuple, residuals: Floats, far: Mask, counts: Floats
-) -> list[Region]:
+def agreeing_levels(table: SortedCells, residuals: Floats, far: Mask, counts: Floats) -> list[Region]:
     """Levels of whose m rows a majority of k lie in a window that holds only a share q of all rows.
 
     By chance that has a probability of about k·C(m, k)·q^(k − 1).
     """
-    cells, below, up_to = tally
+    cells, below, up_to = table.tally(far, counts)
     inside, members = up_to - below
     candidates = table.discrete[:, None] & (inside >= 2) & (2 * inside > members)
     if not candidates.any():
@@ -175,26 +196,36 @@ def agreeing_levels(
             if 2 * k > m * (1 - 1e-9)
         )
         if evidence > needed:
-            regions.append(Region((Condition(column, value, value),), evidence - needed))
+            # Errors would spoil only their own level's effect, so three that agree may lie at any distance.
+            several = len(rows) > 2 and np.ptp(residuals[rows]) > 1e-3 * abs(low[-1])
+            regions.append(
+                Region((Condition(column, value, value),), np.inf if several else evidence - needed)
+            )
     return regions
 
 
-def crowded_region(table: SortedCells, tally: tuple, far: Mask, counts: Floats) -> Region | None:
+def crowded_region(table: SortedCells, far: Mask, counts: Floats) -> Region | None:
     """The conditions that best predict which rows are far, added one at a time."""
-    condition, evidence = _best_condition(table, tally, far, counts)
+    if counts @ far < 2 or not len(table.values):
+        return None
+    condition, evidence = best_condition(table, far, counts)
     conditions = [condition]
     while evidence > 0 and len(conditions) < MOST_CONDITIONS:
         counts = counts * condition.holds(table.values)
-        condition, gain = _best_condition(table, table.tally(far & (counts > 0), counts), far, counts)
+        condition, gain = best_condition(table, far, counts)
         if gain < CONDITION_EVIDENCE:
             break
         conditions, evidence = [*conditions, condition], evidence + gain
-    return Region(tuple(conditions), evidence - REGION_EVIDENCE) if evidence > REGION_EVIDENCE else None
+    region = Region(tuple(conditions), evidence - REGION_EVIDENCE)
+    # Two rows have no spread of their own against which an error among them would show.
+    return region if region.evidence > 0 and counts @ (far & region.holds(table.values)) > 2 else None
 
 
-def _best_condition(table: SortedCells, tally: tuple, far: Mask, counts: Floats) -> tuple[Condition, float]:
+def best_condition(
+    table: SortedCells, far: Mask, counts: Floats, intervals: bool = True
+) -> tuple[Condition, float]:
     """A level, a threshold or an interval, and its binomial log-likelihood ratio less the search's cost."""
-    cells, below, up_to = tally
+    cells, below, up_to = table.tally(far & (counts > 0), counts)
     totals, each = np.array([counts @ far, counts.sum()])[:, None, None], np.arange(len(cells))[:, None]
     # The interval that ends at each cell and has most far rows beyond a share half way from the average to 1.
     share = (1 + totals[0] / totals[1]) / 2
@@ -205,8 +236,10 @@ def _best_condition(table: SortedCells, tally: tuple, far: Mask, counts: Floats)
     one_end = 0.7 * math.log(totals[0].item() + 1)
     columns = math.log(max(int(table.measured.sum()), 1))
     levels = math.log(max(int((table.distinct - (table.distinct <= 2)) @ table.discrete), 1))
-    costs = np.array([levels, columns + one_end, columns + one_end, columns + 2 * one_end])[:, None]
-    allowed = np.stack((table.discrete, *[table.measured] * 3))
+    costs = np.array([levels, columns + one_end, columns + one_end, columns + math.log(totals[1].item())])[
+        :, None
+    ]
+    allowed = np.stack((table.discrete, table.measured, table.measured, table.measured & intervals))
     gains = np.repeat(np.where(allowed, -costs, -np.inf)[:, :, None], cells.shape[1], axis=2)
     # The log-ratio is at most Pearson's χ², so few candidates need their logarithms.
     (k, m), (all_k, all_m) = inside, totals.ravel()
@@ -234,28 +267,3 @@ def _log_ratio(k: Floats, m: Floats, all_k: float, all_m: float) -> Floats:
 
 def _log_choose(m: float, k: float) -> float:
     return math.lgamma(m + 1) - math.lgamma(k + 1) - math.lgamma(max(m - k, 0.0) + 1)
-
-
-def lies_apart(region: Region, table: Floats, sizes: Floats) -> bool:
-    """Whether the region's far rows are a compact group along a measured column, and no bend or step.
-
-    `sizes` are signed residuals over the cutoff.
-    """
-    along, inside = [each for each in region.conditions if each.low < each.high], region.holds(table)
-    far = sizes[inside & (np.abs(sizes) > 1)]
-    if len(along) < len(region.conditions) or len(far) < max(3, 0.75 * inside.sum()) or inside.all():
-        return False
-    side, cells = np.sign(np.median(far)), table[along[0].column]
-    nearer, further = np.quantile(side * far, (0.2, 0.8))
-    if nearer <= CLEAR_GAP or further > nearer**2:
-        return False
-    lower, middle, upper = np.quantile(cells[inside], (0.25, 0.5, 0.75))
-    offsets = cells[~inside] - middle
-    neighbours = np.abs(offsets).argsort()[: max(int(inside.sum()) // 8, 3)]
-    bend = side * np.median(sizes[~inside][neighbours]) > nearer / 4
-    at_end = min(int(np.sum(offsets < 0)), int(np.sum(offsets > 0))) < len(far) / 4
-    # Beside a step, an eighth as many other rows lie within 1.25 interquartile ranges of its middle.
-    # Rows that share one cell, such as time 0, have no range, so a tenth of the others' stands in.
-    width = upper - lower or float(np.ptp(np.quantile(offsets, (0.25, 0.75)))) / 10
-    step = at_end and len(far) >= STEP_ROWS and abs(offsets[neighbours[-1]]) < 2.2 * width
-    return not (bend or step)

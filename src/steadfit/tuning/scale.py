@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from steadfit.arrays import Floats, Indices, tie_bounds, weighted_mean
+from steadfit.arrays import TINY, Floats, Indices, tie_bounds, weighted_mean
 from steadfit.data.rows import Design
+from steadfit.tuning.constants import FEW_FOR_SCALE, WIDEST_RATIO
+from steadfit.tuning.regions import SortedCells, rank_terms
 
 KNOTS = 17
 DEGREE = 4
@@ -16,6 +18,8 @@ ROWS_PER_TERM = 20
 # A residual counts for no more than this many times its expected size, so that one row cannot make a trend.
 LARGEST_RATIO = 4.0
 LARGEST_LOG = 4.0
+# Of a `proportional` scale, as shares of the fitted values' range.
+CONSTANTS = np.geomspace(1 / WIDEST_RATIO, 3, 16)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,17 @@ class Scale:
         used = [trend.column for trend in self.trends if trend.column is not None]
         cells = inputs.take_columns(np.array(used, dtype=np.intp)).to_array().T
         return self.at(fitted, dict(zip(used, cells, strict=True)))
+
+
+def find_scale(residuals: Floats, counts: Floats, fitted: Floats, table: SortedCells) -> tuple[Scale, Floats]:
+    """`fit_scale` on the rows with a count, and on the columns that a quick test finds promising."""
+    used = counts > 0
+    related = related_columns(np.where(used, residuals, 0.0), counts, fitted, table.rank_terms, -2.0)
+    if related is None and counts.sum() >= FEW_FOR_SCALE:
+        return Scale(), np.ones(np.count_nonzero(used))
+    related = np.zeros(0, np.intp) if related is None else related
+    columns = {int(at): table.values[at, used] for at in table.graded[related]}
+    return best_scale(np.abs(residuals[used]), counts[used], fitted[used], columns, len(table.graded))
 
 
 def fit_scale(
@@ -95,15 +110,6 @@ def fit_scale(
     trends = tuple(Trend(names[at], bases[at][0], heights) for at, heights in logs.items())
     own_effect = excess * np.minimum(leverage, 0.5) * bool(chosen)
     return Scale(trends), np.exp((coef[1:] @ design[1:] - own_effect).clip(-LARGEST_LOG, LARGEST_LOG))
-
-
-def rank_terms(order: Indices, first: Indices, after: Indices) -> Floats:
-    """Each column's mid-ranks and their squares, standardised, from its `order` and its `tie_bounds`."""
-    count, ranks = order.shape[1], np.empty(order.shape, np.float32)
-    np.put(ranks, order + count * np.arange(len(order))[:, None], (first + after) / count - 1)
-    terms = np.stack((ranks, ranks * ranks))
-    terms -= terms.mean(axis=2, keepdims=True)
-    return terms / (np.sqrt(np.einsum("ijk,ijk->ij", terms, terms) / count)[:, :, None] + 1e-6)
 
 
 def related_columns(
@@ -158,3 +164,49 @@ def _gamma_fit(design: Floats, sizes: Floats, counts: Floats, coef: Floats) -> t
         if np.abs(change).max() < 1e-3:
             break
     return coef, excess
+
+
+def best_scale(
+    sizes: Floats,
+    counts: Floats,
+    fitted: Floats,
+    columns: Mapping[int, Floats],
+    searched: int,
+    doubt: float = 0.0,
+) -> tuple[Scale, Floats]:
+    """As `fit_scale`, or the `proportional` scale if that is likelier. `doubt` is in its favour."""
+    ranked, factors = fit_scale(sizes, counts, fitted, columns, searched)
+    lead = 3 * doubt * (not ranked.trends or any(trend.column is None for trend in ranked.trends))
+    lead -= 1.5 * (not ranked.trends and not doubt)
+    return proportional(sizes, counts, fitted, float(misfit(sizes, factors, counts)) + lead, doubt) or (
+        ranked,
+        factors,
+    )
+
+
+def proportional(
+    sizes: Floats, counts: Floats, fitted: Floats, to_beat: float, doubt: float = 0.0
+) -> tuple[Scale, Floats] | None:
+    """A scale in proportion to the fitted value plus a constant, if its `misfit` is under `to_beat`.
+
+    It has one parameter, so that a dozen standards show it, and spans decades that ranks cannot. The fit's
+    own error swells the quietest rows' residuals, so it is the steepest one within `doubt` nats of the best.
+    """
+    if not (span := float(np.ptp(fitted))):
+        return None
+    heights = (fitted - fitted.min()) / span
+    misfits = misfit(sizes, heights + CONSTANTS[:, None], counts)
+    if misfits[best := np.argmax(misfits <= misfits.min() + doubt)] >= to_beat:
+        return None
+    steps = np.geomspace(CONSTANTS[best], WIDEST_RATIO, 100)
+    logs = np.log(steps) - weighted_mean(np.log(heights + steps[0]), counts)
+    scale = Scale((Trend(None, fitted.min() + span * (steps - steps[0]), logs),), np.log(WIDEST_RATIO))
+    return scale, scale.at(fitted, {})
+
+
+def misfit(misses: Floats, sizes: Floats, counts: Floats) -> Floats:
+    """Minus the log-likelihood of Student's t (4 degrees of freedom) in proportion to each row of `sizes`."""
+    ratios = (misses + 1e-9 * misses.max() + TINY) / sizes
+    # The scale is from the mean root, which neither one far row nor one exact row can sway.
+    scales = (np.sqrt(ratios) @ counts / counts.sum())[..., None] ** 2 / 0.8
+    return (np.log(sizes * scales) + 2.5 * np.log1p((ratios / scales) ** 2 / 4)) @ counts

@@ -1,6 +1,5 @@
 """`loss="auto"`: the loss that estimates the mean of the sound rows best."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ from steadfit.arrays import Floats, typical_sd, weighted_mean
 from steadfit.losses import Huber, Loss, OneSidedHuber, Power, StudentT
 from steadfit.losses.evidence import Evidence, evidence_of
 from steadfit.tuning.constants import (
-    HEAD_START,
+    CLEAR_GAIN,
     HUBER_WIDTHS,
     ONE_SIDED_WIDTHS,
     OVERSTATEMENT,
@@ -37,7 +36,9 @@ class Compared:
 def select_loss(
     trials: Trials, intercepts: int, only_squared: bool, beside_errors: bool
 ) -> tuple[Trial, tuple[Compared, ...]]:
-    """Go along each kind of loss while the evidence grows, then take the one that it points to on average.
+    """Go along each kind of loss while the evidence grows, and take the kind that clearly beats squared loss.
+
+    Within that kind, the loss is the one that the evidence points to on average.
 
     `intercepts` is 1 if there is an intercept, which can then be moved to the mean.
     """
@@ -58,18 +59,17 @@ def select_loss(
     tried = [_while_better(losses, trials, base, intercepts, compared) for losses in kinds.values()]
     # The leave-one-out formula flatters other losses where there are few rows for each column.
     crowding = 3 * min(trials.crowding, 0.5)
-    beliefs = [
-        np.array([gain / OVERSTATEMENT - HEAD_START[kind] - crowding for _, gain in found])
+    leads = [
+        max((gain for _, gain in found), default=0.0) - CLEAR_GAIN[kind] - crowding
         for kind, found in zip(kinds, tried, strict=True)
     ]
-    top = max(0.0, *(belief.max(initial=0.0) for belief in beliefs))
-    beliefs = [np.exp(belief - top) for belief in beliefs]
-    masses = [float(belief.sum()) for belief in beliefs]
-    places = [float(belief @ np.arange(1, len(belief) + 1)) for belief in beliefs]
-    best = int(np.argmax(masses))
-    # Light and heavy tails lie on opposite sides of squared loss, so belief in one counts against the other.
-    place = round((places[best] - (places[1 - best] if best < 2 else 0.0)) / (sum(masses) + math.exp(-top)))
-    return (tried[best][place - 1][0] if place > 0 else plain), tuple(compared)
+    if max(leads) <= 0:
+        return plain, tuple(compared)
+    found = tried[int(np.argmax(leads))]
+    gains = np.array([0.0, *(gain for _, gain in found)])
+    beliefs = np.exp((gains - gains.max()) / OVERSTATEMENT)
+    place = round(float(beliefs @ np.arange(len(gains)) / beliefs.sum()))
+    return found[max(place, 1) - 1][0], tuple(compared)
 
 
 def _while_better(
@@ -110,11 +110,13 @@ def is_skewed(residuals: Floats, counts: Floats) -> bool:
     return bool(abs(high + low - 2 * middle) > max(0.12, 2.4 / counts.sum() ** 0.5) * (high - low))
 
 
-def share_to_move(loss: Loss, squared_t: float) -> float:
+def share_to_move(loss: Loss, squared_t: float, skewed: bool = False) -> float:
     """How much of the way the intercept moves to the residuals' mean, given that mean's t statistic.
 
-    A one-sided loss never aims at the mean. A symmetric one is best left alone unless the skew is clear.
+    A one-sided loss never aims at the mean. A symmetric one stays unless the distance is beyond
+    chance, which takes less where the quantiles show the noise to be `skewed`.
     """
     if isinstance(loss, OneSidedHuber):
         return 1.0
-    return 1 - (9 / squared_t) ** 2 if squared_t > 9 else 0.0
+    chance = 2.0 if skewed else 9.0
+    return 1 - (chance / squared_t) ** 2 if squared_t > chance else 0.0

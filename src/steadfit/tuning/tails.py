@@ -2,7 +2,8 @@
 
 Each side of the noise is σ·(exp(g·|Z|) − 1)/g with Z Gaussian, and a share π of its rows are errors with a
 Pareto tail. Every combination of σ, g and the errors' law on a grid is weighed by its posterior, so a few
-rows give a wide cutoff by themselves. The cutoff is where a row is as likely an error as not.
+rows give a wide cutoff by themselves. The cutoff is where a row is clearly an error. Rows within one standard
+deviation are only counted, so that the shape of the bulk says nothing of the tail.
 """
 
 import math
@@ -15,7 +16,9 @@ from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask, typical_sd, typical_siz
 from steadfit.tuning.constants import (
     ANY_SIZE,
     CELL_REACH,
+    CLEARLY,
     ERROR_DECAY,
+    ERROR_EVIDENCE,
     ERROR_ONSETS,
     ERROR_SHARE_PRIOR,
     ERROR_SHARES,
@@ -36,7 +39,7 @@ from steadfit.tuning.constants import (
 OCTAVE = 10
 STEP = 2 ** (1 / OCTAVE)
 # In steps from the residuals' standard deviation: the first and last edge, and the furthest σ.
-FIRST, LAST, SHIFTS = -10, 110, 24
+FIRST, LAST, SHIFTS = 0, 110, 24
 _EDGES = STEP ** np.arange(FIRST, LAST)
 _SHIFTED = np.arange(2 * SHIFTS + 1)[:, None] + np.arange(LAST - FIRST)
 _TAILS = np.array(TAILS)
@@ -81,52 +84,39 @@ def _mixtures() -> Mixtures:
     return Mixtures(*(np.ascontiguousarray(table, np.float32) for table in tables))
 
 
-@dataclass(frozen=True)
-class Tails:
-    """The pairs are for the lower and the upper side."""
-
-    sd: float
-    prior: Floats
-    binned: tuple[Floats, ...]
-    posteriors: tuple[Floats, ...]
-    evidence: float
-    """The mean log-probability of a residual's bin, under the mixtures' prior."""
-
-    def cutoffs(self) -> tuple[float, float]:
-        """The lowest and highest sound residual."""
-        count = float(np.sum(self.binned))
-        low, high = (
-            min(_even_odds(own * _borrowed(other, self.prior), binned), _valley(binned, count))
-            for own, other, binned in zip(self.posteriors, self.posteriors[::-1], self.binned, strict=True)
-        )
-        return -self.sd * low, self.sd * high
-
-    def bin_widths(self, residuals: Floats) -> Floats:
-        core = self.sd * _EDGES[0]
-        return np.where(np.abs(residuals) <= core, core, np.abs(residuals) * math.log(STEP))
-
-
-def fit_tails(residuals: Floats, counts: Floats, log_sd: float | None = None) -> Tails:
-    """Residuals from a log scale, where their standard deviation is `log_sd`, may have g up to that."""
+def cutoffs(residuals: Floats, counts: Floats, skew: float) -> tuple[float, float]:
+    """The lowest and highest sound residual. The long side may have a g up to `skew` at no cost."""
     counts = counts * min(1.0, MOST_EVIDENCE / counts.sum())
     sd = typical_sd(residuals, counts)
-    if log_sd is None:
-        prior = np.exp(-TAIL_PRIOR * _TAILS) * (1 + (_TAILS == 0))
-    else:
-        prior = np.exp(-((np.maximum(_TAILS - log_sd, 0) / 0.15) ** 2) / 2) + 1e-12
-    prior /= prior.sum()
-    bins = _EDGES.searchsorted(np.abs(residuals) / sd)
-    sides = tuple(
-        np.bincount(bins + (residuals >= 0) * (len(_EDGES) + 1), counts, 2 * len(_EDGES) + 2)
-        .astype(float)
-        .reshape(2, -1)
-    )
-    posteriors, evidences = zip(*(_posterior(side, prior) for side in sides), strict=True)
-    return Tails(sd, prior, sides, posteriors, sum(evidences) / counts.sum())
+    bins = _EDGES.searchsorted(np.abs(residuals) / sd) + (residuals >= 0) * (len(_EDGES) + 1)
+    sides = np.bincount(bins, counts, 2 * len(_EDGES) + 2).astype(float).reshape(2, -1)
+    excess = np.maximum(_TAILS - np.maximum([[-skew], [skew]], 0.0), 0.0)
+    priors = np.exp(-TAIL_PRIOR * excess) * (1 + (_TAILS == 0))
+    priors /= priors.sum(axis=1, keepdims=True)
+    posteriors, limits = list(map(_posterior, sides, priors)), []
+    for own, other in ((0, 1), (1, 0)):
+        borrowed = _borrowed(posteriors[other], priors[other])
+        # Each error on the other side makes errors on this one likelier than a tail that the bulk lacks.
+        errors = float(posteriors[other].sum(axis=(0, 1)) @ _SHARES) * sides[other].sum()
+        posterior = (
+            posteriors[own]
+            * borrowed
+            * np.exp(-np.minimum(ERROR_EVIDENCE * errors * excess[own], 30.0))[:, None]
+        )
+        limits.append(min(_clear_odds(posterior, sides[own]), _valley(sides[own], float(counts.sum()))))
+    low, high = limits
+    return -sd * low, sd * high
 
 
-def _posterior(binned: Floats, prior: Floats) -> tuple[Floats, float]:
-    """Over σ, g and the law of errors, from one side's counts; and their marginal log-likelihood."""
+def skew_of(values: Floats, counts: Floats) -> float:
+    """Tukey's g from the median and outer deciles (Hoaglin). It is negative if the lower tail is longer."""
+    low, middle, high = (weighted_quantile(values, counts, level) for level in (0.1, 0.5, 0.9))
+    least = 1e-3 * (high - low) or 1.0
+    return math.log((high - middle + least) / (middle - low + least)) / 1.2816
+
+
+def _posterior(binned: Floats, prior: Floats) -> Floats:
+    """Over σ, g and the law of errors, from one side's counts."""
     mixtures = _mixtures()
     used = np.flatnonzero(binned[1:])
     shifted = np.zeros((len(_SHIFTED), len(_SHIFTED) + used.max(initial=0)), np.float32)
@@ -135,8 +125,7 @@ def _posterior(binned: Floats, prior: Floats) -> tuple[Floats, float]:
     top = float(logs.max())
     posterior = np.exp(np.maximum(logs - top, -50)).reshape(len(shifted), len(prior), -1)
     posterior *= (prior[:, None] * _ERROR_PRIOR + 1e-15).astype(np.float32)
-    total = posterior.sum()
-    return posterior / total, top + math.log(total)
+    return posterior / posterior.sum()
 
 
 def _borrowed(other: Floats, prior: Floats) -> Floats:
@@ -145,15 +134,15 @@ def _borrowed(other: Floats, prior: Floats) -> Floats:
     return (1 + noises / prior * len(other))[:, :, None] * (1 + errors / _ERROR_PRIOR)
 
 
-def _even_odds(posterior: Floats, binned: Floats) -> float:
-    """The upper edge of the last bin in which a row is more likely real than wrong."""
+def _clear_odds(posterior: Floats, binned: Floats) -> float:
+    """The upper edge of the last bin in which a row is not clearly wrong."""
     posterior = posterior.reshape(len(posterior), -1) / posterior.sum()
     posterior = np.where(posterior > 1e-9, posterior, 0).astype(np.float32)
     likely = np.flatnonzero(posterior.max(axis=1) > 1e-7)
     averages = (posterior[likely] @ _mixtures().errors).reshape(len(likely), 3, -1)
     present, wrong, either = np.take_along_axis(averages, _SHIFTED[likely, None], axis=2).sum(axis=0)
     # The posterior has seen the rows of a bin that has any. In an empty bin, a new row would update it.
-    real = np.where(binned[1:] > 0, present < 0.5, 2 * wrong < either)
+    real = np.where(binned[1:] > 0, present < CLEARLY, wrong < CLEARLY * either)
     return float(_EDGES[0] * STEP ** np.flatnonzero(np.append(True, real))[-1])
 
 

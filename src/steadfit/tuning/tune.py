@@ -19,7 +19,7 @@ from steadfit.tuning.cells import Cells
 from steadfit.tuning.families import pilot_family, select_family, with_steps
 from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.named import cross_validated, mm_start, penalty_strength, staying_errors, with_parameter
-from steadfit.tuning.outliers import Outliers, find_outliers, trusted_cells
+from steadfit.tuning.outliers import Outliers, find_outliers
 from steadfit.tuning.sample import draw_sample, sample_size
 from steadfit.tuning.scale import related_columns
 from steadfit.tuning.selection import Compared, is_skewed, select_loss
@@ -28,7 +28,8 @@ from steadfit.tuning.smoothers.folds import HeldOut
 from steadfit.tuning.smoothers.ridge import RidgeSmoother
 from steadfit.tuning.smoothers.trials import Trials
 from steadfit.tuning.spec import Spec
-from steadfit.tuning.weighting import Weighted, Weighting, by_precision, by_scale, excused
+from steadfit.tuning.verdict import Reason
+from steadfit.tuning.weighting import Weighted, Weighting, by_precision, by_scale
 
 # Sparse data with no more cells than this, zeros included, are tuned like dense data whatever their width.
 FEW_CELLS = 2**20
@@ -83,14 +84,17 @@ def tune(
     spec.progress("Looking for gross errors")
     smoother, marginals, places = sampled() if sampled else smoother_for(data, spec)
     with np.errstate(over="ignore", invalid="ignore"):
-        outliers = excused(find_outliers(smoother, marginals), marginals, data)
+        outliers = find_outliers(smoother, marginals)
     if isinstance(data, Rows) and places is not None:
         sound = sound_of_sample(data, places, outliers, spec)
     else:
         assert isinstance(smoother, RidgeSmoother)
         sound = sound_of_all(data, smoother, marginals, outliers, spec)
-    variance = outliers.rule.fit.variance * marginals.sample.weight_unit
-    tuned = Tuned(sound, outliers.scale, variance, trusted_cells(outliers, marginals))
+    variance = outliers.verdict.fit.variance * marginals.sample.weight_unit
+    wrong_cells = outliers.reasons == Reason.WRONG_CELL
+    tuned = Tuned(
+        sound, outliers.scale, variance, marginals.cells.trusted(marginals.sample, outliers.keep, wrong_cells)
+    )
     if not losses:
         return tuned
 
@@ -118,7 +122,7 @@ def tune(
     else:
         choices = tuple(chosen(loss, trials, weighted=weighted) for loss in losses)
     # Errors that stay in the fit count in a column's unit, unless the loss ignores them.
-    ignored = not choices[0].loss.convex and (losses[0] is None or outliers.wrong_cells.any())
+    ignored = not choices[0].loss.convex and (losses[0] is None or wrong_cells.any())
     own_units = spec.reject or ignored or not np.array_equal(trials.units, sound.units)
 
     def fallback() -> Choice:
@@ -200,12 +204,9 @@ def choose(
     if loss is None:
         errors, counts = trials.plain.left_out, trials.counts
         skewed = is_skewed(errors, counts)
-        # A point mass has no density. Under skewed noise of changing scale, other losses miss the mean.
-        uneven = (
-            skewed
-            if weighted
-            else outliers.rule.noise.logarithm or (skewed and scale_varies(outliers, marginals))
-        )
+        # A point mass has no density. Under skewed noise of changing size, other losses miss the mean. And
+        # they would weight the rows by that size, where that was just refused.
+        uneven = skewed if weighted else scale_varies(outliers, marginals)
         only_squared = marginals.tied.any() or uneven
         trial, compared = select_loss(
             trials, 0 if weighted else spec.intercepts, bool(only_squared), not outliers.keep.all()
@@ -216,7 +217,7 @@ def choose(
             trials, loss, None if spec.reject else staying_errors(outliers, sample.copies, loss)
         )
     else:
-        fit = outliers.rule.fit
+        fit = outliers.verdict.fit
         start = fit.coef if fit.link == spec.link else trials.to_design(trials.plain)
         return replace(
             choice, loss=loss, start=start if choice.start is None else choice.start, weighting=weighting
@@ -240,7 +241,7 @@ def by_rule(
     loss: Loss, trials: Trials, outliers: Outliers, marginals: Marginals, spec: Spec, weight: float
 ) -> Choice:
     """The loss with the number that its rule gives, and a start if the rule found one on the way."""
-    start, sigma, fit = None, outliers.scale, outliers.rule.fit
+    start, sigma, fit = None, outliers.scale, outliers.verdict.fit
     if isinstance(loss, Bisquare) and fit.root is not None and fit.expand is unchanged:
         start, sigma = mm_start(marginals.sample, fit, spec.intercepts)
     elif loss.rule != "classical" and spec.sigma is None:
@@ -257,5 +258,5 @@ def by_rule(
 def scale_varies(outliers: Outliers, marginals: Marginals) -> bool:
     counts = marginals.sample.copies * outliers.keep
     deviations = np.where(outliers.keep, outliers.deviations, 0.0)
-    fitted = outliers.rule.fit.predict(marginals.sample.rows)
-    return related_columns(deviations, counts, fitted, marginals.rank_terms, 5.0) is not None
+    fitted = outliers.verdict.fit.predict(marginals.sample.rows)
+    return related_columns(deviations, counts, fitted, marginals.table.rank_terms, 5.0) is not None

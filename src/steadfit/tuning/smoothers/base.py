@@ -67,6 +67,8 @@ class LeftOut:
     residuals: Floats
     spreads: Floats
     fit: RidgeFit
+    fitted: Floats
+    """For s(x) to follow. A left-out value mirrors the row's own y, so it serves only at high leverage."""
     settled: bool = True
     """False while the smoother's own parameters are still moving."""
 
@@ -82,11 +84,8 @@ class LeavesOut(Protocol):
 class Smoother(LeavesOut, Protocol):
     sample: Sample
 
-    def start(self, usual: Mask, marginals: Marginals) -> Mask:
-        """The rows to fit first, given those that look ordinary on their own."""
-
-    def on_log_scale(self, expand: Expand, marginals: Marginals) -> "Smoother":
-        """A linear smoother of the same rows, after `expand`."""
+    def start(self, marginals: Marginals) -> Mask:
+        """The rows to fit first."""
 
     def under(self, link: Link, family: Family | None) -> "Smoother":
         """The same rows and columns under this link, fitted by the family's deviance or by least squares."""

@@ -17,7 +17,7 @@ from steadfit.solvers.problem import Problem, constant_fit, linearised, without_
 from steadfit.tuning.constants import TRIMMED
 from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.sample import Sample
-from steadfit.tuning.smoothers.base import Expand, LeftOut, RidgeFit, Smoother, unchanged
+from steadfit.tuning.smoothers.base import Expand, LeftOut, RidgeFit, unchanged
 from steadfit.tuning.smoothers.basis import Basis
 from steadfit.tuning.smoothers.leave_one_out import LeaveOneOut
 from steadfit.tuning.smoothers.reml import Ridge, Sums, grouped_ridge, ridge
@@ -57,15 +57,15 @@ class RidgeSmoother:
         self.basis, self.rows = Basis.of(self.sample.rows, self.units, rotate)
 
     @classmethod
-    def of(cls, marginals: Marginals, spec: Spec, link: Link, expand: Expand = unchanged) -> "RidgeSmoother":
-        """On columns that are standardised without the far rows. `expand` may only add columns."""
-        rows, groups = expand(marginals.sample.rows), marginals.cells.groups
+    def of(cls, marginals: Marginals, spec: Spec, link: Link) -> "RidgeSmoother":
+        """On columns that are standardised without the far rows."""
+        rows = marginals.sample.rows
         units = column_units(*moments(rows.reweighted(rows.weights * ~marginals.far)), spec.intercepts)
-        groups = np.append(groups, np.zeros(len(units) - len(groups), np.intp))
-        return cls(marginals.sample.with_rows(rows), spec, units, groups, link, expand)
+        return cls(marginals.sample, spec, units, marginals.cells.groups, link)
 
-    def start(self, usual: Mask, marginals: Marginals) -> Mask:
+    def start(self, marginals: Marginals) -> Mask:
         """The rows near an S-estimate. That would take a point mass for an exact fit, so one is spared it."""
+        usual = marginals.usual
         if marginals.tied.any() or np.count_nonzero(usual) <= 5:
             return usual
         rows = without_offset(self.rows)
@@ -79,7 +79,7 @@ class RidgeSmoother:
             sample if usual.all() else sample.take(np.flatnonzero(usual)), self.spec.intercepts
         )
         near = np.abs(rows.y - rows.design.matvec(start.coef)) <= max(TRIMMED * start.scale, marginals.least)
-        return near & ~marginals.far & ~marginals.filled
+        return near & ~marginals.far & ~marginals.is_fill
 
     def left_out(self, keep: Mask) -> LeftOut:
         if self._latest is None or self._latest[0] != keep.tobytes():
@@ -105,7 +105,8 @@ class RidgeSmoother:
                 self.expand,
                 self.family,
             )
-            self._latest = keep.tobytes(), found, LeftOut(residuals, spreads / remaining, fit)
+            fitted = np.where(remaining > 0.9, self.link.predict(linear), self.rows.y - residuals)
+            self._latest = keep.tobytes(), found, LeftOut(residuals, spreads / remaining, fit, fitted)
         return self._latest[2]
 
     @cached_property
@@ -148,9 +149,6 @@ class RidgeSmoother:
             count = self.family.informative(self.rows.y[keep], linear[keep], self.sample.copies[keep])
         return replace(Sums.of(rows), count=count)
 
-    def on_log_scale(self, expand: Expand, marginals: Marginals) -> Smoother:
-        return RidgeSmoother.of(marginals, self.spec, Identity(), expand)
-
     def under(self, link: Link, family: Family | None) -> "RidgeSmoother":
         if (link, family) == (self.link, self.family):
             return self
@@ -160,18 +158,10 @@ class RidgeSmoother:
         linear: dict[str, Any] = {"link": Identity(), "expand": unchanged, "coef": None, "family": None}
         return replace(self, sample=sample, **linear, **changes)
 
-    def beside(self, others: Sums, fit: RidgeFit, marginals: Marginals) -> "RidgeSmoother":
-        """A smoother like the one that gave `fit`, on another sample, that also fits the rows of `others`."""
-        like = (
-            self
-            if len(fit.coef) == len(self.units)
-            else RidgeSmoother.of(marginals, self.spec, fit.link, fit.expand)
-        )
-        sample = marginals.sample.with_rows(fit.expand(marginals.sample.rows))
-        coef = fit.coef * np.where(like.units, like.units, 1.0)
-        return RidgeSmoother(
-            sample, self.spec, like.units, like.groups, fit.link, fit.expand, others, coef, family=fit.family
-        )
+    def beside(self, others: Sums, fit: RidgeFit, sample: Sample) -> "RidgeSmoother":
+        """The smoother that gave `fit`, on another sample, that also fits the rows of `others`."""
+        coef = fit.coef * np.where(self.units, self.units, 1.0)
+        return replace(self, sample=sample, others=others, coef=coef)
 
     def trials(self, keep: Mask, units: Floats) -> LeaveOneOut:
         rows, spec = np.flatnonzero(keep), self.spec

@@ -17,7 +17,7 @@ from steadfit.solvers.problem import constant_fit, linearised
 from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.outliers import trimmed
 from steadfit.tuning.sample import Sample
-from steadfit.tuning.smoothers.base import Expand, LeftOut, RidgeFit, unchanged
+from steadfit.tuning.smoothers.base import LeftOut, RidgeFit
 from steadfit.tuning.smoothers.folds import Folds, HeldOut
 from steadfit.tuning.smoothers.trials import Trial
 from steadfit.tuning.spec import Spec
@@ -28,12 +28,11 @@ class SparseSmoother:
     sample: Sample
     spec: Spec
     link: Link
-    expand: Expand = unchanged
     family: Family | None = None
     _latest: tuple[Folds, Trial, LeftOut] | None = field(default=None, init=False)
 
-    def start(self, usual: Mask, marginals: Marginals) -> Mask:
-        return trimmed(self, usual, marginals)
+    def start(self, marginals: Marginals) -> Mask:
+        return trimmed(self, marginals)
 
     def left_out(self, keep: Mask) -> LeftOut:
         keep = keep & self.family.admits(self.sample.rows.y) if self.family else keep
@@ -57,12 +56,9 @@ class SparseSmoother:
             max(typical_sd(residuals / np.sqrt(1 + spreads), keep.astype(float)), 1e-9 * self.sample.y_scale)
             ** 2
         )
-        fit = RidgeFit(ridge.coef.mean(axis=0), None, variance, self.link, self.expand, self.family)
-        self._latest = folds, ridge, LeftOut(residuals, spreads, fit)
+        fit = RidgeFit(ridge.coef.mean(axis=0), None, variance, self.link, family=self.family)
+        self._latest = folds, ridge, LeftOut(residuals, spreads, fit, self.sample.rows.y - residuals)
         return self._latest[2]
-
-    def on_log_scale(self, expand: Expand, marginals: Marginals) -> "SparseSmoother":
-        return SparseSmoother(self.sample.with_rows(expand(self.sample.rows)), self.spec, Identity(), expand)
 
     def under(self, link: Link, family: Family | None) -> "SparseSmoother":
         return self if (link, family) == (self.link, self.family) else replace(self, link=link, family=family)
