@@ -110,6 +110,11 @@ def each_sections(
             lines.append([*names, term, *figures, p_text(row.get("p_value", np.nan)), *counts, *whole])
             names, counts = [""] * len(names), [""] * len(counts)
     after = [f"{len(lines) - 1 - MOST_LINES:,} more lines follow."] * (len(lines) > MOST_LINES + 1)
+    if kept and (moved := _moved_by_suspects(table, groups)):
+        after.append(
+            f"Caution: in {counted(moved, 'group')}, keeping the suspects moves an estimate out of its "
+            "interval. If those rows are real, give --loss squared."
+        )
     after.append("The rmse is on left-out sound rows. --coefficients writes every term, intercepts too.")
     texts = tuple(range(len(labels) + 1))
     found = [Section("Coefficients", [], lines[: MOST_LINES + 1], texts, after)]
@@ -117,6 +122,12 @@ def each_sections(
         said = f"In {len(problems) - 1:,} of {counted(len(groups), 'group')}:"
         found.append(Section("Problems", [said], problems[: MOST_PROBLEMS + 1], texts))
     return [*found, Section("Data", [f"{counted(len(groups), 'group')}.", *notes])]
+
+
+def _moved_by_suspects(table: dict[str, np.ndarray], groups: Sequence[Indices]) -> int:
+    outside = (table["all_rows"] < table["low"]) | (table["all_rows"] > table["high"])
+    moved = outside & (table["term"] != "intercept") & (table["suspects"] > 0)
+    return sum(bool(moved[group].any()) for group in groups)
 
 
 def _is_reference_or_bend(row: dict[str, Any]) -> bool:

@@ -36,7 +36,7 @@ def effects_section(model: FittedModel, account: Account) -> Section:
     if rest := len(effects.shares) - len(shown):
         left = max(1 - sum(shown.values()), 0.0)
         share = f"{left:.0%}" if left >= 0.01 else "under 1%"
-        after.append(f"The share of {counted(rest, 'column')} not listed is {share}.")
+        after.append(f"{counted(rest, 'other column')} {'has' if rest == 1 else 'share'} {share}.")
     if model.lacks.bends_tried and not model.lacks:
         bent = any(factor.bent for term in encoding_of(model).formula for factor in term)
         after = [" ".join([*after, f"No {'other ' * bent}bend was found."])]

@@ -96,7 +96,9 @@ def advice_sections(model: FittedModel, account: Account) -> list[Section]:
         kind = f"{account.target} looks like counts or amounts. " * (each["settings"].get("link") == "log")
         if labels := each["settings"].get("categorical"):
             group = "--group" if account.source else "groups="
-            kind = f"The numbers in {labels} act as labels. If new rows will have other ones, use {group}. "
+            kind = (
+                f"The numbers in {labels} act as labels (if new rows will have other labels, use {group}). "
+            )
         text = f"{kind}The model lacks {each['lacks']}. {_prospect(model, each)}:"
         ((parameter, value),) = each["settings"].items()
         setting = _setting(parameter, value, bool(account.source))

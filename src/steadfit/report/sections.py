@@ -100,9 +100,9 @@ def _loss(model: FittedModel, account: Account) -> Section:
     if isinstance(model, LinearModel) and model.narrower < CLEARLY_NARROWER:
         name = model.loss.name
         setting = f"--loss {name} --reject" if account.source else f'loss="{name}", reject=True'
+        gain = "at least 50%" if model.narrower < 0.5 else f"about {1 - model.narrower:.0%}"
         paragraphs.append(
-            f"If the noise has this shape in every row, {setting} gives intervals about "
-            f"{1 - max(model.narrower, 0.5):.0%}{' or more' * (model.narrower < 0.5)} narrower."
+            f"If the noise has this shape in every row, {setting} gives intervals {gain} narrower."
         )
     return Section("Loss", paragraphs)
 
