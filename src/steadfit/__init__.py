@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from steadfit.estimators.svr import SVR, NuSVR
     from steadfit.method_comparison.result import agreement
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "SVR",
     "LinearSVR",
