@@ -24,16 +24,15 @@ def weighted_quantile(values: Floats, weights: Floats, level: float) -> float:
     """The quantile of the values repeated by weight; the midpoint where it falls between two."""
     order = values.argsort()
     reached = weights[order].cumsum()
-    mark = level * reached[-1]
-    below, above = reached.searchsorted((mark * (1 - 1e-12), mark * (1 + 1e-12)))
-    last = len(values) - 1
-    return float(values[order[min(below, last)]] + values[order[min(above, last)]]) / 2
+    mark, before_last = level * reached.item(-1), reached[:-1]
+    below, above = before_last.searchsorted(mark * (1 - 1e-12)), before_last.searchsorted(mark * (1 + 1e-12))
+    return (values.item(order[below]) + values.item(order[above])) / 2
 
 
 def typical_size(values: Floats, weights: Floats) -> float:
     """The median magnitude of the values that are not zero, or 1 if all are."""
-    present = (values != 0) & (weights > 0)
-    return weighted_quantile(np.abs(values[present]), weights[present], 0.5) if present.any() else 1.0
+    weights = weights * (values != 0)
+    return weighted_quantile(np.abs(values), weights, 0.5) if np.count_nonzero(weights) else 1.0
 
 
 def typical_sd(values: Floats, weights: Floats) -> float:

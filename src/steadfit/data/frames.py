@@ -3,7 +3,6 @@
 import datetime
 import numbers
 from collections.abc import Sequence
-from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -45,21 +44,23 @@ def columns_of(frame: Any) -> dict[str, np.ndarray]:
     import narwhals as nw
 
     table = nw.from_native(frame, eager_only=True)
-    schema = table.schema
-    # Taking a column out costs a fixed 0.2 ms, so where there are many the plain ones come out together.
-    plain = [name for name, dtype in schema.items() if dtype in (nw.Float64, nw.Int64)]
-    together = {}
-    if len(plain) > len(table) / 1000 + 4:
-        block = table if len(plain) == len(schema) else table.drop(schema.keys() - set(plain))
-        with suppress(TypeError):  # pandas' NA is no float.
-            together = dict(zip(plain, np.asarray(block.to_numpy(), np.float64, order="F").T, strict=True))
-    columns = {
-        str(name): together[name] if name in together else _array_of(table.get_column(name))
-        for name in schema
-    }
+    if table.implementation.is_pandas():  # Through narwhals, each of its columns would cost 0.2 ms.
+        columns = {str(name): _array_of_pandas(series) for name, series in table.to_native().items()}
+    else:
+        columns = {str(name): _array_of(table.get_column(name)) for name in table.columns}
     if len(columns) < table.shape[1]:
         raise ValueError("X has two columns with the same name.")
     return columns
+
+
+def _array_of_pandas(series: Any) -> np.ndarray:
+    import narwhals as nw
+
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiub":
+        return series.to_numpy(np.float64)
+    if series.dtype == object and set(map(type, series.to_numpy())) == {str}:
+        return series.to_numpy(copy=True)
+    return _array_of(nw.from_native(series, series_only=True))
 
 
 def _array_of(series: Any) -> np.ndarray:
@@ -67,7 +68,7 @@ def _array_of(series: Any) -> np.ndarray:
 
     dtype = series.dtype
     if dtype.is_numeric() or dtype == nw.Boolean:
-        return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
+        return np.asarray((series if dtype == nw.Float64 else series.cast(nw.Float64)).to_numpy(), np.float64)
     if dtype == nw.Datetime and dtype.time_zone is not None:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if dtype == nw.Datetime:

@@ -66,7 +66,9 @@ def _lacking_terms(context: Context, misfit: Misfit, columns: Floats, grouped: b
     coded = origin.offsets
     spans = {each: span for each, span in encoding.layout.main_effects.items() if span.start not in coded}
     cells = {each: columns[span.start] + origin.x[span.start] for each, span in spans.items() if each.plain}
-    whole = [each for each, own in cells.items() if np.allclose(own, own.round(), 1e-12, 1e-9)]
+    whole = [
+        each for each, own in cells.items() if (np.abs(own - own.round()) <= 1e-9 + 1e-12 * np.abs(own)).all()
+    ]
     whole = [each for each in whole if encoding.places[each.column][0].kind == "number"]
     gains = {each: lacks.labels_gain(misfit, cells[each], len(whole)) for each in whole}
     if any(gains.values()) and not grouped:

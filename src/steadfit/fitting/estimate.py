@@ -95,12 +95,7 @@ def _solved(data: Source, settings: Settings, choice: Choice, tuned: Tuned | Non
     strength = (choice.strength or 0.0) if alpha is None else alpha * weight
     problem = Problem(data, choice.loss, strength, units, settings.penalty, settings.link)
     problem = replace(problem, signs=settings.signs, inequalities=settings.inequalities)
-    if (
-        tuned
-        and settings.reject
-        and (sums := tuned.sound.sums)
-        and tuned.sound.verdict.fit.expand is unchanged
-    ):
+    if tuned and settings.reject and (sums := tuned.sound.sums):
         normal = NormalEquations(
             data, np.zeros(len(units)), sums.gram, sums.score, sums.sum_of_squares, sums.count
         )

@@ -6,7 +6,6 @@ from functools import partial
 from itertools import compress
 
 import numpy as np
-from numpy.polynomial.legendre import legvander
 
 from steadfit.arrays import Floats, typical_size, weighted_mean, weighted_quantile
 from steadfit.data.rows import Rows
@@ -17,7 +16,7 @@ from steadfit.links import Identity, Link, Log, Logit
 from steadfit.losses import Loss
 from steadfit.losses.families import Family, families_under
 from steadfit.losses.laws import Law, best_law
-from steadfit.tuning.scale import DEGREE, LARGEST_RATIO, Scale, best_scale, fit_scale
+from steadfit.tuning.scale import LARGEST_RATIO, Scale, best_scale, fit_scale, legendre
 
 FEWEST_ROWS = 4
 FEWEST_FOR_SHAPE = 20
@@ -181,7 +180,7 @@ def _promising(sizes: Floats, variables: list[Floats]) -> Iterator[bool]:
     """Whether each has ties, or nearly the score that `fit_scale` asks for. One sort of each tells."""
     excess = np.minimum(sizes, LARGEST_RATIO * sizes.mean())
     excess = (excess - excess.mean()) / (excess.std() or 1.0)
-    shapes = legvander(np.linspace(-1, 1, len(sizes)), DEGREE).T[1:]
+    shapes = legendre(np.linspace(-1, 1, len(sizes)))
     shapes /= np.linalg.norm(shapes, axis=1, keepdims=True)
     rows, last_bits = np.arange(len(sizes)), 2 ** len(sizes).bit_length() - 1
     needed = 2 * np.log(len(variables)) + 2

@@ -24,6 +24,8 @@ CANDIDATES = 48
 MOST_GROWTH = 30
 # Kernel values are made this many at a time, so that they stay in the cache.
 CHUNK = 2**16
+# The whitener is triangular, so it is applied in bands of so many rows, each only as far as its diagonal.
+BAND = 96
 
 
 def cells_of(design: Design) -> Any:
@@ -79,12 +81,11 @@ class LowRank:
     def columns(self, X: Any) -> Floats:
         columns = np.empty((1 + self.rank, X.shape[0]))
         columns[0] = 1.0
-        half = self.rank // 2
         for chunk in self._chunks(X):
             values = self._values(X[chunk])
-            # The whitener is triangular, so a quarter of it need not be multiplied.
-            np.matmul(self.whitener[:half, :half], values[:half], out=columns[1 : 1 + half, chunk])
-            np.matmul(self.whitener[half:], values, out=columns[1 + half :, chunk])
+            for first in range(0, self.rank, BAND):
+                last = first + BAND
+                np.matmul(self.whitener[first:last, :last], values[:last], out=columns[1:][first:last, chunk])
         return columns
 
     def combined(self, X: Any, weights: Floats) -> Floats:

@@ -34,7 +34,8 @@ def with_lookups(basis: LowRank, training: Training, cells: Cells) -> tuple[LowR
     if not lookups:
         return basis, training
     basis = replace(basis, lookups=lookups)
-    problem = replace(problem, data=changed(problem.data, basis.with_offset))
+    data = changed(problem.data, basis.with_offset)
+    problem = replace(problem, data=data, normal=problem.normal and problem.normal.with_targets_of(data))
     solution = solve(
         weighted(problem, estimate.choice.weighting), estimate.solution.coef, settings.tol, settings.max_iter
     )

@@ -41,6 +41,11 @@ class NormalEquations:
             else None
         )
 
+    def with_targets_of(self, data: Source) -> "NormalEquations":
+        """The sums for `data`, in which only y or the offset differs. That spares XᵀWX."""
+        score, sum_of_squares = total(data, partial(_residual_sums, self.coef))
+        return replace(self, data=data, score=score, sum_of_squares=sum_of_squares)
+
     def on_columns(self, data: Source, columns: Indices) -> "NormalEquations | None":
         """The sums for `data`, which holds only these columns."""
         if not (sums := self.at(self.coef * np.isin(np.arange(len(self.coef)), columns))):
@@ -146,6 +151,11 @@ class Problem:
             signs=None if self.signs is None else self.signs[columns],
             inequalities=None if self.inequalities is None else self.inequalities[:, columns],
         )
+
+
+def _residual_sums(coef: Floats, rows: Rows) -> tuple[Floats, float]:
+    weighted = rows.weights * (residuals := residuals_at(rows, Identity(), coef))
+    return rows.design.rmatvec(weighted), float(weighted @ residuals)
 
 
 def slopes(rows: Rows, loss: Loss, coef: Floats) -> Floats:

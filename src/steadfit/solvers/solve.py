@@ -49,7 +49,8 @@ def solve(
     if (coef := _from_normal_equations(problem)) is not None:
         return Solution(coef, Status.CONVERGED, 1, 0.0)
     if problem.linear and problem.data.sample(1).offset is not None:
-        problem = replace(problem, data=changed(problem.data, without_offset))
+        data = changed(problem.data, without_offset)
+        problem = replace(problem, data=data, normal=problem.normal and replace(problem.normal, data=data))
     coded = isinstance(problem.data.sample(1).design, CodedDesign)
     unfactorisable = width > FACTORISABLE and (coded or is_wide(problem.data))
     if unfactorisable and problem.inequalities is not None:

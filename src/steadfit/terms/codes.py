@@ -49,7 +49,7 @@ def find_codes(
             rows = np.union1d(rows, np.flatnonzero(far))
         values = _dense(cells, rows, np.array([column]))[:, 0]
         codes = codes_among(values, any_code)
-        doubted = [*codes, *_lone_nines(values[~np.isin(values, codes)])]
+        doubted = [*codes, *_lone_nines(values[~np.isin(values, codes)] if codes else values)]
         for code in doubted:
             own, plain = rows[values == code][:100], rows[~np.isin(values, doubted) & (values == values)]
             coded_too = code < 0 and np.mean(y[own] == code) > 0.5  # As when a whole instrument is down.
@@ -104,16 +104,19 @@ def codes_among(cells: Floats, any_code: bool = True) -> list[float]:
     """Zero is never a code: it is a real amount too often."""
     values, counts = np.unique(cells[cells == cells], return_counts=True)
     repeated = (counts >= FEWEST_ROWS) & (values != 0)
+    if not repeated.any():
+        return []
     nines = repeated & (np.abs(values) >= 9)
     nines[nines] = [is_nines(value) for value in values[nines].tolist()]
     rest = values[~nines]
     if len(rest) < 2:
         return []
     found = [value for value in values[nines].tolist() if _gap(value, rest) > NINES_GAP]
-    rest, repeated = values[~np.isin(values, found)], repeated[~np.isin(values, found)]
+    others = (values != np.array(found)[:, None]).all(axis=0)
+    rest, repeated = values[others], repeated[others]
     if len(rest) > FEWEST_VALUES:
         # The outermost repeated value on each side, if few others lie beyond it.
-        for at in np.unique(np.flatnonzero(repeated)[[0, -1] if repeated.any() else []]).tolist():
+        for at in set(np.flatnonzero(repeated)[[0, -1] if repeated.any() else []].tolist()):
             value = float(rest[at])
             alone = at == 0 and value < 0 <= rest[1] and value.is_integer()
             least = NEGATIVE_GAP if alone else ANY_GAP

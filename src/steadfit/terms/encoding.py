@@ -246,7 +246,7 @@ class Encoding:
         """
         if not self.filling:
             return self
-        limits = np.array([low, high], np.float64)[:, : len(self.names) - len(self.effects)]
+        limits = np.array([low, high], np.float64)[:, : len(low) - len(self.effects)]
         if self.columns:
             given, limits = limits, np.full((2, len(self.cell_names)), [[-np.inf], [np.inf]])
             for column, span in self.places.values():

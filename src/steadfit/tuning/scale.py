@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial.legendre import legvander
 
 from steadfit.arrays import TINY, Floats, Indices, tie_bounds, weighted_mean
 from steadfit.data.rows import Design
 from steadfit.tuning.constants import FEW_FOR_SCALE, WIDEST_RATIO
 from steadfit.tuning.regions import SortedCells, rank_terms
 
-KNOTS = 17
+KNOT_SHARES = np.linspace(0, 1, 17) - 1e-9
 DEGREE = 4
+# Legendre's polynomials of degrees 1 to 4, as coefficients of the powers 0 to 4.
+LEGENDRE = np.array([[0, 8, 0, 0, 0], [-4, 0, 12, 0, 0], [0, -12, 0, 20, 0], [3, 0, -30, 0, 35]]) / 8
 MOST_TERMS = 12
 ROWS_PER_TERM = 20
 # A residual counts for no more than this many times its expected size, so that one row cannot make a trend.
@@ -74,33 +75,29 @@ def fit_scale(
     count, mean = float(counts.sum()), weighted_mean(sizes, counts)
     if count < ROWS_PER_TERM or not mean > 0:
         return Scale(), np.ones(len(sizes))
-    terms = np.empty((DEGREE * len(variables), len(sizes)))
-    bases = [
-        _polynomials(v, counts, out)
-        for v, out in zip(variables, np.split(terms, len(variables)), strict=True)
-    ]
-    hurdle = _hurdle(searched) + 1.5 * (np.arange(len(terms)) % DEGREE)
-    rooted = np.sqrt(counts)
+    terms: Floats = np.empty((len(variables), DEGREE, len(sizes)))
+    bases = [_polynomials(each, counts, out) for each, out in zip(variables, terms, strict=True)]
+    hurdles = np.full(terms.shape[:2], _hurdle(searched) + 1.5 * np.arange(DEGREE))
+    terms, rooted, sizes = terms.reshape(-1, len(sizes)), np.sqrt(counts), sizes / mean
     lengths, axes = np.einsum("ij,ij,j->i", terms, terms, counts), rooted[None] / count**0.5
     chosen: list[int] = []
-    coef, leverage = np.zeros(0), np.zeros(len(sizes))
+    design, coef, leverage = np.ones((1, len(sizes))), np.zeros(1), np.zeros(len(sizes))
     while True:
         # `axes` span the chosen terms. `lengths` are the squared lengths of what they leave of each term.
         axis = axes[-1]
         lengths = np.maximum(lengths - (terms @ (axis * rooted)) ** 2, 0.0)
         leverage += axis**2 / np.maximum(counts, 1.0)
-        design = np.vstack([np.ones(len(sizes)), terms[chosen]])
-        coef, excess = _gamma_fit(design, sizes / mean, counts, np.append(coef, 0.0))
+        coef, excess = _gamma_fit(design, sizes, counts, coef)
         scores = (terms @ (_beside(axes, excess * rooted) * rooted)) ** 2 / (lengths + 1e-6 * count)
-        # A variable that is already known to matter has no search to pay for.
-        familiar = np.isin(np.arange(len(terms)) // DEGREE, np.array(chosen) // DEGREE)
-        margins = scores / (weighted_mean(excess**2, counts) + 1e-6) - np.where(familiar, 4.0, hurdle)
+        margins = scores / (excess**2 @ counts / count + 1e-6) - hurdles.ravel()
         best = int(margins.argmax())
         if margins[best] <= 0 or len(chosen) >= min(MOST_TERMS, count // ROWS_PER_TERM):
             break
         chosen.append(best)
         axis = _beside(axes, terms[best] * rooted)
-        axes = np.vstack([axes, axis / np.linalg.norm(axis)])
+        axes = np.concatenate([axes, axis[None] / (axis @ axis) ** 0.5])
+        design, coef = np.concatenate([design, terms[best, None]]), np.append(coef, 0.0)
+        hurdles[best // DEGREE] = 4.0  # A variable that is already known to matter has no search to pay for.
 
     logs: dict[int, Floats] = {}
     for term, weight in zip(chosen, coef[1:], strict=True):
@@ -143,25 +140,36 @@ def _beside(axes: Floats, vector: Floats) -> Floats:
 
 def _polynomials(values: Floats, counts: Floats, out: Floats) -> tuple[Floats, np.ndarray]:
     """Knots at quantiles and Legendre polynomials of their ranks. `out` gets those at the values."""
-    distinct, places = np.unique(values, return_inverse=True)
-    masses = np.bincount(places, counts) / counts.sum()
-    reached = masses.cumsum()
-    picked = np.unique(reached.searchsorted(np.linspace(0, 1, KNOTS) - 1e-9))
-    knots, basis = distinct[picked], legvander((2 * reached - masses - 1)[picked], DEGREE).T[1:]
+    order = values.argsort()
+    ordered, below = values[order], np.zeros(len(values) + 1)
+    counts[order].cumsum(out=below[1:])
+    knots = np.array([*dict.fromkeys(ordered[below[1:].searchsorted(KNOT_SHARES * below[-1])].tolist())])
+    ranks = (below[ordered.searchsorted(knots)] + below[ordered.searchsorted(knots, "right")]) / below[-1]
+    basis = legendre(ranks - 1)
     for heights, at_rows in zip(basis, out, strict=True):
-        np.interp(distinct, knots, heights).take(places, out=at_rows, mode="clip")
+        at_rows[order] = np.interp(ordered, knots, heights)
     return knots, basis
+
+
+def legendre(points: Floats) -> Floats:
+    """A row for each degree from 1."""
+    squares = points * points
+    return LEGENDRE[:, :1] + LEGENDRE[:, 1:] @ np.array(
+        [points, squares, squares * points, squares * squares]
+    )
 
 
 def _gamma_fit(design: Floats, sizes: Floats, counts: Floats, coef: Floats) -> tuple[Floats, Floats]:
     """Coefficients of the log of the expected size, and each size over its expectation, less one."""
-    step = np.linalg.solve((design * counts) @ design.T + 0.01 * np.eye(len(design)), design * counts)
+    weighted = design * counts
+    step = np.linalg.inv(weighted @ design.T + 0.01 * np.eye(len(design))) @ weighted
     for _ in range(25):
         expected = np.exp((coef @ design).clip(-3 * LARGEST_LOG, 3 * LARGEST_LOG))
         excess = np.minimum(sizes / expected, LARGEST_RATIO) - 1
         change = step @ excess
-        coef = coef + change / max(1.0, np.abs(change).max())
-        if np.abs(change).max() < 1e-3:
+        largest = max(map(abs, change.tolist()))
+        coef = coef + (change / largest if largest > 1 else change)
+        if largest < 1e-3:
             break
     return coef, excess
 
@@ -198,7 +206,7 @@ def proportional(
     misfits = misfit(sizes, heights + CONSTANTS[:, None], counts)
     if misfits[best := np.argmax(misfits <= misfits.min() + doubt)] >= to_beat:
         return None
-    steps = np.geomspace(CONSTANTS[best], WIDEST_RATIO, 100)
+    steps = CONSTANTS[best] * (WIDEST_RATIO / CONSTANTS[best]) ** (np.arange(100) / 99)
     logs = np.log(steps) - weighted_mean(np.log(heights + steps[0]), counts)
     scale = Scale((Trend(None, fitted.min() + span * (steps - steps[0]), logs),), np.log(WIDEST_RATIO))
     return scale, scale.at(fitted, {})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steadfit.arrays import Floats, typical_sd, weighted_mean
+from steadfit.arrays import Floats, typical_sd, weighted_mean, weighted_quantile
 from steadfit.losses import Huber, Loss, OneSidedHuber, Power, StudentT
 from steadfit.losses.evidence import Evidence, evidence_of
 from steadfit.tuning.constants import (
@@ -56,9 +56,11 @@ def select_loss(
         "heavy, beside errors" if beside_errors else "heavy": heavy,
         "skewed": [OneSidedHuber(width * scale, tail) for width in ONE_SIDED_WIDTHS] * intercepts,
     }
-    tried = [_while_better(losses, trials, base, intercepts, compared) for losses in kinds.values()]
     # The leave-one-out formula flatters other losses where there are few rows for each column.
     crowding = 3 * min(trials.crowding, 0.5)
+    # Least squares hides a tail in its residuals as far as rows are few, or errors have slipped in.
+    hidden = 1.5 if beside_errors else crowding
+    tried = [_while_better(losses, trials, base, intercepts, hidden, compared) for losses in kinds.values()]
     leads = [
         max((gain for _, gain in found), default=0.0) - CLEAR_GAIN[kind] - crowding
         for kind, found in zip(kinds, tried, strict=True)
@@ -73,16 +75,21 @@ def select_loss(
 
 
 def _while_better(
-    losses: Sequence[Loss], trials: Trials, base: Evidence, intercepts: int, compared: list[Compared]
+    losses: Sequence[Loss],
+    trials: Trials,
+    base: Evidence,
+    intercepts: int,
+    hidden: float,
+    compared: list[Compared],
 ) -> list[tuple[Trial, float]]:
     """Each loss with the nats that it gains, until one gains less or predicts worse than squared loss."""
     trial, counts, count = trials.plain, trials.counts, float(trials.counts.sum())
     found: list[tuple[Trial, float]] = []
     for loss in losses:
         if not found:
-            # The plain residuals can rule a kind out without a single fit.
+            # The plain residuals rule a kind out without a fit, if it loses more than `hidden` nats on them.
             glance = evidence_of(loss, trial.left_out, counts)
-            if (gain := count * (base.criterion - glance.criterion)) < -1.5:
+            if (gain := count * (base.criterion - glance.criterion)) < -hidden:
                 compared.append(Compared(loss, glance.beta, gain, 1.0, True))
                 break
         trial = trials.try_loss(loss, trial.coef, strength_for(loss, trials, trial.left_out))
@@ -105,7 +112,7 @@ def _while_better(
 
 def is_skewed(residuals: Floats, counts: Floats) -> bool:
     """Whether the 5% and 95% quantiles lie unequally far from the mean between them, beyond chance."""
-    low, high = np.quantile(residuals, (0.05, 0.95), weights=counts, method="inverted_cdf")
+    low, high = (weighted_quantile(residuals, counts, level) for level in (0.05, 0.95))
     middle = weighted_mean(residuals.clip(low, high), counts)
     return bool(abs(high + low - 2 * middle) > max(0.12, 2.4 / counts.sum() ** 0.5) * (high - low))
 

@@ -131,7 +131,9 @@ def tune(
 
     choices = tuple(replace(choice, units=trials.units if own_units else None) for choice in choices)
     observations = data.shape[0] if places is None else marginals.sample.count
-    return replace(tuned, choices=choices, fallback=fallback, weight_unit=data.weight / observations)
+    tuned = replace(tuned, choices=choices, weight_unit=data.weight / observations)
+    # The fallback holds every trial in memory, so only a choice that may need it has one.
+    return replace(tuned, fallback=fallback) if weighted or choices[0].loss != Squared() else tuned
 
 
 def smoother_for(data: Source, spec: Spec) -> Sampled:

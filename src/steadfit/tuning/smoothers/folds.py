@@ -97,18 +97,16 @@ class Folds:
         self, loss: Loss, starts: Floats, strength: float, penalty: Penalty, caution: float = 0.0
     ) -> Trial:
         """The loss must be smooth. It is fitted only as closely as comparing predictions needs."""
-        coefs, residuals = [], []
+        coefs, residuals = np.empty(starts.shape), []
         for fold, (start, held) in enumerate(zip(starts, self._held_rows, strict=True)):
             problem = Problem(self.training(fold), loss, strength, self.units, penalty, self.link)
             if penalty != L2():
-                coefs.append(solve(problem, start, ROUGH_TOL / 100, 20).coef)
+                coefs[fold] = solve(problem, start, ROUGH_TOL / 100, 20).coef
             else:
                 one_step = isinstance(loss, Squared) and problem.linear
-                coefs.append(newton(problem, start, np.inf if one_step else ROUGH_TOL, 20, caution).coef)
-            residuals.append(held.y - self.link.predict(held.linear(coefs[-1])))
-        return Trial(
-            loss, np.array(coefs), strength, off_zero(np.concatenate(residuals), 1e-9 * self.sample.y_scale)
-        )
+                coefs[fold] = newton(problem, start, np.inf if one_step else ROUGH_TOL, 20, caution).coef
+            residuals.append(held.y - self.link.predict(held.linear(coefs[fold])))
+        return Trial(loss, coefs, strength, off_zero(np.concatenate(residuals), 1e-9 * self.sample.y_scale))
 
     def best_strength(
         self, loss: Loss, starts: Floats, strength: float, penalty: Penalty, stride: float = 3.0

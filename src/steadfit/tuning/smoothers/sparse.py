@@ -42,7 +42,7 @@ class SparseSmoother:
         folds = Folds(self.sample, keep.copy(), self.spec.units(kept), self.link)
         if self._latest is None:
             level = constant_fit(kept, self.spec.intercepts, self.link, self.family)
-            starts = np.tile(level, (len(folds.held), 1))
+            starts = np.broadcast_to(level, (len(folds.held), len(level)))
             strength = _even_odds(linearised(kept, self.link, level, self.family), folds.units) / 3
         else:
             starts, strength = self._latest[1].coef, self._latest[1].strength

@@ -110,6 +110,7 @@ def _descend(
     # Steps are dear on many cells, and the scale's sampling error is far above either figure.
     precision = 1e-9 if columns.size < 10_000 else 1e-4
     penalised = np.diag((np.arange(width) >= intercepts) + 1e-9)
+    lifted = 1 + 1e-14 * np.eye(width)
     for _ in range(steps):
         weights = weights * row_weights
         strengths = _strengths(
@@ -117,11 +118,8 @@ def _descend(
             np.full(len(weights), 0.45 * sample.y_scale * leave_out) if scales is None else scales,
             textbook,
         )
-        normal = (
-            np.array([sample.rows.design.gram(row) for row in weights]) + strengths[:, None, None] * penalised
-        )
-        normal *= 1 + 1e-14 * np.eye(width)
-        coef = np.linalg.solve(normal, ((weights * y) @ columns.T)[:, :, None])[:, :, 0]
+        normal = (_grams(sample, weights) + strengths[:, None, None] * penalised) * lifted
+        coef: Floats = np.linalg.solve(normal, ((weights * y) @ columns.T)[:, :, None])[:, :, 0]
         residuals = y - coef @ columns
         if leave_out:
             spreads = np.einsum("kij,ij->kj", np.linalg.inv(normal) @ columns, columns)
@@ -135,18 +133,25 @@ def _descend(
     return coef, weights, scales
 
 
+def _grams(sample: Sample, weights: Floats) -> Floats:
+    """XᵀWX for each row of weights; in one product, if that stays in the cache."""
+    if sample.columns.size * len(weights) < 50_000:
+        return (weights[:, None] * sample.columns) @ sample.columns.T
+    return np.array([sample.rows.design.gram(row) for row in weights])
+
+
 def _m_scales(residuals: Floats, sample: Sample, budget: float, steps: int) -> Floats:
     """For each row of errors, the scale at which the bisquare losses (at most 1 each) sum to the budget."""
     weights, least = sample.rows.weights, 1e-12 * sample.y_scale
     squares = (residuals / CUTOFF) ** 2
-    middle = residuals.shape[1] // 2
+    middle, spare = residuals.shape[1] // 2, weights.sum() - budget
     variances = np.maximum(5.26 * np.partition(squares, middle, axis=1)[:, middle], least**2)
     for _ in range(steps):
         rest = np.maximum(1 - squares / variances[:, None], 0.0)
         squared = rest * rest
         inside, cubed = squared @ weights, (squared * rest) @ weights
         # Newton's method on the logarithm of the variance.
-        change = ((weights.sum() - cubed - budget) / (3 * (inside - cubed) + TINY * 1e200)).clip(-1.5, 1.5)
+        change = ((spare - cubed) / (3 * (inside - cubed) + TINY * 1e200)).clip(-1.5, 1.5)
         variances = np.maximum(variances * np.exp(change), least**2)
         if steps > 3 and np.abs(change).max() < 1e-10:
             break
