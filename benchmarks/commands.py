@@ -33,6 +33,12 @@ print(fit.summary().as_html())
 """
 
 
+def run(words, folder):
+    done = subprocess.run([sys.executable, *words], capture_output=True, cwd=folder)
+    if done.returncode != 3:  # By which `steadfit check` says that it found wrong cells.
+        done.check_returncode()
+
+
 def process(*words, change=lambda table: table):
     """In a folder that holds table.csv and, if the words name it, model.json."""
 
@@ -42,7 +48,7 @@ def process(*words, change=lambda table: table):
             change(X.assign(y=data.y)).round(7).to_csv(folder / "table.csv", index=False)
             if "model.json" in words:
                 RobustRegressor().fit(X, X.assign(y=data.y).y).save(folder / "model.json")
-        return partial(subprocess.run, [sys.executable, *words], check=True, capture_output=True, cwd=folder)
+        return partial(run, words, folder)
 
     return prepare
 

@@ -15,10 +15,10 @@ WHOLE, ROWS = 10_000, 24
 GROUPS = int(os.environ.get("STEADFIT_GROUPS", 1_000))
 
 
-def table():
+def table(groups=GROUPS):
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"group": np.arange(GROUPS).repeat(ROWS), "x": np.tile(np.arange(ROWS), GROUPS)})
-    slopes = rng.normal(size=GROUPS)
+    frame = pd.DataFrame({"group": np.arange(groups).repeat(ROWS), "x": np.tile(np.arange(ROWS), groups)})
+    slopes = rng.normal(size=groups)
     noise = rng.normal(size=len(frame)) + 30 * (rng.random(len(frame)) < 0.02)
     return frame.assign(y=slopes.repeat(ROWS) * frame["x"] + noise), slopes
 

@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks import commands, features
+from benchmarks import analyses, commands, features
 from benchmarks.shapes import drawn
 from benchmarks.timing import Child, print_header, print_row
 
-SECTIONS = features.SECTIONS | commands.SECTIONS
+SECTIONS = features.SECTIONS | commands.SECTIONS | analyses.SECTIONS
+PROCESSES = {*commands.SECTIONS, analyses.AS_COMMANDS}
 OUR_CAP, PEER_CAP = 10.0, 1.0
 # The idle threads of a BLAS spin for about this long, and would take a core from the next library's.
 SPIN_SECONDS = 0.1
@@ -36,7 +37,7 @@ class Timing(NamedTuple):
 
 def runs(section, factor):
     """The first call may compile loops or import modules, which only whole processes are meant to time."""
-    return 2 if factor == 1 and section not in commands.SECTIONS else 1
+    return 2 if factor == 1 and section not in PROCESSES else 1
 
 
 def measured(section, name, side, shape, factor):
@@ -86,7 +87,7 @@ def faults_of(ours, peer, smaller, growth):
 def compare(child, section, name, shape):
     """Prints a row for each size and yields the faults. A slow peer skips the larger size."""
     feature, ours, peer = SECTIONS[section][name], None, None
-    patience = 3.0 if section in commands.SECTIONS else 0.1  # Starting a process takes a second or two.
+    patience = 3.0 if section in PROCESSES else 0.1  # Starting a process takes a second or two.
     for factor in (1, 10):
         smaller, ours = ours, timed(child, OUR_CAP, section, name, "ours", shape, factor)
         worthwhile = feature.peer and not (peer and peer.seconds > max(patience, 2 * smaller.seconds))

@@ -118,8 +118,8 @@ def _descend(
             np.full(len(weights), 0.45 * sample.y_scale * leave_out) if scales is None else scales,
             textbook,
         )
-        normal = (_grams(sample, weights) + strengths[:, None, None] * penalised) * lifted
-        coef: Floats = np.linalg.solve(normal, ((weights * y) @ columns.T)[:, :, None])[:, :, 0]
+        normal: Floats = (_grams(sample, weights) + strengths[:, None, None] * penalised) * lifted
+        coef = np.linalg.solve(normal, ((weights * y) @ columns.T)[:, :, None])[:, :, 0]
         residuals = y - coef @ columns
         if leave_out:
             spreads = np.einsum("kij,ij->kj", np.linalg.inv(normal) @ columns, columns)
