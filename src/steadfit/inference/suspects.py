@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -235,20 +234,28 @@ class SuspectFinder:
 
 
 def _associated(group: Profile, sound: Profile, intercepts: int) -> tuple[int, int] | None:
-    """By z tests that pass by chance in about one table in a hundred."""
-    if not group.rows:
+    """By a test of each column's mean at 5%, with Bonferroni's correction."""
+    if not group.rows or not (varying := np.count_nonzero(sound.high > sound.low)):
         return None
-    scores = (
-        (group.means - sound.means)
-        * group.rows**0.5
-        / np.where(sound.deviations > 0, sound.deviations, np.inf)
+    from scipy.special import betainc, ndtr
+
+    shifts, ranges = (
+        group.means - sound.means,
+        np.where(sound.high > sound.low, sound.high - sound.low, np.inf),
     )
+    tails = ndtr(-np.abs(shifts) * group.rows**0.5 / np.where(sound.deviations > 0, sound.deviations, np.inf))
+    # Every suspect is in some level, which a z test takes for a sign if that is rare. So two-valued columns,
+    # whose variance is p·(1 − p) squared ranges, get the binomial tail.
+    ends = np.where(shifts > 0, sound.low, sound.high)
+    p, share = (np.minimum(np.abs(each.means - ends) / ranges, 1.0) for each in (sound, group))
+    exact = np.isclose((sound.deviations / ranges) ** 2, p * (1 - p), 1e-6, 0.0) & (p * share > 0)
+    counts = group.rows * share[exact]
+    tails[exact] = betainc(counts, group.rows - counts + 1, p[exact])
     # A mean that far cells draw beyond the sound rows' range tells of those cells, not of the rows.
-    scores *= (group.low >= 2 * sound.low - sound.high) & (group.high <= 2 * sound.high - sound.low)
+    tails[(group.low < 2 * sound.low - sound.high) | (group.high > 2 * sound.high - sound.low)] = 1.0
     # A level's own column and its complement's score alike, and the former is plainer.
-    at = int((np.abs(scores) + 1e-6 * scores).argmax())
-    limit = -NormalDist().inv_cdf(0.005 / len(scores))
-    return (at - intercepts, int(np.sign(scores[at]))) if abs(scores[at]) > limit else None
+    at = int((tails * (1 - 1e-6 * np.sign(shifts))).argmin())
+    return (at - intercepts, int(np.sign(shifts[at]))) if 2 * tails[at] < 0.05 / varying else None
 
 
 def _worst(misses: Floats, last: Mask) -> Indices:

@@ -67,10 +67,11 @@ def _cost(model: FittedModel, target: str) -> list[str]:
 
 
 def _company(model: FittedModel) -> str:
-    if (found := model.suspects).resemblance:
+    alike = (found := model.suspects).resemblance
+    if alike and (alike.column is not None or found.goes_with is None):
         return "form a group"
     if found.goes_with is None:
-        return "go with no column"
+        return "go with no column beyond chance"
     name, higher = model.names[found.goes_with[0]], found.goes_with[1] > 0
     if "=" in name and name not in input_names(model):
         return f"are {'commoner' if higher else 'rarer'} where {name}"
