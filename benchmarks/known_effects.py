@@ -2,7 +2,7 @@
 
 The standard is least squares, or the link's quasi-likelihood, with HC2 errors (CR1 with groups) on the
 complete rows that are really sound. A kind holds if
-- the 95% interval of `coef_table()` covers the truth in 90% of the runs, or within 4 points of the standard's,
+- the 95% interval of `coef_table()` covers the truth in 90% of runs, or within 4 points of the standard's,
 - its median width is at most 1.25 times the standard's, and
 - in 95% of the runs, `coef_` lies within one and a half half-widths of the estimate.
 """
