@@ -1,5 +1,7 @@
 """The command line. A command's module is loaded when it runs, so that `--help` answers at once."""
 
+import atexit
+import gc
 import inspect
 import io
 import os
@@ -67,6 +69,9 @@ def _options(
 def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None:
+        # The process ends here, and searching its modules for garbage takes a tenth of a small fit's time.
+        atexit.register(gc.freeze)
     ARGUMENTS.set(sys.argv[1:] if arguments is None else arguments)
     try:
         with ExitStack() as stack:

@@ -94,4 +94,7 @@ class Censored(Loss):
         if self.law == "extreme":
             growth = np.exp(z.clip(-700, 100))
             return np.where(sides > 0, -growth, np.log(-np.expm1(-growth)) + np.minimum(z + 700, 0))
+        if self.df == 4:  # The default has a closed form, which is many times faster.
+            angle = np.arcsinh(sides * z / 2)
+            return 2 * special.log_expit(-2 * angle) + np.log(2 + np.tanh(angle))
         return np.log(np.maximum(special.stdtr(self.df, -sides * z), 1e-300))

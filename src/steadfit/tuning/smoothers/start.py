@@ -118,7 +118,7 @@ def _descend(
             np.full(len(weights), 0.45 * sample.y_scale * leave_out) if scales is None else scales,
             textbook,
         )
-        normal: Floats = (_grams(sample, weights) + strengths[:, None, None] * penalised) * lifted
+        normal: np.ndarray = (_grams(sample, weights) + strengths[:, None, None] * penalised) * lifted
         coef = np.linalg.solve(normal, ((weights * y) @ columns.T)[:, :, None])[:, :, 0]
         residuals = y - coef @ columns
         if leave_out:
