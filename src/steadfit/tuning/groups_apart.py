@@ -22,27 +22,24 @@ def find_groups_apart(residuals: Residuals, noise: Noise, marginals: Marginals) 
         return ()
     for region in find_regions(table, residuals.values, far, counts * among):
         inside = region.holds(table.values) & among
-        first = region.conditions[0]
         group, others = inside & far, among & ~inside & ~far
-        minority = max(3, 0.75 * inside.sum()) <= group.sum() < MOST_SET_ASIDE * len(among)
-        if minority and others.any() and len(region.conditions) == 1 and first.low < first.high:
-            cells = table.values[first.column]
-            # Rows at its edges may be partly affected, and count as its neighbours.
-            half = abs(float(np.median(residuals.values[group]))) / 2
-            core = group & (np.abs(residuals.values) > half)
-            jump, error = _jump(cells, residuals.values, core, others | (group & ~core), noise.sd)
-            if (
-                core.sum() >= 3
-                and jump > max(noise.floor + 2 * error, half)
-                and not _is_step(cells, group, others)
-            ):
-                groups.append(region.widened(table.values))
         among &= ~inside
+        minority = max(3, 0.75 * inside.sum()) <= group.sum() < MOST_SET_ASIDE * len(among)
+        first, *further = region.conditions
+        if not (minority and others.any()) or further or first.low == first.high:
+            continue
+        # Rows at its edges may be partly affected, and count as its neighbours.
+        cells, half = table.values[first.column], abs(float(np.median(residuals.values[group]))) / 2
+        core = group & (np.abs(residuals.values) > half)
+        if core.sum() >= 3 and not _is_step(cells, group, others):
+            jump, error = _jump(cells, residuals.values, core, others | (group & ~core), noise.sd)
+            if jump > max(noise.floor, half, 3 * error):
+                groups.append(region.widened(table.values))
     return tuple(groups)
 
 
 def _jump(cells: Floats, residuals: Floats, group: Mask, others: Mask, sd: float) -> tuple[float, float]:
-    """By how much the residuals leap between the group and the nearest other rows, and its standard error.
+    """By how much the residuals leap between the group and the nearest other rows, and how unsure that is.
 
     Along a bend they grow with the distance from those rows, so any such trend is followed back to them.
     """
@@ -58,7 +55,9 @@ def _jump(cells: Floats, residuals: Floats, group: Mask, others: Mask, sd: float
         level, share = level - slope * distances.mean(), share + distances.mean() ** 2 / squares
         misses = misses - slope * centred
     nearest = np.abs(cells[others] - cells[group][distances.argmin()]).argsort()[:3]
-    return float(level - side * residuals[others][nearest].mean()), float(misses.std() * share**0.5)
+    return float(level - side * residuals[others][nearest].mean()), float(
+        misses.std(ddof=1) * max(share, 1.0) ** 0.5
+    )
 
 
 def _is_step(cells: Floats, group: Mask, others: Mask) -> bool:

@@ -44,11 +44,11 @@ def find_outliers(smoother: Smoother, marginals: Marginals) -> Outliers:
         marginals = replace(marginals, groups_apart=apart)
     verdict, residuals, sound = settle(smoother, marginals, start)
     if (shared := _borne_out_by_sparse_columns(residuals, sound, marginals)).any():
-        marginals = replace(marginals, cleared=shared)
+        marginals = replace(marginals, cleared=shared | marginals.cleared)
         verdict, residuals, sound = settle(smoother, marginals, sound | shared)
     verdict = with_real_minorities(verdict, residuals, sound, marginals)
     reasons = verdict.classify(marginals.sample.rows, residuals)
-    reasons[sound & ~marginals.far] = Reason.SOUND
+    reasons[(sound & ~marginals.far) | marginals.cleared] = Reason.SOUND
     reasons[_borne_out_by_each_other(smoother, verdict, reasons, marginals)] = Reason.SOUND
     reasons *= bool((reasons == Reason.SOUND).any())
 

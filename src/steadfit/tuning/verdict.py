@@ -48,9 +48,11 @@ class Verdict:
         """Each row's `Reason`, without a look at its far cells."""
         y, distances = residuals.y, self.distances(residuals)
         far = distances > 1
-        if self.local:  # Where a kernel has no near neighbours, a miss of an ordinary y may be its own fault.
+        if self.local:  # Far from its neighbours, a miss of an ordinary y may be the kernel's own fault.
             lone = (residuals.spreads > 1) & (y == y.clip(*self.noise.plausible))
             far &= ~lone | (distances > LONE_REACH * np.sqrt(residuals.spreads))
+            # But among many errors, a miss of half of y's range is one of them.
+            far |= np.abs(residuals.values) > max((self.limits[1] - self.limits[0]) / 2, self.noise.floor)
         reasons = np.where(np.isin(y, self.fill_values), Reason.FILL_VALUE, far * Reason.FAR_TARGET)
         for region in self.regions:
             reasons[region.explains(residuals.table, residuals.values)] = Reason.SOUND
