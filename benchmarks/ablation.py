@@ -10,54 +10,84 @@ from benchmarks.kinds_of_rows import FURTHER, MAIN
 from benchmarks.real_or_wrong import passed
 from benchmarks.tables import DAMAGE
 from benchmarks.timing import print_header, print_row
+from steadfit import RobustKernelRegressor
+from steadfit.tuning.scale import Scale
 
-# Every fourth of the small tables that were not set aside.
-NAMES = [name for name, spec in open_tables.TABLES.items() if not (spec["aside"] or spec["large"])][::4]
+SMALL = [name for name, spec in open_tables.TABLES.items() if not (spec["large"] or spec.get("later"))]
 
 
 def first(value, *_):
     return value
 
 
-# For each rule, a name in steadfit.tuning and what replaces it.
+def nothing(*_):
+    return None
+
+
+def no_cells(deviations, far, y):
+    return far & False, far & False
+
+
+# For each rule, a name in steadfit and what replaces it.
 RULES = {
-    "resistant start": ("smoothers.ridge.RidgeSmoother.start", lambda self, usual, margins: usual),
-    "groups apart": ("outliers.with_groups_apart", lambda smoother, margins, keep: margins),
-    "a group within the settled noise": ("outliers.accounts_for", lambda *_: False),
-    "a group that growth leads to": ("outliers.grows_into", lambda *_: False),
-    "log scale": ("outliers.on_best_scale", first),
-    "scale model": ("noise_fit.with_scale", first),
-    "long tails": ("tails.Tails.cutoffs", lambda self: (-4 * self.sd, 4 * self.sd)),
-    "crowded regions": ("regions.crowded_region", lambda *_: None),
-    "agreeing levels": ("regions.agreeing_levels", lambda *_: []),
-    "where errors are common": ("noise_fit.with_error_density", first),
-    "point masses": ("tails.TIED_SHARE", 2.0),
-    "fill values": ("tails.FILL_GAP", np.inf),
-    "a point mass far off": ("margins.is_remote", lambda *_: False),
-    "rounded y": ("margins.Margins.step", 0.0),
-    "far cells": ("cells.Cells.far", lambda self, design: np.zeros(design.shape[0], dtype=bool)),
-    "far cells that their row predicts": ("cells.unpredictable", lambda deviations, far, copies: far),
-    "far cells beside an ordinary y": ("cells.at_random", lambda deviations, far, y: far & False),
-    "second look at all rows": ("all_rows.reconsidered", lambda *_: None),
-    "weighting by the scale": ("tune.by_scale", lambda *_: None),
+    "point masses": ("tuning.extremes.TIED_SHARE", 2.0),
+    "fill values": ("tuning.extremes.FILL_GAP", np.inf),
+    "a point mass far off is a fill value": ("tuning.marginals.is_remote", nothing),
+    "rounded y": ("tuning.marginals.Marginals.step", 0.0),
+    "far cells": ("tuning.cells.Cells.far", lambda self, design: np.zeros(design.shape[0], dtype=bool)),
+    "far cells that their row predicts": ("tuning.cells.unpredictable", lambda deviations, far, copies: far),
+    "far cells beside ordinary or extreme y": ("tuning.cells.beside_y", no_cells),
+    "limits for new cells": ("tuning.cells.FEWEST_WRONG_CELLS", np.inf),
+    "resistant start": ("tuning.smoothers.ridge.RidgeSmoother.start", lambda self, found: found.usual),
+    "groups apart": ("tuning.outliers.find_groups_apart", nothing),
+    "a step is no group apart": ("tuning.groups_apart._is_step", nothing),
+    "s(x) in the cutoff": ("tuning.noise.find_scale", lambda *_: (Scale(), None)),
+    "proportional s(x) on few rows": ("tuning.noise.proportional", nothing),
+    "s(x) from the bulk among many errors": ("tuning.noise.COMMON_ERRORS", 1.0),
+    "long tails": ("tuning.noise.cutoffs", lambda *_: (0.0, 0.0)),
+    "errors on one side count on the other": ("tuning.tails.ERROR_EVIDENCE", 0.0),
+    "a valley ends the tail": ("tuning.tails._valley", lambda *_: np.inf),
+    "crowded regions": ("tuning.regions.crowded_region", nothing),
+    "agreeing levels": ("tuning.regions.agreeing_levels", lambda *_: []),
+    "real minorities": ("tuning.far_groups.FEWEST_OF_A_KIND", np.inf),
+    "at most 40% set aside": ("tuning.outliers.MOST_SET_ASIDE", 1.0),
+    "second look at all rows": ("tuning.all_rows.reconsidered", nothing),
+    "weighting by s(x)": ("tuning.tune.by_scale", nothing),
+    "other losses than squared": ("tuning.selection._while_better", lambda *_: []),
+    "Hausman's check": ("fitting.estimate._reconciled", first),
+}
+KERNEL_RULES = {
+    "a line goes first": ("kernel_model.search.KernelSearch._after_a_line", lambda self, found: found),
+    "lone rows": ("tuning.verdict.LONE_REACH", 0.0),
+    "far cells that predict each other": ("tuning.outliers.FEWEST_WRONG_CELLS", np.inf),
+    "far cells that crowd into levels": ("tuning.cells.Cells.without_level_ranges", first),
 }
 
 
-def measure(title):
+def linear():
     shares = passed(MAIN | FURTHER, runs=2)
-    means = (open_tables.mean([open_tables.ratio(name, damage) for name in NAMES]) for damage in DAMAGE)
-    print_row(
-        title,
-        f"{shares.mean():.1%}",
-        ", ".join(shares[shares < 0.7].index),
-        *(f"{mean:.3f}" for mean in means),
+    means = (open_tables.mean([open_tables.ratio(name, damage) for name in SMALL[::6]]) for damage in DAMAGE)
+    return f"{shares.mean():.1%}", *(f"{mean:.3f}" for mean in means)
+
+
+def kernel():
+    ratios = (
+        [open_tables.ratio(name, damage, RobustKernelRegressor, "CatBoost") for name in SMALL[::8]]
+        for damage in ("clean", "bad labels")
     )
+    return (f"{open_tables.mean(each):.3f}" for each in ratios)
+
+
+def report(measure, rules):
+    print_row("(with all)", *measure())
+    for title, (name, replacement) in rules.items():
+        with patch(f"steadfit.{name}", replacement):
+            print_row(title, *measure())
 
 
 def main():
     warnings.simplefilter("ignore")
-    print_header("Without each rule", "rule", "runs that pass", "kinds under 70%", *DAMAGE)
-    measure("(with all)")
-    for title, (name, replacement) in RULES.items():
-        with patch(f"steadfit.tuning.{name}", replacement):
-            measure(title)
+    print_header("Without each rule", "rule", "runs that pass", *DAMAGE)
+    report(linear, RULES)
+    print_header("The kernel without each rule", "rule", "clean", "bad labels")
+    report(kernel, KERNEL_RULES)

@@ -15,6 +15,7 @@ from steadfit.links import Identity, Log
 from steadfit.solvers.problem import without_offset
 from steadfit.tuning.cells import Cells
 from steadfit.tuning.constants import RANGE_MARGIN, RARE_ERRORS
+from steadfit.tuning.extremes import usual
 from steadfit.tuning.families import pilot_family, with_steps
 from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.outliers import Outliers, find_outliers, settle
@@ -24,7 +25,6 @@ from steadfit.tuning.smoothers.leave_one_out import LeaveOneOut
 from steadfit.tuning.smoothers.reml import Ridge, Sums, grouped_ridge
 from steadfit.tuning.smoothers.ridge import RidgeSmoother
 from steadfit.tuning.spec import Spec
-from steadfit.tuning.tails import usual
 from steadfit.tuning.verdict import Reason
 
 SAMPLE = 4000

@@ -9,9 +9,9 @@ from steadfit.arrays import Floats, Indices, Mask, typical_sd
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Design, sample_indices
 from steadfit.tuning.constants import CELL_REACH, CELL_SCORE, FEWEST_LEVELS, FEWEST_WRONG_CELLS
+from steadfit.tuning.extremes import rms_limit
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.spec import Spec
-from steadfit.tuning.tails import rms_limit
 
 # With more numeric columns than this, or than a quarter of the rows, they cannot predict each other.
 MOST_PREDICTORS = 200

@@ -11,10 +11,10 @@ from steadfit.data.rows import Rows
 from steadfit.terms.codes import codes_among, is_nines
 from steadfit.tuning.cells import Cells
 from steadfit.tuning.constants import MOST_REPEATS
+from steadfit.tuning.extremes import is_remote, repeated_values, usual
 from steadfit.tuning.regions import Region, SortedCells
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.spec import Spec
-from steadfit.tuning.tails import is_remote, repeated_values, usual
 
 
 @dataclass(frozen=True)

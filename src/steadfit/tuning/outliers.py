@@ -19,6 +19,7 @@ from steadfit.tuning.groups_apart import find_groups_apart
 from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.noise import Residuals, fit_noise, gaussian_noise
 from steadfit.tuning.regions import Region
+from steadfit.tuning.sample import Sample
 from steadfit.tuning.smoothers.base import LeavesOut, LeftOut, Smoother
 from steadfit.tuning.verdict import Reason, Verdict
 
@@ -38,24 +39,31 @@ class Outliers:
 
 
 def find_outliers(smoother: Smoother, marginals: Marginals) -> Outliers:
+    """The steps of "Gross errors" in docs/default.md."""
     start = smoother.start(marginals)
     residuals = _residuals(smoother.left_out(start & ~marginals.far), marginals)
     if apart := find_groups_apart(residuals, gaussian_noise(residuals, start, marginals), marginals):
         marginals = replace(marginals, groups_apart=apart)
+
     verdict, residuals, sound = settle(smoother, marginals, start)
     if (shared := _borne_out_by_sparse_columns(residuals, sound, marginals)).any():
         marginals = replace(marginals, cleared=shared | marginals.cleared)
         verdict, residuals, sound = settle(smoother, marginals, sound | shared)
+
     verdict = with_real_minorities(verdict, residuals, sound, marginals)
+
     reasons = verdict.classify(marginals.sample.rows, residuals)
     reasons[(sound & ~marginals.far) | marginals.cleared] = Reason.SOUND
     reasons[_borne_out_by_each_other(smoother, verdict, reasons, marginals)] = Reason.SOUND
-    reasons *= bool((reasons == Reason.SOUND).any())
+    return _refitted(smoother, verdict, reasons, marginals.sample)
 
+
+def _refitted(smoother: Smoother, verdict: Verdict, reasons: Indices, sample: Sample) -> Outliers:
+    reasons = reasons * (reasons == Reason.SOUND).any()  # If no row is sound, none stands out.
     left_out = smoother.left_out(keep := reasons == Reason.SOUND)
-    deviations, weights = left_out.studentised, marginals.sample.rows.weights * keep
+    deviations, weights = left_out.studentised, sample.rows.weights * keep
     sizes = np.abs(deviations - weighted_quantile(deviations, weights, 0.5))
-    scale = max(SD_PER_MEDIAN * weighted_quantile(sizes, weights, 0.5), 1e-15 * marginals.sample.y_scale)
+    scale = max(SD_PER_MEDIAN * weighted_quantile(sizes, weights, 0.5), 1e-15 * sample.y_scale)
     return Outliers(replace(verdict, fit=left_out.fit), reasons, deviations, scale)
 
 
@@ -88,6 +96,7 @@ def settle(smoother: LeavesOut, marginals: Marginals, keep: Mask) -> tuple[Verdi
         regions = verdict.regions
         sound = (verdict.by_target(residuals) == Reason.SOUND) | marginals.cleared
         if marginals.counts @ (~sound & ~marginals.is_fill) > MOST_SET_ASIDE * marginals.counts.sum():
+            # The fit has settled on one part of the data, so the noise is taken from nearly all of it.
             floor = NEAREST_OUTLIER * weighted_quantile(
                 np.abs(residuals.values), marginals.noise_counts, 0.85
             )

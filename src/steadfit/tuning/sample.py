@@ -21,7 +21,7 @@ from steadfit.tuning.constants import (
     STRAY_SHARE,
     TIED_SHARE,
 )
-from steadfit.tuning.tails import usual
+from steadfit.tuning.extremes import usual
 
 
 def sample_size(width: int) -> int:
