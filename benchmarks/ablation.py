@@ -49,7 +49,7 @@ RULES = {
     "a valley ends the tail": ("tuning.tails._valley", lambda *_: np.inf),
     "crowded regions": ("tuning.regions.crowded_region", nothing),
     "agreeing levels": ("tuning.regions.agreeing_levels", lambda *_: []),
-    "real minorities": ("tuning.far_groups.FEWEST_OF_A_KIND", np.inf),
+    "real minorities": ("tuning.minorities.FEWEST_OF_A_KIND", np.inf),
     "at most 40% set aside": ("tuning.outliers.MOST_SET_ASIDE", 1.0),
     "second look at all rows": ("tuning.all_rows.reconsidered", nothing),
     "weighting by s(x)": ("tuning.tune.by_scale", nothing),

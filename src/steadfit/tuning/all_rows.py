@@ -12,8 +12,8 @@ from steadfit.data.expanded import inputs_of
 from steadfit.data.rows import Rows, Source, joined, total
 from steadfit.linalg import damped_inverse_root
 from steadfit.tuning.constants import GATHERED_ROWS, REGION_EVIDENCE, SIMILAR_CUTOFF, SLIGHT_MOVE
-from steadfit.tuning.far_groups import with_real_minorities
 from steadfit.tuning.marginals import Marginals
+from steadfit.tuning.minorities import with_real_minorities
 from steadfit.tuning.outliers import Outliers, settle
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.smoothers.base import RidgeFit

@@ -14,9 +14,10 @@ from steadfit.tuning.constants import (
     NEAREST_OUTLIER,
     TRIMMED,
 )
-from steadfit.tuning.far_groups import with_real_minorities, with_regions
+from steadfit.tuning.far_groups import with_regions
 from steadfit.tuning.groups_apart import find_groups_apart
 from steadfit.tuning.marginals import Marginals
+from steadfit.tuning.minorities import with_real_minorities
 from steadfit.tuning.noise import Residuals, fit_noise, gaussian_noise
 from steadfit.tuning.regions import Region
 from steadfit.tuning.sample import Sample

@@ -1,0 +1,114 @@
+"""Kinds of far row whose share differs with a column, as timeouts do between two releases. They are real."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from steadfit.arrays import Floats, Mask, weighted_mean, weighted_quantile
+from steadfit.tuning.constants import (
+    ALIKE,
+    CONFINED_ODDS,
+    FEWEST_OF_A_KIND,
+    KIND_EVIDENCE,
+    KIND_REACH,
+    LEAST_ODDS_RATIO,
+    MEASURED_COST,
+    MOST_REGIONS,
+    REGION_REACH,
+)
+from steadfit.tuning.marginals import Marginals
+from steadfit.tuning.noise import Residuals
+from steadfit.tuning.regions import Region, SortedCells, best_condition
+from steadfit.tuning.verdict import Verdict
+
+# What a slipped decimal point, another unit or a lost sign does to a value.
+SLIPS = np.array([-1.0, 1e-3, 1e-2, 0.1, 10.0, 100.0, 1e3])
+
+
+def with_real_minorities(
+    verdict: Verdict, residuals: Residuals, sound: Mask, marginals: Marginals
+) -> Verdict:
+    """Such rows are kept on both sides of the comparison, which would otherwise be biased.
+
+    Errors come in many kinds. So a kind that is all that is far off, and is no slip, needs less evidence.
+    """
+    noise, table, copies = verdict.noise, marginals.table, marginals.sample.copies
+    looked_at = ~marginals.far & ~marginals.apart & ~np.isin(residuals.y, verdict.codes)
+    far = looked_at & ~sound
+    if copies @ far < FEWEST_OF_A_KIND or not len(table.values):
+        return verdict
+    sizes, regions = noise.sizes(residuals), verdict.regions
+    for kind in _kinds(residuals, far, marginals):
+        if copies @ (rows := kind & far) < FEWEST_OF_A_KIND:
+            continue
+        miss = weighted_quantile(residuals.values[rows], marginals.counts[rows], 0.5)
+        # A slip shows where y is large, and any error where the noise is small. So compare like rows.
+        levels = np.log(np.abs(residuals.y + marginals.origin - residuals.values) + 3 * noise.sd * sizes)
+        alike = np.abs(levels - weighted_quantile(levels[rows], marginals.counts[rows], 0.5)) < np.log(ALIKE)
+        alike &= max(-noise.low, noise.high) * sizes < abs(miss)
+        counts = marginals.evidence_counts(kind) * (looked_at & alike & (sound | kind))
+        if not FEWEST_OF_A_KIND <= counts @ kind < counts.sum():
+            continue
+        condition, evidence = best_condition(table, kind, counts, intervals=False)
+        inside, repeated = condition.holds(table.values), np.ptp(residuals.y[kind]) == 0
+        ratio = _odds_ratio(inside, kind, counts)
+        alone = (
+            copies @ rows > 0.75 * copies @ (far & ~marginals.is_fill) and not marginals.is_fill[rows].any()
+        )
+        if alone and not _are_slips(residuals, rows, noise.sd * sizes, marginals):
+            evidence = max(evidence * table.discrete[condition.column], _trend(table, kind, counts))
+            if evidence > KIND_EVIDENCE["alone"] and ratio > LEAST_ODDS_RATIO:
+                middle = miss if repeated else KIND_REACH * miss / 2
+                regions += (Region((), 2 * evidence, middle, abs(middle) / REGION_REACH),)
+            continue
+        needed = KIND_EVIDENCE["repeated" if repeated else "among errors"]
+        if evidence > needed and ratio > LEAST_ODDS_RATIO and (rows := rows & inside).any():
+            region = Region((condition,) * bool(ratio > CONFINED_ODDS and not repeated), evidence)
+            region = region.centred_on(
+                residuals.values[rows], marginals.counts[rows], noise.sd, marginals.sd_of_y
+            )
+            regions += (replace(region, sd=min(region.sd, abs(region.centre) / REGION_REACH)),)
+    return replace(verdict, regions=regions)
+
+
+def _are_slips(residuals: Residuals, rows: Mask, sds: Floats, marginals: Marginals) -> bool:
+    """Whether undoing one slip in all these rows leaves residuals like the noise."""
+    given = residuals.y[rows] + marginals.origin
+    expected, sds = given - residuals.values[rows], sds[rows]
+    left = np.median(np.abs(given * SLIPS[:, None] - expected) / sds, axis=1).min()
+    return bool(left < 1.5 and np.median(np.abs(expected) / sds) > 3)
+
+
+def _trend(table: SortedCells, kind: Mask, counts: Floats) -> float:
+    """Half the largest χ² of Wilcoxon's test along a column, less the cost of the search."""
+    if not len(table.graded):
+        return -np.inf
+    ranks, share = table.rank_terms[0], weighted_mean(kind.astype(float), counts)
+    centred = ranks - (ranks @ counts / counts.sum())[:, None]
+    squares = (centred @ (counts * kind)) ** 2 / (centred**2 @ counts * share * (1 - share) + 1e-9)
+    return float((squares / 2 - MEASURED_COST * ~table.discrete[table.graded]).max() - np.log(len(squares)))
+
+
+def _kinds(residuals: Residuals, far: Mask, marginals: Marginals) -> Iterator[Mask]:
+    """The rows of each repeated far value; then the other far rows above the fit, and those below it.
+
+    A value that is a slip of a commoner one is left out, since it goes with whatever that one goes with.
+    """
+    y, given = residuals.y, residuals.y + marginals.origin
+    values, places = np.unique(y[far], return_inverse=True)
+    copies = np.bincount(places, marginals.sample.copies[far])
+    repeated = values[
+        copies.argsort()[::-1][: min(np.count_nonzero(copies >= FEWEST_OF_A_KIND), MOST_REGIONS)]
+    ]
+    for value in repeated:
+        origins = np.isclose(given[~far], (value + marginals.origin) * SLIPS[:, None], 1e-6, 0.0)
+        if (origins @ marginals.sample.copies[~far]).max() < marginals.sample.copies @ (y == value):
+            yield y == value
+    rest = far & ~marginals.is_fill & ~np.isin(y, repeated)
+    yield from (rest & (residuals.values > 0), rest & (residuals.values < 0))
+
+
+def _odds_ratio(inside: Mask, kind: Mask, counts: Floats) -> float:
+    within, beyond = (weighted_mean(kind.astype(float), counts * rows + 1e-12) for rows in (inside, ~inside))
+    return within * (1 - beyond) / (beyond * (1 - within) + 1e-12)
