@@ -50,6 +50,7 @@ RULES = {
     "crowded regions": ("tuning.regions.crowded_region", nothing),
     "agreeing levels": ("tuning.regions.agreeing_levels", lambda *_: []),
     "real minorities": ("tuning.minorities.FEWEST_OF_A_KIND", np.inf),
+    "rows that a bend leads to": ("tuning.bends.BEND_REACH", 1.0),
     "at most 40% set aside": ("tuning.outliers.MOST_SET_ASIDE", 1.0),
     "second look at all rows": ("tuning.all_rows.reconsidered", nothing),
     "weighting by s(x)": ("tuning.tune.by_scale", nothing),

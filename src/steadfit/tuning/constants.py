@@ -97,8 +97,8 @@ FEWEST_OF_A_KIND = 4
 """Fewer far rows than this cannot show that they go with a column."""
 ALIKE = 1.5
 """Errors are as easy to notice in rows whose fitted values differ by under this factor."""
-KIND_EVIDENCE = {"alone": 2.3, "repeated": 4.0, "among errors": 7.0}
-"""Nats by which a column must predict a kind of far row. The first is reached by chance in 3% of trials."""
+KIND_EVIDENCE = {"alone": 2.0, "repeated": 4.0, "among errors": 7.0}
+"""Nats by which a column must predict a kind of far row. The first is reached by chance in 5% of trials."""
 KIND_REACH = 10.0
 """A real kind has a tail of its own, out to this many times its median miss."""
 MEASURED_COST = 1.0
@@ -107,6 +107,8 @@ LEAST_ODDS_RATIO = 1.5
 """Errors are noticed a little more often in some rows than in others, so less than this means nothing."""
 CONFINED_ODDS = 10.0
 """Among errors, a kind with a greater odds ratio is kept only where it is common."""
+BEND_SCORE, BEND_REACH = 3.0, 3.0
+"""Standard errors by which the sound rows must bend, and to how many times their range that is followed."""
 SMALLEST_PART = 10
 """Fewer rows than this get no scale of their own, which one error among them could set."""
 STEP_ROWS = 8

@@ -53,13 +53,13 @@ def with_real_minorities(
         condition, evidence = best_condition(table, kind, counts, intervals=False)
         inside, repeated = condition.holds(table.values), np.ptp(residuals.y[kind]) == 0
         ratio = _odds_ratio(inside, kind, counts)
-        alone = (
-            copies @ rows > 0.75 * copies @ (far & ~marginals.is_fill) and not marginals.is_fill[rows].any()
-        )
+        alone = copies @ rows > 0.9 * copies @ far and not marginals.is_fill[rows].any()
         if alone and not _are_slips(residuals, rows, noise.sd * sizes, marginals):
             evidence = max(evidence * table.discrete[condition.column], _trend(table, kind, counts))
             if evidence > KIND_EVIDENCE["alone"] and ratio > LEAST_ODDS_RATIO:
-                middle = miss if repeated else KIND_REACH * miss / 2
+                # It reaches from 0 to twice its furthest row where it is common.
+                furthest = float(np.abs(residuals.values[rows & inside]).max(initial=abs(miss)))
+                middle = np.copysign(min(furthest, KIND_REACH * abs(miss) / 2), miss)
                 regions += (Region((), 2 * evidence, middle, abs(middle) / REGION_REACH),)
             continue
         needed = KIND_EVIDENCE["repeated" if repeated else "among errors"]

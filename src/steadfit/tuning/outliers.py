@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import SD_PER_MEDIAN, Floats, Indices, Mask, typical_sd, weighted_quantile
+from steadfit.tuning.bends import on_a_bend
 from steadfit.tuning.constants import (
     CELL_MARGIN,
     FEWEST_WRONG_CELLS,
@@ -56,6 +57,7 @@ def find_outliers(smoother: Smoother, marginals: Marginals) -> Outliers:
     reasons = verdict.classify(marginals.sample.rows, residuals)
     reasons[(sound & ~marginals.far) | marginals.cleared] = Reason.SOUND
     reasons[_borne_out_by_each_other(smoother, verdict, reasons, marginals)] = Reason.SOUND
+    reasons[on_a_bend(residuals, reasons == Reason.SOUND, marginals)] = Reason.SOUND
     return _refitted(smoother, verdict, reasons, marginals.sample)
 
 
