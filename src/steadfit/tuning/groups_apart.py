@@ -31,9 +31,10 @@ def find_groups_apart(residuals: Residuals, noise: Noise, marginals: Marginals) 
         # Rows at its edges may be partly affected, and count as its neighbours.
         cells, half = table.values[first.column], abs(float(np.median(residuals.values[group]))) / 2
         core = group & (np.abs(residuals.values) > half)
-        # If the other rows' fit points towards the group, X predicts it.
+        # If the other rows' fit is unsure there, and points towards the group, X predicts it.
         distance = abs(float(np.median(residuals.y[group]) - np.median(residuals.y[others])))
-        if core.sum() >= 3 and 2 * half > 0.7 * distance and not _is_step(cells, group, others):
+        predicted = 2 * half < 0.7 * distance and np.median(residuals.spreads[group]) > 1
+        if core.sum() >= 3 and not (predicted or _is_step(cells, group, others)):
             jump, error = _jump(cells, residuals.values, core, others | (group & ~core), noise.sd)
             if jump > max(noise.floor, half, 3 * error):
                 groups.append(region.widened(table.values))

@@ -15,6 +15,7 @@ from steadfit.tuning.constants import (
     LEAST_ODDS_RATIO,
     MEASURED_COST,
     MOST_REGIONS,
+    NEAREST_OUTLIER,
     REGION_REACH,
 )
 from steadfit.tuning.marginals import Marginals
@@ -23,7 +24,7 @@ from steadfit.tuning.regions import Region, SortedCells, best_condition
 from steadfit.tuning.verdict import Verdict
 
 # What a slipped decimal point, another unit or a lost sign does to a value.
-SLIPS = np.array([-1.0, 1e-3, 1e-2, 0.1, 10.0, 100.0, 1e3])
+SLIPS = np.array([-1.0, *(10.0**power for power in range(-6, 4) if power)])
 
 
 def with_real_minorities(
@@ -52,18 +53,23 @@ def with_real_minorities(
             continue
         condition, evidence = best_condition(table, kind, counts, intervals=False)
         inside, repeated = condition.holds(table.values), np.ptp(residuals.y[kind]) == 0
+        if copies @ (rows & inside) < FEWEST_OF_A_KIND:
+            continue
         ratio = _odds_ratio(inside, kind, counts)
         alone = copies @ rows > 0.9 * copies @ far and not marginals.is_fill[rows].any()
-        if alone and not _are_slips(residuals, rows, noise.sd * sizes, marginals):
+        if alone and not _are_slips(
+            residuals, rows, np.maximum(noise.sd * sizes, noise.floor / NEAREST_OUTLIER), marginals
+        ):
             evidence = max(evidence * table.discrete[condition.column], _trend(table, kind, counts))
             if evidence > KIND_EVIDENCE["alone"] and ratio > LEAST_ODDS_RATIO:
                 # It reaches from 0 to twice its furthest row where it is common.
-                furthest = float(np.abs(residuals.values[rows & inside]).max(initial=abs(miss)))
+                furthest = float(np.abs(residuals.values[rows & inside]).max())
                 middle = np.copysign(min(furthest, KIND_REACH * abs(miss) / 2), miss)
                 regions += (Region((), 2 * evidence, middle, abs(middle) / REGION_REACH),)
             continue
         needed = KIND_EVIDENCE["repeated" if repeated else "among errors"]
-        if evidence > needed and ratio > LEAST_ODDS_RATIO and (rows := rows & inside).any():
+        if evidence > needed and ratio > LEAST_ODDS_RATIO:
+            rows = rows & inside
             region = Region((condition,) * bool(ratio > CONFINED_ODDS and not repeated), evidence)
             region = region.centred_on(
                 residuals.values[rows], marginals.counts[rows], noise.sd, marginals.sd_of_y
@@ -73,10 +79,10 @@ def with_real_minorities(
 
 
 def _are_slips(residuals: Residuals, rows: Mask, sds: Floats, marginals: Marginals) -> bool:
-    """Whether undoing one slip in all these rows leaves residuals like the noise."""
+    """Whether undoing a slip in each of these rows leaves residuals like the noise."""
     given = residuals.y[rows] + marginals.origin
     expected, sds = given - residuals.values[rows], sds[rows]
-    left = np.median(np.abs(given * SLIPS[:, None] - expected) / sds, axis=1).min()
+    left = np.median(np.abs(given * SLIPS[:, None] - expected).min(axis=0) / sds)
     return bool(left < 1.5 and np.median(np.abs(expected) / sds) > 3)
 
 
