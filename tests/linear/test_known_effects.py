@@ -1,10 +1,12 @@
 """Studies whose effect is known, or whose plain answer is: the default must give it, and say what it cost."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from steadfit import RobustRegressor
+from steadfit import RobustKernelRegressor, RobustRegressor
 from steadfit.losses import Squared
 
 
@@ -177,3 +179,11 @@ def test_one_suspect_in_a_small_level_is_no_sign():
     assert "go with no column" in words(
         RobustRegressor().fit(pd.DataFrame({"shop": pd.Categorical(shop)}), y)
     )
+
+
+def test_a_mistyped_area_does_not_decide_a_kernels_stated_error():
+    houses = pd.read_csv(Path(__file__).parents[2] / "examples" / "houses.csv", parse_dates=["sold"])
+    X = houses.drop(columns=["listing", "price_k"]).assign(rooms=pd.to_numeric(houses["rooms"], "coerce"))
+    model = RobustKernelRegressor(kernel="rbf").fit(X, houses["price_k"])
+    assert not model.inlier_mask_[houses["area_m2"].argmax()]
+    assert model.quality_.rmse == pytest.approx(16, abs=2)
