@@ -34,6 +34,7 @@ class Outliers:
     """Left-out residuals of a fit to the sound rows, each scaled to the noise's variance."""
     scale: float
     """Their standard deviation, from the median."""
+    fitted: Floats
 
     @property
     def keep(self) -> Mask:
@@ -67,7 +68,7 @@ def _refitted(smoother: Smoother, verdict: Verdict, reasons: Indices, sample: Sa
     deviations, weights = left_out.studentised, sample.rows.weights * keep
     sizes = np.abs(deviations - weighted_quantile(deviations, weights, 0.5))
     scale = max(SD_PER_MEDIAN * weighted_quantile(sizes, weights, 0.5), 1e-15 * sample.y_scale)
-    return Outliers(replace(verdict, fit=left_out.fit), reasons, deviations, scale)
+    return Outliers(replace(verdict, fit=left_out.fit), reasons, deviations, scale, left_out.fitted)
 
 
 def settle(smoother: LeavesOut, marginals: Marginals, keep: Mask) -> tuple[Verdict, Residuals, Mask]:

@@ -125,7 +125,7 @@ class SortedCells:
         cells = self.ordered.take(places)
         of_far, of_all = _running(ordered_counts.take(places)), _running(ordered_counts)
         below, up_to = (
-            np.stack((of_far[each, among_far], of_all[each, among_all.take(places)]))
+            np.array((of_far[each, among_far], of_all[each, among_all.take(places)]))
             for among_far, among_all in zip(tie_bounds(cells), self.ties, strict=True)
         )
         return cells, below, up_to
@@ -135,8 +135,8 @@ def rank_terms(order: Indices, first: Indices, after: Indices) -> Floats:
     """Each column's mid-ranks and their squares, standardised, from its `order` and its `tie_bounds`."""
     count, ranks = order.shape[1], np.empty(order.shape, np.float32)
     np.put(ranks, order + count * np.arange(len(order))[:, None], (first + after) / count - 1)
-    terms = np.stack((ranks, ranks * ranks))
-    terms -= terms.mean(axis=2, keepdims=True)
+    terms = np.array((ranks, ranks * ranks))
+    terms -= terms.sum(axis=2, keepdims=True) / count
     return terms / (np.sqrt(np.einsum("ijk,ijk->ij", terms, terms) / count)[:, :, None] + 1e-6)
 
 
@@ -168,6 +168,8 @@ def agreeing_levels(table: SortedCells, residuals: Floats, far: Mask, counts: Fl
 
     By chance that has a probability of about k·C(m, k)·q^(k − 1).
     """
+    if not table.discrete.any():
+        return []
     cells, below, up_to = table.tally(far, counts)
     inside, members = up_to - below
     candidates = table.discrete[:, None] & (inside >= 2) & (2 * inside > members)
@@ -239,7 +241,7 @@ def best_condition(
     costs = np.array([levels, columns + one_end, columns + one_end, columns + math.log(totals[1].item())])[
         :, None
     ]
-    allowed = np.stack((table.discrete, table.measured, table.measured, table.measured & intervals))
+    allowed = np.array((table.discrete, table.measured, table.measured, table.measured & intervals))
     gains = np.repeat(np.where(allowed, -costs, -np.inf)[:, :, None], cells.shape[1], axis=2)
     # The log-ratio is at most Pearson's χ², so few candidates need their logarithms.
     (k, m), (all_k, all_m) = inside, totals.ravel()

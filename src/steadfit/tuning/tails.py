@@ -59,8 +59,11 @@ class Mixtures:
     log_masses: np.ndarray
     log_cores: np.ndarray
     """Of all that lies below the first edge, for each σ."""
-    errors: np.ndarray
-    """Side by side: the errors' share of each bin, their mass in it, and its whole mass."""
+    error_shares: np.ndarray
+    errors: Floats
+    """The errors' mass, which depends only on their law."""
+    real: Floats
+    """The mass of noise without errors, for each tail."""
 
 
 @cache
@@ -76,9 +79,11 @@ def _mixtures() -> Mixtures:
     beyond = ((1 - _SHARES[:, None]) * real[:, None] + wrong).reshape(-1, len(edges))
     masses, errors = 1e-300 - np.diff(beyond), -np.diff(np.tile(wrong, (len(g), 1)))
     cores = np.log1p(-beyond[:, : 2 * SHIFTS + 1])
-    side_by_side = np.hstack([errors / masses, errors, masses])
-    tables = np.log(masses).T, cores.T, np.where(side_by_side > 1e-20, side_by_side, 0)
-    return Mixtures(*(np.ascontiguousarray(table, np.float32) for table in tables))
+    log_masses, cores, shares = (
+        np.ascontiguousarray(table, np.float32)
+        for table in (np.log(masses).T, cores.T, np.where(errors > 1e-20 * masses, errors / masses, 0))
+    )
+    return Mixtures(log_masses, cores, shares, -np.diff(wrong), np.maximum(-np.diff(real), 1e-100))
 
 
 def cutoffs(residuals: Floats, counts: Floats, skew: float) -> tuple[float, float]:
@@ -92,14 +97,13 @@ def cutoffs(residuals: Floats, counts: Floats, skew: float) -> tuple[float, floa
     priors /= priors.sum(axis=1, keepdims=True)
     posteriors, limits = list(map(_posterior, sides, priors)), []
     for own, other in ((0, 1), (1, 0)):
-        borrowed = _borrowed(posteriors[other], priors[other])
+        # What the other side says, at even odds that the two share their noise, and that they share errors.
+        noises, laws = _margins(posteriors[other])
+        borrowed = 1 + noises.astype(float) / priors[other] * len(noises)
         # Each error on the other side makes errors on this one likelier than a tail that the bulk lacks.
-        errors = float(posteriors[other].sum(axis=(0, 1)) @ _SHARES) * sides[other].sum()
-        posterior = (
-            posteriors[own]
-            * borrowed
-            * np.exp(-np.minimum(ERROR_EVIDENCE * errors * excess[own], 30.0))[:, None]
-        )
+        errors = float(laws @ _SHARES) * sides[other].sum()
+        borrowed *= np.exp(-np.minimum(ERROR_EVIDENCE * errors * excess[own], 30.0))
+        posterior = posteriors[own] * borrowed[:, :, None] * (1 + laws / _ERROR_PRIOR)
         limits.append(min(_clear_odds(posterior, sides[own]), _valley(sides[own], float(counts.sum()))))
     low, high = limits
     return -sd * low, sd * high
@@ -125,21 +129,30 @@ def _posterior(binned: Floats, prior: Floats) -> Floats:
     return posterior / posterior.sum()
 
 
-def _borrowed(other: Floats, prior: Floats) -> Floats:
-    """What the other side says, at even odds that the two share their noise, and that they share errors."""
-    noises, errors = other @ np.ones(len(_ERROR_PRIOR)), other.sum(axis=(0, 1))
-    return (1 + noises / prior * len(other))[:, :, None] * (1 + errors / _ERROR_PRIOR)
+def _margins(posterior: Floats) -> tuple[Floats, Floats]:
+    """Over σ and g; and over the law of errors."""
+    flat = posterior.reshape(-1, len(_ERROR_PRIOR))
+    return posterior @ np.ones(flat.shape[1], flat.dtype), np.ones(len(flat), flat.dtype) @ flat
+
+
+def _over_shifts(by_shift: Floats) -> Floats:
+    """Σ over σ for each bin of residuals, from a row for each σ of bins of |residual|/σ."""
+    count, width = by_shift.shape
+    return np.append(by_shift, np.zeros(count)).reshape(count, -1)[:, : width - count + 1].sum(axis=0)
 
 
 def _clear_odds(posterior: Floats, binned: Floats) -> float:
     """The upper edge of the last bin in which a row is not clearly wrong."""
-    posterior = posterior.reshape(len(posterior), -1) / posterior.sum()
-    posterior = np.where(posterior > 1e-9, posterior, 0).astype(np.float32)
-    likely = np.flatnonzero(posterior.max(axis=1) > 1e-7)
-    averages = (posterior[likely] @ _mixtures().errors).reshape(len(likely), 3, -1)
-    present, wrong, either = np.take_along_axis(averages, _SHIFTED[likely, None], axis=2).sum(axis=0)
-    # The posterior has seen the rows of a bin that has any. In an empty bin, a new row would update it.
-    real = np.where(binned[1:] > 0, present < CLEARLY, wrong < CLEARLY * either)
+    mixtures, used, by_scale = _mixtures(), np.flatnonzero(binned[1:]), posterior.sum(axis=(1, 2))
+    first, last = np.flatnonzero(by_scale > 1e-7 * by_scale.sum())[[0, -1]].tolist()
+    posterior, bins = posterior[first : last + 1] / by_scale.sum(), slice(first, last + len(_EDGES))
+    posterior *= posterior > 1e-9
+    # In an empty bin, a new row would update the posterior. It has seen the rows of a bin that has any.
+    wrong = _over_shifts(np.ones(len(_TAILS)) @ posterior @ mixtures.errors[:, bins])
+    real = wrong < CLEARLY * (wrong + _over_shifts(posterior @ (1 - _SHARES) @ mixtures.real[:, bins]))
+    shares = mixtures.error_shares[:, first : last + used.max(initial=0) + 1]
+    present = _over_shifts(posterior.astype(np.float32).reshape(len(posterior), -1) @ shares)
+    real[used] = present[used] < CLEARLY
     return float(_EDGES[0] * STEP ** np.flatnonzero(np.append(True, real))[-1])
 
 

@@ -260,5 +260,4 @@ def by_rule(
 def scale_varies(outliers: Outliers, marginals: Marginals) -> bool:
     counts = marginals.sample.copies * outliers.keep
     deviations = np.where(outliers.keep, outliers.deviations, 0.0)
-    fitted = outliers.verdict.fit.predict(marginals.sample.rows)
-    return related_columns(deviations, counts, fitted, marginals.table.rank_terms, 5.0) is not None
+    return related_columns(deviations, counts, outliers.fitted, marginals.table.rank_terms, 5.0) is not None
