@@ -106,7 +106,7 @@ def codes_among(cells: Floats, any_code: bool = True) -> list[float]:
     repeated = (counts >= FEWEST_ROWS) & (values != 0)
     if not repeated.any():
         return []
-    nines = repeated & (np.abs(values) >= 9)
+    nines = repeated & (np.abs(values) >= 9) & (np.abs(values) % 10 > 6.9)
     nines[nines] = [is_nines(value) for value in values[nines].tolist()]
     rest = values[~nines]
     if len(rest) < 2:

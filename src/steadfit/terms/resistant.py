@@ -17,7 +17,7 @@ MOST_EFFECTS = 50
 def quantiles(ordered: Floats, *shares: float) -> Floats:
     """Cells of columns that are sorted, with any NaN last. An empty column gives NaN."""
     last = np.maximum(np.count_nonzero(ordered == ordered, axis=0) - 1, 0)
-    return np.take_along_axis(ordered, np.rint(np.outer(shares, last)).astype(np.intp), axis=0)
+    return ordered[np.rint(np.outer(shares, last)).astype(np.intp), np.arange(len(last))]
 
 
 def sound_range(ordered: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """The noise around a fit, y = f(x) + s(x)·e: its size s(x), and how far the tails of e reach."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -34,7 +35,7 @@ class Residuals:
     table: Floats
     """The rows' `Cells.table`."""
 
-    @property
+    @cached_property
     def studentised(self) -> Floats:
         return self.values / np.sqrt(1 + self.spreads)
 
@@ -72,10 +73,9 @@ class Noise:
         A fit that knows little of a row allows it any y, and would then follow that y. So where y is not
         plausible in itself, the fit's uncertainty counts for no more than the noise three times over.
         """
-        plausible = residuals.y == residuals.y.clip(*self.plausible)
-        residuals = replace(
-            residuals, spreads=np.where(plausible, residuals.spreads, residuals.spreads.clip(max=3))
-        )
+        if np.count_nonzero(vague := residuals.spreads > 3):
+            vague &= residuals.y != residuals.y.clip(*self.plausible)
+            residuals = replace(residuals, spreads=np.where(vague, 3.0, residuals.spreads))
         standardised = self.standardised(residuals)
         misses = np.minimum(np.abs(residuals.studentised - self.centre), np.abs(residuals.values))
         return np.minimum(np.maximum(standardised / self.low, standardised / self.high), misses / self.floor)

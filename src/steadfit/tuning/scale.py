@@ -162,7 +162,9 @@ def legendre(points: Floats) -> Floats:
 def _gamma_fit(design: Floats, sizes: Floats, counts: Floats, coef: Floats) -> tuple[Floats, Floats]:
     """Coefficients of the log of the expected size, and each size over its expectation, less one."""
     weighted = design * counts
-    step = np.linalg.inv(weighted @ design.T + 0.01 * np.eye(len(design))) @ weighted
+    information = weighted @ design.T
+    information.flat[:: len(design) + 1] += 0.01
+    step = np.linalg.inv(information) @ weighted
     for _ in range(25):
         expected = np.exp((coef @ design).clip(-3 * LARGEST_LOG, 3 * LARGEST_LOG))
         excess = np.minimum(sizes / expected, LARGEST_RATIO) - 1

@@ -54,11 +54,14 @@ class Verdict:
             # But not a miss of all of y's range or, among many errors, of half of it.
             sizes = np.abs(residuals.values) * (np.abs(residuals.values) > self.noise.floor)
             far |= (lone & (sizes > np.ptp(self.noise.plausible) / 3)) | (sizes > np.ptp(self.limits) / 2)
-        reasons = np.where(np.isin(y, self.fill_values), Reason.FILL_VALUE, far * Reason.FAR_TARGET)
+        reasons = far * Reason.FAR_TARGET.value
+        if len(self.fill_values):
+            reasons[np.isin(y, self.fill_values)] = Reason.FILL_VALUE
         for region in self.regions:
             reasons[region.explains(residuals.table, residuals.values)] = Reason.SOUND
         reasons[(y != y.clip(*self.limits)) & (reasons == Reason.SOUND)] = Reason.FAR_TARGET
-        reasons[np.isin(y, self.codes)] = Reason.FILL_VALUE
+        for code in self.codes:
+            reasons[y == code] = Reason.FILL_VALUE
         return reasons * (y != self.tie)
 
     def distances(self, residuals: Residuals) -> Floats:

@@ -138,7 +138,7 @@ def _related(left_out: LeftOut, marginals: Marginals, keep: Mask) -> list[int] |
     fitted, varying = left_out.fitted, np.flatnonzero(cells.deviations)
     scores = (sample.columns[varying] - cells.means[varying, None]) / cells.deviations[varying, None]
     scores = scores.clip(-10, 10)
-    terms: Any = np.stack((scores, np.abs(scores) / 0.6), dtype=np.float32)  # |z| has a deviation of 0.6.
+    terms: Any = np.array((scores, np.abs(scores) / 0.6), np.float32)  # |z| has a deviation of 0.6.
     # A glance at the columns as they are spares most fits the cost of ranking them.
     found = None
     if related_columns(errors, counts, fitted, terms, -1.0) is not None:

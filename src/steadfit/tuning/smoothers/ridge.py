@@ -1,5 +1,6 @@
 """Ridge regression on a dense sample, whose left-out residuals are exact: e/(1 − leverage)."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -171,12 +172,12 @@ class RidgeSmoother:
         )
         groups = self.groups * (spec.tunes_ridge and spec.standardize)
         units = np.where(groups > 0, self.units, units)
-        alike = np.array_equal(groups, self.groups) and np.allclose(units, self.units, 0.1, 0)
+        alike = np.array_equal(groups, self.groups) and (np.abs(units - self.units) <= 0.1 * self.units).all()
         smoother = self
         if not (
             alike
             and isinstance(self.link, Identity)
-            and np.isclose(sample.weight_unit, self.sample.weight_unit)
+            and math.isclose(sample.weight_unit, self.sample.weight_unit, rel_tol=1e-5)
         ):
             assert self._latest is not None
             known = self._latest[1].variance * self.sample.weight_unit / sample.weight_unit
