@@ -19,7 +19,7 @@ from steadfit.tuning.constants import (
     REGION_REACH,
 )
 from steadfit.tuning.marginals import Marginals
-from steadfit.tuning.noise import Residuals
+from steadfit.tuning.noise import Noise, Residuals
 from steadfit.tuning.regions import Region, SortedCells, best_condition
 from steadfit.tuning.verdict import Verdict
 
@@ -30,58 +30,67 @@ SLIPS = np.array([-1.0, *(10.0**power for power in range(-6, 4) if power)])
 def with_real_minorities(
     verdict: Verdict, residuals: Residuals, sound: Mask, marginals: Marginals
 ) -> Verdict:
-    """Such rows are kept on both sides of the comparison, which would otherwise be biased.
-
-    Errors come in many kinds. So a kind that is all that is far off, and is no slip, needs less evidence.
-    """
-    noise, table, copies = verdict.noise, marginals.table, marginals.sample.copies
+    """Such rows are kept on both sides of the comparison, which would otherwise be biased."""
+    copies = marginals.sample.copies
     looked_at = ~marginals.far & ~marginals.apart & ~np.isin(residuals.y, verdict.codes)
-    far = looked_at & ~sound
-    if copies @ far < FEWEST_OF_A_KIND or not len(table.values):
+    far, regions = looked_at & ~sound, verdict.regions
+    if copies @ far < FEWEST_OF_A_KIND or not len(marginals.table.values):
         return verdict
-    sizes, regions = noise.sizes(residuals), verdict.regions
     for kind in _kinds(residuals, far, marginals):
-        if copies @ (rows := kind & far) < FEWEST_OF_A_KIND:
-            continue
-        miss = weighted_quantile(residuals.values[rows], marginals.counts[rows], 0.5)
-        # A slip shows where y is large, and any error where the noise is small. So compare like rows.
-        levels = np.log(np.abs(residuals.y + marginals.origin - residuals.values) + 3 * noise.sd * sizes)
-        alike = np.abs(levels - weighted_quantile(levels[rows], marginals.counts[rows], 0.5)) < np.log(ALIKE)
-        alike &= max(-noise.low, noise.high) * sizes < abs(miss)
-        counts = marginals.evidence_counts(kind) * (looked_at & alike & (sound | kind))
-        if not FEWEST_OF_A_KIND <= counts @ kind < counts.sum():
-            continue
-        condition, evidence = best_condition(table, kind, counts, intervals=False)
-        inside, repeated = condition.holds(table.values), np.ptp(residuals.y[kind]) == 0
-        if copies @ (rows & inside) < FEWEST_OF_A_KIND:
-            continue
-        ratio = _odds_ratio(inside, kind, counts)
-        alone = copies @ rows > 0.9 * copies @ far and not marginals.is_fill[rows].any()
-        if alone and not _are_slips(
-            residuals, rows, np.maximum(noise.sd * sizes, noise.floor / NEAREST_OUTLIER), marginals
-        ):
-            evidence = max(evidence * table.discrete[condition.column], _trend(table, kind, counts))
-            if evidence > KIND_EVIDENCE["alone"] and ratio > LEAST_ODDS_RATIO:
-                # It reaches from 0 to twice its furthest row where it is common.
-                furthest = float(np.abs(residuals.values[rows & inside]).max())
-                middle = np.copysign(min(furthest, KIND_REACH * abs(miss) / 2), miss)
-                regions += (Region((), 2 * evidence, middle, abs(middle) / REGION_REACH),)
-            continue
-        needed = KIND_EVIDENCE["repeated" if repeated else "among errors"]
-        if evidence > needed and ratio > LEAST_ODDS_RATIO:
-            rows = rows & inside
-            region = Region((condition,) * bool(ratio > CONFINED_ODDS and not repeated), evidence)
-            region = region.centred_on(
-                residuals.values[rows], marginals.counts[rows], noise.sd, marginals.sd_of_y
+        if copies @ (kind & far) >= FEWEST_OF_A_KIND:
+            alike = looked_at & (sound | kind) & _alike(kind & far, verdict.noise, residuals, marginals)
+            regions += _if_real(
+                kind, far, marginals.evidence_counts(kind) * alike, verdict.noise, residuals, marginals
             )
-            regions += (replace(region, sd=min(region.sd, abs(region.centre) / REGION_REACH)),)
     return replace(verdict, regions=regions)
 
 
-def _are_slips(residuals: Residuals, rows: Mask, sds: Floats, marginals: Marginals) -> bool:
+def _alike(rows: Mask, noise: Noise, residuals: Residuals, marginals: Marginals) -> Mask:
+    """Where an error like these would show as well. That depends on the size of y and of the noise."""
+    sizes, counts = noise.sizes(residuals), marginals.counts * rows
+    levels = np.log(np.abs(residuals.y + marginals.origin - residuals.values) + 3 * noise.sd * sizes)
+    similar = np.abs(levels - weighted_quantile(levels, counts, 0.5)) < np.log(ALIKE)
+    return similar & (
+        max(-noise.low, noise.high) * sizes < abs(weighted_quantile(residuals.values, counts, 0.5))
+    )
+
+
+def _if_real(
+    kind: Mask, far: Mask, counts: Floats, noise: Noise, residuals: Residuals, marginals: Marginals
+) -> tuple[Region, ...]:
+    """The region that keeps this kind, if a column predicts it among the rows with `counts`.
+
+    Errors come in many kinds. So one that is all that is far off, and is no slip, needs less evidence.
+    """
+    table, copies, rows = marginals.table, marginals.sample.copies, kind & far
+    if not FEWEST_OF_A_KIND <= counts @ kind < counts.sum():
+        return ()
+    condition, evidence = best_condition(table, kind, counts, intervals=False)
+    inside, repeated = condition.holds(table.values), np.ptp(residuals.y[kind]) == 0
+    ratio, misses = _odds_ratio(inside, kind, counts), residuals.values[rows & inside]
+    if ratio < LEAST_ODDS_RATIO or copies @ (rows & inside) < FEWEST_OF_A_KIND:
+        return ()
+    alone = copies @ rows > 0.9 * copies @ far and not marginals.is_fill[rows].any()
+    if alone and not _are_slips(rows, noise, residuals, marginals):
+        evidence = max(evidence * table.discrete[condition.column], _trend(table, kind, counts))
+        # It reaches from 0 to twice its furthest row where it is common.
+        miss = float(np.median(misses))
+        middle = np.copysign(min(np.abs(misses).max(), KIND_REACH * abs(miss) / 2), miss)
+        return (Region((), 2 * evidence, middle, abs(middle) / REGION_REACH),) * bool(
+            evidence > KIND_EVIDENCE["alone"]
+        )
+    if evidence < KIND_EVIDENCE["repeated" if repeated else "among errors"]:
+        return ()
+    region = Region((condition,) * bool(ratio > CONFINED_ODDS and not repeated), evidence * (1 + repeated))
+    region = region.centred_on(misses, marginals.counts[rows & inside], noise.sd, marginals.sd_of_y)
+    return (replace(region, sd=min(region.sd, abs(region.centre) / REGION_REACH)),)
+
+
+def _are_slips(rows: Mask, noise: Noise, residuals: Residuals, marginals: Marginals) -> bool:
     """Whether undoing a slip in each of these rows leaves residuals like the noise."""
     given = residuals.y[rows] + marginals.origin
-    expected, sds = given - residuals.values[rows], sds[rows]
+    expected = given - residuals.values[rows]
+    sds = np.maximum(noise.sd * noise.sizes(residuals)[rows], noise.floor / NEAREST_OUTLIER)
     left = np.median(np.abs(given * SLIPS[:, None] - expected).min(axis=0) / sds)
     return bool(left < 1.5 and np.median(np.abs(expected) / sds) > 3)
 
