@@ -163,8 +163,8 @@ def _limits(columns: Floats, copies: Floats, y: Floats) -> tuple[Floats, Floats]
     """The lowest and highest cell of each column that is not far."""
     ordered, count = np.sort(columns, axis=1), columns.shape[1]
     lower, middle, upper = ordered[:, [count // 7, count // 2, -1 - count // 7]].T
-    # About seven standard deviations: most columns end well inside, and need no closer look.
-    low, high = lower - 3 * (upper - lower), upper + 3 * (upper - lower)
+    # About five standard deviations: most columns end well inside, and need no closer look.
+    low, high = lower - 2 * (upper - lower), upper + 2 * (upper - lower)
     for at in np.flatnonzero((ordered[:, 0] < low) | (ordered[:, -1] > high)):
         varied = columns[at] != middle[at]
         limit = rms_limit(columns[at, varied] - middle[at], copies[varied], CELL_REACH)

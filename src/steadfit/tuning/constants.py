@@ -97,11 +97,9 @@ FEWEST_OF_A_KIND = 4
 """Fewer far rows than this cannot show that they go with a column."""
 ALIKE = 1.5
 """Errors are as easy to notice in rows whose fitted values differ by under this factor."""
-KIND_EVIDENCE = {"alone": 2.0, "repeated": 4.0, "among errors": 7.0}
-"""Nats by which a column must predict a kind of far row. The first is reached by chance in 5% of trials."""
-KIND_REACH = 10.0
-"""A real kind has a tail of its own, out to this many times its median miss."""
-MEASURED_COST = 1.0
+KIND_EVIDENCE = {"alone": 2.6, "repeated": 4.0, "among errors": 7.0}
+"""Nats by which a column must predict a kind of far row. The first is reached by chance in 2% of trials."""
+MEASURED_COST = 0.5
 """Further nats for a measured column, which is less often a treatment than a column of levels is."""
 LEAST_ODDS_RATIO = 1.5
 """Errors are noticed a little more often in some rows than in others, so less than this means nothing."""
@@ -112,7 +110,7 @@ BEND_SCORE, BEND_REACH = 3.0, 3.0
 SMALLEST_PART = 10
 """Fewer rows than this get no scale of their own, which one error among them could set."""
 STEP_ROWS = 8
-"""So many far rows at the end of a column, with no gap in it, are a real step."""
+"""So many far rows at the end of a column with no gap in it, or a fifth of all rows, are a real step."""
 
 # ---- The loss
 

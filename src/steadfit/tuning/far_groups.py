@@ -2,8 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from steadfit.arrays import weighted_quantile
 from steadfit.tuning.constants import (
     NEAREST_OUTLIER,
+    SMALLEST_PART,
 )
 from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.noise import Residuals
@@ -27,9 +31,16 @@ def with_regions(verdict: Verdict, residuals: Residuals, marginals: Marginals) -
 def _centred(
     regions: tuple[Region, ...], verdict: Verdict, residuals: Residuals, marginals: Marginals
 ) -> tuple[Region, ...]:
-    inside = ((region, region.holds(residuals.table) & ~marginals.far) for region in regions)
-    return tuple(
-        region.centred_on(residuals.values[rows], marginals.counts[rows], verdict.noise.sd, marginals.sd_of_y)
-        for region, rows in inside
-        if rows.any()
-    )
+    found = []
+    for region in regions:
+        if (rows := region.holds(residuals.table) & ~marginals.far).any():
+            counts, sd = marginals.counts[rows], verdict.noise.sd
+            region = region.centred_on(residuals.values[rows], counts, sd, marginals.sd_of_y)
+            if marginals.sample.copies @ rows < SMALLEST_PART:
+                # Two errors could set the spread of a few rows. So it is limited by how unusual their y is.
+                offset = weighted_quantile(residuals.y[rows], counts, 0.5) - np.median(residuals.y)
+                region = replace(
+                    region, sd=min(region.sd, max(abs(offset) / 4, abs(region.centre) / 4, sd / 2))
+                )
+            found.append(region)
+    return tuple(found)

@@ -72,4 +72,8 @@ def _is_step(cells: Floats, group: Mask, others: Mask) -> bool:
     # Rows that share one cell, such as time 0, have no range, so a tenth of the others' stands in.
     width = upper - lower or float(np.ptp(np.quantile(offsets, (0.25, 0.75)))) / 10
     close = np.count_nonzero(np.abs(offsets) < 2.2 * width)
-    return bool(at_end and count >= STEP_ROWS and close >= max(count // 8, 3))
+    return bool(
+        at_end
+        and count >= min(STEP_ROWS, len(cells) / 5)
+        and close >= max(count // 8, min(count // 2 - 1, 3), 1)
+    )

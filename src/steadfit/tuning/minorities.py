@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from steadfit.arrays import Floats, Mask, weighted_mean, weighted_quantile
+from steadfit.arrays import SD_PER_MEDIAN, Floats, Mask, weighted_mean, weighted_quantile
 from steadfit.tuning.constants import (
     ALIKE,
     CONFINED_ODDS,
     FEWEST_OF_A_KIND,
     KIND_EVIDENCE,
-    KIND_REACH,
     LEAST_ODDS_RATIO,
     MEASURED_COST,
     MOST_REGIONS,
@@ -73,9 +72,9 @@ def _if_real(
     alone = copies @ rows > 0.9 * copies @ far and not marginals.is_fill[rows].any()
     if alone and not _are_slips(rows, noise, residuals, marginals):
         evidence = max(evidence * table.discrete[condition.column], _trend(table, kind, counts))
-        # It reaches from 0 to twice its furthest row where it is common.
-        miss = float(np.median(misses))
-        middle = np.copysign(min(np.abs(misses).max(), KIND_REACH * abs(miss) / 2), miss)
+        # It reaches from 0 to three standard deviations of its logarithm, and at least to twice its median.
+        logs = np.log(np.abs(misses) / abs(miss := float(np.median(misses))) + 1e-9)
+        middle = miss * max(np.exp(3 * SD_PER_MEDIAN * np.median(np.abs(logs))) / 2, 1.0)
         return (Region((), 2 * evidence, middle, abs(middle) / REGION_REACH),) * bool(
             evidence > KIND_EVIDENCE["alone"]
         )

@@ -68,7 +68,7 @@ class Region:
             self,
             centre=centre,
             sd=max(sd, noise_sd / 2),
-            furthest=sd_of_y * math.expm1(min(self.evidence / 2, 300)),
+            furthest=sd_of_y * math.expm1(min(self.evidence / 2 + 1, 300)),
         )
 
 

@@ -83,7 +83,9 @@ class Verdict:
             needed = np.where(self.local & (spreads > 1), -CELL_MARGIN, CELL_MARGIN)
             against = self.evidence_against_cells(rows.take(far), misses, spreads)
             wrong = (against > needed) & (np.abs(misses) > 1e-6 * np.abs(residuals.y[far]))
-            borne_out = on_the_line | (against < -2 * CELL_MARGIN)
+            borne_out = on_the_line | (
+                self.evidence_against_cells(rows.take(far), misses, 0 * spreads) < -CELL_MARGIN
+            )
             reasons[far] = np.where(wrong, Reason.WRONG_CELL, reasons[far] * ~borne_out)
         return reasons
 
