@@ -118,7 +118,7 @@ class Cells:
     def trusted(self, sample: Sample, sound: Mask, wrong: Mask) -> Floats:
         """A row of lows and one of highs, just short of the far cells that were `wrong`, if several were.
 
-        A column with a real long tail gets none: a large city that lost some of its cells would be far off.
+        Columns that have long tails together get none: a large city that lost some cells would be far off.
         """
         limits = np.full((2, len(self.low)), [[-np.inf], [np.inf]])
         if np.count_nonzero(wrong) < FEWEST_WRONG_CELLS or self.priorities is not None:
@@ -128,7 +128,8 @@ class Cells:
             reached = cells[:, sound].max(axis=1)
             furthest = np.maximum(sign * usual, reached)
             nearest = cells.min(axis=1, where=wrong & (cells > furthest[:, None]), initial=np.inf)
-            shown = np.isfinite(nearest) & (reached - sign * self.means <= CELL_REACH * self.deviations)
+            long = reached - sign * self.means > CELL_REACH * self.deviations
+            shown = np.isfinite(nearest) & ~(long & (np.count_nonzero(long & (self.groups == 0)) > 2))
             limit[shown] = sign * (0.9 * nearest + 0.1 * furthest)[shown]
         return limits
 

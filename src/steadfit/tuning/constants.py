@@ -89,6 +89,8 @@ MOST_SET_ASIDE = 0.4
 
 REGION_EVIDENCE, CONDITION_EVIDENCE, AGREEMENT_EVIDENCE = 4.0, 3.0, 2.0
 """Nats needed beyond the cost of the search: for a region, a further condition, and a level that agrees."""
+LEVEL_CREDIT = 7.0
+"""Errors would spoil only their own level, so three rows that agree may lie as if they had so many more."""
 MOST_REGIONS, MOST_CONDITIONS = 8, 3
 """Of each round. Later rounds find further regions."""
 REGION_REACH = 5.0

@@ -117,7 +117,7 @@ def _kinds(residuals: Residuals, far: Mask, marginals: Marginals) -> Iterator[Ma
     ]
     for value in repeated:
         origins = np.isclose(given[~far], (value + marginals.origin) * SLIPS[:, None], 1e-6, 0.0)
-        if (origins @ marginals.sample.copies[~far]).max() < marginals.sample.copies @ (y == value):
+        if (origins @ marginals.counts[~far]).max() < marginals.counts @ (y == value):
             yield y == value
     rest = far & ~marginals.is_fill & ~np.isin(y, repeated)
     yield from (rest & (residuals.values > 0), rest & (residuals.values < 0))

@@ -10,6 +10,7 @@ from steadfit.arrays import SD_PER_MEDIAN, TINY, Floats, Indices, Mask, tie_boun
 from steadfit.tuning.constants import (
     AGREEMENT_EVIDENCE,
     CONDITION_EVIDENCE,
+    LEVEL_CREDIT,
     MOST_CONDITIONS,
     MOST_REGIONS,
     REGION_EVIDENCE,
@@ -198,11 +199,8 @@ def agreeing_levels(table: SortedCells, residuals: Floats, far: Mask, counts: Fl
             if 2 * k > m * (1 - 1e-9)
         )
         if evidence > needed:
-            # Errors would spoil only their own level's effect, so three that agree may lie at any distance.
-            several = len(rows) > 2 and np.ptp(residuals[rows]) > 1e-3 * abs(low[-1])
-            regions.append(
-                Region((Condition(column, value, value),), np.inf if several else evidence - needed)
-            )
+            evidence += LEVEL_CREDIT * (len(rows) > 2) - needed
+            regions.append(Region((Condition(column, value, value),), evidence))
     return regions
 
 
