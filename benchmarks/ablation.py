@@ -37,6 +37,7 @@ RULES = {
     "far cells": ("tuning.cells.Cells.far", lambda self, design: np.zeros(design.shape[0], dtype=bool)),
     "far cells that their row predicts": ("tuning.cells.unpredictable", lambda deviations, far, copies: far),
     "far cells beside ordinary or extreme y": ("tuning.cells.beside_y", no_cells),
+    "far cells that repeat": ("tuning.cells.repeated", lambda deviations, far: far & False),
     "limits for new cells": ("tuning.cells.FEWEST_WRONG_CELLS", np.inf),
     "resistant start": ("tuning.smoothers.ridge.RidgeSmoother.start", lambda self, found: found.usual),
     "groups apart": ("tuning.outliers.find_groups_apart", nothing),

@@ -8,7 +8,14 @@ import numpy as np
 from steadfit.arrays import Floats, Indices, Mask, typical_sd
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Design, sample_indices
-from steadfit.tuning.constants import CELL_REACH, CELL_SCORE, FEWEST_LEVELS, FEWEST_WRONG_CELLS
+from steadfit.tuning.constants import (
+    BEND_REACH,
+    CELL_REACH,
+    CELL_SCORE,
+    FEWEST_LEVELS,
+    FEWEST_OF_A_KIND,
+    FEWEST_WRONG_CELLS,
+)
 from steadfit.tuning.extremes import rms_limit
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.spec import Spec
@@ -175,11 +182,23 @@ def _limits(columns: Floats, copies: Floats, y: Floats) -> tuple[Floats, Floats]
         return low, high
     deviations = columns - middle[:, None]
     ordinary, extreme = beside_y(deviations, far, y)
-    plausible = extreme | (far & ~unpredictable(deviations, far, copies) & ~ordinary)
+    plausible = (
+        extreme | repeated(deviations, far) | (far & ~unpredictable(deviations, far, copies) & ~ordinary)
+    )
     return (
         np.minimum(low, columns.min(axis=1, where=plausible, initial=np.inf)),
         np.maximum(high, columns.max(axis=1, where=plausible, initial=-np.inf)),
     )
+
+
+def repeated(deviations: Floats, far: Mask) -> Mask:
+    """The far cells that several rows share, as slips do not, and that are not as far as codes are."""
+    found, sizes = np.zeros_like(far), np.abs(deviations)
+    for column in np.flatnonzero(far.sum(axis=1) >= FEWEST_OF_A_KIND):
+        _, places, counts = np.unique(deviations[column], return_inverse=True, return_counts=True)
+        near = sizes[column] < BEND_REACH * sizes[column, ~far[column]].max()
+        found[column] = far[column] & near & (counts[places] >= FEWEST_OF_A_KIND)
+    return found
 
 
 def unpredictable(deviations: Floats, far: Mask, copies: Floats) -> Mask:
