@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks import open_tables
+from benchmarks import known_effects, open_tables
 from benchmarks.kinds_of_rows import FURTHER, MAIN
 from benchmarks.real_or_wrong import passed
 from benchmarks.tables import DAMAGE
@@ -69,7 +69,9 @@ KERNEL_RULES = {
 def linear():
     shares = passed(MAIN | FURTHER, runs=2)
     means = (open_tables.mean([open_tables.ratio(name, damage) for name in SMALL[::6]]) for damage in DAMAGE)
-    return f"{shares.mean():.1%}", *(f"{mean:.3f}" for mean in means)
+    studies = known_effects.MAIN | known_effects.FURTHER
+    covers, _, _, agrees = np.mean([known_effects.scores(draw, 6)[:4] for draw in studies.values()], axis=0)
+    return f"{shares.mean():.1%}", f"{covers:.1%}", f"{agrees:.1%}", *(f"{mean:.3f}" for mean in means)
 
 
 def kernel():
@@ -89,7 +91,7 @@ def report(measure, rules):
 
 def main():
     warnings.simplefilter("ignore")
-    print_header("Without each rule", "rule", "runs that pass", *DAMAGE)
+    print_header("Without each rule", "rule", "real or wrong", "effects covered", "coef_ agrees", *DAMAGE)
     report(linear, RULES)
     print_header("The kernel without each rule", "rule", "clean", "bad labels")
     report(kernel, KERNEL_RULES)
