@@ -22,6 +22,17 @@ def test_every_output_has_the_planted_cells_and_the_input_is_unchanged(steadfit)
     assert "decimal point: 648.8?" in page and "<img" in page
 
 
+def test_a_repeated_code_does_not_crowd_other_cells_off_the_terminal(steadfit):
+    g = np.random.default_rng(0)
+    a = g.normal(100, 5, 400)
+    frame = pd.DataFrame({"a": a, "b": a + g.normal(0, 1, 400), "c": a + g.normal(0, 1, 400)})
+    frame.loc[:29, "a"] = -999
+    frame.loc[50, "b"] += 9
+    frame.to_csv("a.csv", index=False)
+    out = steadfit("check a.csv").out
+    assert out.count("a code") == 1 and "in 30 rows" in out and "52   b" in out and "29 more" in out
+
+
 def test_a_clean_table_has_status_0_and_an_error_1(steadfit):
     pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)), columns=["a", "b"]).to_csv(
         "a.csv", index=False

@@ -6,6 +6,9 @@ evidence against the others that it predicts, so rivals j and k are compared by 
     p(row | j is wrong) / p(row | k is wrong) = [e(xⱼ) / p(xⱼ | rest but k)] / [e(xₖ) / p(xₖ | rest but j)],
 
 where e is the density of a wrong cell. The winner is hidden, and the row is judged again.
+
+That ratio assumes one wrong cell. With two, hiding either leaves the row odd, and a sound cell can win. So a
+row with three or more blamed cells is judged again from its most extreme one, and the shorter list is kept.
 """
 
 from collections.abc import Mapping
@@ -46,15 +49,56 @@ BLAMED = np.dtype(
 
 def doubted_rows(models: Models, block: Block, least: float) -> Mask:
     """Those in which `blame` has work to do."""
-    wrong, sound = _log_densities(models, block, np.ones(block.numbers.shape, bool))
+    wrong, sound = _log_densities(models, block)
     return np.asarray((wrong - sound).max(axis=1) > least)
 
 
 def blame(models: Models, block: Block, least: float) -> np.ndarray:
     """The cells whose evidence is above `least`, as `BLAMED` records."""
-    written, found = block, [np.zeros(0, BLAMED)]
-    wrong, sound = _log_densities(models, block, np.ones(block.numbers.shape, bool))
-    rows = np.arange(len(wrong))
+    return _confirmed(models, block, _rounds(models, block, least), least)
+
+
+def reconsidered(models: Models, block: Block, found: np.ndarray, least: float) -> np.ndarray:
+    """What `blame` has `found`, but with fewer cells in the rows where another start gives fewer."""
+    counts = np.bincount(found["row"], minlength=len(block.places))
+    rows, places = np.unique(found["row"], return_index=True)
+    rows, first = rows[counts[rows] > 2], found["column"][places][counts[rows] > 2]
+    extreme = _extreme_cells(models, block, rows, least)
+    # Where the extreme cell was blamed first, starting from it would change nothing.
+    extreme = extreme[extreme["column"] != first[rows.searchsorted(extreme["row"])]]
+    other = _starting_from(models, block, extreme, least)
+    other_counts = np.bincount(other["row"], minlength=len(counts))
+    shorter = (other_counts > 0) & (other_counts < counts)
+    return np.concatenate([found[~shorter[found["row"]]], other[shorter[other["row"]]]])
+
+
+def _extreme_cells(models: Models, block: Block, rows: Indices, least: float) -> np.ndarray:
+    """In each of these rows, the doubted cell that lies furthest out in its column, if that is `FAR`."""
+    some = block.take(rows)
+    evidence, sizes = np.subtract(*_log_densities(models, some)), np.zeros(some.numbers.shape)
+    for column, model in models.items():
+        z = model.margin.standardised(some.numbers[:, column])
+        sizes[:, column] = np.where(evidence[:, column] > least, np.abs(z), 0)
+    found = np.zeros(len(rows), BLAMED)
+    found["row"], found["column"], found["rival"], found["lead"] = rows, sizes.argmax(axis=1), -1, np.inf
+    found["evidence"] = evidence[np.arange(len(rows)), found["column"]]
+    return found[sizes.max(axis=1) > FAR]
+
+
+def _starting_from(models: Models, block: Block, first: np.ndarray, least: float) -> np.ndarray:
+    """The blamed cells of some rows, when the cells in `first` are blamed before any other."""
+    rest = block.take(first["row"])
+    rest.numbers[np.arange(len(first)), first["column"]] = np.nan
+    rounds = _rounds(models, rest, least)
+    for records in rounds:
+        records["row"] = first["row"][records["row"]]
+    return _confirmed(models, block, [first, *rounds], least)
+
+
+def _rounds(models: Models, block: Block, least: float) -> list[np.ndarray]:
+    """Blames and hides the worst cell of each row, until no row is in doubt."""
+    wrong, sound = _log_densities(models, block)
+    found, rows = [np.zeros(0, BLAMED)], np.arange(len(wrong))
     depends = np.eye(wrong.shape[1], dtype=bool)
     for column, model in models.items():
         depends[model.predictors.columns, column] = True
@@ -71,7 +115,7 @@ def blame(models: Models, block: Block, least: float) -> np.ndarray:
             records["row"] = rows[records["row"]]
         found += worst
         wrong, sound = np.where(stale, _log_densities(models, block, stale), (wrong, sound))
-    return _confirmed(models, written, found, least)
+    return found
 
 
 def _confirmed(models: Models, block: Block, rounds: list[np.ndarray], least: float) -> np.ndarray:
@@ -184,8 +228,9 @@ def _log_density(models: Models, block: Block, rows: Indices, columns: Indices, 
     return found
 
 
-def _log_densities(models: Models, block: Block, wanted: Mask) -> tuple[Floats, Floats]:
-    """Of the wanted cells, as wrong ones and as sound ones."""
+def _log_densities(models: Models, block: Block, wanted: Mask | None = None) -> tuple[Floats, Floats]:
+    """Of the wanted cells (by default all), as wrong ones and as sound ones."""
+    wanted = np.ones(block.numbers.shape, bool) if wanted is None else wanted
     wrong, sound = np.full(wanted.shape, -np.inf, order="F"), np.zeros(wanted.shape, order="F")
     for column in models.keys() & np.flatnonzero(wanted.any(axis=0)).tolist():
         model = models[column]
@@ -200,7 +245,6 @@ def _log_densities(models: Models, block: Block, wanted: Mask) -> tuple[Floats, 
         )
         x = block.numbers[rows, column]
         far = np.abs(model.transform(x) - mean) > NEAR * scale
-        cells = x[far], mean[far], scale[far]
-        wrong[rows[far], column] = np.log(model.error_densities(*cells).sum(axis=0) + TINY)
-        sound[rows[far], column] = np.log(model.density(*cells) + TINY)
+        cells = rows[far], column
+        wrong[cells], sound[cells] = model.log_densities(x[far], mean[far], scale[far])
     return wrong, sound

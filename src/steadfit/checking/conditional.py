@@ -91,6 +91,7 @@ class Conditional:
             np.isfinite(rows.numbers[:, column]),
             predictors.filled(rows.numbers),
         )
+        self.standardised = margin.standardised(x)
         mean, leverage = self._fit_mean(x, sound, rows, inputs, earlier)
         residuals = self.transform(x) - mean
         scale = self._fit_scale(residuals, sound, rows, inputs, mean, leverage)
@@ -118,6 +119,16 @@ class Conditional:
         return self.shares[:, None] * slips.densities(
             x, self.margin, partial(self.density, mean=mean, scale=scale)
         )
+
+    def log_densities(self, x: Floats, mean: Floats, scale: Floats) -> tuple[Floats, Floats]:
+        """Of a wrong cell, and of a sound one."""
+        wrong, sound = self.error_densities(x, mean, scale).sum(axis=0), self.density(x, mean, scale)
+        return np.log(wrong + TINY), np.log(sound + TINY)
+
+    def evidence_in_column(self, z: Floats) -> Floats:
+        """The log-likelihood ratio that these standardised values are wrong, with no look at their rows."""
+        column = Noise.fit(self.standardised, ERROR_RATE * slips.wild_density(self.standardised))
+        return np.log(slips.wild_density(z)) - np.log(column.density(z))
 
     def _fit_mean(
         self, x: Floats, sound: Mask, rows: Block, inputs: Inputs, earlier: "Conditional | None"

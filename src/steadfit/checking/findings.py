@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steadfit.arrays import TINY, Floats
+from steadfit.arrays import TINY, Floats, Mask
+from steadfit.checking.blame import FAR
 from steadfit.checking.cells import Block
 from steadfit.checking.conditional import Conditional
 from steadfit.checking.regions import Region
@@ -49,9 +50,10 @@ def described(
     x: Floats,
     blamed: np.ndarray,
     scores: Floats,
+    rate: float,
     names: Sequence[str],
 ) -> Iterator[Finding]:
-    """Cells of the model's column. In `rows`, every listed cell is hidden."""
+    """Cells of the model's column. In `rows`, every listed cell is hidden. `rate` is that of errors."""
     if model is None:  # A column of ratings, which has nothing to judge but its codes.
         each_cell = zip(
             blamed["row"].tolist(), blamed["column"].tolist(), x.tolist(), scores.tolist(), strict=True
@@ -68,7 +70,10 @@ def described(
     # A slip is named if its kind is likelier than all other causes together, and mending it fits.
     named = (_KINDS @ ways[: len(SLIPS)])[best, each] > ways.sum(axis=0) / 2 + TINY
     named &= np.abs(model.transform(true) - mean) < 4 * scale
-    for at, (row, column, _, rival, lead, swapped, _, code) in enumerate(blamed.tolist()):
+    outright = _outright_evidence(model, x, mean, scale, blamed["code"]) + np.log(rate)
+    outright[scores < 0] = -np.inf  # The column alone cannot tell an error from a real extreme.
+    scores, leads = np.maximum(scores, outright / np.log(10)), np.maximum(blamed["lead"], outright)
+    for at, (row, column, _, rival, _, swapped, _, code) in enumerate(blamed.tolist()):
         value, fits, slip = float(x[at]), float(expected[at]), SLIPS[best[at]]
         digits = digits_for(fits, max(float(widths[at]), 10 * model.margin.step))
         if swapped:
@@ -80,6 +85,21 @@ def described(
             reason = f"{slip.kind}: {shown}?" + (f" ({slip.detail})" if slip.detail else "")
         else:
             reason = f"too {'high' if value > fits else 'low'} for its row"
-        if lead < CLEAR_LEAD:
+        if leads[at] < CLEAR_LEAD:
             reason += f"; or {names[rival]} is wrong"
         yield Finding(row, names[column], value, float(f"{fits:.{digits}g}"), float(scores[at]), reason)
+
+
+def _outright_evidence(model: Conditional, x: Floats, mean: Floats, scale: Floats, codes: Mask) -> Floats:
+    """Against the cells that are wrong whatever else in their row is, and −∞ for the others.
+
+    A code is weighed against its row, like any cell. A value far outside its column is weighed against the
+    column: p(x) averages p(x | row), so an ordinary row cannot make x much likelier than the column does,
+    however heavy the fitted tails of the residuals are.
+    """
+    evidence, margin = np.full(len(x), -np.inf), model.margin
+    evidence[codes] = np.subtract(*model.log_densities(x[codes], mean[codes], scale[codes]))
+    z, expected = margin.standardised(x), margin.standardised(model.transform.inverse(mean))
+    if (far := ~codes & (np.abs(z) > FAR) & (np.abs(expected) < FAR)).any():
+        evidence[far] = model.evidence_in_column(z[far])
+    return evidence

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from steadfit.checking.findings import Findings
+from steadfit.checking.findings import CODE, Finding, Findings
 from steadfit.checking.regions import Region
 from steadfit.report.account import Place
 from steadfit.report.printable import inert
@@ -25,19 +25,20 @@ def sections(found: Findings, places: Sequence[Place], notes: Sequence[str], mos
         counts = Counter(cell.column or "whole lines" for cell in found.cells).most_common()
         where = listed([f"{count:,} in {name}" for name, count in counts])
         main.paragraphs = [f"{counted(len(found.cells), 'cell')}, worst first: {where}."]
+        shown, more = _abridged(found.cells, most)
         main.table = [["line", *FIELDS]] + [
             [
-                str(place),
+                str(places[at]),
                 cell.column,
                 _exact(cell.value),
                 _exact(cell.expected),
                 f"{cell.score:z.1f}".replace("inf", ""),
                 cell.reason,
             ]
-            for cell, place in zip(found.cells[:most], places, strict=False)
+            for at, cell in shown.items()
         ]
         main.after = ["A score of 0 is even odds that the cell is wrong, and 3 is a thousand to one."]
-        if (more := len(found.cells) - most) > 0:
+        if more:
             main.after.append(f"{more:,} more are in --output and --json.")
     data = [f"{counted(found.rows, 'row')}. Checked {listed(found.checked, 12)}."]
     data += [f"Left out {name} ({reason})." for name, reason in found.left_out.items()]
@@ -46,6 +47,20 @@ def sections(found: Findings, places: Sequence[Place], notes: Sequence[str], mos
         for name, region in found.kept
     ]
     return [main, Section("Data", [*data, *kept[:most], *notes])]
+
+
+def _abridged(cells: Sequence[Finding], most: int) -> tuple[dict[int, Finding], int]:
+    """The cells to show, by place, and how many are not. In a list that is cut, a code takes one line."""
+    if len(cells) <= most:
+        return dict(enumerate(cells)), 0
+    repeats = Counter((cell.column, cell.value) for cell in cells if cell.reason == CODE)
+    shown: dict[int, Finding] = {}
+    for at, cell in enumerate(cells):
+        if len(shown) == most:
+            break
+        if count := repeats.pop((cell.column, cell.value), 0) if cell.reason == CODE else 1:
+            shown[at] = cell._replace(reason=f"{CODE}, in {count:,} rows") if count > 1 else cell
+    return shown, len(cells) - len(shown)
 
 
 def record(found: Findings, places: Sequence[Place], file: str, notes: Sequence[str]) -> dict[str, Any]:

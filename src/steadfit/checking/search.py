@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
-from steadfit.checking.blame import BLAMED, Models, blame, doubted_rows, reviewed
+from steadfit.checking.blame import BLAMED, Models, blame, doubted_rows, reconsidered, reviewed
 from steadfit.checking.cells import Cells
 from steadfit.checking.conditional import Conditional
 from steadfit.checking.findings import Finding, Findings, described
@@ -22,7 +22,7 @@ FEWEST_CELLS, BLOCK_ROWS = 10, 8_192
 TABLE_ODDS, CHANCE, CELL_ODDS = 3.0, 0.03, 0.1
 # The evidence at which a cell is blamed, and at which it is left out of the second fit.
 LEAST_EVIDENCE, HIDDEN_EVIDENCE = 2.0, 3.7
-# Codes are found by rule, so all have one score.
+# Codes are found by rule, so they have this score even where the rest of the row says little.
 CODE_SCORE = 2.0
 
 Progress = Callable[[str], None]
@@ -53,7 +53,7 @@ def search(table: Columns, progress: Progress = lambda message: None) -> Finding
     listed = spoiled & (blamed["evidence"] + np.log(rate) > np.log(CELL_ODDS))
     odds = -np.logaddexp(-blamed["evidence"][listed] - np.log(rate), -blamed["lead"][listed])
     scores = np.append(odds / np.log(10), np.full(len(codes), CODE_SCORE))
-    found.cells += _described(cells, models, np.concatenate([blamed[listed], codes]), scores, progress)
+    found.cells += _described(cells, models, np.concatenate([blamed[listed], codes]), scores, rate, progress)
     found.cells += [Finding(row, name, np.nan, np.nan, np.inf, why) for row, name, why in cells.unreadable]
     found.cells.sort(key=lambda cell: (-cell.score, cell.row))
     return found
@@ -102,7 +102,8 @@ def _blamed(cells: Cells, models: Models, least: float, progress: Progress) -> n
         rows = np.concatenate([some[doubted_rows(models, cells.block(some), least)] for some in blocks])
     for some in _blocks(rows, "Blaming cells in", progress, 4 * BLOCK_ROWS):
         block = cells.block(some)
-        parts.append(reviewed(models, block, blame(models, block, least)))
+        blamed = reconsidered(models, block, blame(models, block, least), least)
+        parts.append(reviewed(models, block, blamed))
         parts[-1]["row"] = some[parts[-1]["row"]]
     return np.concatenate(parts)
 
@@ -159,7 +160,7 @@ def _chance_of_worst(cells: Cells, models: Models, blamed: np.ndarray) -> float:
 
 
 def _described(
-    cells: Cells, models: Models, listed: np.ndarray, scores: Floats, progress: Progress
+    cells: Cells, models: Models, listed: np.ndarray, scores: Floats, rate: float, progress: Progress
 ) -> Iterator[Finding]:
     names, columns = [column.name for column in cells.numbers], list(cells.numbers.values())
     for rows in _blocks(np.unique(listed["row"]), "Naming the slips in", progress, 4 * BLOCK_ROWS):
@@ -170,7 +171,7 @@ def _described(
             own = here[listed["column"][here] == column]
             x = columns[column][listed["row"][own]]
             yield from described(
-                models.get(column), block.take(places[own]), x, listed[own], scores[own], names
+                models.get(column), block.take(places[own]), x, listed[own], scores[own], rate, names
             )
 
 

@@ -69,5 +69,10 @@ def densities(x: Floats, margin: Margin, sound: Callable[[Floats], Floats]) -> F
             jacobians[shifts] + (x != 0) * margin.digits(true[shifts]) / margin.digits(x)
         ) / 2
     z, slopes = margin.standardised(x), margin.transform.slope(margin.transform(x)) / margin.scale
-    gaussian, cauchy = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi), 3 / (np.pi * (9 + z**2))
-    return np.vstack([sound(true) * jacobians, gaussian * slopes, cauchy * slopes])
+    gaussian = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+    return np.vstack([sound(true) * jacobians, gaussian * slopes, wild_density(z) * slopes])
+
+
+def wild_density(z: Floats) -> Floats:
+    """Of a standardised value that may be anything at all: Cauchy, with a scale of 3."""
+    return 3 / (np.pi * (9 + z**2))
