@@ -141,3 +141,20 @@ def test_a_step_is_not_called_ever_steeper_and_an_endless_ratio_is_not_printed()
     x = np.linspace(-3, 2, 200)
     text = words(RobustRegressor("bernoulli").fit(x[:, None], x > 0))
     assert "rises from" in text and "steeply" not in text and "e+304" not in text
+
+
+def test_a_constant_text_column_has_no_row_in_the_table():
+    g = np.random.default_rng(0)
+    X = pd.DataFrame({"study": "pilot", "arm": ["a", "a", "b"] * 20, "x": g.normal(size=60)})
+    text = RobustRegressor().fit(X, X.x + g.normal(size=60)).summary()
+    assert "study=" not in text and "Left out study (constant)." in text and "arm=a" in text
+
+
+@pytest.mark.parametrize(("loss", "rows"), [("auto", 97), ("huber", 100)])
+def test_kept_suspects_are_said_to_be_out_of_the_table_only_if_they_are(loss, rows):
+    g = np.random.default_rng(0)
+    x = g.normal(size=100)
+    y = x + g.normal(size=100) + 50 * (np.arange(100) < 3)
+    text = " ".join(RobustRegressor(loss=loss, reject=False).fit(x[:, None], y).summary().split())
+    assert f"on {rows} rows" in text and "were kept in the fit" in text
+    assert ("left out of the table of coefficients" in text) == (rows < 100)

@@ -42,7 +42,8 @@ def coefficient_sections(model: LinearModel, account: Account, confidence: float
     cells = [[_cells(model, row, confidence) for row in rows] for rows in levels]
     header = [name for name in cells[0][0] if any(row[name] for rows in cells for row in rows)]
 
-    found, spans = [], encoding.layout.main_effects.values()
+    # A category of one level has only its reference, which is compared with nothing.
+    found, spans = [], [span for span in encoding.layout.main_effects.values() if span.stop > span.start + 1]
     main_effects = {at for at in shown.tolist() for span in spans if span.start <= at - first < span.stop}
     titles = [f"Coefficients at level {level:g}" for level in several_levels(model.loss)] or ["Coefficients"]
     for title, rows in zip(titles, cells, strict=True):
@@ -60,6 +61,8 @@ def coefficient_sections(model: LinearModel, account: Account, confidence: float
     after = found[-1].after
     if abridged:
         after.append(f"Only the highest and lowest levels are shown of {listed(abridged)}.")
+    if constant := [column.name for column in encoding.columns if len(column.levels) == 1 and references]:
+        after.append(f"Left out {listed(constant)} (constant).")
     if (unlisted := len(meaningful) - len(shown)) > 0:
         after.append(f"{unlisted:,} more are in {'--json' if account.source else 'coef_table()'}.")
     if not model.tests:

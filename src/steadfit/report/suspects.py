@@ -1,8 +1,10 @@
 """The gross errors as a user sees them: where, how far off, and which cell to check."""
 
+from steadfit.inference.results import Uncertainty
 from steadfit.inference.suspects import Suspect
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import input_names
+from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
 from steadfit.report.words import Section, blamed_cell, cell_text, counted, digits_for, number
 
@@ -12,7 +14,8 @@ def suspects_section(model: FittedModel, account: Account, most: int) -> Section
     if not count:
         return Section("Suspects", ["None: every row is within the reach of the noise."])
     verdict = "looks like a gross error and was" if count == 1 else "look like gross errors and were"
-    text = f"{count:,} of {counted(model.counts.rows, 'row')} {verdict} {fate(model)}."
+    text = f"{count:,} of {counted(model.counts.rows, 'row')} {verdict} {fate(model)}"
+    text += " that predicts, but left out of the table of coefficients." if _only_table_omits(model) else "."
     if not model.has_rows:
         return Section("Suspects", [f"{text} A saved model does not hold them."])
     found, target = model.suspects, account.target
@@ -23,7 +26,8 @@ def suspects_section(model: FittedModel, account: Account, most: int) -> Section
     if (more := count - sum(found.codes.values()) - len(others)) > 0:
         section.after.append(f"{more:,} more are in {'--rows or --json' if account.source else 'suspects_'}.")
     if fate(model) == "kept in the fit":
-        section.after.append(f"To leave them out, use {'--reject' if account.source else 'reject=True'}.")
+        setting = "--reject" if account.source else "reject=True"
+        section.after.append(f"To leave them out{' of both' * _only_table_omits(model)}, use {setting}.")
     if remark := subgroup_remark(model):
         section.after.append(remark)
     return section
@@ -46,6 +50,12 @@ def fate(model: FittedModel) -> str:
     if model.counts.set_aside:
         return "left out of the fit"
     return "given no pull by the loss" if model.loss.bounded else "kept in the fit"
+
+
+def _only_table_omits(model: FittedModel) -> bool:
+    """Under the tuned loss, the table is least squares on the sound rows even where the model keeps all."""
+    tabled = isinstance(model, LinearModel) and isinstance(model.uncertainty, Uncertainty)
+    return tabled and not model.counts.set_aside and model.parameters.get("loss", "auto") == "auto"
 
 
 def _cost(model: FittedModel, target: str) -> list[str]:
