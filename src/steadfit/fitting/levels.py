@@ -1,13 +1,15 @@
 """A fit with categories that are held as codes.
 
-Tuning sees the dense columns, with pooled effects of the levels as an offset. The problem that it arrives at
-is then solved on the whole design, and the diagnostics get the effects of that solution as their offset.
+A category with many levels is one column of integer codes, not 0/1 columns; all other columns are "dense".
+The levels' effects are first estimated as random effects ("pooled"). With those as an offset, the loss and
+the penalty are tuned on the dense columns. That problem is then solved on the whole design, and the
+diagnostics get the effects of its solution as their offset.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,11 +48,11 @@ MOVED = 3.0
 
 @dataclass(frozen=True)
 class Judged:
-    """Gives any rows the offset by which they are judged."""
+    """Gives rows their levels' leave-one-out effects as an offset, so that their residuals can be judged."""
 
     fit: LevelFit
     keep: Callable[[Rows], Mask]
-    """Tells the rows that it was fitted to."""
+    """Marks the rows that `fit` was fitted to."""
     expand: Expand = unchanged
 
     def __call__(self, rows: Rows, keep: Mask | None = None) -> Rows:
@@ -62,46 +64,95 @@ class Judged:
             return with_effects(bare, np.nan_to_num(self.fit.offsets(with_blocks(self.expand(bare)), keep)))
 
 
+class _Pass(NamedTuple):
+    """The outcome of tuning beside the levels' effects."""
+
+    training: Training
+    offsets: LevelFit
+    """The fit whose effects were the offset."""
+    refit: LevelFit
+    """To the rows that tuning found `sound`, under the family that it chose."""
+    sound: Source
+    pool: Callable[..., LevelFit]
+    """`_pooled`, with the options of the refit."""
+
+
 def with_levels(
     data: Prepared, settings: Settings, train: Callable[[Prepared], Training], kernel: bool = False
 ) -> tuple[Prepared, Training]:
     """`train` fits rows with an offset. Returns the data with their encoding complete, and the training."""
     settings.progress("Fitting the levels")
-    quiet = replace(settings, blocks=data.blocks, origin=data.origin.y, gaps=data.gaps, progress=silently)
-    rows, resists = data.weighted, settings.reject or not isinstance(settings.loss, Squared | Family)
+    settings = replace(settings, blocks=data.blocks, origin=data.origin.y, gaps=data.gaps, progress=silently)
     stated = settings.alpha is not None and not kernel
-    slopes = None if kernel or (stated and not resists) else data.slopes()
-    pooled = partial(_pooled, settings=settings, slopes=slopes)
+    slopes = None if kernel or (stated and not _resists(settings)) else data.slopes()
+    pool = partial(_pooled, settings=settings, slopes=slopes)
 
-    keep: Callable[[Rows], Mask] = Start.of(rows, quiet) if resists else _every
+    judged, mask = _first_effects(data.weighted, settings, pool)
+    tuned = _tuned_beside(data, judged, mask, settings, train, pool, kernel)
+    if (_resists(settings) or kernel) and _moved(tuned.offsets, tuned.refit):
+        judged, mask = _next_effects(tuned, mask, _resists(settings), kernel)
+        tuned = _tuned_beside(data, judged, mask, settings, train, pool, kernel)
+    return _solved_together(data, tuned, settings, stated)
+
+
+def _resists(settings: Settings) -> bool:
+    """Whether gross errors must be kept from the levels' effects."""
+    return settings.reject or not isinstance(settings.loss, Squared | Family)
+
+
+def _first_effects(
+    rows: Source, settings: Settings, pool: Callable[..., LevelFit]
+) -> tuple[Judged, Mask | None]:
+    """From the rows that look sound before any tuning; and which those are, if they are in memory."""
+    keep: Callable[[Rows], Mask] = Start.of(rows, settings) if _resists(settings) else _every
     family = keep.verdict.fit.family if isinstance(keep, Start) else None
     if isinstance(settings.loss, Family):  # A power that is still to be tuned starts halfway.
         family = Tweedie(1.5) if settings.loss.rule else settings.loss
     mask = keep(rows) if isinstance(rows, Rows) else None
-    judged = Judged(pooled(changed(rows, partial(_kept, keep, mask)), family), keep)
-    for last in (False, True):
-        beside = _with(rows, partial(judged, keep=mask))
-        training = train(replace(data, rows=beside, weighted=beside))
-        training = replace(training, tuning=partial(_judging, judged, training))
-        loss, fit = training.estimate.problem.loss, judged.fit
-        sound = training.tuned.sound.data if resists else training.estimate.problem.data
-        family = loss if isinstance(loss, Family) else None
-        if resists or kernel or family != fit.family:
-            ridge = training.estimate.problem.strength * training.estimate.problem.units**2 if kernel else 0.0
-            pooled = partial(pooled, dense_ridge=ridge)
-            fit = pooled(sound, family, start=None if kernel else fit.coef)
-        if last or not (resists or kernel) or not _moved(judged.fit, fit):
-            break
-        verdict = training.tuned.sound.verdict
-        judged = Judged(
-            fit, verdict.sound if resists else _every, _expansion(training) if kernel else unchanged
-        )
-        mask = training.tuned.sound.mask if resists else mask
+    return Judged(pool(changed(rows, partial(_kept, keep, mask)), family), keep), mask
 
+
+def _tuned_beside(
+    data: Prepared,
+    judged: Judged,
+    mask: Mask | None,
+    settings: Settings,
+    train: Callable[[Prepared], Training],
+    pool: Callable[..., LevelFit],
+    kernel: bool,
+) -> _Pass:
+    """Tunes the dense columns with the effects as an offset, and then refits the effects."""
+    beside = _with(data.weighted, partial(judged, keep=mask))
+    training = train(replace(data, rows=beside, weighted=beside))
+    training = replace(training, tuning=partial(_judging, judged, training))
+    problem, fit = training.estimate.problem, judged.fit
+    sound = training.tuned.sound.data if _resists(settings) else problem.data
+    family = problem.loss if isinstance(problem.loss, Family) else None
+    if kernel:
+        pool = partial(pool, dense_ridge=problem.strength * problem.units**2)
+    if _resists(settings) or kernel or family != fit.family:
+        fit = pool(sound, family, start=None if kernel else fit.coef)
+    return _Pass(training, judged.fit, fit, sound, pool)
+
+
+def _next_effects(tuned: _Pass, mask: Mask | None, resists: bool, kernel: bool) -> tuple[Judged, Mask | None]:
+    """As `_first_effects`, from the rows that tuning found sound."""
+    expand = _expansion(tuned.training) if kernel else unchanged
+    if not resists:
+        return Judged(tuned.refit, _every, expand), mask
+    sound = tuned.training.tuned.sound
+    return Judged(tuned.refit, sound.verdict.sound, expand), sound.mask
+
+
+def _solved_together(
+    data: Prepared, tuned: _Pass, settings: Settings, stated: bool
+) -> tuple[Prepared, Training]:
+    """Solves for the dense columns and the levels at once. `stated` says that the caller gave alpha."""
+    training, fit, sound = tuned.training, tuned.refit, tuned.sound
     if weighting := training.estimate.choice.weighting:
-        fit = pooled(sound, family, weighting=weighting)
-    design, effects = coded(in_full(sound.sample(1))), _of_levels(judged.fit, judged.fit.coef)
-    wholes = [WholeProblem(each, fit, effects, sound, quiet) for each in training.estimates]
+        fit = tuned.pool(sound, fit.family, weighting=weighting)
+    design, effects = coded(in_full(sound.sample(1))), _of_levels(tuned.offsets, tuned.offsets.coef)
+    wholes = [WholeProblem(each, fit, effects, sound, settings) for each in training.estimates]
     solutions, ridges = zip(*(each.stated() if stated else each.tuned() for each in wholes), strict=True)
     coefs = [fit.sums.normal.against_references(design, solution.coef) for solution in solutions]
     final = replace(fit, coef=coefs[training.central], ridge=ridges[training.central])
