@@ -10,6 +10,8 @@ import math
 import re
 from typing import NamedTuple, NoReturn
 
+from steadfit.terms.tokens import Tokens
+
 FUNCTIONS = ("exp", "log", "sqrt", "sin", "cos", "atan", "tanh", "abs")
 # This also bounds the depth of recursion over a formula.
 MOST_TOKENS = 400
@@ -34,52 +36,52 @@ def parse(text: str) -> tuple[Step, ...]:
         parser.sum()
     except RecursionError:
         raise ValueError("curve: the brackets are nested too deeply.") from None
-    if parser.next() in ("=", "~"):
+    if parser.peek() in ("=", "~"):
         parser.fail("only the formula's right side, since the target is given apart (--target)")
-    if parser.next():
+    if parser.peek():
         parser.fail("one of + - * / ^ (a name with spaces or signs goes in `quotes`)")
     return tuple(parser.steps)
 
 
-class _Parser:
+class _Parser(Tokens):
     """Each rule appends its steps, and returns the place of the last."""
 
     def __init__(self, text: str) -> None:
-        self.tokens, self.at = list(_TOKEN.finditer(text[: 100 * MOST_TOKENS + 1])), 0
+        super().__init__(_TOKEN.finditer(text[: 100 * MOST_TOKENS + 1]))
         self.steps: list[Step] = []
         if len(self.tokens) > MOST_TOKENS or len(text) > 100 * MOST_TOKENS:
             raise ValueError(f"curve: a formula may have {MOST_TOKENS} names, numbers and signs at most.")
 
     def sum(self) -> int:
         left = self._product()
-        while sign := self._take("+", "-"):
+        while sign := self.take("+", "-"):
             left = self._add(Step(sign, (left, self._product())))
         return left
 
     def _product(self) -> int:
         left = self._signed()
-        while sign := self._take("*", "/"):
+        while sign := self.take("*", "/"):
             left = self._add(Step(sign, (left, self._signed())))
         return left
 
     def _signed(self) -> int:
-        if sign := self._take("+", "-"):
+        if sign := self.take("+", "-"):
             return self._signed() if sign == "+" else self._add(Step("negative", (self._signed(),)))
         base = self._atom()
-        return self._add(Step("^", (base, self._signed()))) if self._take("^", "**") else base
+        return self._add(Step("^", (base, self._signed()))) if self.take("^", "**") else base
 
     def _atom(self) -> int:
-        token = self.next()
-        if self._take("("):
+        token = self.peek()
+        if self.take("("):
             inner = self.sum()
-            return inner if self._take(")") else self.fail("')'")
+            return inner if self.take(")") else self.fail("')'")
         if re.fullmatch(_NUMBER, token) or token == "pi":
-            return self._add(Step("number", number=math.pi if self._take(token) == "pi" else float(token)))
+            return self._add(Step("number", number=math.pi if self.take(token) == "pi" else float(token)))
         if not re.fullmatch(_NAME, token):
             self.fail("a number, a name or '('")
-        if self.next(1) != "(":
-            return self._add(Step("name", name=token[1:-1] if self._take(token)[0] in "`'\"" else token))
-        if not self._take(*FUNCTIONS):
+        if self.peek(1) != "(":
+            return self._add(Step("name", name=token[1:-1] if self.take(token)[0] in "`'\"" else token))
+        if not self.take(*FUNCTIONS):
             self.fail(f"one of the functions {', '.join(FUNCTIONS)} (a product needs *)")
         return self._add(Step(token, (self._atom(),)))
 
@@ -87,15 +89,5 @@ class _Parser:
         self.steps.append(step)
         return len(self.steps) - 1
 
-    def next(self, ahead: int = 0) -> str:
-        return self.tokens[self.at + ahead].group() if self.at + ahead < len(self.tokens) else ""
-
-    def _take(self, *wanted: str) -> str:
-        token = self.next() if self.next() in wanted else ""
-        self.at += bool(token)
-        return token
-
     def fail(self, expected: str) -> NoReturn:
-        token = self.next()
-        found = f"{token[:40]!r} at character {self.tokens[self.at].start() + 1}" if token else "the end"
-        raise ValueError(f"curve: expected {expected}, but found {found}.")
+        raise ValueError(f"curve: {self.mismatch(expected)}")

@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 
 from steadfit.data.kinds import suggestion
 from steadfit.terms.formula import Factor, Term
+from steadfit.terms.tokens import Tokens
 
 MOST_CHARACTERS = 100_000
 MOST_TERMS = 50_000
@@ -67,23 +68,23 @@ class Formula:
         return sorted(terms, key=len)
 
 
-class _Parser:
+class _Parser(Tokens):
     def __init__(self, text: str, rest: Sequence[str]) -> None:
-        self.tokens, self.at, self.rest = list(_TOKEN.finditer(text)), 0, rest
-        self.text, self.steps = text, 0
+        super().__init__(_TOKEN.finditer(text))
+        self.text, self.rest, self.steps = text, rest, 0
         self.named: dict[str, None] = {}
         # Factors are ordered by their first appearance, so that a:b and b:a are one term.
         self.order: dict[Factor, int] = {}
 
     def whole(self) -> list[Term]:
         terms = self._sum(0)
-        if self._next():
+        if self.peek():
             self._fail("'+', '-', '*' or ':' (a name with spaces or signs goes in `quotes`)")
         return terms
 
     def _sum(self, depth: int) -> list[Term]:
         terms = dict.fromkeys(self._product(depth))
-        while sign := self._take("+", "-"):
+        while sign := self.take("+", "-"):
             for term in self._product(depth):
                 if sign == "+":
                     terms[term] = None
@@ -94,14 +95,14 @@ class _Parser:
 
     def _product(self, depth: int) -> list[Term]:
         terms = self._cross(depth)
-        while self._take("*"):
+        while self.take("*"):
             others = self._cross(depth)
             terms = list(dict.fromkeys([*terms, *others, *self._crossed(terms, others)]))
         return terms
 
     def _cross(self, depth: int) -> list[Term]:
         terms = self._part(depth)
-        while self._take(":"):
+        while self.take(":"):
             terms = self._crossed(terms, self._part(depth))
         return terms
 
@@ -112,13 +113,13 @@ class _Parser:
         return list(dict.fromkeys(map(tuple, pairs)))
 
     def _part(self, depth: int) -> list[Term]:
-        if self._take("("):
+        if self.take("("):
             if depth == MOST_BRACKETS:
                 raise ValueError(f"terms: brackets may be nested {MOST_BRACKETS} deep.")
             terms = self._sum(depth + 1)
             self._close()
             return terms
-        if self._take("."):
+        if self.take("."):
             return self._alone(map(Factor, self.rest))
         if wrapper := self._call("curve", "s", "I"):
             line = self._factor()
@@ -143,16 +144,16 @@ class _Parser:
         name = self._name()
         if function:
             self._close()
-        if not self._take("^", "**"):
+        if not self.take("^", "**"):
             return Factor(name, function)
-        sign = -1 if self._take("-") else 1
-        if not _NUMBER.fullmatch(self._next()) or not 0 < float(self._next()) < math.inf:
+        sign = -1 if self.take("-") else 1
+        if not _NUMBER.fullmatch(self.peek()) or not 0 < float(self.peek()) < math.inf:
             self._fail("a power other than 0")
-        return Factor(name, function, sign * float(self._take(self._next())))
+        return Factor(name, function, sign * float(self.take(self.peek())))
 
     def _name(self) -> str:
-        name = self._next()
-        if self._next(1) == "(" and name.replace(".", "_").isidentifier():
+        name = self.peek()
+        if self.peek(1) == "(" and name.replace(".", "_").isidentifier():
             self._fail("a column's name (the functions are log, sqrt and curve)")
         if _NUMBER.fullmatch(name):
             self._fail("a column's name (quote one that is a number; the intercept has its own setting)")
@@ -164,27 +165,17 @@ class _Parser:
         return name
 
     def _call(self, *functions: str) -> str:
-        function = self._take(*functions) if self._next(1) == "(" else ""
+        function = self.take(*functions) if self.peek(1) == "(" else ""
         self.at += bool(function)
         return function
 
     def _close(self) -> None:
-        if not self._take(")"):
+        if not self.take(")"):
             self._fail("')'")
 
-    def _next(self, ahead: int = 0) -> str:
-        return self.tokens[self.at + ahead].group() if self.at + ahead < len(self.tokens) else ""
-
-    def _take(self, *wanted: str) -> str:
-        token = self._next() if self._next() in wanted else ""
-        self.at += bool(token)
-        return token
-
     def _fail(self, expected: str) -> NoReturn:
-        token = self._next()
-        found = f"{token[:40]!r} at character {self.tokens[self.at].start() + 1}" if token else "the end"
         hints = [ours for theirs, ours in _OURS.items() if re.search(theirs, self.text[:2000])]
-        raise ValueError(" ".join([f"terms: expected {expected}, but found {found}.", *hints]))
+        raise ValueError(" ".join([f"terms: {self.mismatch(expected)}", *hints]))
 
 
 def _check_count(terms: int) -> None:
