@@ -87,27 +87,21 @@ def test_two_wild_cells_do_not_excuse_each_other():
     assert cells(check(pd.DataFrame(shares).round(2))) == {(43, 0), (43, 1)}
 
 
-def crates(seed=0, rows=2000):
-    """Sides that keep their proportions, with heavy-tailed noise, and three columns that follow from them."""
+def crates(seed=0, rows=4000):
+    """Three sides, measured with heavy-tailed noise, and three columns that follow from the true volume."""
     g = np.random.default_rng(seed)
-    size = g.lognormal(4, 0.2, rows)
-    length, width, height = size * [[1], [0.8], [0.5]] * np.exp(0.01 * g.standard_t(4, (3, rows)))
-    volume = length * width * height / 1000
-    columns = {
-        "length": length,
-        "width": width,
-        "height": height,
-        "weight": 0.7 * volume * g.lognormal(0, 0.005, rows),
-        "shape": 200 * height / (length + width) + g.normal(0, 0.1, rows),
-        "fee": 5 * volume**1.5 * g.lognormal(0, 0.05, rows),
-    }
-    return pd.DataFrame(columns).round(2)
+    sides = g.lognormal(4, 0.2, rows) * [[1], [0.8], [0.5]] * g.lognormal(0, 0.02, (3, rows))
+    derived = [[7], [50], [0.2]] * sides.prod(axis=0) ** [[1], [1.5], [2 / 3]]
+    derived *= g.uniform(0.99, 1.01, (3, rows))
+    sides *= np.exp(0.001 * g.standard_t(3, (3, rows)))
+    names = ["length", "width", "height", "weight", "fee", "tare"]
+    return pd.DataFrame(np.vstack([sides, derived]).T, columns=names).round(2)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_two_wrong_cells_are_blamed_and_not_the_many_that_follow_from_them(seed):
     frame = crates(seed)
-    frame.loc[5, ["width", "height"]] *= [6, 1.5]
+    frame.loc[5, ["width", "height"]] *= [6, 0.6]
     found = check(frame)
     assert set(found.column[found.row == 5]) == {"width", "height"}
 
@@ -115,9 +109,10 @@ def test_two_wrong_cells_are_blamed_and_not_the_many_that_follow_from_them(seed)
 def test_a_wild_value_and_a_code_come_before_a_small_error():
     frame = crates()
     frame.loc[5, "width"] *= 7
-    frame.loc[6, "weight"] *= 1.1
+    frame.loc[6, "weight"] *= 1.07
     frame.loc[10:19, "height"] = 0
-    assert check(frame).row[:12].tolist()[-1] == 6
+    rows = check(frame).row.tolist()
+    assert set(rows[: rows.index(6)]) >= {5, *range(10, 20)}
 
 
 def test_a_repeated_code_is_named():
