@@ -27,7 +27,8 @@ NEAR = 1.75
 SWAP_SHARE = 0.02
 # Beyond so many of its column's standard deviations, a cell is odd whatever its row holds.
 FAR = 4.0
-# A cell within so many scales of its prediction can vouch for another, beyond this log-likelihood.
+# In `reviewed`, a cell within FITS scales of its prediction is a witness: if mending the blamed cell lowers
+# the witnesses' log-likelihood by more than LOSS_BY_CHANCE, the excess comes off the evidence.
 FITS, LOSS_BY_CHANCE = 3.0, 2.0
 
 Models = Mapping[int, Conditional]
@@ -119,7 +120,10 @@ def _rounds(models: Models, block: Block, least: float) -> list[np.ndarray]:
 
 
 def _confirmed(models: Models, block: Block, rounds: list[np.ndarray], least: float) -> np.ndarray:
-    """Two wrong cells can get a third blamed first. So each is judged again, with the row's others hidden."""
+    """The blamed cells that stay doubtful once the row's other blamed cells are hidden.
+
+    Two wrong cells can get a sound third one blamed first.
+    """
     found = np.concatenate(rounds)
     hidden, kept = np.zeros(block.numbers.shape, bool), np.ones(len(found), bool)
     hidden[found["row"], found["column"]] = True

@@ -20,7 +20,8 @@ from steadfit.checking.ridge import Ridge, stacked
 ERROR_RATE = 0.005
 # A residual beyond so many scales loses weight, as its inverse square.
 CUT = 2.5
-# The gain in log-likelihood at which one slip counts as a habit of the column, as in a batch in other units.
+# The gain in log-likelihood at which one slip is taken to be common in the column, as when a batch is in
+# other units.
 HABIT = 8.0
 # In standard deviations: the outer points of three-point Gauss-Hermite quadrature.
 REACH = 3**0.5
@@ -201,7 +202,8 @@ class Conditional:
         return self.size**2 * (1 + leverage) * np.exp(2 * (logs - self.spread.ridge.intercept) / 0.8)
 
     def _other_variance(self, rows: Block, inputs: Inputs, mean: Floats) -> Floats:
-        """From the cell's rounding, and from filled inputs: each is moved either way (sigma points)."""
+        """The variance from the cell's rounding, and from imputed inputs: each is moved up and down by its
+        uncertainty (sigma points)."""
         variances = (self.margin.step * self.transform.slope(mean)) ** 2 / 12
         if len(at := np.tile(inputs.gaps, 2)):
             moved = inputs.Z[at] + REACH * np.vstack([inputs.directions, -inputs.directions])

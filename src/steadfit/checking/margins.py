@@ -100,7 +100,7 @@ class Margin:
         return self.modelled(x) & ((x < self.usual[0]) | (x > self.usual[1]))
 
     def digits(self, x: Floats) -> Floats:
-        """The chance of a number with these last digits, over that of a neighbour in the usual rounding."""
+        """How likely a value's last digits are, relative to a value with the column's usual rounding."""
         finer = np.where(_multiples(x, self.step / 10), self.off_step / 9, self.off_step / 90)
         return np.where(_multiples(x, self.step), 1.0, finer)
 

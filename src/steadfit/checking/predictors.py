@@ -18,7 +18,8 @@ Feature = Callable[[Floats, Indices], Floats]
 
 
 class Inputs(NamedTuple):
-    """Standardised columns. Each gap has its row, and a column of the Cholesky factor of that row's fills."""
+    """Standardised columns, with missing cells imputed. For each such cell, `gaps` has its row, and
+    `directions` a column of the Cholesky factor of the covariance of that row's imputations."""
 
     Z: Floats
     gaps: Indices

@@ -34,7 +34,8 @@ class Region(NamedTuple):
 def real_rows(
     values: Floats, shifted: Mask, others: Beside, ordered: Beside, rows: int
 ) -> tuple[Mask, list[Region]]:
-    """Which far values lie in a region, and are not far from that region's others too."""
+    """Marks the outliers that lie in such a region and resemble its other outliers. Also gives the
+    regions."""
     real, left, regions = np.zeros(len(values), bool), np.arange(len(values)), []
     while len(left) >= FEWEST_ROWS and (
         region := _densest({c: cells[left] for c, cells in others.items()}, ordered, rows)

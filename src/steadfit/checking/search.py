@@ -17,8 +17,9 @@ from steadfit.data.kinds import Columns
 from steadfit.terms.codes import FEWEST_ROWS
 
 FEWEST_CELLS, BLOCK_ROWS = 10, 8_192
-# There is a list if the Bayes factor for some errors is this large, or if a clean table would so seldom have
-# a cell as far off as the worst one. A cell is then on it at these odds of being wrong.
+# Cells are listed only if the Bayes factor for some errors against none exceeds TABLE_ODDS, or if a clean
+# table has less than CHANCE of a cell as far off as the worst one. A cell then needs CELL_ODDS of being
+# wrong.
 TABLE_ODDS, CHANCE, CELL_ODDS = 3.0, 0.03, 0.1
 # The evidence at which a cell is blamed, and at which it is left out of the second fit.
 LEAST_EVIDENCE, HIDDEN_EVIDENCE = 2.0, 3.7

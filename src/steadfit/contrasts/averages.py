@@ -22,7 +22,8 @@ FEW_VALUES = 12
 
 
 def averages_of(context: Context, survey: Survey, encoding: Encoding) -> Averages:
-    """On a sample. Where that is not all rows, the terms of one factor take their means from the survey."""
+    """The average row of a sample. If that is not all rows, main effects take their means from the `survey`,
+    a pass over all of them."""
     training, origin = context.training, context.training.origin
     count, width = training.rows.shape
     size = max(min(MOST_ROWS, MOST_CELLS // width), CENTRE_SAMPLE)

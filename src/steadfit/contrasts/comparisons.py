@@ -26,7 +26,8 @@ Levels = dict[Any, float]
 
 
 def means(stated: StatedFit, name: Any, by: Any, level: float) -> Table:
-    """h(the linear predictor of the average row), with the column and `by` set to each of their levels."""
+    """Adjusted means: the inverse link of the average row's linear predictor, at each level of the column and
+    of `by`."""
     column = _shown(stated, name, "column")
     own, strata = _levels(stated, column), _strata(stated, column, by)
     _check_count(len(own) * len(strata), "means")
@@ -116,7 +117,7 @@ def _slope(stated: StatedFit, column: Column, by: Any, fixed: dict, level: float
 
 
 def _figures(stated: StatedFit, own: Uncertainty, linear: Uncertainty, critical: Floats, p: Floats) -> Table:
-    """`own` is in the units of y, and `linear` on the link's scale."""
+    """A table's columns. `own` is the estimate in the units of y, and `linear` that on the link's scale."""
     errors = own.standard_errors + 0 * own.centre
     found = {"estimate": own.centre, "std_error": errors}
     found |= {"low": own.centre - critical * errors, "high": own.centre + critical * errors}
@@ -190,7 +191,7 @@ def freedoms_to_save(stated: StatedFit) -> dict[str, float]:
 
 
 def _keys(contrasts: Floats, column: Column, by: Any) -> list[str]:
-    """The same for a contrast and its negative."""
+    """The keys under which degrees of freedom are saved. A contrast and its negative share one."""
     checksums = np.abs(contrasts @ np.log(np.pi + np.arange(contrasts.shape[1])))
     return [f"{column.name}|{by}|{each:.9g}" for each in checksums.tolist()]
 

@@ -18,20 +18,22 @@ FEW_DEGREES = 15
 
 @dataclass(frozen=True)
 class LevelNoise:
-    """HC2 is Σ aᵢ·aᵢᵀ·eᵢ²/(1 − hᵢ), with aᵢ how far row i moves the contrasts.
+    """Welch's idea for HC2 errors: degrees of freedom when each level has its own noise variance.
 
-    The table's degrees of freedom take the eᵢ to be of one size. Here each level has its own (Welch).
+    HC2 is Σ aᵢ·aᵢᵀ·eᵢ²/(1 − hᵢ), where aᵢ is the derivative of the contrasts by yᵢ. The degrees of freedom in
+    the table of coefficients assume that all eᵢ have one variance.
     """
 
     moves: Floats
-    """How far each row's noise, at its level's size, moves each of the design's coefficients."""
+    """The derivatives of the design's coefficients by each row's noise. `sizes` holds that noise's SD, over
+    the pooled one."""
     sizes: Floats
     doubt: Floats
     """1/(1 − h) times the row's frequency; 0 for a row that is fitted exactly."""
     copies: Floats
     selected: Floats
-    """The factor on `doubt` by which each suspect costs its level a degree of freedom: the rows that remain
-    were selected for agreeing."""
+    """A factor on `doubt`, by which each outlier that was left out costs its level a degree of freedom: the
+    remaining rows were selected for agreeing, so their variance is less sure."""
 
     @classmethod
     def of(cls, stated: StatedFit, columns: Collection[str]) -> "LevelNoise | None":
@@ -66,9 +68,9 @@ class LevelNoise:
         return cls(moves, sizes[level], doubt, copies, spare / np.maximum(spare - lost, 1.0))
 
     def jointly(self, contrasts: Floats) -> tuple[float, float]:
-        """η of the Wishart law with the same total variance (Tipton and Pustejovsky).
+        """The degrees of freedom η of the Wishart law with HC2's total variance (Tipton and Pustejovsky).
 
-        First for even noise, and then the lesser of that and the one for each level's own.
+        Returns η under equal variances, and the lesser of that and η under each level's own variance.
         """
         moves, count, variances = self.moves @ contrasts.T, len(contrasts), []
         for sizes, doubt in ((1.0, self.doubt), (self.sizes[:, None], self.doubt * self.selected)):

@@ -22,7 +22,8 @@ FEW = 12
 @dataclass(frozen=True)
 class Largest:
     excess: Floats
-    """At each size, P(the largest |z| exceeds it) over P(one |z| does). It rises to their number."""
+    """For each threshold, P(the largest |z| exceeds it) over P(one |z| does). It rises to the number of
+    comparisons."""
 
     @classmethod
     def of_pairs(cls, levels: int) -> "Largest":

@@ -79,7 +79,8 @@ def _is_random(stated: StatedFit, term: Term) -> bool:
 def _reml(
     gram: Floats, score: Floats, blocks: np.ndarray, squares: float, spare: float, dispersion: float | None
 ) -> Floats:
-    """Each block's variance is its squared effects over its effective number of them (Schall)."""
+    """Schall's iteration for REML: a block's variance is the sum of its squared effects over their effective
+    degrees of freedom."""
     information = np.bincount(blocks, gram.diagonal().clip(0)) / np.bincount(blocks)
     if not (squares > 0 and information.max() > 0):
         return np.full(len(information), np.nan)

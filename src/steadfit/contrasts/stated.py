@@ -26,14 +26,14 @@ MOST_NAMED = 40
 
 @dataclass(frozen=True)
 class HeldRows:
-    """The plain fit, while its rows are at hand."""
+    """The unpenalised fit behind the table of coefficients, while its rows are in memory."""
 
     fit: PlainFit
     restating: Floats
     offset: Floats
     """The stated coefficients are restating·coef + offset."""
     inflation: float
-    """Of variances, for the doubt about filled cells."""
+    """The factor by which variances grow to allow for imputed cells."""
     training: Training
 
     def suspects(self) -> Floats:
@@ -48,7 +48,8 @@ class HeldRows:
         return replace(found, covariance=found.covariance * self.inflation)
 
     def predicting(self, stated: Floats) -> Uncertainty:
-        """Where the fit cannot tell a coefficient, the model's own (`stated`) stands in."""
+        """The uncertainty of predictions. A coefficient that the fit does not identify takes the predicting
+        model's value, from `stated`."""
         found = restated(self.uncertainty(self.fit.folding), self.restating[:, self.fit.kept])
         return replace(
             found,
@@ -60,14 +61,14 @@ class HeldRows:
 
 @dataclass(frozen=True)
 class StatedFit:
-    """Of several quantiles, the one nearest the median."""
+    """The fit from which tests and comparisons are made. Of several quantiles, that nearest the median."""
 
     encoding: Encoding
     """With a name for each column, even of an array."""
     intercepts: int
     link: Link
     coef: Floats
-    """The model's own."""
+    """Those of the model that predicts. The table's estimates are in `known`."""
     known: Uncertainty | Unavailable
     averages: Averages
     ranges: Ranges
@@ -174,13 +175,16 @@ class StatedFit:
 
     @cached_property
     def predicting(self) -> Uncertainty | None:
-        """What takes the table's place for predictions, if that has gaps or serial errors.
+        """The covariance for predictions, where the table's will not do; otherwise None.
 
-        Those are whitened one by one, so an intercept's far from the data would not cancel the slopes'.
+        The table's has gaps at coefficients that are not identified. Under serial correlation it is
+        prewhitened one coefficient at a time, so the errors of an intercept far from the data would not
+        cancel the slopes'.
         """
         if not (self.held and isinstance(self.known, Uncertainty)):
             return self.saved_predicting
-        if self.encoding.coded:  # Each level's own doubt is added later, in place of the reference's.
+        # The variance of a row's own level is added later, in place of the reference level's.
+        if self.encoding.coded:
             found, about = self.known.averaged, np.eye(len(self.coef)) * ~self._coded
             if self.serial or not found or np.isnan((found.centre + found.freedom)[~self._coded]).any():
                 about[: self.intercepts] -= self.average_row({}) * ~self._coded

@@ -137,8 +137,9 @@ def _f_test(
             freedom = noise.singly(contrasts, freedom)
         denominator = float(freedom.min())
     else:
-        # Each level's error rests on its own rows, which for equal levels gives this η. Groups and periods
-        # serve all levels, as rows do all the columns of a curve.
+        # Each level's variance is estimated from its own rows, which for levels of one size gives these
+        # Wishart degrees of freedom η. Clusters and periods serve all levels at once, as rows serve all the
+        # columns of a spline.
         apart = (count + 1) ** 2 / 4 if found.errors in ("HC2", "sandwich") and not bent else count
         even = eta = float(apart / np.sum(1 / freedom))
         if noise and contrasts is not None:

@@ -16,7 +16,7 @@ MOST_STRETCHES = 12
 
 
 def flat_levels(fit: WeightedFit) -> tuple[int, ...]:
-    """Those whose curve is not clearly better than a constant."""
+    """The levels of the category whose curve is not clearly better than a constant."""
     level, y, layout = fit.problem.level, fit.problem.y, fit.problem.layout
     means = np.bincount(level, fit.weights * y) / (np.bincount(level, fit.weights) + 1e-300)
     totals = np.bincount(level, fit.weights * (y - means[level]) ** 2)
@@ -27,10 +27,10 @@ def flat_levels(fit: WeightedFit) -> tuple[int, ...]:
 
 
 def misfit(fit: WeightedFit) -> float:
-    """The rows' scatter about the curve over that among neighbours, if it is clearly more; otherwise 0.
+    """A lack-of-fit test. Returns the residual SD over the SD among neighbouring rows, or 0 if it passes.
 
-    The curve is compared with one that is moved by a constant in each stretch of a column. With replicates
-    for stretches, that is the textbook test against pure error.
+    Each column is cut into stretches of neighbouring rows, and an F test compares the curve with one that has
+    its own shift in each stretch. If the stretches are replicates, that is the test against pure error.
     """
     problem, count, found = fit.problem, len(fit.jacobian), 0.0
     for order, groups in problem.along_columns if fit.squares > fit.rounding else ():
@@ -54,7 +54,10 @@ def misfit(fit: WeightedFit) -> float:
 
 
 def _each_alone(residuals: Floats, starts: Indices, lengths: Indices) -> float:
-    """Fisher's combined p of each stretch's own t test. Weights that absorb a misfit cannot hide it."""
+    """Fisher's combination of the t tests that each stretch's mean residual is 0.
+
+    Each test uses the stretch's own variance, so weights that have absorbed a misfit cannot hide it.
+    """
     means = np.add.reduceat(residuals, starts) / lengths
     squares = np.add.reduceat((residuals - means.repeat(lengths)) ** 2, starts)
     known = squares > 1e-12 * means**2
@@ -64,7 +67,7 @@ def _each_alone(residuals: Floats, starts: Indices, lengths: Indices) -> float:
 
 
 def _stretches(groups: Indices, level: Indices, levels: int) -> Indices:
-    """Where each begins. Neighbouring groups of replicates are joined if they are many or small."""
+    """The first row of each stretch. Neighbouring groups of replicates are joined if many or small."""
     if groups[-1] > min(len(groups) / 1.5, 2 * MOST_STRETCHES * levels):
         length = max(len(groups) / (MOST_STRETCHES * levels), 2.0)
         groups = (groups.searchsorted(groups) / length).astype(np.intp) + level * len(groups)

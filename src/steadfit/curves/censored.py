@@ -1,7 +1,7 @@
-"""A curve through targets of which some are limits, by maximum likelihood.
+"""A curve through censored targets, by maximum likelihood.
 
-As for a linear model, the verdict and the diagnostics get the rows completed, with a value drawn beyond each
-limit. No parameter or interval rests on those draws.
+The search for outliers and the diagnostics need a value in every row, so each censored one is imputed by a
+draw beyond its limit. No parameter or interval rests on those draws.
 """
 
 from dataclasses import dataclass, replace
@@ -40,7 +40,8 @@ STUDENT_TO_GAUSSIAN = 1.44
 
 @dataclass(frozen=True)
 class CensoredCurve(WeightedFit):
-    """Its `squares` are 2σ² times minus the log-likelihood, and its `design` gives the information."""
+    """A censored fit with the interface of least squares: `squares` is −2σ² times the log-likelihood, and the
+    cross-product of `design` is σ² times the information."""
 
     law: Censored
 
@@ -94,7 +95,7 @@ class CensoredCurve(WeightedFit):
         return Problem(rows, self.law, 0.0, np.ones(len(units))), units, np.zeros(len(units))
 
     def solved(self, tol: float, **changes: Any) -> Self:
-        """The coefficients and the scale take turns."""
+        """Maximises the likelihood in the coefficients and in the scale by turns."""
         fit, status, gap = replace(self, **changes), Status.ITERATION_LIMIT, np.inf
         estimated, problem, rounds = fit.law.scale == "auto", fit.problem, 0
         while status != Status.CONVERGED and (rounds := rounds + 1) < MOST_ROUNDS:
@@ -114,7 +115,8 @@ class CensoredCurve(WeightedFit):
         return replace(self, solution=solution, fitted=fitted, jacobian=jacobian)
 
     def completed(self) -> CurveProblem:
-        """With Gaussian draws of least squares' size, since long tails would pass for errors."""
+        """The problem with censored values imputed. The draws are Gaussian whatever the fitted law, since
+        draws from a long tail would be taken for gross errors."""
         problem, (linear, _, start) = self.problem, replace(self, used=self.used | True).linearised()
         variance = (
             self.variance
@@ -127,8 +129,11 @@ class CensoredCurve(WeightedFit):
         return replace(problem, y=y)
 
     def errors(self, scaled: bool, classical: bool) -> CurveErrors:
-        """Both kinds allow for the doubt in σ, if that was `scaled`. Maximum likelihood makes σ too small on
-        few rows, so the default's floor has the measured rows' degrees of freedom, as in least squares."""
+        """Classical or sandwich errors. Both allow for the uncertainty of σ if it was estimated (`scaled`).
+
+        Maximum likelihood underestimates σ on few rows. So the classical errors, which are the sandwich's
+        lower bound, get the degrees of freedom of the uncensored rows, as in least squares.
+        """
         (linear, units, start), coef, found = self.linearised(), self.solution.coef, []
         for approach in (Approach("precision", classical), Approach("precision", True)):
             fit = censored_fit(linear, start, approach, scaled)
@@ -174,7 +179,8 @@ def _pilot(problem: CurveProblem, settings: CurveSettings) -> CensoredCurve:
     fit = min(fits, key=lambda each: each.squares / each.variance + len(plain.y) * np.log(each.variance))
     if len(plain.y) < 2 * len(fit.jacobian):
         return fit
-    # Draws would bear out whatever noise they were drawn from, so the measured rows choose its kind.
+    # Imputed values would confirm whichever variance function they were drawn from, so only the uncensored
+    # rows choose it.
     found = Mixture(plain).candidates(fit.fitted[measured], 1.0, plain.sides != 0)
     sizes = found.spread(int(found.costs.argmin())).at(fit.fitted, problem.level)
     return fit.solved(ROUGH_TOL, precisions=problem.weights / sizes**2, law=law)

@@ -34,7 +34,7 @@ def comparisons(model: CurveModel, column: str, by: str | None, against: Any, le
 
 
 def _pairs(category: Column, against: Any) -> Any:
-    """A row of first levels and one of second levels."""
+    """The pairs to compare, as two rows: each pair's first level, and its second."""
     levels = category.levels
     if against is None:
         return np.transpose(list(combinations(range(len(levels)), 2)))
@@ -54,7 +54,8 @@ def _contrasts(model: CurveModel, pairs: Any, level: float) -> dict[str, Floats]
     own, gaps = errors.covariance.diagonal()[pairs], errors.coef[first] - errors.coef[second]
     closed = np.isfinite(model.bounds(level)[pairs]).all(axis=(0, 2))
     with np.errstate(all="ignore"):
-        # As in the table, the textbook's test sets a floor. Each of these has a row for both.
+        # As in the table, the test is never sharper than the classical one. Each array has a row for the
+        # robust errors and one for the classical.
         both = np.array([errors.covariance, errors.textbook])
         sizes = np.sqrt(both[:, first, first] + both[:, second, second] - 2 * both[:, first, second])
         freedom = np.full(sizes.shape, errors.most_freedom)

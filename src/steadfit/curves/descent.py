@@ -12,7 +12,8 @@ from steadfit.curves.evaluation import Points, evaluate, inner
 
 # Steps that lower the sum of squares by less than this share, and come no nearer a minimum, end the solve.
 NEGLIGIBLE = 1e-7
-# Of a step in a logarithm, so that one which the data leave open ends where its profile can return from.
+# The longest step in a log parameter. One that the data do not determine would otherwise run so far that its
+# profile interval could not be traced back.
 LONGEST_LOG = 4.0
 # The cost where a linear coefficient's terms cancel, as in 1 − 1/(1 + 1e-12). It would fit rounding errors.
 CANCELLED = 1e300

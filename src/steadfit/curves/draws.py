@@ -1,9 +1,9 @@
 """Random starting values that suit the data's units, whatever the formula.
 
-A size is handed down the formula's tree. The whole should be of the size of y, and the argument of a function
-of the order of 1. In a product, what is still unknown makes up the size that the other factor leaves. In a
-sum it is of the size of the other term, or cancels it at some row, as a peak's centre does. Each draw looks
-at two random rows, so that a size can be a value or a difference.
+An order of magnitude is passed down the formula's tree, as in dimensional analysis. The whole should be of
+the size of y, and a function's argument near 1. In a product, the unknown factor gets the size that the known
+one leaves. In a sum, the unknown term is as large as the other, or cancels it at some row, as a peak's centre
+does. Each draw looks at two random rows, so that a size can be a value or a difference.
 """
 
 from collections.abc import Mapping

@@ -86,7 +86,8 @@ def _solved(problem: CurveProblem, settings: CurveSettings) -> Solved:
     common, loss, everything = settings.common, settings.common.loss, np.ones(len(problem.y), bool)
     least_squares = partial(WeightedFit.of, problem, tol=common.tol, max_iter=common.max_iter)
     searched = partial(search, problem, settings.start, seed=common.seed)
-    if loss == Squared() and not common.reject:  # Gross errors have their say in which minimum is the best.
+    # Gross errors stay in this fit, so they can change which local minimum is the best.
+    if loss == Squared() and not common.reject:
         final = least_squares(searched(df=0.0), everything, problem.weights)
         starts = np.array([final.solution.coef, searched(df=DF, rounds=0)])
         best = problem.descend(starts, problem.weights, DF, 1e-8, 40).argmin()
@@ -103,7 +104,8 @@ def _solved(problem: CurveProblem, settings: CurveSettings) -> Solved:
 
 
 def _weightings(problem: CurveProblem) -> list[CurveProblem]:
-    """Under even noise, a search overlooks the small part of a y that spans decades, such as a slow phase."""
+    """The weights to search under. With equal ones, a search overlooks the small part of a y that spans
+    decades, such as a slow phase."""
     low, high = np.sort(problem.y)[[len(problem.y) // 10, -1 - len(problem.y) // 10]]
     if not 0 < WIDE_RANGE * low < high:
         return [problem]

@@ -37,7 +37,7 @@ def split(encoding: Encoding, form: Form, cells: Floats) -> tuple[Floats, Floats
 
 @dataclass(kw_only=True)
 class CurveModel(FittedModel):
-    """The shared diagnostics see it as linear in the change of its `solution`'s coefficients."""
+    """A fitted curve. The diagnostics that all models share see its linearisation at the `solution`."""
 
     kind = "curve"
 
@@ -123,7 +123,8 @@ class CurveModel(FittedModel):
                 errors = CurveErrors.of(rows.all_rows, rows.settings.classical)
                 bounds = self._opened(partial(errors.profiled, rows.all_rows, level))
                 whole = self.layout.natural(np.vstack([errors.coef, bounds.T]))
-        if self.flat:  # Else a screen sorted by EC50 would be led by noise.
+        # Otherwise flat curves, whose EC50 is noise, would lead a list of compounds sorted by it.
+        if self.flat:
             found["estimate"][self._void & ~self.layout.linear] = whole[
                 0, self._void & ~self.layout.linear
             ] = np.nan

@@ -11,7 +11,7 @@ class Named:
     positive: tuple[str, ...] = ()
     """These are fitted as logarithms, and compared as ratios."""
     mirror: dict[str, str] = field(default_factory=dict)
-    """Replacements that give the same curve. They are made if the first parameter is above the second."""
+    """A change of parameters that gives the same curve. It is made if the first is above the second."""
     dose: bool = False
     """Whether x cannot be negative."""
 

@@ -1,6 +1,7 @@
-"""Profile intervals: a bound lies where the least sum of squares with that coefficient held has risen enough.
+"""Profile likelihood intervals.
 
-Unlike estimate ± error, they do not depend on how the curve is parametrised, and they can be open.
+A bound lies where the sum of squares, minimised over the other coefficients, has risen by its critical
+amount. Unlike Wald intervals, these do not depend on how the curve is parametrised, and can be unbounded.
 """
 
 import numpy as np
@@ -21,7 +22,8 @@ Adjusted = tuple[Indices, int, float]
 
 @np.errstate(all="ignore")
 def profile_bounds(fit: WeightedFit, reaches: Floats) -> Floats:
-    """(coefficients, 2). Where the curve is linear in a coefficient, its bounds are ± its reach."""
+    """Shape (coefficients, 2). `reaches` are the half-widths of the Wald intervals, which are exact where the
+    curve is linear."""
     problem, layout, coef = fit.problem, fit.problem.layout, fit.solution.coef
     bounds = coef[:, None] + reaches[:, None] * [-1.0, 1.0]
     if fit.squares <= fit.rounding:
@@ -56,9 +58,9 @@ def _bounds(fit: WeightedFit, free: Mask, wanted: Mask, reaches: Floats, varianc
 def _bound(
     fit: WeightedFit, held: int, rest: Adjusted, rise: float, step: float, furthest: float, slopes: Floats
 ) -> float:
-    """Follows the valley from the estimate, in secant steps on τ = √((sum of squares − least)/rise) = 1.
+    """One bound, by the secant method on τ = √((sum of squares − its minimum)/rise) = 1.
 
-    Only points inside the interval are kept. One outside may be a poor local minimum, so it is tried afresh.
+    Each fit starts from the last point inside the interval, since one outside may be a poor local minimum.
     """
     inside = coef = fit.solution.coef
     reached, missed, beyond = 0.0, False, 0.0

@@ -142,7 +142,8 @@ class CurveRows:
         )
 
     def _gaussian_band(self, spread: Spread) -> Band:
-        """The textbook's: t·σ·√(s(x)² + the fit's variance). A band extends two quantiles by Student's t."""
+        """The classical prediction interval, t·σ·√(s(x)² + the fit's variance), where s(x) is the noise's
+        relative size. A band stores two quantiles, and extends them to other levels by Student's t."""
         fit, shares, freedom = self.fit, np.array([0.499, 0.501]), max(self.fit.freedom, 1)
         quantiles, zeros = stdtrit(freedom, shares) * fit.variance**0.5, np.zeros(len(fit.root))
         return Band(zeros, shares, quantiles, freedom + 1.0, self._scale(spread), fit.root, standardised=True)
@@ -158,7 +159,7 @@ class CurveRows:
 
     @cached_property
     def _left_out(self) -> LeftOutRows:
-        """By one Newton step from the fit to all rows."""
+        """Leave-one-out residuals, approximated by one Newton step from the fit to all rows."""
         fit = self.fit
         known = np.flatnonzero(self.verdict.fit.used & ~fit.lone)
         known = known[sample_indices(len(known), SAMPLE_ROWS)]

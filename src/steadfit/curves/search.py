@@ -115,8 +115,11 @@ class _Search:
         return weights / np.maximum(distances / reach, 1.0) ** 2 if self.df and reach else weights
 
     def _plainest(self, ties: Floats, start: Mapping[str, float]) -> Floats:
-        """Of ways to write one curve, that nearest the start. Without one, that with the fewest negative
-        parameters, and then the least sensitive to them: a wave rather than its alias."""
+        """Among parameter values that give the same curve, those nearest the start.
+
+        Without a start, those with the fewest negative values, and then those to which the curve is least
+        sensitive: a wave rather than its alias.
+        """
         problem, names = self.problem, self.problem.layout.form.parameters
         if given := [at for at, name in enumerate(names) if name in start and not problem.layout.linear[at]]:
             wanted = np.array([start[names[at]] for at in given])

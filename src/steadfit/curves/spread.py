@@ -1,6 +1,7 @@
-"""s(x) for a curve: the likeliest of a few kinds of Gaussian noise, mixed with errors.
+"""The variance function of a curve's noise, chosen by likelihood from a short list.
 
-A plate has too few wells for the free trends of `tuning.scale`.
+The model is Gaussian noise whose SD follows the fitted value, mixed with a few gross errors. An assay plate
+has too few wells for the free trends of `tuning.scale`.
 """
 
 from dataclasses import dataclass
@@ -14,8 +15,8 @@ from steadfit.curves.problem import CurveProblem
 
 # The share of rows that are expected to be wrong, and then to lie anywhere in the curve's range.
 WRONG_SHARE = 0.02
-# The kinds that are compared: the three `parts` of a `Spread`, and the nats by which the kind starts behind.
-# Even and wholly proportional noise are the commonest.
+# The candidates: the three `parts` of a `Spread`, and a handicap, which is minus the log prior odds against
+# constant variance. Constant and wholly proportional noise are the commonest.
 KINDS = np.array(
     [
         [0, 0, 0, 0],
@@ -32,18 +33,19 @@ KINDS = np.array(
     ]
 )
 PARTS, HANDICAPS = KINDS[:, :3], KINDS[:, 3]
-# A size for each level of the category starts so many nats behind, and one more for each level.
+# The handicap of a separate SD for each level of the category: this, plus 1 for each level.
 LEVELS_HANDICAP = 1.0
-# A level's size is drawn towards the others', as if by so many rows.
+# A level's log SD is shrunk towards the mean of all, by a prior worth so many rows.
 PRIOR_ROWS = 2.0
 
 
 class Spread(NamedTuple):
-    """In units of its even part."""
+    """The noise's SD along the curve, in units of its constant component."""
 
     parts: Floats = PARTS[0]
-    """Three more, at their largest, which add as variances. One is in proportion to the curve. One peaks
-    halfway up, as from errors in the dose. One falls as the curve rises, as in a percentage of inhibition."""
+    """The largest SDs of three more components, which add as variances. One is in proportion to the curve.
+    One peaks halfway up, as from errors in the dose. One falls as the curve rises, as in a percentage of
+    inhibition."""
     low: float = 0.0
     high: float = 1.0
     by_level: Floats | None = None
@@ -97,7 +99,7 @@ class Mixture:
 
     @cached_property
     def _members(self) -> Floats | None:
-        """Of each level, if all have rows enough for a size of their own."""
+        """A 0/1 column for each level, or None unless every level has rows enough for an SD of its own."""
         layout = self.problem.layout
         if layout.levels == 1:
             return None

@@ -14,14 +14,14 @@ from steadfit.curves.weighted import WeightedFit
 # A model file holds the intervals at these levels. Others are interpolated.
 SAVED_LEVELS = np.array([0.5, 0.8, 0.9, 0.95, 0.99, 0.999])
 MOST_ROWS_FOR_EXACT_DF = 2000
-# On seven doses HC2 may get one degree of freedom, which would open every interval. The textbook's floor
-# makes such caution needless.
+# The least degrees of freedom. On seven doses HC2 may get only one, which would make every interval
+# unbounded. No interval is narrower than the classical one, so such caution is needless.
 FEWEST_DF = 5.0
 
 
 @dataclass(frozen=True)
 class CurveErrors:
-    """Of the coefficients, some of which are logarithms."""
+    """The covariance of the coefficients. That of a positive parameter is for its logarithm."""
 
     coef: Floats
     covariance: Floats
@@ -35,7 +35,7 @@ class CurveErrors:
 
     @classmethod
     def of(cls, fit: WeightedFit, classical: bool) -> Self:
-        """The textbook's, or HC2 with Bell and McCaffrey's degrees of freedom."""
+        """Classical errors, or HC2 with Bell and McCaffrey's degrees of freedom."""
         coef, most = fit.solution.coef, float(max(fit.freedom, 1))
         textbook = fit.variance * fit.root.T @ fit.root
         if classical:

@@ -1,8 +1,9 @@
 """A curve's gross errors, and the size of its noise.
 
-A plate has too few wells to learn tails from, so its noise is taken to be Gaussian. From a fit under
-Student's t, least squares on the sound rows and the verdict take turns. On many rows, the far ones that the
-linear model's verdict keeps are sound too.
+An assay plate has too few wells to estimate tails, so the noise is taken to be Gaussian. From a fit under
+Student's t, two steps alternate: a test for outliers, and least squares on the other ("sound") rows. An
+outlier is kept if its neighbours miss the curve in the same way, or, on many rows, if the linear model's
+rules take it for part of a real tail.
 """
 
 from collections.abc import Sequence
@@ -26,7 +27,7 @@ DF = 2.0
 # The chance that Gaussian noise makes any sound row of a fit a suspect.
 FALSE_ALARM = 0.015
 MOST_ROUNDS = 8
-# A kind of noise that is so many nats behind is not worth a fit.
+# A variance function whose log-likelihood is so far below the best is not worth a fit.
 HOPELESS = 12.0
 ROWS_FOR_TAILS = 100
 # A row shares a far row's miss if its own is on the same side, and at least this part of it.
@@ -48,10 +49,12 @@ def judge(problem: CurveProblem, *starts: Floats) -> Verdict:
     if len(y) < 2 * count or len(y) < count + 4:  # No row can be told from the rest.
         fit = WeightedFit.of(problem, starts[0], np.ones(len(y), bool), problem.weights)
         return Verdict(fit, Spread(), misfit(fit))
-    # The far rows that proved real, as a tail or as a bend; and those that were far even while fitted.
+    # Three masks: outliers kept as a real tail, outliers kept as a bend that the curve misses, and rows that
+    # were outliers even while they were in the fit.
     mixture, (tails, bends, tried) = Mixture(problem), np.zeros((3, len(y)), bool)
     choice, spread, fit = _first_fit(mixture, starts)
-    unbent = 0.0  # The variance before the rows of a bend came back. A bend is a misfit, whatever F says.
+    # The variance before a bend's rows were taken back. A bend is lack of fit, whatever the F test says.
+    unbent = 0.0
     for rounds_left in reversed(range(MOST_ROUNDS)):
         far = (_far(fit, spread, mixture.noisy) | (tried & fit.lone & ~fit.used)) & ~(tails | bends)
         tried |= far & fit.used
@@ -116,10 +119,10 @@ def _in_the_tails(fit: WeightedFit, far: Mask) -> Mask:
 
 
 def _in_bends(fit: WeightedFit, far: Mask, misfits: bool) -> Mask:
-    """The far rows that X predicts: their neighbours share the miss, in a longer run than chance allows.
+    """The outliers whose neighbours miss the curve in the same way, in a longer run than chance allows.
 
-    It must be rarer than that two errors lie side by side, whose chance is 2/rows. If the form is known not
-    to fit, it is enough that no such run is expected.
+    The run must be less likely than two errors side by side, whose chance is about 2/rows. If the curve is
+    known not to fit, it is enough that the expected number of such runs is below 1.
     """
     problem, found, total = fit.problem, np.zeros_like(far), len(far)
     for order, groups in problem.along_columns if far.any() else ():

@@ -50,7 +50,7 @@ class WeightedFit:
 
     @cached_property
     def residuals(self) -> Floats:
-        """Scaled to one size, as is `design`."""
+        """Weighted to a common variance, as the rows of `design` are."""
         return (self.problem.y - self.fitted) * np.sqrt(self.precisions)
 
     @cached_property
@@ -76,7 +76,7 @@ class WeightedFit:
 
     @cached_property
     def lone(self) -> Mask:
-        """The rows that all but alone settle a coefficient, as one on a step does, or that would if used.
+        """The rows with leverage near 1, as on the step of a steep curve, or that would have it if used.
 
         The linearised curve can meet any y there, though the curve itself may not.
         """

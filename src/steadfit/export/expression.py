@@ -50,7 +50,8 @@ class Dialect(ABC):
 
     @abstractmethod
     def cells(self, encoding: Encoding, exposure: str | None) -> tuple[dict[str, str], list[str], str]:
-        """Each input's number or level's position, an unseen level last; the gaps' flags; a multiplier."""
+        """Three things: each input as a number or its level's position (an unseen level comes last), the
+        flags for missing cells, and a multiplier of the prediction."""
 
     def total(self, parts: Iterable[str]) -> str:
         parts = list(parts)

@@ -1,4 +1,8 @@
-"""Least squares on a design with coded blocks, each of whose effects and slopes has a ridge of its own."""
+"""Random effects for categories with many levels, as ridge regression.
+
+Each category's effects, and each of its slopes by level, have their own ridge: the noise's variance over
+theirs. Shrinking them in this way is called pooling.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -19,10 +23,11 @@ from steadfit.solvers.problem import constant_fit
 # In standard deviations: a level or a row beyond this is not drawn from the distribution of the others.
 FAR = 4.0
 MOST_STEPS = 100
-# In rows. The likelihood can have a second peak, where a column that goes with the levels stands in for them.
-# Tuning starts from almost free effects, whose slopes are unbiased.
+# The first ridge, as a number of rows. The likelihood can have a second peak, where a column that is
+# correlated with the levels stands in for them. So tuning starts near fixed effects, whose slopes are
+# unbiased.
 FIRST_RIDGE = 1e-3
-# Under a family, a free level of zeros would run off to where it has no weight, and could not be drawn back.
+# In a GLM, an unpenalised level whose y are all 0 would run to −∞, lose its weight, and never return.
 FIRST_RIDGE_OF_FAMILY = 1.0
 # Under a link, no step moves a linear predictor by more than this.
 LONGEST_STEP = 3.0
@@ -87,7 +92,7 @@ class LevelFit:
     ridge: Floats
     variance: float
     prior: Floats
-    """The plain fit's coefficients where they are `held`, and otherwise zero."""
+    """The fixed-effects estimates of the coefficients that are `held` at them, and otherwise zero."""
     held: Mask
 
     @cached_property
@@ -95,10 +100,8 @@ class LevelFit:
         return self.sums.normal.squares + self.ridge
 
     def left_out(self, rows: Rows, keep: Mask) -> tuple[Floats, Floats, Floats]:
-        """Each row's residual on the link's scale, and that had it no part in its levels' effects.
-
-        Also the variance of those effects over the noise's. `keep` marks the rows that were fitted.
-        """
+        """Each row's residual on the link's scale; the same with the row left out of its levels' effects; and
+        the variance of those effects over the noise's. `keep` marks the rows that were fitted."""
         design, spreads = coded(rows), np.zeros(len(keep))
         if isinstance(self.link, Identity):
             residuals, own = rows.y - rows.linear(self.coef), rows.weights * keep
@@ -112,9 +115,10 @@ class LevelFit:
         return residuals, residuals * (1 + own * spreads), spreads
 
     def offsets(self, rows: Rows, keep: Mask) -> Floats:
-        """Effects for judging the rows by: a row can neither vouch for itself nor suffer for a rare level.
+        """The levels' effects as an offset for finding outliers.
 
-        They leave each row its left-out residual, less the part that doubt about its level accounts for.
+        They are leave-one-out, so that a row cannot draw its level's effect towards itself. The residual is
+        then shrunk to the noise's own variance, so that a row is not suspected for being in a rare level.
         """
         effects, (residuals, left_out, spreads) = coded(rows).effects(self.coef), self.left_out(rows, keep)
         if not isinstance(self.link, Identity):
@@ -141,7 +145,11 @@ def fit_levels(
     slopes: Floats | None = None,
     start: Floats | None = None,
 ) -> LevelFit:
-    """Reweighted under a link. Any `slopes` (contrasts of dense columns) that pooling bends are held."""
+    """Fits the effects and their ridges, by reweighted least squares under a link.
+
+    `slopes` are contrasts of the dense columns. Any that pooling would bias are held at their fixed-effects
+    estimates.
+    """
     plain, some = isinstance(link, Identity), data.sample(SAMPLE_ROWS)
     some = some.reweighted(some.weights * family.admits(some.y)) if family else some
     design, dispersion = coded(some), family.dispersion(some.y[some.weights > 0]) if family else None
@@ -174,7 +182,7 @@ def fit_levels(
 
 
 def _bent(sums: LevelSums, coef: Floats, slopes: Floats, variance: float) -> tuple[Mask, Floats]:
-    """The columns of slopes that differ beyond chance from the plain fit's (Hausman), and that fit."""
+    """The columns whose slopes differ beyond chance from the fixed-effects fit's (Hausman), and that fit."""
     dense, (plain, _) = slopes.shape[1], sums.solved(0 * coef, 0 * coef, coef)
     errors = np.sqrt(variance * np.sum((slopes @ sums.normal.root.T) ** 2, axis=1))
     chance, differences = FALSE_ALARMS / 2 / max(len(slopes), 1), np.abs(slopes @ (coef - plain)[:dense])

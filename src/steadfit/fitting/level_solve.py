@@ -1,4 +1,4 @@
-"""The problem that was tuned beside the coded levels, solved with them."""
+"""The last step with coded levels: the tuned loss is minimised over slopes and effects together."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -40,7 +40,8 @@ class WholeProblem:
     settings: Settings
 
     def stated(self) -> tuple[Solution, Floats]:
-        """Under the caller's penalty, which takes each level as a 0/1 column. With a ridge like it."""
+        """The solution under the caller's penalty, which treats each level as a 0/1 column; and the ridge
+        that comes nearest to that penalty."""
         problem, start = self._problem(False), np.append(self.estimate.solution.coef, self.effects)
         if problem.strength:
             given = self.estimate.problem
@@ -52,9 +53,10 @@ class WholeProblem:
         ), ridge if problem.penalty == L2() else self.pooled.ridge
 
     def tuned(self) -> tuple[Solution, Floats]:
-        """With each category's tuned ridge, which is returned too.
+        """The solution under each category's tuned ridge, and that ridge.
 
-        A level's quantile is the effect on its mean and a part of its own, and only that part is solved for.
+        Under a quantile loss, a level's effect is its effect on the mean plus a deviation, and only the
+        deviation is solved for.
         """
         given, pooled, dense = self.estimate.problem, self.pooled, len(self.estimate.solution.coef)
         problem = self._problem(levelled := isinstance(given.loss, Levelled))
@@ -76,12 +78,13 @@ class WholeProblem:
         return replace(solution, coef=coef), pooled.ridge
 
     def _held(self, problem: Problem, start: Floats) -> tuple[Mask, Floats]:
-        """The coefficients that stay as they are, and their values: first those that pooling would bend."""
+        """The coefficients that are held fixed, and their values: chiefly slopes that pooling would bias."""
         held, values = self.pooled.held & (not problem.constrained), self.pooled.prior
         if held.any() and self.settings.loss and not isinstance(problem.loss, Squared | Family):
             values = solve(unpenalised(problem), start, 1e-8).coef  # A named loss has a plain fit of its own.
         if problem.penalty != L2():
-            # It has chosen the other slopes, and only those that the levels share may move.
+            # A penalty such as the lasso has already chosen the slopes. Only those that are collinear with
+            # the levels may move.
             stand_ins = map(self.pooled.sums.normal.stand_in, coded(problem.data.sample(1)).uses)
             shared = sum(np.abs(each) > 1e-9 for each in stand_ins if each is not None)
             values = np.where(held, values, start)

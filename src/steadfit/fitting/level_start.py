@@ -20,7 +20,8 @@ HELD_ROWS, ROWS_PER_LEVEL = 20_000, 30
 
 @dataclass(frozen=True)
 class Start:
-    """Tells of any rows which lie near their levels' medians; or, under a link, near a fit without levels."""
+    """A first guess at the sound rows: those near their levels' medians or, under a link, near a fit without
+    levels."""
 
     verdict: Verdict
     """Of a fit without the levels."""
@@ -79,7 +80,7 @@ def _codes(rows: Rows) -> list[tuple[Indices, int]]:
 def _polished(
     residuals: Floats, codes: Sequence[Indices], sizes: Sequence[int]
 ) -> tuple[Floats, list[Floats], float]:
-    """Tukey's median polish: what it leaves, each category's effects, and the residual that is far."""
+    """Tukey's median polish: the residuals, each category's effects, and the cutoff for an outlier."""
     some = sample_indices(len(residuals), 4 * ROWS_FOR_VERDICT)
     ones = np.ones(len(some))
     unit, effects = typical_sd(residuals[some], ones), [np.zeros(size) for size in sizes]
@@ -98,7 +99,8 @@ def _polished(
 
 
 def _medians(values: Floats, codes: Indices, size: int) -> Floats:
-    """Of each level's values and a zero, and of two middle ones that nearer zero: one row moves no level."""
+    """Each level's median, after a zero is added to its values. Of two middle values, that nearer zero is
+    taken, so that a single row cannot move its level."""
     stride = 2048.0  # Beyond the range of arcsinh, so one sort serves all.
     levels = np.arange(size)
     ordered = np.sort(np.append(stride * codes + np.arcsinh(values), stride * levels))

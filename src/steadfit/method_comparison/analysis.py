@@ -71,13 +71,13 @@ class Pairs:
 
     @property
     def sound_estimates(self) -> list[Estimate]:
-        """Those that a wrong pair can move, without the suspects."""
+        """The estimates that are not robust, computed again without the suspect pairs."""
         x, y = self.x[self.sound], self.y[self.sound]
         return [] if self.sound.all() else _listed(self._deming(x, y)) + bland_altman(x, y, self.level)
 
     @cached_property
     def sound(self) -> Mask:
-        """The default fit's verdict, for y against x."""
+        """The pairs that the default robust fit of y on x does not take for gross errors."""
         return np.asarray(fit(self.x[:, None], self.y, None, Settings.of()).inlier_mask)
 
     @cached_property
@@ -87,7 +87,8 @@ class Pairs:
 
     @property
     def noise(self) -> Noise:
-        """Whichever gives the sound pairs' residuals the higher Gaussian likelihood."""
+        """Constant or proportional noise, whichever gives the sound pairs' residuals the higher Gaussian
+        likelihood."""
         x, y, residuals = self.x[self.sound], self.y[self.sound], (self.y - self.expected)[self.sound]
         if min(x.min(), y.min()) <= 0:
             return "even"
