@@ -256,3 +256,36 @@ def test_bisquare_says_when_most_rows_fit_exactly():
     x = np.random.default_rng(0).normal(size=100)
     model = RobustRegressor("bisquare", alpha=0).fit(x[:, None], np.maximum(1, 2 * x).round(1))
     assert "Most rows are fitted exactly" in str(model.summary())
+
+
+@each_seed
+def test_a_common_value_far_from_all_others_is_a_fill_value(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=300)
+    y = np.where(np.arange(300) < 90, 60, 20 + 2 * x + rng.normal(size=300))
+    assert np.flatnonzero(~RobustRegressor().fit(x[:, None], y).inlier_mask_).tolist() == list(range(90))
+
+
+@each_seed
+def test_a_nearly_exact_majority_does_not_make_errors_of_the_rest(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=200)
+    y = x + rng.normal(size=200) * np.where(np.arange(200) < 88, 3, 0.01)
+    assert RobustRegressor().fit(x[:, None], y).inlier_mask_.mean() > 0.9
+
+
+def test_the_fall_at_the_end_of_a_short_series_is_real():
+    years = np.arange(1952.0, 2008, 5)
+    y = 48 + 0.4 * (years - 1952) + np.random.default_rng(0).normal(0, 0.2, 12)
+    y[-4:] -= [4, 19, 28, 27]
+    assert RobustRegressor().fit(years[:, None], y).inlier_mask_.all()
+
+
+@each_seed
+def test_a_row_that_the_bend_of_the_others_leads_to_is_real(seed):
+    rng = np.random.default_rng(seed)
+    x = np.append(rng.uniform(0, 3, 79), 6.0)
+    y = x**2 + rng.normal(0, 0.5, 80)
+    assert RobustRegressor().fit(x[:, None], y).inlier_mask_.all()
+    y[-1] = -20
+    assert not RobustRegressor().fit(x[:, None], y).inlier_mask_[-1]

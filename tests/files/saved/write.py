@@ -12,9 +12,9 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 import steadfit
+from steadfit import RobustCurveRegressor, losses, penalties
 from steadfit import RobustKernelRegressor as Kernel
 from steadfit import RobustRegressor as Linear
-from steadfit import losses, penalties
 
 HERE = Path(__file__).parent
 MODELS = {
@@ -43,6 +43,7 @@ MODELS = {
     "exposure": (Linear(), "exposure"),
     "levels": (Linear(), "levels"),
     "censored": (Linear(losses.Censored("weibull")), "censored"),
+    "curve": (RobustCurveRegressor("top*tanh(x1) + slope*x2 + level"), "array"),
     "kernel-gaps": (Kernel(rank=8, link="log"), "gaps"),
 }
 
