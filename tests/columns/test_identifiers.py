@@ -59,3 +59,10 @@ def test_a_files_row_labels_are_left_out_whatever_they_predict(name):
 def test_a_sample_of_a_long_table_gets_the_same_verdict(drift):
     X, y = runs("Order", 50_000, drift)
     assert list(left_out(X[::20], y[::20])) == list(left_out(X, y)) == ["Order"] * (not drift)
+
+
+@pytest.mark.parametrize("cases", [50, 100])
+def test_an_identifier_that_tells_cases_from_controls_is_left_out(cases):
+    for seed in range(10):
+        X, y = runs("id", drift=0.0, seed=seed)
+        assert list(left_out(X, y + 2 * (X["id"].to_numpy() <= cases))) == ["id"]

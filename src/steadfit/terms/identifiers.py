@@ -8,6 +8,8 @@ import numpy as np
 from steadfit.arrays import Floats, row_hashes
 from steadfit.terms.resistant import rough_fit, sound_range
 
+# Noise variances by which the best jump must beat a slope. Under a slope, chance seldom gives more.
+STEP_LEAD = 6.0
 NUMBERS_THE_ROWS = "an identifier: it numbers the rows"
 GIVES_Y_AWAY = "an identifier: it numbers rows that are sorted by the target"
 _ID_WORD = re.compile(r"(^|[\W_])(?i:id)$|^(?i:id)[\W_]|[a-z](Id|ID)$")
@@ -82,7 +84,15 @@ def has_trend(values: Floats, others: Floats, y: Floats) -> bool:
     products, squares = np.bincount(stretch, x * residuals), np.bincount(stretch, x * x)
     slopes = (products.sum() - products) / np.maximum(squares.sum() - squares, 1e-12)
     left = np.sum((residuals - slopes[stretch] * x) ** 2) / np.sum(residuals**2)
-    return bool(left < min(1 - LEAST_GAIN, np.exp(-HURDLE / (count - rank))))
+    return bool(left < min(1 - LEAST_GAIN, np.exp(-HURDLE / (count - rank)))) and not _is_step(x, residuals)
+
+
+def _is_step(x: Floats, residuals: Floats) -> bool:
+    """Whether one jump explains clearly more than a slope, as where cases were entered before controls."""
+    count, before = len(x), np.arange(1, len(x))
+    by_step = np.max(residuals.cumsum()[:-1] ** 2 * count / (before * (count - before)))
+    total, by_slope = residuals @ residuals, (x @ residuals) ** 2 / (x @ x)
+    return bool(by_step - by_slope > STEP_LEAD * (total - by_step) / count)
 
 
 def _standardised(columns: Floats) -> Floats:

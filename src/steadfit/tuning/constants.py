@@ -75,7 +75,7 @@ COMMON_ERRORS = 0.15
 LONE_REACH = 1.5
 """A kernel understates its error far from other rows, by up to this times the root of its spread."""
 RARE_ERRORS = 0.025
-"""With fewer clear errors than this, a kernel's miss where it has no rows is more often its own fault."""
+"""From this share of clear errors on, a y must lie nearer the range of the others to be believed."""
 RANGE_MARGIN = 0.1
 """Among many errors, a y this many ranges beyond those that a linear fit keeps is one for a kernel too."""
 CLEARLY = 0.8
@@ -90,7 +90,7 @@ MOST_SET_ASIDE = 0.4
 REGION_EVIDENCE, CONDITION_EVIDENCE, AGREEMENT_EVIDENCE = 4.0, 3.0, 2.0
 """Nats needed beyond the cost of the search: for a region, a further condition, and a level that agrees."""
 LEVEL_CREDIT = 7.0
-"""Errors would spoil only their own level, so three rows that agree may lie as if they had so many more."""
+"""Further nats for a level with three far rows that agree, which as errors would spoil only that level."""
 MOST_REGIONS, MOST_CONDITIONS = 8, 3
 """Of each round. Later rounds find further regions."""
 REGION_REACH = 5.0
