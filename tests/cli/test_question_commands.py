@@ -26,7 +26,8 @@ def test_terms_and_comparisons_reach_every_output(steadfit):
     assert "It has 'ctrl', 'trt1', 'trt2'" in steadfit("fit plants.csv -t weight --reference x").err
 
 
-def test_the_summary_of_the_readme_stays_short(steadfit):
+def test_the_summary_of_the_readme_stays_short(steadfit, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")  # The width without a terminal. Workers of pytest inherit another.
     assert len(steadfit(HOUSES).out.splitlines()) <= 51
 
 
