@@ -163,6 +163,8 @@ def reconsidered(
     counts = merged.copies * np.bincount(places, represents) / np.bincount(places)
     of_all = Marginals.of(merged, verdict.cells, smoother.spec, counts)
     of_all = replace(of_all, resolution=marginals.resolution, groups_apart=verdict.groups_apart)
+    if np.isfinite(of_all.tie):  # Beside a point mass, these rows may lack the values that showed a fill.
+        of_all = replace(of_all, fill_values=np.union1d(of_all.fill_values, verdict.fill_values))
     before = verdict.sound(merged.rows)
     own = verdict.fit.sums(merged.rows.reweighted(merged.rows.weights * before))
     rest = sums.scaled(1 / merged.weight_unit) + own.scaled(-1.0)

@@ -36,7 +36,7 @@ def find_groups_apart(residuals: Residuals, noise: Noise, marginals: Marginals) 
         predicted = 2 * half < 0.7 * distance and np.median(residuals.spreads[group]) > 1
         if core.sum() >= 3 and not (predicted or _is_step(cells, group, others)):
             jump, error = _jump(cells, residuals.values, core, others | (group & ~core), noise.sd)
-            if jump > max(noise.floor, half, 3 * error):
+            if jump > max(noise.floor, 0.7 * half, 3 * error):
                 groups.append(region.widened(table.values))
     return tuple(groups)
 

@@ -15,6 +15,7 @@ from steadfit.tuning.constants import (
     RANGE_MARGIN,
     RARE_ERRORS,
     SCALE_EVIDENCE,
+    SMALLEST_PART,
     TRIMMED,
 )
 from steadfit.tuning.marginals import Marginals
@@ -56,6 +57,8 @@ class Noise:
     """If weights may be precisions, a lighter row than this has more noise."""
     plausible: tuple[float, float] = (-np.inf, np.inf)
     """The targets that need no fit to bear them out."""
+    known: bool = True
+    """False if the sample had too few different targets to show the noise, as where claims are rare."""
 
     def sizes(self, residuals: Residuals) -> Floats:
         """s(x) over its median."""
@@ -88,8 +91,10 @@ def gaussian_noise(residuals: Residuals, keep: Mask, marginals: Marginals) -> No
     # Beside a point mass, each of the other rows carries more of the mean, and so is dearer to lose.
     floor = max(NEAREST_OUTLIER * (1 + marginals.tied_share**2) * sd, marginals.least)
     noise = Noise(centre, floor / NEAREST_OUTLIER, floor, -floor, floor)
+    others = np.unique(residuals.y[~marginals.tied]) if marginals.tied_share > 0.5 else None
+    known = others is None or len(others) >= SMALLEST_PART
     plausible = _plausible(residuals.y, keep, marginals)
-    return replace(noise, typical_weight=marginals.typical_weight, plausible=plausible)
+    return replace(noise, typical_weight=marginals.typical_weight, plausible=plausible, known=known)
 
 
 def fit_noise(residuals: Residuals, keep: Mask, marginals: Marginals) -> Noise:
@@ -103,7 +108,7 @@ def fit_noise(residuals: Residuals, keep: Mask, marginals: Marginals) -> Noise:
     many = counts @ ~keep > COMMON_ERRORS * counts.sum()
     shown = _of_kept(kept, np.abs(deviations) < TRIMMED * typical_sd(deviations, kept)) if many else kept
     scale = find_scale(deviations, shown, residuals.fitted, marginals.table)[0]
-    if not scale.trends and counts.sum() < FEW_FOR_SCALE:
+    if not scale.trends and SMALLEST_PART < counts.sum() < FEW_FOR_SCALE:
         # Of a few rows, those that were set aside may be the only noisy ones.
         sizes, shown = np.abs(deviations[counts > 0]), counts[counts > 0]
         to_beat = float(misfit(sizes, np.ones(len(sizes)), shown)) - 2 * SCALE_EVIDENCE
@@ -118,10 +123,9 @@ def fit_noise(residuals: Residuals, keep: Mask, marginals: Marginals) -> Noise:
         typical_sd(standardised, counts) * standardised[counts > 0].any(),
         1e-9 * typical_size(residuals.y, kept),
     )
-    skew = skew_of(standardised, kept)
-    if (
-        marginals.tied_share > 0.5
-    ):  # The other rows are amounts, such as claims, and too few to show their skew.
+    # The deciles of a few rows say nothing of the skew, and those of some more may understate it.
+    skew = skew_of(standardised, kept) * (1 + 3 / kept.sum() ** 0.5) * (kept.sum() > 2 * SMALLEST_PART)
+    if marginals.tied_share > 0.5:  # The other rows are amounts, such as claims, too few to show their skew.
         skew = np.sign(weighted_mean(residuals.y - marginals.tie, kept)) * max(abs(skew), AMOUNTS_TAIL)
     low, high = cutoffs(standardised, counts, skew)
     return replace(noise, sd=sd, low=min(low, -2 * sd), high=max(high, 2 * sd))

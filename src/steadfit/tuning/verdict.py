@@ -92,7 +92,9 @@ class Verdict:
     def examine(self, rows: Rows) -> tuple[Mask, Indices, Floats]:
         """The sound rows; and those that needed a closer look, with the spreads of their fitted values."""
         misses, far = rows.y - self.fit.predict(rows), self.cells.far(inputs_of(rows).design)
-        doubted = np.flatnonzero(far | ((np.abs(misses) > self.noise.floor) & (rows.y != self.tie)))
+        doubted = np.flatnonzero(
+            far | ((np.abs(misses) > self.noise.floor * self.noise.known) & (rows.y != self.tie))
+        )
         sound, rows = np.ones(len(far), dtype=bool), rows.take(doubted)
         if not len(doubted):
             return sound, doubted, np.zeros(0)
