@@ -59,7 +59,10 @@ RULES = {
     "Hausman's check": ("fitting.estimate._reconciled", first),
 }
 KERNEL_RULES = {
-    "a line goes first": ("kernel_model.search.KernelSearch._after_a_line", lambda self, found: found),
+    "a line limits y among many errors": (
+        "kernel_model.search.KernelSearch._limits",
+        lambda self, found: found.limits,
+    ),
     "lone rows": ("tuning.verdict.LONE_REACH", 0.0),
     "far cells that predict each other": ("tuning.outliers.FEWEST_WRONG_CELLS", np.inf),
     "far cells that crowd into levels": ("tuning.cells.Cells.without_level_ranges", first),

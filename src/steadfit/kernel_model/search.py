@@ -64,9 +64,9 @@ class KernelSearch:
             return self._under_link(workers)
 
     def _judged(self, workers: Workers, marginals: Marginals) -> tuple[Learnt, Mask, Marginals]:
-        marginals = self._after_a_line(marginals)
+        marginals = replace(marginals, limits=self._limits(marginals))
         process, y = Process(marginals, self.facts, workers), marginals.sample.rows.y
-        keep = (marginals.usual | marginals.cleared) & (y == y.clip(*marginals.limits))
+        keep = marginals.usual & (y == y.clip(*marginals.limits))
         if not process.Z.shape[1]:
             return process.learnt(), keep, marginals
         with np.errstate(over="ignore", invalid="ignore"):
@@ -75,31 +75,23 @@ class KernelSearch:
         inside = [each.holds(marginals.table.values) for each in verdict.regions]
         # At the tip of a peak, and without noise, the few centres of the final fit judge worse than this.
         cleared = keep & (np.any(inside, axis=0) | (residuals.spreads > 1) | learnt.noiseless)
-        return learnt, keep, replace(marginals, cleared=cleared | marginals.cleared)
+        return learnt, keep, replace(marginals, cleared=cleared)
 
     def _by_line(self, marginals: Marginals) -> Outliers:
         marginals = replace(marginals, local=False)
         with np.errstate(over="ignore", invalid="ignore"):
             return find_outliers(RidgeSmoother.of(marginals, self.spec, Identity()), marginals)
 
-    def _after_a_line(self, marginals: Marginals) -> Marginals:
-        """A kernel bends to any error that it admits, and knows nothing of extreme rows that it does not.
-
-        A line has neither fault. If it finds many errors, it limits y. If not, it clears the extreme rows
-        that it keeps.
-        """
+    def _limits(self, marginals: Marginals) -> tuple[float, float]:
+        """A kernel bends to any error that it admits. A line cannot, so it tells whether there are many."""
         y = marginals.sample.rows.y
-        extreme = ~usual(y, marginals.counts, 3.0)
-        if marginals.cells.priorities is not None or not (extreme | marginals.far).any():
-            return marginals
-        reasons = self._by_line(marginals).reasons
-        wrong = np.isin(reasons, (Reason.FAR_TARGET, Reason.FILL_VALUE))
+        if marginals.cells.priorities is not None or usual(y, marginals.counts, 3.0).all():
+            return marginals.limits
+        wrong = np.isin(self._by_line(marginals).reasons, (Reason.FAR_TARGET, Reason.FILL_VALUE))
         if np.count_nonzero(wrong) < 2 or marginals.counts @ wrong < RARE_ERRORS * marginals.counts.sum():
-            return replace(marginals, cleared=(reasons == Reason.SOUND) & (~marginals.usual))
+            return marginals.limits
         low, high = float(y[~wrong].min()), float(y[~wrong].max())
-        return replace(
-            marginals, limits=(low - RANGE_MARGIN * (high - low), high + RANGE_MARGIN * (high - low))
-        )
+        return low - RANGE_MARGIN * (high - low), high + RANGE_MARGIN * (high - low)
 
     def _under_link(self, workers: Workers) -> tuple[Learnt, Mask, Marginals]:
         """The process works on a transformed y. Its verdicts only start those under the link."""

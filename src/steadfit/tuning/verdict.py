@@ -51,9 +51,8 @@ class Verdict:
         if self.local:  # Far from its neighbours, a miss of an ordinary y may be the kernel's own fault.
             lone = (residuals.spreads > 1) & (y == y.clip(*self.noise.plausible))
             far &= ~lone | (distances > LONE_REACH * np.sqrt(residuals.spreads))
-            # But not a miss of all of y's range or, among many errors, of half of it.
-            sizes = np.abs(residuals.values) * (np.abs(residuals.values) > self.noise.floor)
-            far |= (lone & (sizes > np.ptp(self.noise.plausible) / 3)) | (sizes > np.ptp(self.limits) / 2)
+            # But among many errors, a miss of half of y's range is one of them.
+            far |= np.abs(residuals.values) > max((self.limits[1] - self.limits[0]) / 2, self.noise.floor)
         reasons = far * Reason.FAR_TARGET.value
         if len(self.fill_values):
             reasons[np.isin(y, self.fill_values)] = Reason.FILL_VALUE
