@@ -70,7 +70,7 @@ ANY_SIZE = 0.1
 """Under any law, this share lies below the onset and as many far above, so that no gap invites a tail."""
 VALLEY_SCORE, VALLEY_SHARE = 3.0, 0.15
 """Standard errors by which rows must grow common again beyond a valley, and the most that may lie there."""
-COMMON_ERRORS = 0.15
+COMMON_ERRORS = 0.05
 """With more of the rows set aside than this, s(x) is taken from the bulk of the others alone."""
 LONE_REACH = 1.5
 """A kernel understates its error far from other rows, by up to this times the root of its spread."""
