@@ -148,5 +148,5 @@ def _plausible(y: Floats, keep: Mask, marginals: Marginals) -> tuple[float, floa
 def _sd_under_long_tails(values: Floats, counts: Floats) -> float:
     """From the median size or, if that gives more, from the mean size, which is 0.8 for Gaussian noise."""
     sd, counted = typical_sd(values, counts), counts > 0
-    mean = weighted_mean(np.minimum(np.abs(values[counted]), 5 * sd), counts[counted])
+    mean = weighted_mean(np.minimum(np.abs(values[counted]), 10 * sd), counts[counted])
     return max(sd, mean / 0.8) if mean else 0.0

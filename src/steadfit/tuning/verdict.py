@@ -51,13 +51,15 @@ class Verdict:
         if self.local:  # Far from its neighbours, a miss of an ordinary y may be the kernel's own fault.
             lone = (residuals.spreads > 1) & (y == y.clip(*self.noise.plausible))
             far &= ~lone | (distances > LONE_REACH * np.sqrt(residuals.spreads))
-            # But among many errors, a miss of half of y's range is one of them.
-            far |= np.abs(residuals.values) > max((self.limits[1] - self.limits[0]) / 2, self.noise.floor)
         reasons = far * Reason.FAR_TARGET.value
         if len(self.fill_values):
             reasons[np.isin(y, self.fill_values)] = Reason.FILL_VALUE
+        # Among many errors, a kernel's miss of half of y's range is one, unless it is a whole level's.
+        vast = np.abs(residuals.values) > max((self.limits[1] - self.limits[0]) / 2, self.noise.floor)
+        reasons[vast & (reasons == Reason.SOUND)] = Reason.FAR_TARGET
         for region in self.regions:
-            reasons[region.explains(residuals.table, residuals.values)] = Reason.SOUND
+            is_level = all(each.low == each.high for each in region.conditions)
+            reasons[region.explains(residuals.table, residuals.values) & (is_level | ~vast)] = Reason.SOUND
         reasons[(y != y.clip(*self.limits)) & (reasons == Reason.SOUND)] = Reason.FAR_TARGET
         for code in self.codes:
             reasons[y == code] = Reason.FILL_VALUE
