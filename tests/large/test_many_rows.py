@@ -2,7 +2,6 @@
 
 import pickle
 import threading
-import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +12,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from steadfit import LinearSVR, RobustRegressor
 from steadfit.data.dense import DenseDesign
 from steadfit.data.threads import by_blocks, threads_for
-from steadfit.fitting import training
 from steadfit.inference import band
 from steadfit.report.points import Points
 from steadfit.solvers.newton import newton
@@ -139,23 +137,23 @@ def test_correlation_along_many_rows_is_measured_on_runs_of_them():
     rng = np.random.default_rng(0)
     X, noise = rng.normal(size=(150_000, 2)), rng.normal(size=150_001)
     model = RobustRegressor().fit(X, X[:, 0] + noise[1:] + noise[:-1])
-    assert model.model_.structure.correlation == pytest.approx(0.5, abs=0.02)
+    assert model.model_.findings.structure.correlation == pytest.approx(0.5, abs=0.02)
 
 
 @pytest.mark.parametrize("terms", [None, ". + x1*x2"])
-def test_a_large_copy_of_X_is_dropped_and_no_answer_changes(terms, monkeypatch):
-    X, y = table(8000)
+def test_a_summary_changes_no_answer_of_a_large_fit(terms):
+    X, y = table(140_000)
+    X = np.column_stack([X, np.random.default_rng(1).normal(size=(len(y), 30 - X.shape[1]))])
     X[::50, 0] = np.nan
-    kept, dropped = (RobustRegressor(terms=terms).fit(X, y) for _ in range(2))
-    summary, cells = kept.summary(), weakref.ref(dropped.model_.training.rows.design.columns)
-    monkeypatch.setattr(training, "MOST_KEPT_CELLS", 1000)
-    assert dropped.summary() == summary
-    assert cells() is None
+    fresh, read = (RobustRegressor(terms=terms).fit(X, y) for _ in range(2))
+    summary = read.summary()
+    assert read.compare("x2").equals(fresh.compare("x2"))
     for name in ("inlier_mask_", "residuals_", "robustness_weights_", "leverage_", "standard_errors_"):
-        np.testing.assert_array_equal(getattr(dropped, name), getattr(kept, name))
-    assert dropped.row_table().equals(kept.row_table())
-    np.testing.assert_equal(vars(Points.of(dropped.model_)), vars(Points.of(kept.model_)))
-    assert len(pickle.dumps(dropped)) < X.nbytes / 7
+        np.testing.assert_array_equal(getattr(read, name), getattr(fresh, name))
+    assert read.row_table().equals(fresh.row_table())
+    np.testing.assert_equal(vars(Points.of(read.model_)), vars(Points.of(fresh.model_)))
+    assert fresh.summary() == summary
+    assert len(pickle.dumps(read)) < X.nbytes / 7
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -70,7 +70,7 @@ def test_following_the_advice_gives_the_gain_and_ends_the_advice(lack):
     assert f"The model lacks {lack}." in words(model)
     assert not any(shape in words(model) for shape in ("skewed", "tailed", "two peaks", "spread changes"))
     better = RobustRegressor(**settings(model)[0]).fit(X, y)
-    promised = model.quality_.rmse * (1 - model.model_.lacks.terms_gain)
+    promised = model.quality_.rmse * (1 - model.model_.findings.lacks.terms_gain)
     assert better.quality_.rmse == pytest.approx(promised, rel=0.1)
     assert better.quality_.rmse < 1.15
     assert not settings(better)
@@ -108,7 +108,7 @@ def test_linear_data_seldom_get_advice():
         rows, width = [(15, 1), (60, 4), (200, 12)][seed % 3]
         X = rng.lognormal(0, 0.6, (rows, width))
         noise = [rng.normal(size=rows), rng.standard_t(3, rows), X[:, 0] * rng.normal(size=rows)][seed // 40]
-        advised += bool(RobustRegressor().fit(X, 10 + X.sum(axis=1) + noise).model_.lacks)
+        advised += bool(RobustRegressor().fit(X, 10 + X.sum(axis=1) + noise).model_.findings.lacks)
     assert advised <= 6
 
 
@@ -196,7 +196,7 @@ def test_the_summary_says_when_one_left_out_group_causes_the_error(capital):
     model = RobustRegressor(link="log").fit(X, guns["violent"], groups=guns["state"])
     assert ("One group causes" in words(model)) == capital
     if capital:
-        assert model.quality_.rmse * model.model_.worst_groups.rest < 1.5 * guns["violent"].std()
+        assert model.quality_.rmse * model.model_.findings.worst_groups.rest < 1.5 * guns["violent"].std()
         assert "should fall to" not in words(model)
 
 

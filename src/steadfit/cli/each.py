@@ -100,5 +100,4 @@ def _results(
         model = fit(X, target_of(table, roles, written), roles.weights_in(table))
     except DomainError as error:
         raise ValueError(f"Line {table.lines[error.args[1]]}: {error.args[0]}.") from None
-    model.target = roles.target
-    return results_of(model, level)
+    return results_of(replace(model, target=roles.target), level)

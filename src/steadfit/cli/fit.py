@@ -226,8 +226,13 @@ def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Out
         raise ValueError(f"Line {account.locate(error.args[1])}: {error.args[0]}.") from None
     if options.reference and not options.curve:
         model = cast(LinearModel, model).against(options.reference, "--reference")
-    model.parameters, model.target = parameters, roles.target
-    model.exposure, model.exposure_in_X = roles.circumstances.get("exposure"), options.exposure is not None
+    model = replace(
+        model,
+        parameters=parameters,
+        target=roles.target,
+        exposure=roles.circumstances.get("exposure"),
+        exposure_in_X=options.exposure is not None,
+    )
     if files.streamed:
         passes = f"The fit read the table {data.X.runner.passes} times, a piece at a time."
         account = replace(account, notes=(*account.notes, passes))

@@ -42,7 +42,7 @@ def run(options: Predict) -> None:
     output = None if options.output == Path("-") else options.output
     check_outputs([str(options.model), options.file], output=output)
     saved = load_saved(options.model)
-    if (options.interval or options.solve_for) and isinstance(band := saved.model.band, Unavailable):
+    if (options.interval or options.solve_for) and isinstance(band := saved.model.findings.band, Unavailable):
         raise ValueError(f"{'--solve-for' if options.solve_for else '--interval'}: {band.reason}")
     if options.solve_for and (options.contributions or options.centile):
         raise ValueError("--solve-for cannot be combined with --contributions or --centile.")

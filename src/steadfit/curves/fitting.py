@@ -78,8 +78,7 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: CurveSettings) -> CurveMod
         flat=() if rows.verdict.misfit else adequacy.flat_levels(rows.verdict.fit),
         rows=rows,
     )
-    model.kept_rows = rows.kept(model.predict)
-    return model
+    return replace(model, kept_rows=rows.kept(model.predict))
 
 
 def _solved(problem: CurveProblem, settings: CurveSettings) -> Solved:

@@ -35,7 +35,7 @@ def split(encoding: Encoding, form: Form, cells: Floats) -> tuple[Floats, Floats
     return x, cells[:, spans[0]] if spans else np.ones((len(cells), 1))
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class CurveModel(FittedModel):
     """A fitted curve. The diagnostics that all models share see its linearisation at the `solution`."""
 
@@ -133,15 +133,15 @@ class CurveModel(FittedModel):
 
     @property
     def scale(self) -> float:
-        return (self.rows or self._diagnosed()).scale
+        return (self.rows or self.findings).scale
 
     @property
     def counts(self) -> Counts:
-        return (self.rows or self._diagnosed()).counts
+        return (self.rows or self.findings).counts
 
     @property
     def quality(self) -> Quality | Unavailable:
-        return (self.rows or self._diagnosed()).quality
+        return (self.rows or self.findings).quality
 
     @property
     def total_noise(self) -> Unavailable:
@@ -149,13 +149,11 @@ class CurveModel(FittedModel):
 
     @property
     def ranges(self) -> Ranges:
-        return self._diagnosed().ranges
+        return self.findings.ranges
 
-    def _diagnosed(self) -> Findings:
-        if self.findings is None:
-            assert self.rows
-            self.findings = self.rows.findings(self.predict, encoding_of(self).places)
-        return self.findings
+    def _diagnose(self) -> Findings:
+        assert self.rows
+        return self.rows.findings(self.predict, encoding_of(self).places)
 
     def checked_sizes(self) -> dict[str, int | None]:
         """Of a model from a file. The compiled loops trust their indices, so its parts must agree."""

@@ -131,7 +131,6 @@ class CurveRows:
             noise=noise,
             ranges=Ranges(cells.min(axis=0), cells.max(axis=0)),
             band=band,
-            uncertainty=None,
             structure=Structure("precision" if np.ptp(self.weights[self.order]) else None, spread.varies),
             quality=self.quality,
             effects=effects.shuffled_effects(

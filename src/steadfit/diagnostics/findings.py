@@ -31,6 +31,7 @@ Found = TypeVar("Found")
 NOT_SAVED = Unavailable("A model file from release 0.1 does not hold this; fit the model again.")
 NOT_SAVED_YET = Unavailable("A model file from before release 0.3 does not hold this; fit the model again.")
 NOT_PICKLED = Unavailable("A pickle holds no training rows, nor their residuals; read them before pickling.")
+UNBOUNDED = np.array([-np.inf, np.inf])
 
 
 @dataclass(frozen=True)
@@ -42,25 +43,26 @@ class Findings:
     noise: Noise
     ranges: Ranges
     band: Band | Unavailable
-    uncertainty: Uncertainty | Unavailable | None = None
-    """None for a model without coefficients to show."""
-    all_rows: Floats | None = None
-    """As in `LinearModel`."""
     narrower: float = 1.0
+    """The width of intervals under the tuned loss, over that of the table's."""
     badly_filled: int = 0
+    """How many rows the fit took for gross errors, though a filled cell explains their miss."""
     structure: Structure = field(default_factory=Structure)
     quality: Quality | Unavailable = NOT_SAVED
     lacks: Lacks = field(default_factory=Lacks)
     effects: Effects | Unavailable = NOT_SAVED
-    target_range: Floats | None = None
+    target_range: Floats = field(default_factory=UNBOUNDED.copy)
+    """The least and the greatest y of the sound rows."""
     worst_groups: WorstGroups | None = None
     censoring: Censoring = field(default_factory=Censoring)
     total_noise: TotalNoise | Unavailable = NOT_SAVED_YET
+    # The rest are added when a linear model is saved. Read them from `LinearModel`.
+    uncertainty: Uncertainty | Unavailable | None = None
+    all_rows: Floats | None = None
     averages: Averages | None = None
     tests: tuple[TermTest, ...] = ()
     predicting: Uncertainty | None = None
     freedoms: dict[str, float] = field(default_factory=dict)
-    """The last four are for a linear model's `stated_fit`."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from numbers import Integral
@@ -120,12 +121,16 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
         settings["progress"] = partial(print, file=sys.stderr) if settings.pop("verbose", False) else silently
         model = self._fit_model(X, Target(y, circumstances), sample_weight, **settings)
 
-        model.parameters, model.given_columns = parameters, tuple(getattr(self, "feature_names_in_", ()))
-        model.exposure = series_name(circumstances.get("exposure")) or model.exposure
-        model.exposure_in_X = "exposure" in named
-        # A Series that was computed from a predictor inherits its name.
-        if (name := series_name(given_y)) and name not in model.given_columns:
-            model.target = name
+        names, target = tuple(getattr(self, "feature_names_in_", ())), series_name(given_y)
+        model = replace(
+            model,
+            parameters=parameters,
+            given_columns=names,
+            exposure=series_name(circumstances.get("exposure")) or model.exposure,
+            exposure_in_X="exposure" in named,
+            # A Series that was computed from a predictor inherits its name.
+            target=target if target and target not in names else model.target,
+        )
         self._adopt(model)
 
     def set_params(self, **params: Any) -> Self:
@@ -160,7 +165,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
             return total_interval(model, sums, level)[0]
         if is_dask(X := checked_new_X(self, X)):
             check_number("level", level, 0.0, 1.0)
-            available(model.band)
+            available(model.findings.band)
             return by_partition(partial(_interval, model.for_saving(), level, of), X, (2,), exposure=exposure)
         return _interval(model, level, of, X, exposure)
 
@@ -264,7 +269,8 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
     @property
     def importance_(self) -> Floats:
         """For each column of X, its share of the variation in the predictions."""
-        shares = dict(zip(input_names(self._model), available(self.model_.effects).shares, strict=True))
+        effects = available(self._model.findings.effects)
+        shares = dict(zip(input_names(self.model_), effects.shares, strict=True))
         names = self.model_.given_columns or given_names(self.model_)
         return np.array([shares.get(name, 0.0) for name in names])
 
@@ -276,7 +282,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
     @property
     def noise_(self) -> Noise:
         """The noise's shape, and the columns with which its spread changes."""
-        return self._shown.noise(self._model.noise)
+        return self._shown.noise(self._model.findings.noise)
 
     @property
     def column_names_(self) -> list[str]:
@@ -305,7 +311,7 @@ class SelfTuningRegressor(RegressorMixin, BaseEstimator):
     @property
     def leverage_(self) -> Floats:
         """The diagonal of the hat matrix."""
-        return self._model.leverage
+        return available(self._model.per_row.leverage)
 
     @property
     def _model(self) -> Any:

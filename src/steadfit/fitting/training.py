@@ -25,9 +25,6 @@ from steadfit.tuning.smoothers.base import Expand, RidgeFit
 from steadfit.tuning.tune import Sampled, Tuned, tune
 from steadfit.tuning.verdict import Verdict
 
-# A model keeps its copy of X for good only if that has no more cells than this.
-MOST_KEPT_CELLS = 4_000_000
-
 
 @dataclass(frozen=True)
 class Training:
@@ -93,12 +90,6 @@ class Training:
     @property
     def in_memory(self) -> bool:
         return isinstance(self.rows, Rows)
-
-    @property
-    def is_large(self) -> bool:
-        """Whether the rows, or a kernel's columns for them, take much memory."""
-        count, width = self.rows.shape
-        return self.in_memory and count * max(width, len(self.estimate.coef)) > MOST_KEPT_CELLS
 
     @property
     def several_levels(self) -> bool:

@@ -1,8 +1,8 @@
 """Fitting a kernel model."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, Self, cast
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -16,7 +16,7 @@ from steadfit.fitting.levels import with_levels
 from steadfit.fitting.monotone import signed_cells
 from steadfit.fitting.prepared import prepare
 from steadfit.fitting.settings import Settings, silently
-from steadfit.fitting.training import Training, nearest_middle
+from steadfit.fitting.training import Training, nearest_middle, predicted
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Unavailable
 from steadfit.kernel_model.blend import Axes, Blend
@@ -59,7 +59,7 @@ LEFT_OUT = 0.003
 CHEAP_WORK, DEAREST_ROWS = 5e7, 20_000
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class KernelModel(FittedModel):
     """f(x) = h(intercept + Σ weight·k(centre, x − origin) + lookups), with h the link's inverse."""
 
@@ -72,23 +72,19 @@ class KernelModel(FittedModel):
     drifts: bool = False
     """Whether intervals widen with the distance from the training rows' range."""
     refit: Refit | None = field(default=None, repr=False, compare=False)
-    """Tunes and fits on some of the training rows. It is dropped once it has served `quality`."""
+    """Tunes and fits anew on some of the training rows."""
 
-    @property
+    @cached_property
     def quality(self) -> Quality | Unavailable:
         """Where rows are few and independent, from ten refits."""
-        findings, refit, self.refit = self._diagnosed(), self.refit, None
-        found = findings.quality
-        if refit and self.training and isinstance(found, Quality) and not findings.structure.whole_blocks:
-            rmse = refitted_error(self.training, refit)
-            self.findings = replace(findings, quality=found if rmse is None else found.with_rmse(rmse))
-        return self._diagnosed().quality
+        found, related = self.findings.quality, self.findings.structure.whole_blocks
+        if related or not (self.refit and self.training and isinstance(found, Quality)):
+            return found
+        rmse = refitted_error(self.training, self.refit)
+        return found if rmse is None else found.with_rmse(rmse)
 
     def bare(self) -> Self:
         return replace(super().bare(), refit=None)
-
-    def for_saving(self) -> Self:
-        return replace(self.bare(), findings=replace(self._diagnosed(), quality=self.quality))
 
     def predict(self, X: Any) -> Floats:
         return self._uncrossed(self.link.predict(self._linear(X)))
@@ -98,8 +94,8 @@ class KernelModel(FittedModel):
         if not self.drifts:
             return limits
         if isinstance(self.link, Identity) and np.max(self.alpha) * self.counts.weight < NOISELESS_STRENGTH:
-            least = ndtri((1 + level) / 2) * UNRESOLVED * np.ptp(self.target_range)
-            limits = available(self.band).admissible(limits + np.array([-least, least]))
+            least = ndtri((1 + level) / 2) * UNRESOLVED * np.ptp(self.findings.target_range)
+            limits = available(self.findings.band).admissible(limits + np.array([-least, least]))
         X, low, high = matrix(X), self.ranges.low, self.ranges.high
         ends = (np.append(1.0, end - self.origin.x) for end in (low, high))
         if not len(beyond := np.flatnonzero(self.centred(X).design.outside(*ends))):
@@ -114,7 +110,7 @@ class KernelModel(FittedModel):
         strayed *= self.exposed(np.ones(len(limits)), exposure)[beyond, None]
         centre = strayed[:, 1:2]
         limits[beyond] = centre + np.hypot(limits[beyond] - centre, strayed[:, ::2] - centre) * [-1, 1]
-        return available(self.band).admissible(limits)
+        return available(self.findings.band).admissible(limits)
 
     def _central_linear(self, X: Any) -> Floats:
         levels = self.loss.levels if isinstance(self.loss, Levelled) else [0.5]
@@ -152,25 +148,38 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: KernelSettings) -> KernelM
             f"gamma has {np.size(settings.kernel.gamma)} values but X has {len(data.origin.x)} columns."
         )
     if data.encoding and data.encoding.coded:
-        fits: list[KernelModel] = []
-        data, training = with_levels(data, settings.shared, partial(_trained, settings, fits), kernel=True)
-        model = _model(fits[-1].basis, training, settings)
+        bases: list[LowRank] = []
+        data, training = with_levels(data, settings.shared, partial(_trained, settings, bases), kernel=True)
+        basis = bases[-1]
     else:
-        model = _fitted(data, settings)
-    model.adopt(data)
-    if settings.tuned and not model.origin.offsets:
-        quietly = replace(settings, shared=replace(settings.shared, progress=silently))
-        model.refit = lambda rows: _fitted(replace(data, rows=rows, weighted=rows, cells_at=None), quietly)
-    return model
+        basis, training = _fitted(data, settings)
+    coef = np.array([estimate.coef for estimate in training.estimates])
+    coef = coef if training.several_levels else coef[0]
+    return KernelModel(
+        basis=basis,
+        weights=coef[..., 1:] @ basis.whitener,
+        intercept=coef[..., 0] + training.origin.y,
+        drifts=settings.tuned and not basis.kernel.axes.sparse,
+        refit=partial(_refitted, data, settings) if settings.tuned and not training.coded else None,
+        **shared_fields(data, training),
+    )
 
 
-def _trained(settings: KernelSettings, fits: list[KernelModel], data: Prepared) -> Training:
-    """The model is added to `fits`."""
-    fits.append(_fitted(data, settings))
-    return cast(Training, fits[-1].training)
+def _trained(settings: KernelSettings, bases: list[LowRank], data: Prepared) -> Training:
+    """The fit's basis is added to `bases`."""
+    basis, training = _fitted(data, settings)
+    bases.append(basis)
+    return training
 
 
-def _fitted(data: Prepared, settings: KernelSettings) -> KernelModel:
+def _refitted(data: Prepared, settings: KernelSettings, rows: Rows, unseen: Rows) -> Floats:
+    """The predictions for the `unseen` rows of a fit to `rows` alone."""
+    quietly = replace(settings, shared=replace(settings.shared, progress=silently))
+    basis, training = _fitted(replace(data, rows=rows, weighted=rows, cells_at=None), quietly)
+    return predicted(basis.expand, training.settings.link, training.estimate.coef, unseen)
+
+
+def _fitted(data: Prepared, settings: KernelSettings) -> tuple[LowRank, Training]:
     shared = replace(settings.shared, blocks=data.blocks, origin=data.origin.y, gaps=data.gaps)
     blended = settings.tuned and settings.kernel.name == "rbf"
     facts = _column_facts(data, shared)
@@ -194,19 +203,7 @@ def _fitted(data: Prepared, settings: KernelSettings) -> KernelModel:
     quantiles = isinstance(shared.loss, Quantile) and isinstance(shared.link, Identity)
     if quantiles and settings.tuned and shared.alpha is None:
         training = with_calibrated_levels(training, basis.expand)
-    return _model(basis, training, settings)
-
-
-def _model(basis: LowRank, training: Training, settings: KernelSettings) -> KernelModel:
-    coef = np.array([estimate.coef for estimate in training.estimates])
-    coef = coef if training.several_levels else coef[0]
-    return KernelModel(
-        basis=basis,
-        weights=coef[..., 1:] @ basis.whitener,
-        intercept=coef[..., 0] + training.origin.y,
-        drifts=settings.tuned and not basis.kernel.axes.sparse,
-        **shared_fields(training),
-    )
+    return basis, training
 
 
 def _column_facts(data: Prepared, settings: Settings) -> ColumnFacts:

@@ -16,7 +16,6 @@ from steadfit.data.rows import Rows
 from steadfit.data.threads import threads_for
 from steadfit.diagnostics import fills
 from steadfit.diagnostics.diagnosis import diagnose
-from steadfit.diagnostics.effects import Effects
 from steadfit.diagnostics.findings import NOT_PICKLED, Findings, KeptRows, available
 from steadfit.diagnostics.per_row import RowResults, row_results, row_table, uncrossed
 from steadfit.diagnostics.plotted import Plotted, plotted
@@ -28,20 +27,9 @@ from steadfit.fitting.monotone import signed_cells
 from steadfit.fitting.training import Context, Training, nearest_middle
 from steadfit.inference.band import Band
 from steadfit.inference.columns import beyond_range
-from steadfit.inference.lacks import Lacks
 from steadfit.inference.quality import Quality
-from steadfit.inference.results import (
-    Censoring,
-    Counts,
-    Noise,
-    Ranges,
-    Structure,
-    TotalNoise,
-    Unavailable,
-    Uncertainty,
-)
+from steadfit.inference.results import Counts, Ranges, Structure, TotalNoise, Unavailable, Uncertainty
 from steadfit.inference.suspects import Suspects
-from steadfit.inference.worst_groups import WorstGroups
 from steadfit.links import Link, Log
 from steadfit.losses import Loss
 from steadfit.losses.piecewise import Levelled
@@ -53,13 +41,11 @@ from steadfit.tuning.selection import Compared
 from steadfit.tuning.smoothers.base import Expand
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class FittedModel:
-    """Its diagnostics are plain data, each made from `training` at most once.
+    """A fit never changes. Each diagnostic is a function of it, computed when first read and remembered.
 
-    `survey` sorts the rows, `structure_of` finds how they are related, a linear model adds its `uncertainty`,
-    and `diagnose` completes the `findings`. A question takes only the steps that it needs.
-    After the last, a large `training` gives way to `kept_rows`.
+    A fresh fit has its `training` rows. A copy or a model file has the `saved` findings in their place.
     """
 
     is_linear: ClassVar[bool] = False
@@ -84,10 +70,11 @@ class FittedModel:
     exposure_in_X: bool = False
     """Whether that is known to be a column of X, and not only the name that the values came with."""
     target: str = "y"
-    findings: Findings | None = field(default=None, repr=False)
     training: Training | None = field(default=None, repr=False, compare=False)
-    kept_rows: KeptRows | None = field(default=None, repr=False, compare=False)
     cells_at: Callable[[Indices], Any] | None = field(default=None, repr=False, compare=False)
+    """As in `Prepared`."""
+    saved: Findings | None = field(default=None, repr=False)
+    kept_rows: KeptRows | None = field(default=None, repr=False, compare=False)
 
     def predict(self, X: Any) -> Floats:
         """X is the matrix, here and below. `matrix` makes it from what the user gave."""
@@ -101,17 +88,6 @@ class FittedModel:
     def matrix(self, given: Any) -> Any:
         return self.encoding.matrix(given) if self.encoding else given
 
-    def adopt(self, data: Prepared) -> None:
-        """Takes over how cells become the matrix. Cells like those that were set aside count as missing."""
-        self.encoding, self.cells_at, training = data.encoding, data.cells_at, self.training
-        if training and training.coded and data.rows.sample(1).offset is None:
-            self.exposure = None
-        if self.encoding and training and training.settings.reject:
-            limits = training.tuned.trusted[:, training.settings.intercepts :] + self.origin.x
-            self.encoding = self.encoding.limited(*limits)
-        if self.encoding and training and (signed := signed_cells(data, training.settings.monotonic)):
-            self.encoding = self.encoding.monotone_along([at for at, _ in signed])
-
     def interval_for(self, given: Any, level: float, exposure: Any = None) -> Floats:
         """`predict_interval` from what the user gave, wider where more is filled than in the fitted rows."""
         encoding = self.encoding
@@ -120,11 +96,11 @@ class FittedModel:
         cells = encoding.cells(given, gaps=encoding.filling is not None)
         limits = self.predict_interval(X := encoding.expanded(encoding.filled(cells)), level, exposure)
         if encoding.coded:  # A rare or unseen level is less sure than that of the average fitted row.
-            band, (own, average) = available(self.band), level_variances(encoding, given, cells)
+            band, (own, average) = available(self.findings.band), level_variances(encoding, given, cells)
             squares = self.link.terms(self.expand(self.centred(X, exposure)).linear(band.coef))[1] ** 2
             limits = band.admissible(fills.widened(limits, own * squares, average * squares, level))
         if (variances := fills.fill_variances(encoding, self.central, cells)).any():
-            band, usual = available(self.band), float(self._usual_variances.sum())
+            band, usual = available(self.findings.band), float(self._usual_variances.sum())
             squares = self.exposed(np.ones(len(limits)), exposure) ** 2
             limits = band.admissible(fills.widened(limits, variances * squares, usual, level))
         return limits
@@ -135,12 +111,12 @@ class FittedModel:
 
     def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Floats:
         check_number("level", level, 0.0, 1.0)
-        limits = partial(_limits, band := available(self.band), self.expand, self.link, level)
+        limits = partial(_limits, band := available(self.findings.band), self.expand, self.link, level)
         return band.admissible(np.concatenate(list(self.centred(X, exposure).map(limits))) + self.origin.y)
 
     def linear_predictor(self, X: Any) -> Floats:
         """Of the fit that the band lies around, beside |root·x|: under a family, its standard error."""
-        band = available(self.band)
+        band = available(self.findings.band)
         return np.concatenate(list(self.centred(X).map(lambda rows: band.centre(self.expand(rows)))))
 
     def extrapolated(self, X: Any) -> Indices:
@@ -162,17 +138,32 @@ class FittedModel:
         """The columns in which suspects are blamed: those of the matrix, unless there are terms."""
         return self.encoding.cell_names if self.encoding and self.encoding.formula else self.names
 
+    @cached_property
+    def findings(self) -> Findings:
+        """The band, the noise's shape, the effects and the like. They share one set of left-out residuals."""
+        return self.saved or self._diagnose()
+
     @property
     def scale(self) -> float:
-        return (self.findings or self._context.training).scale
+        """This and the next two are among the `findings`, but cost far less than the rest."""
+        return (self.saved or self._context.training).scale
 
     @property
     def counts(self) -> Counts:
-        return (self.findings or self._survey).counts
+        return (self.saved or self._survey).counts
 
     @property
     def ranges(self) -> Ranges:
-        return (self.findings or self._survey).ranges
+        return (self.saved or self._survey).ranges
+
+    @property
+    def quality(self) -> Quality | Unavailable:
+        """The stated error of a prediction. A kernel model measures it further than its `findings` do."""
+        return self.findings.quality
+
+    @property
+    def total_noise(self) -> TotalNoise | Unavailable:
+        return self.findings.total_noise
 
     @property
     def table(self) -> Table | None:
@@ -183,66 +174,11 @@ class FittedModel:
     def uncertainty(self) -> Uncertainty | Unavailable | None:
         return None
 
-    @property
-    def all_rows(self) -> Floats | None:
-        return None
-
-    @property
-    def narrower(self) -> float:
-        """The width of intervals under the tuned loss, over that of the table's."""
-        return self._diagnosed().narrower
-
-    @property
-    def badly_filled(self) -> int:
-        """How many rows the fit took for gross errors, though a filled cell explains their miss."""
-        return self._diagnosed().badly_filled
-
-    @property
-    def noise(self) -> Noise:
-        return self._diagnosed().noise
-
-    @property
-    def structure(self) -> Structure:
-        return self._diagnosed().structure
-
-    @property
-    def band(self) -> Band | Unavailable:
-        return self._diagnosed().band
-
-    @property
-    def quality(self) -> Quality | Unavailable:
-        return self._diagnosed().quality
-
-    @property
-    def target_range(self) -> Floats:
-        """The least and the greatest y of the sound rows."""
-        found = self._diagnosed().target_range
-        return np.array([-np.inf, np.inf]) if found is None else found
-
-    @property
-    def worst_groups(self) -> WorstGroups | None:
-        return self._diagnosed().worst_groups
-
-    @property
-    def censoring(self) -> Censoring:
-        return self._diagnosed().censoring
-
-    @property
-    def total_noise(self) -> TotalNoise | Unavailable:
-        return self._diagnosed().total_noise
-
-    @property
-    def lacks(self) -> Lacks:
-        return self._diagnosed().lacks
-
-    @property
-    def effects(self) -> Effects | Unavailable:
-        return self._diagnosed().effects
-
     @cached_property
     def plotted(self) -> Plotted:
         if self.training:
-            return plotted(self._context, self.counts)
+            with self.threads():
+                return plotted(self._context, self.counts)
         if not (self.kept_rows and self.kept_rows.plotted):
             raise ValueError("A saved or pickled model holds no rows to plot; plot it after fitting.")
         return self.kept_rows.plotted
@@ -255,10 +191,6 @@ class FittedModel:
     def per_row(self) -> RowResults:
         with self.threads():
             return available(self.kept_rows.per_row) if self.kept_rows else row_results(self._context)
-
-    @property
-    def leverage(self) -> Floats:
-        return available(self.per_row.leverage)
 
     @property
     def suspects(self) -> Suspects:
@@ -291,11 +223,11 @@ class FittedModel:
 
     def bare(self) -> Self:
         """A copy that only predicts, and so is cheap to send to workers."""
-        return replace(self, findings=None, training=None, kept_rows=None, cells_at=None)
+        return replace(self, saved=None, training=None, kept_rows=None, cells_at=None)
 
     def for_saving(self) -> Self:
         """A copy of plain data, without training rows or per-row results."""
-        return replace(self.bare(), findings=replace(self._diagnosed(), all_rows=self.all_rows))
+        return replace(self.bare(), saved=self.saved or self._findings_to_save())
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self._without_training(with_rows=False))
@@ -303,17 +235,20 @@ class FittedModel:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return replace(self, **deepcopy(vars(self._without_training(with_rows=True)), memo))
 
-    def _without_training(self, with_rows: bool) -> Self:
-        copy = self.for_saving() if self.has_rows else replace(self)
-        if self.kept_rows or (self.training and self.training.in_memory):
-            copy.kept_rows = self._rows_to_keep(with_rows)
-        return copy
+    def _findings_to_save(self) -> Findings:
+        """With all else that needs the training rows."""
+        return replace(self.findings, quality=self.quality)
 
-    def _rows_to_keep(self, with_rows: bool) -> KeptRows:
-        """The suspects and their mask, and if asked for, the results of every row."""
+    def _without_training(self, with_rows: bool) -> Self:
+        """A copy that keeps the suspects and their mask, and if asked, the results of every row."""
+        if not self.has_rows:
+            return replace(self)
+        if self.training and not self.training.in_memory:
+            return self.for_saving()
         mask, kept = self.inlier_mask, self.kept_rows
         per_row = (kept.per_row if kept else self.per_row) if with_rows else NOT_PICKLED
-        return KeptRows(self.suspects, self.badly_filled_rows, np.packbits(mask), len(mask), per_row)
+        kept = KeptRows(self.suspects, self.badly_filled_rows, np.packbits(mask), len(mask), per_row)
+        return replace(self.for_saving(), kept_rows=kept)
 
     @property
     def _context(self) -> Context:
@@ -332,21 +267,9 @@ class FittedModel:
         with self.threads():
             return structure_of(self._context.training.completed, self.encoding)
 
-    def _with_coefficients(self, found: Findings) -> Findings:
-        return found
-
-    def _diagnosed(self) -> Findings:
-        if self.findings is None:
-            with self.threads():
-                found = diagnose(self._context, self._survey, self._structure, self.table)
-                self.findings = self._with_coefficients(found)
-            if self.training and self.training.is_large:
-                self.kept_rows = replace(self._rows_to_keep(with_rows=True), plotted=self.plotted)
-                self.findings = replace(self.findings, all_rows=self.all_rows)
-                self.training = self.cells_at = None
-                for holding_rows in ("table", "_table_of_all", "stated_fit"):
-                    vars(self).pop(holding_rows, None)
-        return self.findings
+    def _diagnose(self) -> Findings:
+        with self.threads():
+            return diagnose(self._context, self._survey, self._structure, self.table)
 
     @cached_property
     def _usual_variances(self) -> Floats:
@@ -377,10 +300,12 @@ class FittedModel:
         return predictions
 
 
-def shared_fields(training: Training) -> dict[str, Any]:
+def shared_fields(data: Prepared, training: Training) -> dict[str, Any]:
     """The fields of `FittedModel`, for a subclass's constructor."""
     settings, found, several = training.settings, training.estimates, training.several_levels
     worst = max((estimate.solution for estimate in found), key=lambda end: (not end.converged, end.gap))
+    # The effects of coded levels are an offset too, but no exposure.
+    exposed = (data if training.coded else training).rows.sample(1).offset is not None
     return {
         "loss": settings.loss if several else found[0].problem.loss,
         "alpha": np.array([estimate.alpha for estimate in found]) if several else float(found[0].alpha),
@@ -388,9 +313,21 @@ def shared_fields(training: Training) -> dict[str, Any]:
         "solution": replace(worst, duals=None),
         "compared": found[0].choice.compared,
         "origin": training.origin,
-        "exposure": None if training.rows.sample(1).offset is None else "",
+        "encoding": _encoding_for_new_rows(data, training),
+        "exposure": "" if exposed else None,
         "training": training,
+        "cells_at": data.cells_at,
     }
+
+
+def _encoding_for_new_rows(data: Prepared, training: Training) -> Encoding | None:
+    """Cells like those that were set aside count as missing, and a monotone column stays so when filled."""
+    encoding, settings = data.encoding, training.settings
+    if encoding and settings.reject:
+        encoding = encoding.limited(*training.tuned.trusted[:, settings.intercepts :] + training.origin.x)
+    if encoding and (signed := signed_cells(data, settings.monotonic)):
+        encoding = encoding.monotone_along([at for at, _ in signed])
+    return encoding
 
 
 def _limits(band: Band, expand: Expand, link: Link, level: float, rows: Rows) -> Floats:

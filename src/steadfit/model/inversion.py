@@ -101,7 +101,7 @@ def limits(model: FittedModel, column: str, cells: Any, alpha: float) -> Limits:
     if fit[grid.searchsorted(high)] < fit[0]:  # A signal that falls.
         fit, lower, upper = -fit, -upper, -lower
     # Under noise of one size, the standard takes the blank's band for that at the detection limit too.
-    band = available(model.band)
+    band = available(model.findings.band)
     lower = lower if band.spread.trends or band.law else fit - (upper[0] - fit[0])
     reach = np.ptp(_curves(model, column, cells, grid, 1 - alpha)[1][1:, 0], axis=0) / 2
     excesses = fit - upper[0], lower - upper[0], grid * np.gradient(fit, grid) - 3 * reach
@@ -115,8 +115,8 @@ def _first_zero(grid: Floats, excess: Floats) -> float:
 
 def _reads_chances(model: FittedModel) -> bool:
     """Whether y counts outcomes, so that what is read back is a fitted probability, not a new observation."""
-    band = available(model.band)
-    trials = isinstance(model.loss, Bernoulli) and model.structure.weights is not None
+    band = available(model.findings.band)
+    trials = isinstance(model.loss, Bernoulli) and model.findings.structure.weights is not None
     return bool(band.law and (band.law.kind == "outcomes" or trials))
 
 

@@ -43,7 +43,7 @@ from steadfit.tuning.tune import is_too_wide
 LARGEST_SYSTEM = 10_000
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class LinearModel(FittedModel):
     is_linear = True
     kind = "linear"
@@ -54,7 +54,7 @@ class LinearModel(FittedModel):
     penalty: Penalty
 
     @classmethod
-    def of(cls, training: Training) -> "LinearModel":
+    def of(cls, data: Prepared, training: Training) -> "LinearModel":
         slopes, intercepts = zip(
             *(training.origin.restored(each.coef, at) for at, each in enumerate(training.estimates)),
             strict=True,
@@ -64,7 +64,7 @@ class LinearModel(FittedModel):
             coef=np.array(slopes) if several else slopes[0],
             intercept=np.array(intercepts) if several else intercepts[0],
             penalty=training.settings.penalty,
-            **shared_fields(training),
+            **shared_fields(data, training),
         )
 
     def predict(self, X: Any) -> Floats:
@@ -104,8 +104,8 @@ class LinearModel(FittedModel):
 
     @cached_property
     def uncertainty(self) -> Uncertainty | Unavailable:
-        if self.findings:
-            return self.findings.uncertainty or Unavailable("The model file holds no standard errors.")
+        if self.saved:
+            return self.saved.uncertainty or Unavailable("The model file holds no standard errors.")
         return self._stated_by(self.table)
 
     @cached_property
@@ -117,8 +117,8 @@ class LinearModel(FittedModel):
     @cached_property
     def all_rows(self) -> Floats | None:
         """The table's estimates, standard errors and degrees of freedom, had it kept the suspects too."""
-        if not self.training:
-            return self._diagnosed().all_rows
+        if self.saved:
+            return self.saved.all_rows
         with np.errstate(all="ignore"):
             found = self._stated_by(self._table_of_all, False) if self._table_of_all else self.uncertainty
         return (
@@ -198,32 +198,36 @@ class LinearModel(FittedModel):
     def stated_fit(self) -> StatedFit:
         """What means, comparisons, tests and contributions are functions of."""
         encoding, known, level, held = named_encoding(self), self.uncertainty, self.central_level, None
-        averages = self.findings.averages if self.findings else None
+        averages = self.saved.averages if self.saved else None
         if self.training and isinstance(fit := self.table.fits[level], PlainFit):
             held = HeldRows(fit, *self._restating, self._fill_inflation, self.training)
-        if not averages and self.training and not too_wide(self.training.rows):
-            averages = averages_of(self._context, self._survey, encoding)
+        if self.training and not too_wide(self.training.rows):
+            with self.threads():
+                averages = averages_of(self._context, self._survey, encoding)
         return StatedFit(
             encoding,
             int(self.origin.intercept),
             self.link,
             np.atleast_2d(self.stated)[level],
             known.at_level(level) if isinstance(known, Uncertainty) else known,
-            averages or of_typical_row(encoding, self.effects, self.origin.x),
+            averages or of_typical_row(encoding, self.findings.effects, self.origin.x),
             self.ranges,
             held,
-            self.findings.freedoms if self.findings else {},
-            self.findings.predicting if self.findings else None,
+            self.saved.freedoms if self.saved else {},
+            self.saved.predicting if self.saved else None,
         )
 
     @property
     def quality_alone(self) -> Quality | Unavailable:
         return quality_alone(self._context, self._structure)
 
-    @property
+    @cached_property
     def tests(self) -> tuple[TermTest, ...]:
         """Of the terms that are more than one slope."""
-        return self._diagnosed().tests
+        if self.saved:
+            return self.saved.tests
+        with self.threads():
+            return () if too_wide(self._context.training.rows) else tests_beyond_slopes(self.stated_fit)
 
     @property
     def predicting(self) -> Uncertainty | Unavailable:
@@ -234,7 +238,7 @@ class LinearModel(FittedModel):
         """The same fit, stated against other levels."""
         other = replace(self, encoding=with_references(encoding_of(self), reference, argument))
         if self.training or not isinstance(known := self.uncertainty, Uncertainty):
-            return replace(other, findings=None) if self.training else other
+            return other
         change = np.eye(self.stated.shape[-1])
         change = other.stated_fit.layout.contrasts(change) if self.origin.intercept else change
         found, whole = restated(known, change), self.all_rows
@@ -245,21 +249,15 @@ class LinearModel(FittedModel):
         elif whole is not None:  # Their covariances are not kept, so a changed one has no interval.
             same = np.where((change == np.eye(len(change))).all(axis=1) | ~change.any(axis=1), 1.0, np.nan)
             whole = np.array([whole[0] @ change.T, whole[1] * same * change.any(axis=1), whole[2]])
-        return replace(other, findings=replace(self._diagnosed(), uncertainty=found, all_rows=whole))
+        return replace(other, saved=replace(self.findings, uncertainty=found, all_rows=whole))
 
-    def for_saving(self) -> Self:
-        saved = super().for_saving()
-        if saved.findings and self.training and saved.findings.averages:
-            saved.findings = replace(saved.findings, freedoms=freedoms_to_save(self.stated_fit))
-        return saved
-
-    def _with_coefficients(self, found: Findings) -> Findings:
-        found = replace(found, uncertainty=self.uncertainty)
+    def _findings_to_save(self) -> Findings:
+        found = replace(self.findings, uncertainty=self.uncertainty, all_rows=self.all_rows, tests=self.tests)
         if too_wide(self._context.training.rows):
             return found
         stated = self.stated_fit
         return replace(
-            found, averages=stated.averages, tests=tests_beyond_slopes(stated), predicting=stated.predicting
+            found, averages=stated.averages, predicting=stated.predicting, freedoms=freedoms_to_save(stated)
         )
 
     def _contrasts(self, values: Floats) -> Floats:
@@ -280,9 +278,7 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: Settings) -> LinearModel:
             data, training = with_levels(data, settings, partial(trained, settings=settings))
         else:
             training = train(data, settings)
-        model = LinearModel.of(training)
-        model.adopt(data)
-    return model
+        return LinearModel.of(data, training)
 
 
 def trained(data: Prepared, settings: Settings) -> Training:

@@ -45,7 +45,7 @@ def total_sums(model: FittedModel, given: Any, exposure: Any, groups: Indices | 
     """What `total_interval` needs, for each of the rows' groups 0, 1, …. Those of a table's parts add up."""
     from scipy.sparse import csr_array
 
-    band, encoding, X = available(model.band), model.encoding, matrix(model.matrix(given))
+    band, encoding, X = available(model.findings.band), model.encoding, matrix(model.matrix(given))
     groups = np.zeros(X.shape[0], np.intp) if groups is None else groups
     count = int(groups.max(initial=0)) + 1
     inputs, offset = model.centred(X, exposure), np.log(model.exposed(np.ones(len(groups)), exposure))
@@ -74,7 +74,7 @@ def total_interval(model: FittedModel, sums: Floats, level: float) -> Floats:
     from scipy.special import stdtrit
 
     check_number("level", level, 0.0, 1.0)
-    noise, band, gradient = available(model.total_noise), available(model.band), sums[:, LEADING:]
+    noise, band, gradient = available(model.total_noise), available(model.findings.band), sums[:, LEADING:]
     count, mean, sizes, squares, of_levels = sums[:, :LEADING].T
     of_noise = noise.dispersion * squares * np.minimum(noise.design_effect, count)
     # However well its slopes are known, a fit knows its level no better than the mean of its rows does.

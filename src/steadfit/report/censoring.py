@@ -7,7 +7,7 @@ from steadfit.report.words import counted, law_title, listed, number, on_law_sca
 
 
 def censoring_notes(model: FittedModel, target: str) -> list[str]:
-    below, above = model.censoring.rows
+    below, above = model.findings.censoring.rows
     said = [f"an upper limit in {counted(below, 'row')}"] * bool(below)
     said += [f"a lower limit in {counted(above, 'row')}"] * bool(above)
     return [f"{target} is censored: it is {listed(said)}."] if said else []
@@ -15,7 +15,7 @@ def censoring_notes(model: FittedModel, target: str) -> list[str]:
 
 def pile_warnings(model: FittedModel, account: Account) -> list[str]:
     said = []
-    for value, share in model.censoring.piles:
+    for value, share in model.findings.censoring.piles:
         end, side, sign = ("largest", "above", 1) if share > 0 else ("least", "below", -1)
         given = (
             f"--censored-{side} {number(value, 10)}" if account.source else f"censored={sign} for those rows"

@@ -19,7 +19,7 @@ def ranked(model: FittedModel, effects: Effects, most: int | None = None) -> dic
 
 
 def effects_section(model: FittedModel, account: Account) -> Section:
-    effects = model.effects
+    effects = model.findings.effects
     if not isinstance(effects, Effects):
         return Section("Effects", [effects.reason])
     if not effects.shares.any():
@@ -37,7 +37,7 @@ def effects_section(model: FittedModel, account: Account) -> Section:
         left = max(1 - sum(shown.values()), 0.0)
         share = f"{left:.0%}" if left >= 0.01 else "under 1%"
         after.append(f"{counted(rest, 'other column')} {'has' if rest == 1 else 'share'} {share}.")
-    if model.lacks.bends_tried and not model.lacks:
+    if model.findings.lacks.bends_tried and not model.findings.lacks:
         bent = any(factor.bent for term in encoding_of(model).formula for factor in term)
         after = [" ".join([*after, f"No {'other ' * bent}bend was found."])]
     if effects.pair:

@@ -26,7 +26,7 @@ MOST_PLOTS = 6
 
 def page(model: FittedModel, account: Account, level: float = 0.95, more: Sequence[Section] = ()) -> str:
     """HTML with no scripts and no links."""
-    target, effects = account.target, model.effects
+    target, effects = account.target, model.findings.effects
     columns = [curve.column for curve in effects.curves[:MOST_PLOTS]] if isinstance(effects, Effects) else []
     against = ["fitted", *list(Points.of(model).columns)[: MOST_PLOTS - 2], "row order"]
     figures: dict[str, list[tuple[str, Callable[..., Any]]]] = {

@@ -47,7 +47,7 @@ def plot_fit(model: Any, *, ax: Axes | None = None, target: str | None = None) -
     grid = np.linspace(x[rows.sound].min(), x[rows.sound].max(), 200)
     X = encoding_of(fitted).expanded(np.pad(grid[:, None], ((0, 0), (0, len(encoding_of(fitted).effects)))))
     _draw_levels(ax, fitted, grid, fitted.predict(X), "-")
-    if not (several_levels(fitted.loss) or isinstance(fitted.band, Unavailable)):
+    if not (several_levels(fitted.loss) or isinstance(fitted.findings.band, Unavailable)):
         low, high = fitted.predict_interval(X, 0.9).T
         ax.fill_between(grid, low, high, color=SOUND, alpha=0.15, linewidth=0, label="90% of new rows")
     _mark_axis(ax, fitted, name)
@@ -79,14 +79,14 @@ def _plot_curves(model: FittedModel, rows: Points, ax: Axes, target: str) -> Axe
         X = with_values(X, category[0], np.array([code])) if category else X
         label = printable(name)[:30].replace("$", r"\$") if len(names) <= len(LEVELS) else None
         ax.plot(grid, model.predict(X), linewidth=1.5, color=colour, label=label)
-        if len(names) <= 2 and not isinstance(model.band, Unavailable):
+        if len(names) <= 2 and not isinstance(model.findings.band, Unavailable):
             ax.fill_between(grid, *model.predict_interval(X, 0.9).T, color=colour, alpha=0.1, linewidth=0)
     return finish(ax, column.name, target)
 
 
 def plot_effects(model: Any, *, ax: Sequence[Axes] | None = None, target: str | None = None) -> list[Axes]:
     """`plot_effect` for each column that matters, the most important first, on as many axes as there are."""
-    columns = [curve.column for curve in available(_model(model).effects).curves]
+    columns = [curve.column for curve in available(_model(model).findings.effects).curves]
     if ax is None:
         from matplotlib import pyplot
 
@@ -101,7 +101,7 @@ def plot_effects(model: Any, *, ax: Sequence[Axes] | None = None, target: str | 
 def plot_effect(model: Any, column: str, *, ax: Axes | None = None, target: str | None = None) -> Axes:
     """The mean prediction as one column changes, with the band of an otherwise average row."""
     fitted = _model(model)
-    effects = available(fitted.effects)
+    effects = available(fitted.findings.effects)
     if not (curve := next((each for each in effects.curves if each.column == column), None)):
         raise ValueError(f"column must be one that matters: {[each.column for each in effects.curves]}.")
     ax, levels = _axes(ax), column_named(fitted, column).levels
@@ -122,7 +122,7 @@ def plot_effect(model: Any, column: str, *, ax: Axes | None = None, target: str 
             color=FIT,
             label="fit, averaged over the rows",
         )
-    if not (quantiles or isinstance(band := fitted.band, Unavailable)) and X is not None:
+    if not (quantiles or isinstance(band := fitted.findings.band, Unavailable)) and X is not None:
         limits = fitted.predict_interval(X, 0.9).T - fitted.central(X) + curve.means
         draw: Any = partial(ax.vlines, linewidth=9) if levels else partial(ax.fill_between, linewidth=0)
         draw(x, *limits.clip(band.floor, band.ceiling), color=SOUND, alpha=0.2, label="90% of new rows")
@@ -165,7 +165,7 @@ def plot_noise(model: Any, *, ax: Axes | None = None) -> Axes:
     fitted, ax = _model(model), _axes(ax)
     rows, loss = Points.of(fitted), central_loss(fitted.loss)
     residuals, weights = rows.residuals[rows.sound], rows.weights[rows.sound]
-    if fitted.noise.shape == "none" or np.ptp(residuals) == 0:
+    if fitted.findings.noise.shape == "none" or np.ptp(residuals) == 0:
         ax.text(0.5, 0.5, "The sound rows are fitted exactly.", ha="center", transform=ax.transAxes)
         return ax
     low, high = np.quantile(residuals, [0.002, 0.998])

@@ -49,7 +49,7 @@ def central_loss(loss: Loss) -> Loss:
 
 
 def _leading_spans(model: FittedModel) -> dict[str, slice]:
-    encoding, effects = encoding_of(model), model.effects
+    encoding, effects = encoding_of(model), model.findings.effects
     if len(model.names) == 1:
         return {model.names[0]: slice(0, 1)}
     names = [curve.column for curve in effects.curves] if isinstance(effects, Effects) else []

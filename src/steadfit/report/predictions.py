@@ -220,11 +220,11 @@ def _extrapolations(model: FittedModel, matrix: Floats) -> Remarks:
 
 
 def _beyond_targets(model: FittedModel, predictions: Floats) -> Remarks:
-    low, high = model.target_range
+    low, high = model.findings.target_range
     margin = 1e-6 * (high - low) + 1e-12 * abs(high)
     text = f"{model.target} was between {number(low, 6)} and {number(high, 6)} in the fit"
     # Censored rows tell of values beyond their limits.
-    low, high = np.where(model.censoring.rows, [-np.inf, np.inf], [low, high])
+    low, high = np.where(model.findings.censoring.rows, [-np.inf, np.inf], [low, high])
     outside = (predictions < low - margin) | (predictions > high + margin)
     return ((row, text) for row in np.flatnonzero(outside).tolist())
 

@@ -18,11 +18,11 @@ from steadfit.terms.formula import Term
 
 
 def quality_section(model: FittedModel, account: Account) -> Section:
-    found, counts = model.quality, model.counts
+    found, counts, findings = model.quality, model.counts, model.findings
     if not isinstance(found, Quality):
         return Section("Quality", [found.reason])
     sound = counts.rows - counts.suspects
-    if model.noise.shape == "none" and counts.suspects:
+    if findings.noise.shape == "none" and counts.suspects:
         text = (
             f"Most rows are fitted exactly: {sound:,} of {counts.rows:,}. Every other row is a suspect, "
             "however near it lies, and no error can be measured. If those rows are real, as above a floor "
@@ -37,10 +37,11 @@ def quality_section(model: FittedModel, account: Account) -> Section:
     text += f" Predicting the mean{rate} gives {roughly(found.rmse_of_mean)}"
     if (plain := found.rmse_of_least_squares) is not None:
         text += f", and plain least squares{' on all rows' * bool(counts.suspects)} {roughly(plain)}"
-    remarks = ["Censored rows count with values drawn from the fitted law."] * any(model.censoring.rows)
-    if model.structure.whole_blocks:
-        remarks.append(f"Whole {'groups' if model.structure.groups else 'stretches of time'} were left out.")
-    if worst := model.worst_groups:
+    remarks = ["Censored rows count with values drawn from the fitted law."] * any(findings.censoring.rows)
+    if findings.structure.whole_blocks:
+        blocks = "groups" if findings.structure.groups else "stretches of time"
+        remarks.append(f"Whole {blocks} were left out.")
+    if worst := findings.worst_groups:
         remarks.append(_blame(worst, found))
     if found.rows < sound / 2:
         remarks.append(f"These are measured on {counted(found.rows, 'distinct row')}.")
@@ -70,7 +71,7 @@ def r2_text(value: float) -> str:
 
 def advice(model: FittedModel) -> list[dict[str, Any]]:
     """Alternatives, the best first: parameters of the estimator, and the quality to expect with them."""
-    lacks, quality = model.lacks, model.quality
+    lacks, quality = model.findings.lacks, model.quality
     if not isinstance(quality, Quality):
         return []
     found: list[tuple[dict[str, Any], str, float]] = []
@@ -79,7 +80,7 @@ def advice(model: FittedModel) -> list[dict[str, Any]]:
         found.append(({"terms": terms}, listed([_described(term) for term in added]), lacks.terms_gain))
     if lacks.labels:
         found.append(({"categorical": lacks.labels}, f"an effect for each {lacks.labels}", lacks.terms_gain))
-    if lacks.log_gain and are_shares(*model.target_range):
+    if lacks.log_gain and are_shares(*model.findings.target_range):
         found.append(({"link": "logit"}, "a logit link, which keeps the fit between 0 and 1", lacks.log_gain))
     elif lacks.log_gain:
         found.append(({"link": "log"}, "a log link, under which effects multiply", lacks.log_gain))
@@ -108,9 +109,10 @@ def advice_sections(model: FittedModel, account: Account) -> list[Section]:
 
 def _prospect(model: FittedModel, advised: dict[str, Any]) -> str:
     rmse, r2 = roughly(advised["rmse"]), r2_text(advised["r2"])
-    if advised["settings"].get("link") == "logit" and model.lacks.log_gain < LEAST_GAIN:
+    if advised["settings"].get("link") == "logit" and model.findings.lacks.log_gain < LEAST_GAIN:
         return "Some fitted values now lie outside. With this setting the error should stay about the same"
-    if model.worst_groups:  # The gain was measured within groups, and says nothing of those that are missed.
+    # The gain was measured within groups, and says nothing of those that are missed.
+    if model.findings.worst_groups:
         return "With this setting it should fit most groups better"
     return f"With this setting the error should fall to about {rmse}, and R² rise to about {r2}"
 

@@ -25,8 +25,8 @@ from steadfit.terms.columns import MISSING
 
 def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]:
     """Plain values only. A number that is not finite becomes None, which JSON can hold."""
-    names, solution, noise = model.names, model.solution, model.noise
-    cell_names, structure = model.cell_names, model.structure
+    names, solution, noise = model.names, model.solution, model.findings.noise
+    cell_names, structure = model.cell_names, model.findings.structure
     suspects = [
         account.locate(suspect.row).record
         | {"observed": suspect.observed, "expected": suspect.expected, "scales": suspect.size}
@@ -53,12 +53,12 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
         "alpha": model.alpha,
         "link": model.link.name,
         "scale": None if isinstance(model.loss, Bernoulli) else model.scale,
-        "noise": asdict(replace(noise, shape="unknown") if model.lacks else noise)
+        "noise": asdict(replace(noise, shape="unknown") if model.findings.lacks else noise)
         | {"follows": [None if at is None else names[at] for at in noise.follows]},
         "structure": asdict(structure)
         | {"date": None if structure.date is None else names[structure.date]}
         | {"separating": [names[at] for at in structure.separating]},
-        "censored": dict(zip(("below", "above"), model.censoring.rows, strict=True)),
+        "censored": dict(zip(("below", "above"), model.findings.censoring.rows, strict=True)),
         "converged": solution.converged,
         "solver": {"status": solution.status.value, "iterations": solution.iterations, "gap": solution.gap},
         "suspect_count": model.counts.suspects,
@@ -82,7 +82,7 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
 
 
 def _effects(model: FittedModel) -> dict[str, Any]:
-    if not isinstance(effects := model.effects, Effects):
+    if not isinstance(effects := model.findings.effects, Effects):
         return {"importance": None, "effects": {}, "strongest_pair": None}
     return {
         "importance": ranked(model, effects),

@@ -60,7 +60,7 @@ class Scorer:
 
     def _scores(self, table: Table, file: str | None) -> ScoredRows:
         model, doubts = self.predictor.model, Counter[str]()
-        banded = not isinstance(model.band, Unavailable)
+        banded = not isinstance(model.findings.band, Unavailable)
         levels = [self.predictor.interval or 0.9, FAR_LEVEL] if banded else []
         values, notes = self.predictor.evaluated(table, levels, doubts)
         rows = np.flatnonzero(~np.isnan(table.columns[self.target] + values[:, 0]))
@@ -85,7 +85,7 @@ class Scorer:
 
 def score_record(scores: ScoredRows, model: FittedModel, level: float) -> dict[str, Any]:
     """What `steadfit score --json` prints."""
-    banded, in_units_of_y = not isinstance(model.band, Unavailable), not on_law_scale(model, "")
+    banded, in_units_of_y = not isinstance(model.findings.band, Unavailable), not on_law_scale(model, "")
 
     def figures(sums: Floats) -> dict[str, Any]:
         _, squares, sizes, mean, mean_square, inside = (sums / (sums[0] or np.nan)).tolist()
@@ -121,8 +121,8 @@ def score_sections(found: dict[str, Any], model: FittedModel) -> list[Section]:
         quality.after.append(f"On the fit's own left-out sound rows, the RMSE was {number(rmse, 3)}.")
     if skipped := found["skipped_count"]:
         quality.after.append(f"Not scored, for want of a target or a prediction: {counted(skipped, 'row')}.")
-    if isinstance(model.band, Unavailable):
-        return [quality, Section("Suspects", [model.band.reason])]
+    if isinstance(model.findings.band, Unavailable):
+        return [quality, Section("Suspects", [model.findings.band.reason])]
     if not count:
         return [quality, Section("Suspects", ["None: every row is within the reach of the noise."])]
     table = [["line", "observed", "expected", "note"]]

@@ -50,7 +50,7 @@ def sections(model: FittedModel, account: Account, level: float, most: int) -> l
         found.append(_kernel(model))
     if said := [*_weights(model, bool(account.source)), *_sharing(model, bool(account.source))]:
         found.append(Section("Weights and dependence", said))
-    found += [_separation(model, account.target)] if model.structure.separated else []
+    found += [_separation(model, account.target)] if model.findings.structure.separated else []
     found.append(suspects_section(model, account, most))
     found += [_skipped(account, most)] if account.skipped_count else []
     return [*found, Section("Noise", [noise_words(model, account.target)]), _loss(model, account)]
@@ -85,8 +85,8 @@ def _gaps(model: FittedModel) -> list[str]:
         said.append(f"Taken for a code that means no value, being far off and repeated: {listed(each, 20)}.")
     if effects := encoding_of(model).effects:
         said.append(f"These have an effect of their own: {listed(model.names[-len(effects) :], 20)}.")
-    if model.badly_filled and model.counts.set_aside:
-        rows = counted(model.badly_filled, "row")
+    if model.findings.badly_filled and model.counts.set_aside:
+        rows = counted(model.findings.badly_filled, "row")
         said.append(f"No weight was given to {rows} whose fills are too rough for so exact a fit.")
     return said
 
@@ -97,10 +97,10 @@ def _loss(model: FittedModel, account: Account) -> Section:
     if isinstance(model, LinearModel) and np.any(model.alpha):
         penalty = _PENALTIES.get(model.penalty.name, model.penalty.name.replace("_", " "))
         paragraphs.append(f"The penalty is {penalty}, with alpha {_strengths(model)}.")
-    if isinstance(model, LinearModel) and model.narrower < CLEARLY_NARROWER:
+    if isinstance(model, LinearModel) and model.findings.narrower < CLEARLY_NARROWER:
         name = model.loss.name
         setting = f"--loss {name} --reject" if account.source else f'loss="{name}", reject=True'
-        gain = "at least 50%" if model.narrower < 0.5 else f"about {1 - model.narrower:.0%}"
+        gain = "at least 50%" if model.findings.narrower < 0.5 else f"about {1 - model.findings.narrower:.0%}"
         paragraphs.append(
             f"If the noise has this shape in every row, {setting} gives intervals {gain} narrower."
         )
@@ -125,7 +125,7 @@ def _skipped(account: Account, most: int) -> Section:
 
 
 def _weights(model: FittedModel, on_command_line: bool) -> list[str]:
-    found, said = model.structure, []
+    found, said = model.findings.structure, []
     if found.weights:
         setting = "--weights-are frequency" if on_command_line else 'weights="frequency"'
         stated = model.parameters.get("weights", "auto") != "auto"
@@ -141,7 +141,8 @@ def _weights(model: FittedModel, on_command_line: bool) -> list[str]:
 
 
 def _sharing(model: FittedModel, on_command_line: bool) -> list[str]:
-    found, (group, time) = model.structure, ("--group", "--time") if on_command_line else ("groups=", "time=")
+    found = model.findings.structure
+    group, time = ("--group", "--time") if on_command_line else ("groups=", "time=")
     correlated = f"Residuals are correlated ({found.correlation:.2f})"
     errors = getattr(model.uncertainty, "errors", None)
     if (found.groups or found.timed) and errors in ("classical", "family"):
@@ -169,7 +170,7 @@ def _sharing(model: FittedModel, on_command_line: bool) -> list[str]:
 
 
 def _separation(model: FittedModel, target: str) -> Section:
-    found = model.structure
+    found = model.findings.structure
     columns = listed([model.names[at] for at in found.separating]) if found.separating else "the columns"
     held = "They are only as large as the solver left them"
     if np.any(model.alpha):

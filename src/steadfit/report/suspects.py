@@ -67,7 +67,7 @@ def _cost(model: FittedModel, target: str) -> list[str]:
     if (others := found.count - sum(found.codes.values())) > 0:
         share = f"{found.share_of_total:.1%}" if found.share_of_total >= 0.001 else "under 0.1%"
         who = ("The other one", f"The other {others:,}") if said else ("It", "They")
-        signed = model.target_range[0] < 0 or any(s.observed < 0 for s in found.listed[:others])
+        signed = model.findings.target_range[0] < 0 or any(s.observed < 0 for s in found.listed[:others])
         said.append(
             f"{who[others > 1]} hold{'s' * (others == 1)} {share} of the total of "
             + (f"|{target}|" if signed else target)
@@ -111,5 +111,5 @@ def subgroup_remark(model: FittedModel) -> str | None:
 def _row(model: FittedModel, account: Account, suspect: Suspect) -> list[str]:
     digits = digits_for(suspect.expected, model.scale)
     values = [number(suspect.observed, max(digits, 7)), number(suspect.expected, digits)]
-    size = "–" if model.noise.shape == "none" else number(suspect.size, 2)
+    size = "–" if model.findings.noise.shape == "none" else number(suspect.size, 2)
     return [str(account.locate(suspect.row)), *values, size, blamed_cell(model, suspect) or account.target]

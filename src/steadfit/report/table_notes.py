@@ -32,7 +32,7 @@ def is_plain(model: LinearModel) -> bool:
 
 def method_notes(model: LinearModel, shown: Indices, dates: bool) -> list[str]:
     """Enough to repeat the table elsewhere, and the reason for each dash among the coefficients `shown`."""
-    known, encoding, structure = model.uncertainty, encoding_of(model), model.structure
+    known, encoding, structure = model.uncertainty, encoding_of(model), model.findings.structure
     notes = ["Days count from 1970-01-01."] * dates
     if not isinstance(known, Uncertainty):
         return [known.reason, *notes]
@@ -68,17 +68,17 @@ def method_notes(model: LinearModel, shown: Indices, dates: bool) -> list[str]:
 def _unidentified(model: LinearModel, places: Indices) -> str:
     if model.origin.offsets and getattr(model.uncertainty, "of_levels", None) is None:
         return "what this model file holds no standard error for"
-    if model.structure.separated:
+    if model.findings.structure.separated:
         return "an effect that separation sends to infinity"
     names, own = model.table_names, len(model.table_names) - len(encoding_of(model).effects)
     if all(at >= own or names[at].endswith("=(missing)") for at in places):
         return "the effect of a missing cell, which complete rows cannot show"
-    rows = "the rows that are not censored" if any(model.censoring.rows) else "these rows"
+    rows = "the rows that are not censored" if any(model.findings.censoring.rows) else "these rows"
     return f"a column that is constant or follows from others in {rows}"
 
 
 def _untrusted(model: LinearModel, names: list[str]) -> str:
-    if model.structure.groups:
+    if model.findings.structure.groups:
         return (
             f"There is no p-value for {listed(names, 3)}: an effect that rests on one group, as with one "
             "treated group, cannot be told from that group's own noise."
@@ -98,12 +98,12 @@ def why_model_differs(model: LinearModel) -> str:
     pooled = any(column.levels for column in encoding.columns)
     steps = {
         f"the {loss_title(model.loss)} loss": tuned_loss,
-        "less weight for noisier rows": model.structure.by_scale,
+        "less weight for noisier rows": model.findings.structure.by_scale,
         "a penalty that also pools levels" if pooled else "a penalty": np.any(model.alpha),
         "your constraints": given.get("monotonic_cst"),
         "the rows with filled cells": encoding.filling
         and encoding.filling.gaps
-        and not model.structure.filled,
+        and not model.findings.structure.filled,
     }
     causes = [step for step, applies in steps.items() if applies] or ["less weight for the furthest rows"]
     return f"Predictions use the value in the model, which comes from a fit with {listed(causes)}."

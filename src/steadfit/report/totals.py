@@ -79,4 +79,5 @@ def totals_section(found: dict[str, Any], model: FittedModel, by: str | None) ->
 
 
 def _lacking(model: FittedModel) -> Unavailable | None:
-    return next((each for each in (model.band, model.total_noise) if isinstance(each, Unavailable)), None)
+    needed = model.findings.band, model.total_noise
+    return next((each for each in needed if isinstance(each, Unavailable)), None)

@@ -183,7 +183,7 @@ def why_this_loss(model: FittedModel) -> str:
             f"(log-likelihood {chosen.gain:+.1f}){cost}."
         )
     if not others:
-        scant = {"none": "too little noise", "unknown": "too few rows"}.get(model.noise.shape)
+        scant = {"none": "too little noise", "unknown": "too few rows"}.get(model.findings.noise.shape)
         if scant:
             return f"With {scant}, other losses could not be compared."
         return "The errors on left-out rows point to no other loss."
@@ -197,13 +197,13 @@ def why_this_loss(model: FittedModel) -> str:
 
 
 def noise_words(model: FittedModel, target: str) -> str:
-    noise = model.noise
+    noise = model.findings.noise
     if noise.shape == "none":
         return "None: the sound rows are fitted exactly."
     if isinstance(model.loss, Bernoulli):
         return f"It has no scale of its own: where {target} is fitted as p, its variance goes with p·(1 − p)."
     text = f"The scale is {number(model.scale, 3)}, in the units of {on_law_scale(model, target)}."
-    if model.lacks:
+    if model.findings.lacks:
         return f"{text} Part of that is what the model lacks, so the noise's own shape cannot be told yet."
     text += f" {_SHAPES[noise.shape]}"
     if noise.follows:

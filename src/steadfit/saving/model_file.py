@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ def save_model(
 ) -> None:
     model = model.for_saving()
     if isinstance(model.parameters.get("random_state"), np.random.Generator | np.random.RandomState):
-        model.parameters = model.parameters | {"random_state": None}
+        model = replace(model, parameters=model.parameters | {"random_state": None})
     stored = {"kind": model.kind} | MODELS[model.kind]().write(model)
     content = {"target": target, "columns": list(columns), "model": stored}
     envelope = {"format": FORMAT, "version": VERSION, "written_by": __version__, "sha256": _digest(content)}
@@ -85,7 +85,7 @@ def _restored(version: Any, target: Any, columns: Any, model: Any) -> Saved:
         raise ValueError("its columns have no encoding")
     if found.encoding and found.given_columns and not found.encoding.places.keys() <= {*found.given_columns}:
         raise ValueError("a column is not among those that were given")
-    if isinstance(found.effects, Effects):
-        found.effects.check(found.encoding, len(found.origin.x))
-    found.target = TEXT.read(target, {})
+    if isinstance(found.findings.effects, Effects):
+        found.findings.effects.check(found.encoding, len(found.origin.x))
+    found = replace(found, target=TEXT.read(target, {}))
     return Saved(found, found.target, TEXTS.read(columns, {}))

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from steadfit.diagnostics.effects import Curve, Effects
-from steadfit.diagnostics.findings import NOT_SAVED, NOT_SAVED_YET, Findings
+from steadfit.diagnostics.findings import NOT_SAVED, NOT_SAVED_YET, UNBOUNDED, Findings
 from steadfit.fitting.inputs import Origin
 from steadfit.inference.band import Band, Stretch
 from steadfit.inference.lacks import Lacks
@@ -274,7 +274,7 @@ FINDINGS = Record(
     quality=Maybe(OneOf(quality=QUALITY, unavailable=UNAVAILABLE), NOT_SAVED),
     lacks=Maybe(LACKS, Lacks()),
     effects=Maybe(OneOf(effects=EFFECTS, unavailable=UNAVAILABLE), NOT_SAVED),
-    target_range=Maybe(Array("ends")),
+    target_range=Maybe(Array("ends"), UNBOUNDED),
     structure=Maybe(STRUCTURE, Structure()),
     censoring=Maybe(
         Record(Censoring, rows=Plain(tuple[int, int]), piles=Plain(tuple[tuple[float, float], ...])),
@@ -312,7 +312,7 @@ SHARED: dict[str, Any] = {
     "given_columns": TEXTS,
     "exposure": Maybe(TEXT),
     "exposure_in_X": Maybe(FLAG, False),
-    "findings": FINDINGS,
+    "findings": ("saved", FINDINGS),
 }
 
 
