@@ -11,8 +11,6 @@ from steadfit.curves.named import CURVES
 from steadfit.data.kinds import suggestion
 from steadfit.fitting.settings import Settings
 from steadfit.losses.censored import OF_LOGARITHM, Censored
-from steadfit.losses.families import Family
-from steadfit.losses.piecewise import Levelled
 from steadfit.terms.encoding import Encoding
 
 TOL, MAX_ITER = 1e-18, 1000
@@ -46,7 +44,7 @@ class CurveSettings:
             )
         settings, names = Settings.of(tol=tol, max_iter=max_iter, **common), names_in(curve)
         loss = settings.loss
-        if isinstance(loss, Family) or (isinstance(loss, Levelled) and len(loss.levels) > 1):
+        if loss and (loss.is_deviance or len(loss.several_levels) > 1):
             raise ValueError(f"A curve takes a loss of the residual, at one level; got {loss!r}.")
         if isinstance(loss, Censored) and loss.law in OF_LOGARITHM:
             raise ValueError(

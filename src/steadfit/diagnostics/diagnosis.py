@@ -39,7 +39,7 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
     band, noise = calibrated(left_out, estimate.coef, problem.link, problem.loss, origin.intercept, origin.y)
     fit = table.fits[training.central] if table and not training.coded else None
     textbook = training.settings.classical or _is_small_and_ordinary(training, survey, structure, noise)
-    textbook &= not problem.likelihood.is_deviance
+    textbook &= not problem.loss.is_deviance
     if textbook and isinstance(fit, PlainFit) and fit.scores.loss == Squared():
         band = textbook_band(fit)
 
@@ -108,7 +108,7 @@ def _censoring(training: Training, rows: Rows, sound: Mask) -> Censoring:
         training.fitted,
         rows.take(np.flatnonzero(rows.weights * sound)),
     )
-    if problem.likelihood.is_deviance or isinstance(problem.link, Logit):
+    if problem.loss.is_deviance or isinstance(problem.link, Logit):
         return Censoring()
     sides = fitted.censored if isinstance(fitted, Rows) and fitted.censored is not None else np.zeros(0)
     y = rows.y if rows.censored is None else rows.y[rows.censored == 0]
@@ -129,12 +129,7 @@ def censoring_of(sides: Floats, y: Floats, rows: int) -> Censoring:
 def _narrower(training: Training, left_out: LeftOutRows) -> float:
     """An M-estimate's variance is E[ψ²]/E[ψ′]², where that of least squares is E[e²]."""
     problem, counts = training.estimate.problem, left_out.counts
-    if (
-        training.settings.loss
-        or problem.likelihood.is_plain
-        or left_out.sizes is not None
-        or not counts.any()
-    ):
+    if training.settings.loss or problem.loss.is_plain or left_out.sizes is not None or not counts.any():
         return 1.0
     residuals = left_out.residuals + training.estimate.shift
     _, scores, curvatures = problem.loss.terms(residuals)

@@ -84,7 +84,7 @@ def _shrink_with_weight(problem: Problem, coef: Floats) -> bool:
 
     Bands must then not count a heavy row many times.
     """
-    if problem.likelihood.is_deviance:
+    if problem.loss.is_deviance:
         return False
     rows = problem.data.sample(SAMPLE).with_weight()
     misses, log_weights = np.abs(residuals_at(rows, problem.link, coef)), np.log(rows.weights)

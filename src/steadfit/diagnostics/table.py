@@ -6,9 +6,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from steadfit.arrays import Floats
-from steadfit.data.rows import Rows, Source, changed
+from steadfit.data.rows import Source, changed
 from steadfit.diagnostics.structure import dated
 from steadfit.fitting.estimate import Estimate, table_problem
+from steadfit.fitting.level_effects import admitted
 from steadfit.fitting.training import Training
 from steadfit.inference.censored import censored_fit
 from steadfit.inference.covariance import Approach, PlainFit, plain_fit
@@ -16,7 +17,6 @@ from steadfit.inference.hessian import MOST_COLUMNS, too_wide
 from steadfit.inference.levels import AbsorbedFit, absorbed_fit
 from steadfit.inference.results import Structure, Unavailable, Uncertainty
 from steadfit.losses import Censored
-from steadfit.losses.families import Family
 from steadfit.solvers.problem import NormalEquations
 from steadfit.tuning.weighting import weighted
 
@@ -89,12 +89,4 @@ class Table:
             return estimate.problem.data
         if not self.with_suspects:
             return training.tuned.sound.data
-        return (
-            changed(training.fitted, partial(_admitted, loss))
-            if isinstance(loss, Family)
-            else training.fitted
-        )
-
-
-def _admitted(family: Family, rows: Rows) -> Rows:
-    return rows.reweighted(rows.weights * family.admits(rows.y))
+        return changed(training.fitted, partial(admitted, loss)) if loss.is_deviance else training.fitted

@@ -58,7 +58,7 @@ def estimates(
     """
     loss = settings.loss
     losses: list[Loss | None] = [loss]
-    if isinstance(loss, Levelled) and np.ndim(loss.level):
+    if isinstance(loss, Levelled) and loss.several_levels:
         losses = [replace(loss, level=float(at)) for at in loss.levels]
     settings.penalty.check_columns(data.shape[1] - settings.fit_intercept)
     try:
@@ -79,7 +79,7 @@ def estimates(
 
 def table_problem(problem: Problem, data: Source, settings: Settings, filled: bool) -> Problem:
     """What the table of coefficients solves on these rows. Unless `filled`, only complete ones count."""
-    loss = problem.loss if settings.loss or problem.likelihood.is_deviance else Squared()
+    loss = problem.loss if settings.loss or problem.loss.is_deviance else Squared()
     return replace(problem, data=data if filled else complete_rows(data), loss=loss)
 
 
@@ -142,7 +142,7 @@ def _has_collapsed(problem: Problem, coef: Floats) -> bool:
     """Whether the fit overflowed, or a link has gone flat under many rows that it all misses one way."""
     if not np.isfinite(coef).all():
         return True
-    if problem.linear or problem.likelihood.is_deviance:
+    if problem.linear or problem.loss.is_deviance:
         return False
     rows = problem.data.sample(SCALE_SAMPLE)
     residuals, slope = link_terms(rows, problem.link, coef)
@@ -166,7 +166,7 @@ def _reconciled(
         return estimate  # The errors stay, so only a robust loss will do.
     ours = (settings.tunes_ridge or settings.alpha == 0) and not problem.constrained
     weighting = estimate.choice.weighting
-    sharpened = weighting or not problem.likelihood.is_plain
+    sharpened = weighting or not problem.loss.is_plain
     if not (slopes and (ours or sharpened)):
         differs = sharpened and _fits_differ(estimate, tuned, settings)
         return _unsharpened(estimate, data, settings, tuned) if differs else estimate
@@ -206,7 +206,7 @@ def _fits_differ(estimate: Estimate, tuned: Tuned, settings: Settings) -> bool:
 def _aimed_at_mean(estimate: Estimate, settings: Settings, tuned: Tuned) -> Estimate:
     """With the intercept moved to the residuals' mean, where skewed noise keeps the loss from finding it."""
     problem, choice, coef = estimate.problem, estimate.choice, estimate.solution.coef
-    plain = problem.likelihood.is_plain or not choice.compared
+    plain = problem.loss.is_plain or not choice.compared
     if plain or not settings.fit_intercept or choice.weighting:
         return estimate
     distance, squared_t = choice.mean_residual or mean_residual(problem, coef, tuned.variance)

@@ -49,7 +49,7 @@ class Comparison:
         if not isinstance(plain := plain_fit(squares, coef, Approach()), PlainFit):
             return None
         slopes, rows = slopes[plain.identified(slopes)], table.data.sample(SAMPLE_ROWS)
-        known = table.likelihood.dispersion(rows.y)
+        known = table.loss.dispersion(rows.y)
         classical = replace(plain, approach=Approach(classical=True, dispersion=known)).sandwich
         directions = slopes[:, plain.kept] @ plain.hessian.root.T
         variances = classical.pooled * np.sum(directions**2, axis=1)

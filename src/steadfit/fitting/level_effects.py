@@ -16,6 +16,7 @@ from steadfit.data.rows import Rows, Source, total
 from steadfit.fitting.hausman import FALSE_ALARMS
 from steadfit.inference.hessian import SAMPLE_ROWS, link_terms
 from steadfit.links import Identity, Link
+from steadfit.losses import Loss
 from steadfit.losses.families import Family
 from steadfit.solvers.levels import CodedNormal, is_told
 from steadfit.solvers.problem import constant_fit
@@ -69,6 +70,11 @@ class LevelSums:
         return max(
             self.squares - float(step @ (2 * self.score - self.normal.times(step))), 1e-15 * self.squares
         )
+
+
+def admitted(loss: Loss, rows: Rows) -> Rows:
+    """Without weight where y lies outside the loss's domain."""
+    return rows.reweighted(rows.weights * loss.admits(rows.y))
 
 
 def _sums(link: Link, family: Family | None, coef: Floats, rows: Rows) -> tuple:
@@ -151,7 +157,7 @@ def fit_levels(
     estimates.
     """
     plain, some = isinstance(link, Identity), data.sample(SAMPLE_ROWS)
-    some = some.reweighted(some.weights * family.admits(some.y)) if family else some
+    some = admitted(family, some) if family else some
     design, dispersion = coded(some), family.dispersion(some.y[some.weights > 0]) if family else None
     coef = constant_fit(some, intercepts, link, family) if start is None else start
     sums = LevelSums.of(data, link, family, coef)

@@ -16,7 +16,6 @@ from steadfit.inference.hessian import SAMPLE_ROWS, rounded, unpenalised
 from steadfit.inference.whole_rows import whole_rows
 from steadfit.links import Identity
 from steadfit.losses import Squared
-from steadfit.losses.families import Family
 from steadfit.losses.piecewise import Levelled
 from steadfit.penalties import L2
 from steadfit.solvers.levels import TOL
@@ -80,7 +79,7 @@ class WholeProblem:
     def _held(self, problem: Problem, start: Floats) -> tuple[Mask, Floats]:
         """The coefficients that are held fixed, and their values: chiefly slopes that pooling would bias."""
         held, values = self.pooled.held & (not problem.constrained), self.pooled.prior
-        if held.any() and self.settings.loss and not isinstance(problem.loss, Squared | Family):
+        if held.any() and self.settings.loss and not problem.loss.is_plain:
             values = solve(unpenalised(problem), start, 1e-8).coef  # A named loss has a plain fit of its own.
         if problem.penalty != L2():
             # A penalty such as the lasso has already chosen the slopes. Only those that are collinear with
@@ -116,7 +115,7 @@ class WholeProblem:
     def _ridge_factor(self) -> float:
         """A loss's ridge over that of least squares: the size of its score over that of the residuals."""
         given, coef = self.estimate.problem, self.estimate.solution.coef
-        if isinstance(given.loss, Squared | Family):
+        if given.loss.is_plain:
             return 1.0
         rows = weighted(replace(given, data=self.sound.sample(SAMPLE_ROWS)), self.estimate.choice.weighting)
         some, count = rows.data.sample(SAMPLE_ROWS), rows.data.weight

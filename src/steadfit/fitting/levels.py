@@ -35,7 +35,7 @@ from steadfit.fitting.settings import Settings, silently
 from steadfit.fitting.training import Training
 from steadfit.inference.hessian import SAMPLE_ROWS
 from steadfit.inference.whole_rows import whole_rows
-from steadfit.losses import Squared, Tweedie
+from steadfit.losses import Tweedie
 from steadfit.losses.families import Family
 from steadfit.penalties import L2
 from steadfit.solvers.solution import Solution
@@ -97,7 +97,7 @@ def with_levels(
 
 def _resists(settings: Settings) -> bool:
     """Whether gross errors must be kept from the levels' effects."""
-    return settings.reject or not isinstance(settings.loss, Squared | Family)
+    return settings.reject or not (settings.loss and settings.loss.is_plain)
 
 
 def _first_effects(

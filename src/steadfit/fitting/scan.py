@@ -21,7 +21,7 @@ from steadfit.fitting.complete import marker
 from steadfit.fitting.inputs import CENTRE_SAMPLE, Origin, Prepared, beside_blocks
 from steadfit.fitting.settings import Settings
 from steadfit.links import Identity
-from steadfit.losses.families import Family
+from steadfit.losses import Loss
 from steadfit.solvers.problem import SCALE_SAMPLE
 from steadfit.solvers.solve import rehearsal_size
 from steadfit.terms.columns import MAX_LEVELS, Column, is_large, level_weights
@@ -151,9 +151,8 @@ def sampled(data: Counted, settings: Settings, as_given: bool) -> Prepared:
         counted = Partitions([later(Part.weighted, part) for part in parts], tally.weighted, runner)
     positions = _positions(count, tally.width, settings)
     sample = data.sample or Part.joined(counted.gather(positions, _taken))
-    family = settings.loss
-    if isinstance(family, Family) and not family.admits(np.array([tally.lowest_y, tally.highest_y])).all():
-        runner.run([partial(_check_target, family, first) for first in everything.firsts[:-1]], parts)
+    if (loss := settings.loss) and not loss.admits(np.array([tally.lowest_y, tally.highest_y])).all():
+        runner.run([partial(_check_target, loss, first) for first in everything.firsts[:-1]], parts)
     settings.link.check_target(np.append(sample.y, tally.highest_y))
     check_groups(np.array(list(tally.groups)) if tally.groups else None)
     encoding = settings.with_codes(data.encoding_for(sample, settings.formula, as_given), count)
@@ -224,8 +223,8 @@ def _check(encoding: Encoding, fill: bool, first: int, part: Part) -> None:
         encoding.expanded(encoding.filled(cells), first)
 
 
-def _check_target(family: Family, first: int, part: Part) -> None:
-    family.check_target(part.y, part.weights, first=first)
+def _check_target(loss: Loss, first: int, part: Part) -> None:
+    loss.check_target(part.y, part.weights, first=first)
 
 
 def _gap_counts(encoding: Encoding, part: Part) -> Counter:

@@ -13,10 +13,9 @@ from steadfit.inference.results import Reading
 from steadfit.links import Identity, Link, Log, as_link
 from steadfit.losses import Loss, as_loss
 from steadfit.losses.censored import OF_LOGARITHM
-from steadfit.losses.families import Family
-from steadfit.losses.piecewise import Levelled
 from steadfit.penalties import as_penalty
 from steadfit.settings import check_number
+from steadfit.solvers.likelihood import Likelihood
 from steadfit.solvers.solve import MAX_ITER, TOL
 from steadfit.terms.coded import with_codes
 from steadfit.terms.encoding import Encoding
@@ -108,6 +107,10 @@ class Settings(Spec):
             monotonic=directions_of(monotonic_cst),
         )
 
+    @property
+    def several_levels(self) -> list[float]:
+        return self.loss.several_levels if self.loss else []
+
     def weight_unit(self, average: float, whole: bool) -> float:
         """What the weights are divided by. Of those that are not counts, only the proportions are kept."""
         counts = self.weights == "frequency" or (self.weights == "auto" and whole)
@@ -115,7 +118,7 @@ class Settings(Spec):
 
     def with_codes(self, encoding: Encoding, rows: int) -> Encoding:
         """With the large categories marked. Constraints on a product need its columns."""
-        quantiles = len(self.loss.levels) if isinstance(self.loss, Levelled) else 1
+        quantiles = len(self.several_levels) or 1
         return (
             encoding
             if self.codes == "never"
@@ -123,7 +126,7 @@ class Settings(Spec):
         )
 
     def check_target(self, y: Floats, weights: Floats) -> None:
-        if isinstance(self.loss, Family):
+        if self.loss:
             self.loss.check_target(y, weights)
         self.link.check_target(y if weights.all() else y[weights > 0])
 
@@ -131,10 +134,7 @@ class Settings(Spec):
 def _link(given: Link, loss: Loss | None, exposed: bool) -> Link:
     """A family brings its own link; an exposure and a law of ln y bring the log link."""
     link = Log() if getattr(loss, "law", None) in OF_LOGARITHM and isinstance(given, Identity) else given
-    if isinstance(loss, Family):
-        if not isinstance(given, Identity) and given != loss.link:
-            raise ValueError(f"loss={loss.name!r} has the {loss.link.name} link, not {given.name!r}.")
-        link = loss.link
+    link = Likelihood.of(loss, link).link
     if exposed and not isinstance(link, Identity | Log):
         raise ValueError(f"exposure multiplies the mean, which needs the log link, not {link.name!r}.")
     return Log() if exposed else link

@@ -19,7 +19,6 @@ from steadfit.fitting.settings import Settings, silently
 from steadfit.inference.left_out import Neighbourhood
 from steadfit.links import Identity, Link
 from steadfit.losses import Bisquare
-from steadfit.losses.piecewise import Levelled
 from steadfit.terms.encoding import Encoding
 from steadfit.tuning.smoothers.base import Expand, RidgeFit
 from steadfit.tuning.tune import Sampled, Tuned, tune
@@ -93,8 +92,7 @@ class Training:
 
     @property
     def several_levels(self) -> bool:
-        loss = self.settings.loss
-        return isinstance(loss, Levelled) and np.ndim(loss.level) > 0
+        return bool(self.settings.several_levels)
 
     @property
     def levels(self) -> list[float]:

@@ -14,7 +14,7 @@ from steadfit.inference.left_out import LeftOutRows
 from steadfit.inference.results import Noise, NoiseShape, Unavailable
 from steadfit.links import Identity, Link, Log, Logit
 from steadfit.losses import Loss
-from steadfit.losses.families import Family, families_under
+from steadfit.losses.families import families_under
 from steadfit.losses.laws import Law, best_law
 from steadfit.tuning.scale import LARGEST_RATIO, Scale, best_scale, fit_scale, legendre
 
@@ -128,7 +128,7 @@ def calibrated(
     residuals = left_out.studentised / factors
     bounds = _bounds(link, left_out.targets)
     band = Band(coef, *_quantiles(residuals, counts), count, scale, left_out.root, *bounds)
-    if isinstance(loss, Family):
+    if loss.is_deviance:
         band = _with_law(band, left_out, link)
     elif not exact:
         band = _beside_piles(band, left_out, factors, origin)

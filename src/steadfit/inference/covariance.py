@@ -133,7 +133,7 @@ class PlainFit:
 
 
 def plain_fit(problem: Problem, start: Floats, approach: Approach) -> PlainFit | Unavailable:
-    if problem.likelihood.is_deviance:
+    if problem.loss.is_deviance:
         return _by_pearson(problem, start, approach)
     if problem.normal and approach.weights == "frequency":
         # Tuning leaves these sums only where rows are many, so that those without weight may be counted too.

@@ -66,7 +66,7 @@ class Neighbourhood:
     @cached_property
     def even(self) -> Problem:
         """The problem on rows whose noise has one size."""
-        if self.problem.likelihood.is_deviance:
+        if self.problem.loss.is_deviance:
             return as_squares(self.problem, self.coef)
         problem = weighted(self.problem, self.weighting)
         # Its sums are known only where errors were set aside, so no abandoned row can have wrong cells.
@@ -74,8 +74,9 @@ class Neighbourhood:
 
     def sizes(self, rows: Rows) -> Floats | None:
         """What `even` divides these rows by."""
-        if (likelihood := self.problem.likelihood).is_deviance:
-            return likelihood.noise_sizes(rows.linear(self.coef))
+        if (loss := self.problem.loss).is_deviance:
+            mean = self.problem.link.predict(rows.linear(self.coef))
+            return np.sqrt(np.maximum(loss.variance(mean), 1e-100))
         return self.weighting.sizes(rows) if self.weighting else None
 
     @cached_property
@@ -136,7 +137,7 @@ def by_curvature(
     # The spread may follow the fitted value, so that must not echo the row's own target. Leaving the row out
     # removes the echo, except in the intercept and within groups of equal fitted values, where it makes one.
     fitted = link.predict(linear := rows.linear(coef))
-    if around.problem.likelihood.is_deviance:  # On the link's scale, so that it stays within y's range.
+    if around.problem.loss.is_deviance:  # On the link's scale, so that it stays within y's range.
         fitted = link.predict(linear - (step / np.maximum(slope, TINY)).clip(-LONGEST_STEP, LONGEST_STEP))
         residuals = rows.y - fitted
     elif len(np.unique((fitted / (np.abs(fitted).max() or 1.0)).astype(np.float32))) > len(fitted) / 2:

@@ -19,7 +19,6 @@ from steadfit.inference.whole_rows import whole_rows, working_squares
 from steadfit.linalg import symmetrised
 from steadfit.links import Identity
 from steadfit.losses import Bernoulli, Poisson, Squared
-from steadfit.losses.families import Family
 from steadfit.solvers.levels import CodedNormal, block_diagonal, is_told
 from steadfit.solvers.likelihood import residuals_at
 from steadfit.solvers.problem import Problem, without_offset
@@ -223,7 +222,7 @@ def absorbed_fit(
         if not (solution.converged or solution.gap < 1e-6):
             return UNSETTLED
         data = working_squares(whole, solution.coef)
-        solved = None if isinstance(loss, Squared | Family) else solution.coef
+        solved = None if loss.is_plain else solution.coef
     if approach.classical and isinstance(loss, Poisson | Bernoulli):
         approach = Approach("frequency", classical=True, dispersion=1.0)
 

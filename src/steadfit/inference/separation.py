@@ -11,7 +11,7 @@ import numpy as np
 from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.rows import Rows, total
 from steadfit.inference.hessian import too_wide, unpenalised
-from steadfit.losses.families import Family
+from steadfit.losses import Loss
 from steadfit.solvers.dependence import on_independent_columns
 from steadfit.solvers.newton import newton
 from steadfit.solvers.problem import Problem
@@ -37,7 +37,7 @@ class Separation:
 
 def separation(problem: Problem, coef: Floats) -> Separation | None:
     """What keeps the unpenalised fit from being finite, if anything does. `coef` is only a start."""
-    if not isinstance(problem.loss, Family) or too_wide(problem.data):
+    if not problem.loss.is_deviance or too_wide(problem.data):
         return None
     plain = unpenalised(problem)
     if not (solution := solve(plain, coef)).converged:
@@ -57,7 +57,7 @@ def _moved(direction: Floats, rows: Rows) -> Mask:
     return (np.abs(rows.design.matvec(direction)) > MOVING) & (rows.weights > 0)
 
 
-def _counts(family: Family, direction: Floats, rows: Rows) -> tuple[int, int, int]:
+def _counts(family: Loss, direction: Floats, rows: Rows) -> tuple[int, int, int]:
     """The rows that move, those of them that are not at an end of y's range, and all rows."""
     moved = _moved(direction, rows)
     inside = family.variance(rows.y[moved]) > 0

@@ -12,7 +12,6 @@ from steadfit.inference.left_out import LeftOutRows
 from steadfit.inference.patterns import shared_correlation
 from steadfit.inference.results import Structure, TotalNoise, Unavailable, Uncertainty
 from steadfit.losses import Loss, Squared
-from steadfit.losses.families import Family
 from steadfit.solvers.problem import Problem
 
 CENSORED = Unavailable("The total of a censored target has no interval.")
@@ -20,7 +19,7 @@ WANDERING = Unavailable("The residuals wander like a random walk, so a total has
 
 
 def row_sizes(band: Band, loss: Loss, fitted: Floats, rows: Rows | None) -> Floats:
-    if isinstance(loss, Family):
+    if loss.is_deviance:
         return np.sqrt(np.maximum(loss.variance(fitted), TINY))
     return band.spread.of(fitted, rows.design) if rows else np.ones(len(fitted))
 
@@ -33,15 +32,14 @@ def total_noise(
         return band
     fit = table if isinstance(table, PlainFit) else None
     counts, sizes = left_out.counts, row_sizes(band, problem.loss, left_out.fitted, left_out.rows)
-    bias, family = weighted_mean(left_out.residuals, counts), isinstance(problem.loss, Family)
+    bias, family = weighted_mean(left_out.residuals, counts), problem.loss.is_deviance
     unbiased = family or (fit is not None and isinstance(fit.scores.loss, Squared))
     bias = 0.0 if unbiased else bias / weighted_mean(sizes, counts)
     noise = TotalNoise(
         weighted_mean((left_out.residuals / sizes - bias) ** 2, counts), band.count - 1, bias=bias
     )
-    if (
-        fit and unbiased and structure.weights in (None, "frequency")
-    ):  # All rows tell it better than a sample.
+    # All rows tell it better than a sample.
+    if fit and unbiased and structure.weights in (None, "frequency"):
         dispersion = fit.sandwich.pooled / (1.0 if family else weighted_mean(sizes**2, counts))
         spare = np.inf if fit.approach.dispersion else fit.hessian.count - len(fit.kept)
         noise = replace(noise, dispersion=dispersion, freedom=spare)

@@ -18,8 +18,7 @@ from steadfit.inference.hessian import (
 )
 from steadfit.inference.sandwich import POOLING
 from steadfit.links import Link
-from steadfit.losses import Loss, Squared
-from steadfit.losses.families import Family
+from steadfit.losses import Loss
 from steadfit.solvers.likelihood import residuals_at
 from steadfit.solvers.problem import Problem, linearised, without_offset
 from steadfit.tuning.weighting import Weighting
@@ -41,7 +40,7 @@ def whole_rows(weighting: Weighting | None, beside_effects: bool, rows: Rows) ->
 def working_squares(problem: Problem, coef: Floats) -> Source:
     """Rows on which least squares has the errors of this minimum, under its link and its loss."""
     some, loss = problem.data.sample(SAMPLE_ROWS), problem.loss
-    if isinstance(loss, Squared | Family):
+    if loss.is_plain:
         slopes = link_terms(some, problem.link, coef, loss)[1] ** 2
         least = (
             SEPARATED * float(np.median(slopes[slopes > SEPARATED * slopes.mean()])) if slopes.any() else 0.0

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steadfit.arrays import Floats
+from steadfit.arrays import Floats, Mask
 from steadfit.settings import Setting
 
 Terms = tuple[Floats, Floats, Floats]
@@ -23,6 +23,10 @@ class Loss(Setting):
     """Whether far rows lose all pull."""
     bounded: ClassVar[bool] = False
     """Whether the value levels off, so that no noise density belongs to it."""
+    is_deviance: ClassVar[bool] = False
+    """Whether it is a `Family`'s: a function of y and its mean, and not of their difference alone."""
+    is_plain: ClassVar[bool] = False
+    """Least squares or a family: its fit is the mean under any noise, and needs no tuning."""
 
     def terms(self, residuals: Floats) -> Terms:
         """Value, slope and curvature at each residual."""
@@ -49,6 +53,26 @@ class Loss(Setting):
     def level_of_y(self) -> float | None:
         """The quantile or expectile level aimed at, for losses that do not aim at the centre."""
         return None
+
+    @property
+    def several_levels(self) -> list[float]:
+        """The quantile or expectile levels, if they were given as a sequence; each then gets a fit."""
+        return []
+
+    def variance(self, mean: Floats) -> Floats:
+        """V(mean): how the noise's variance goes with the mean."""
+        return np.ones_like(mean)
+
+    def dispersion(self, y: Floats) -> float | None:
+        """The noise's variance over V, if that follows from the kind of target and need not be estimated."""
+        return None
+
+    def admits(self, y: Floats) -> Mask:
+        """The targets at which the loss has a value."""
+        return np.ones(len(y), bool)
+
+    def check_target(self, y: Floats, weights: Floats | None = None, name: str = "y", first: int = 0) -> None:
+        """Raise for the first row with weight that the loss does not admit. Rows count from `first`."""
 
     def smoothed(self, width: float) -> "Loss":
         """This loss with anything rough rounded off over about ±width."""

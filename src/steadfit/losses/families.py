@@ -21,10 +21,7 @@ class Family(Loss):
 
     link: ClassVar[Link]
     domain: ClassVar[str]
-
-    def variance(self, mean: Floats) -> Floats:
-        """V(mean)."""
-        raise NotImplementedError
+    is_deviance = is_plain = True
 
     def deviance_terms(self, y: Floats, linear: Floats) -> Terms:
         """Half the deviance, minus its slope in the linear predictor, and its curvature."""
@@ -37,13 +34,6 @@ class Family(Loss):
     def start(self, y: Floats, weights: Floats, offset: Floats | None = None) -> float:
         """A constant linear predictor near the best one. It is finite even if y is all zero."""
         raise NotImplementedError
-
-    def admits(self, y: Floats) -> Mask:
-        raise NotImplementedError
-
-    def dispersion(self, y: Floats) -> float | None:
-        """If it follows from the kind of target and need not be estimated."""
-        return None
 
     def informative(self, y: Floats, linear: Floats, counts: Floats) -> float:
         """The number of observations that tell of the dispersion.
@@ -60,7 +50,6 @@ class Family(Loss):
         return max(float(counts.sum() - counts[ends] @ certain), 1.0)
 
     def check_target(self, y: Floats, weights: Floats | None = None, name: str = "y", first: int = 0) -> None:
-        """Raise for the first row with weight that lies outside the domain. Rows count from `first`."""
         wrong = np.flatnonzero(~self.admits(y) & (True if weights is None else weights > 0))
         if len(wrong):
             complaint = f"loss={self.name!r} needs {name} to be {self.domain}, but it is {y[wrong[0]]:g}"

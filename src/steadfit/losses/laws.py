@@ -12,7 +12,7 @@ import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.losses.base import Loss
-from steadfit.losses.families import Bernoulli, Family, PowerVariance
+from steadfit.losses.families import Bernoulli, PowerVariance
 from steadfit.settings import check_number
 
 Kind = Literal["normal", "counts", "amounts", "outcomes", "shares"]
@@ -44,7 +44,7 @@ class Law:
 
         check_number("level", level, 0.0, 1.0)
         tails, mean = np.array([1 - level, 1 + level]) / 2, _inside(self.loss, mean)[:, None]
-        variance = self.dispersion * _variance(self.loss, mean) + np.reshape(fit_variance, (-1, 1))
+        variance = self.dispersion * self.loss.variance(mean) + np.reshape(fit_variance, (-1, 1))
         if self.kind == "outcomes":
             return (tails > 1 - mean).astype(float)
         if self.kind == "counts":
@@ -66,7 +66,7 @@ def best_law(loss: Loss, y: Floats, mean: Floats, weights: Floats) -> Law:
     """The likeliest dispersion at these means and, if it is left open, the likeliest Tweedie power."""
     used = weights > 0
     y, mean, weights = y[used], _inside(loss, mean[used]), weights[used] / weights.sum()
-    if isinstance(loss, Family) and loss.rule:
+    if loss.is_deviance and loss.rule:
         tried = (loss.tuned(power, 1.0) for power in np.linspace(*loss.span(1.0), POWERS_TRIED).round(2))
         laws = [best_law(each, y, mean, weights) for each in tried]
     else:
@@ -74,7 +74,7 @@ def best_law(loss: Loss, y: Floats, mean: Floats, weights: Floats) -> Law:
         kinds: list[Kind] = ["normal"]
         if isinstance(loss, Bernoulli):
             kinds = ["outcomes" if whole else "shares"]
-        elif isinstance(loss, Family):
+        elif loss.is_deviance:
             kinds = ["counts", "amounts"] if whole else ["amounts"]
         laws = [_profiled(loss, kind, whole, y, mean, weights) for kind in kinds]
     return max(laws, key=lambda law: law.log_likelihood)
@@ -84,11 +84,11 @@ def _profiled(loss: Loss, kind: Kind, whole: bool, y: Floats, mean: Floats, weig
     from scipy import special
     from scipy.optimize import minimize_scalar
 
-    if isinstance(loss, Family) and not loss.admits(y).all():
+    if not loss.admits(y).all():
         return Law(loss, kind, whole, 1.0, -math.inf)
     if kind == "outcomes":
         return Law(loss, kind, whole, 1.0, float(weights @ np.log(np.where(y > 0, mean, 1 - mean))))
-    unit, least = _variance(loss, mean), LEAST_WHOLE_VARIANCE * whole
+    unit, least = loss.variance(mean), LEAST_WHOLE_VARIANCE * whole
     # The step at an end of the range reaches as far as the nearest twentieth of the other values.
     gaps = np.minimum(y, 1 - y) if kind == "shares" else y
     step = 1.0 if whole or not (gaps > 0).any() else float(np.quantile(gaps[gaps > 0], 0.05))
@@ -126,11 +126,7 @@ def _profiled(loss: Loss, kind: Kind, whole: bool, y: Floats, mean: Floats, weig
 def _inside(loss: Loss, mean: Floats) -> Floats:
     if isinstance(loss, Bernoulli):
         return mean.clip(NEAREST, 1 - NEAREST)
-    return np.maximum(mean, 1e-100) if isinstance(loss, Family) else mean
-
-
-def _variance(loss: Loss, mean: Floats) -> Floats:
-    return loss.variance(mean) if isinstance(loss, Family) else np.ones_like(mean)
+    return np.maximum(mean, 1e-100) if loss.is_deviance else mean
 
 
 def _count_size(mean: Floats, variance: Floats) -> Floats:

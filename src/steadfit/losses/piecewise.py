@@ -85,6 +85,8 @@ class LossShape(Piecewise):
 class Squared(Piecewise):
     """e²/2: least squares."""
 
+    is_plain = True
+
     @property
     def shape(self) -> LossShape:
         return LossShape()
@@ -185,6 +187,10 @@ class Levelled(Piecewise):
     @property
     def levels(self) -> list[float]:
         return np.atleast_1d(np.asarray(self.level, dtype=object)).tolist()
+
+    @property
+    def several_levels(self) -> list[float]:
+        return self.levels if np.ndim(self.level) else []
 
     @property
     def level_of_y(self) -> float:

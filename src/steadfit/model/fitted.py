@@ -32,7 +32,6 @@ from steadfit.inference.results import Counts, Ranges, Structure, TotalNoise, Un
 from steadfit.inference.suspects import Suspects
 from steadfit.links import Link, Log
 from steadfit.losses import Loss
-from steadfit.losses.piecewise import Levelled
 from steadfit.settings import check_number
 from steadfit.solvers.solution import Solution
 from steadfit.terms.coded import level_variances
@@ -283,7 +282,7 @@ class FittedModel:
 
     @property
     def central_level(self) -> int:
-        return nearest_middle(self.loss.levels) if isinstance(self.loss, Levelled) else 0
+        return nearest_middle(self.loss.several_levels or [0.5])
 
     def centred(self, X: Any, exposure: Any = None) -> Rows:
         count = (X := matrix(X)).shape[0]
@@ -295,9 +294,7 @@ class FittedModel:
         return {} if exposure is None else row_fields({"exposure": exposure}, count)
 
     def _uncrossed(self, predictions: Floats) -> Floats:
-        if isinstance(self.loss, Levelled) and predictions.ndim == 2:
-            return uncrossed(predictions, self.loss.levels)
-        return predictions
+        return uncrossed(predictions, self.loss.several_levels) if predictions.ndim == 2 else predictions
 
 
 def shared_fields(data: Prepared, training: Training) -> dict[str, Any]:

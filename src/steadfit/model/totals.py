@@ -9,7 +9,6 @@ from steadfit.data.checks import matrix
 from steadfit.diagnostics.findings import available
 from steadfit.inference.results import Unavailable, Uncertainty
 from steadfit.inference.total_noise import row_sizes
-from steadfit.losses.families import Family
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import filled_cells
 from steadfit.model.linear import LinearModel
@@ -94,7 +93,7 @@ def total_interval(model: FittedModel, sums: Floats, level: float) -> Floats:
     freedom = 1 / np.maximum(((of_noise + of_levels) / noise.freedom + of_fit * doubt) / variance, 1e-9)
     scores = np.outer(stdtrit(freedom, (1 + level) / 2), [-1, 1])
     mean, deviation = (mean + noise.bias * sizes)[:, None], np.sqrt(variance)[:, None]
-    if not (isinstance(model.loss, Family) and model.link.name == "log"):
+    if not (model.loss.is_deviance and model.link.name == "log"):
         return (mean + scores * deviation).clip(band.floor * count[:, None], band.ceiling * count[:, None])
     # A small total of counts or amounts is skewed: the gamma law's quantiles, by Wilson and Hilferty.
     step = np.minimum(deviation / np.maximum(3 * mean, 1e-150), 1.0)

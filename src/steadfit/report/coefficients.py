@@ -9,7 +9,7 @@ from steadfit.inference.results import Uncertainty
 from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
 from steadfit.report.table_notes import is_plain, method_notes, what_suspects_cost, why_model_differs
-from steadfit.report.words import Section, digits_for, listed, number, p_text, several_levels
+from steadfit.report.words import Section, digits_for, listed, number, p_text
 from steadfit.terms.columns import Column
 
 MOST_LEVELS = 12
@@ -45,7 +45,7 @@ def coefficient_sections(model: LinearModel, account: Account, confidence: float
     # A category of one level has only its reference, which is compared with nothing.
     found, spans = [], [span for span in encoding.layout.main_effects.values() if span.stop > span.start + 1]
     main_effects = {at for at in shown.tolist() for span in spans if span.start <= at - first < span.stop}
-    titles = [f"Coefficients at level {level:g}" for level in several_levels(model.loss)] or ["Coefficients"]
+    titles = [f"Coefficients at level {level:g}" for level in model.loss.several_levels] or ["Coefficients"]
     for title, rows in zip(titles, cells, strict=True):
         table = [["", *header]]
         for at, row in zip(shown.tolist(), rows, strict=True):

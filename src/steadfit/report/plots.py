@@ -22,7 +22,7 @@ from steadfit.model.input_columns import column_named, encoding_of, input_names
 from steadfit.model.linear import LinearModel
 from steadfit.report.points import Points, central_loss
 from steadfit.report.printable import printable
-from steadfit.report.words import loss_title, several_levels
+from steadfit.report.words import loss_title
 
 SOUND, SUSPECT, FIT, FAINT = "#3b75af", "#c9372c", "#1c2733", "#a3adb8"
 LEVELS = (FIT, "#d9822b", "#2a9d6f", "#8e5bb5", "#8c6239")
@@ -47,7 +47,7 @@ def plot_fit(model: Any, *, ax: Axes | None = None, target: str | None = None) -
     grid = np.linspace(x[rows.sound].min(), x[rows.sound].max(), 200)
     X = encoding_of(fitted).expanded(np.pad(grid[:, None], ((0, 0), (0, len(encoding_of(fitted).effects)))))
     _draw_levels(ax, fitted, grid, fitted.predict(X), "-")
-    if not (several_levels(fitted.loss) or isinstance(fitted.findings.band, Unavailable)):
+    if not (fitted.loss.several_levels or isinstance(fitted.findings.band, Unavailable)):
         low, high = fitted.predict_interval(X, 0.9).T
         ax.fill_between(grid, low, high, color=SOUND, alpha=0.15, linewidth=0, label="90% of new rows")
     _mark_axis(ax, fitted, name)
@@ -57,7 +57,7 @@ def plot_fit(model: Any, *, ax: Axes | None = None, target: str | None = None) -
 def _draw_levels(ax: Axes, model: FittedModel, x: Floats, values: Floats, style: str) -> None:
     """A line for each quantile, or one for the fit."""
     curves = ax.plot(x, values, style, linewidth=1.5)
-    for curve, level, colour in zip(curves, several_levels(model.loss) or [0], cycle(LEVELS), strict=False):
+    for curve, level, colour in zip(curves, model.loss.several_levels or [0], cycle(LEVELS), strict=False):
         curve.set(label=f"{model.loss.name} {level:g}" if level else "fit", color=colour)
 
 
@@ -106,7 +106,7 @@ def plot_effect(model: Any, column: str, *, ax: Axes | None = None, target: str 
         raise ValueError(f"column must be one that matters: {[each.column for each in effects.curves]}.")
     ax, levels = _axes(ax), column_named(fitted, column).levels
     x = np.arange(len(curve.values), dtype=float) if levels else curve.values
-    X, quantiles = None, several_levels(fitted.loss)
+    X, quantiles = None, fitted.loss.several_levels
     if effects.typical is not None:
         place = places_of(fitted.encoding, len(fitted.names))[column]
         X = encoding_of(fitted).expanded(with_values(effects.typical[None], place, curve.values))
@@ -177,7 +177,7 @@ def plot_noise(model: Any, *, ax: Axes | None = None) -> Axes:
         mean = np.average(residuals, weights=weights)
         gaussian = _density(Squared(), residuals - mean, weights, grid - mean)
         ax.plot(grid, gaussian, color=FAINT, linestyle="--", label="Gaussian")
-    if not (loss.bounded or isinstance(loss, Family | Censored)):
+    if not (loss.bounded or loss.is_deviance or isinstance(loss, Censored)):
         density = _density(loss, residuals + rows.shift, weights, grid + rows.shift)
         ax.plot(grid, density, color=FIT, label=f"density of the {loss_title(loss).partition(' (')[0]} loss")
     return finish(ax, "observed − fitted", "density")

@@ -18,7 +18,7 @@ from steadfit.model.inversion import invert, sound_range
 from steadfit.model.linear import LinearModel
 from steadfit.report.printable import inert
 from steadfit.report.rows import csv_rows, header, rounded
-from steadfit.report.words import cell_text, number, several_levels
+from steadfit.report.words import cell_text, number
 from steadfit.tables.spellings import unify_spellings
 from steadfit.tables.table import Kinds, Table, quoted
 from steadfit.terms.encoding import Encoding
@@ -68,7 +68,7 @@ class Predictor:
     @property
     def header(self) -> str:
         loss = self.model.loss
-        values = [f"{loss.name}_{level:g}" for level in several_levels(loss)] or ["prediction"]
+        values = [f"{loss.name}_{level:g}" for level in loss.several_levels] or ["prediction"]
         ours = [*([self.solve_for] if self.solve_for else values), *["low", "high"] * bool(self.interval)]
         ours += ["centile"] * bool(self.centile_of)
         ours += ["baseline", *(f"due to {name}" for name in self.encoding.places)] * self.contributions
@@ -89,7 +89,7 @@ class Predictor:
         values, notes = self.evaluated(table, [self.interval] if self.interval else [], doubts)
         cells = [rounded(column, np.inf if self.solve_for else self.model.scale) for column in values.T]
         if self.centile_of:
-            quantiles, y = values[:, : len(several_levels(self.model.loss))], table.columns[self.centile_of]
+            quantiles, y = values[:, : len(self.model.loss.several_levels)], table.columns[self.centile_of]
             cells.append(rounded(centiles(self.model.loss, quantiles, y).round(2), np.inf))
         if self.contributions:
             cells += [rounded(column, self.model.scale) for column in self._parts(table, values[:, 0]).T]
@@ -128,7 +128,7 @@ class Predictor:
         for row in rows[np.isin(table.lines[rows], list(strays))].tolist():
             notes[row].append(strays[table.lines[row]])
 
-        predicted = 1 if self.solve_for else len(several_levels(model.loss)) or 1
+        predicted = 1 if self.solve_for else len(model.loss.several_levels) or 1
         values = np.full((len(table), predicted + 2 * len(levels)), np.nan)
         if not len(rows):
             return values, notes

@@ -6,7 +6,7 @@ from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import input_names
 from steadfit.model.linear import LinearModel
 from steadfit.report.account import Account
-from steadfit.report.words import Section, blamed_cell, cell_text, counted, digits_for, number
+from steadfit.report.words import Section, blamed_cell, cell_text, counted, digits_for, loss_was_named, number
 
 
 def suspects_section(model: FittedModel, account: Account, most: int) -> Section:
@@ -55,7 +55,7 @@ def fate(model: FittedModel) -> str:
 def _only_table_omits(model: FittedModel) -> bool:
     """Under the tuned loss, the table is least squares on the sound rows even where the model keeps all."""
     tabled = isinstance(model, LinearModel) and isinstance(model.uncertainty, Uncertainty)
-    return tabled and not model.counts.set_aside and model.parameters.get("loss", "auto") == "auto"
+    return tabled and not model.counts.set_aside and not loss_was_named(model)
 
 
 def _cost(model: FittedModel, target: str) -> list[str]:

@@ -5,10 +5,9 @@ import numpy as np
 from steadfit.arrays import Floats, Indices
 from steadfit.inference.results import Errors, Uncertainty
 from steadfit.losses import Censored, Squared
-from steadfit.losses.families import Family
 from steadfit.model.input_columns import encoding_of
 from steadfit.model.linear import LinearModel
-from steadfit.report.words import counted, digits_for, listed, loss_title, number
+from steadfit.report.words import counted, digits_for, listed, loss_title, loss_was_named, number
 
 _ERRORS: dict[Errors, str] = {
     "HC2": "HC2 errors",
@@ -30,6 +29,11 @@ def is_plain(model: LinearModel) -> bool:
     return tuned and not given.get("monotonic_cst") and isinstance(known, Uncertainty) and bool(known.errors)
 
 
+def _only_predicts(model: LinearModel) -> bool:
+    """Whether the loss is a robust one that tuning chose. The table is then by least squares."""
+    return not (loss_was_named(model) or model.loss.is_plain or isinstance(model.loss, Censored))
+
+
 def method_notes(model: LinearModel, shown: Indices, dates: bool) -> list[str]:
     """Enough to repeat the table elsewhere, and the reason for each dash among the coefficients `shown`."""
     known, encoding, structure = model.uncertainty, encoding_of(model), model.findings.structure
@@ -37,8 +41,8 @@ def method_notes(model: LinearModel, shown: Indices, dates: bool) -> list[str]:
     if not isinstance(known, Uncertainty):
         return [known.reason, *notes]
     if known.errors:
-        own = isinstance(model.loss, Family | Censored) or model.parameters.get("loss", "auto") != "auto"
-        fit = f"the {loss_title(model.loss)} loss" if own and model.loss != Squared() else "least squares"
+        squares = _only_predicts(model) or model.loss == Squared()
+        fit = "least squares" if squares else f"the {loss_title(model.loss)} loss"
         complete = known.rows < model.counts.rows - model.counts.suspects - structure.separated
         noun = "trial" if known.errors == "family" and model.loss.name == "bernoulli" else "row"
         rows = counted(known.rows, f"complete {noun}" if encoding.filling and complete else noun)
@@ -92,12 +96,9 @@ def _untrusted(model: LinearModel, names: list[str]) -> str:
 def why_model_differs(model: LinearModel) -> str:
     """The steps of this fit that the table's lacks."""
     given, encoding = model.parameters, encoding_of(model)
-    tuned_loss = given.get("loss", "auto") == "auto" and not isinstance(
-        model.loss, Squared | Family | Censored
-    )
     pooled = any(column.levels for column in encoding.columns)
     steps = {
-        f"the {loss_title(model.loss)} loss": tuned_loss,
+        f"the {loss_title(model.loss)} loss": _only_predicts(model),
         "less weight for noisier rows": model.findings.structure.by_scale,
         "a penalty that also pools levels" if pooled else "a penalty": np.any(model.alpha),
         "your constraints": given.get("monotonic_cst"),

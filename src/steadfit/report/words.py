@@ -9,8 +9,7 @@ import numpy as np
 
 from steadfit.inference.suspects import Suspect
 from steadfit.losses import Censored, Loss
-from steadfit.losses.families import Bernoulli, Family
-from steadfit.losses.piecewise import Levelled
+from steadfit.losses.families import Bernoulli
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import column_named
 
@@ -123,11 +122,6 @@ def blamed_cell(model: FittedModel, suspect: Suspect) -> str | None:
     return f"{text} (about {cell_text(model, name, suspect.plausible, 4)} would fit)"
 
 
-def several_levels(loss: Loss) -> list[float]:
-    """The levels of a fit that has a column for each; otherwise none."""
-    return loss.levels if isinstance(loss, Levelled) and np.ndim(loss.level) else []
-
-
 def loss_title(loss: Loss) -> str:
     """As in "Huber (delta 1.3)"."""
     if isinstance(loss, Censored):
@@ -159,10 +153,13 @@ def loss_sentence(model: FittedModel) -> str:
     return f"{title if title[0] == 'ε' else title[0].upper() + title[1:]}: {effect}. {why_this_loss(model)}"
 
 
+def loss_was_named(model: FittedModel) -> bool:
+    return bool(model.parameters.get("loss", "auto") != "auto")
+
+
 def why_this_loss(model: FittedModel) -> str:
     if not model.compared:
-        named = model.parameters.get("loss", "auto") != "auto"
-        return "You named this loss." if named else "No other losses were compared."
+        return "You named this loss." if loss_was_named(model) else "No other losses were compared."
     if isinstance(model.loss, Censored):
         if not (gain := next(row.gain for row in model.compared if row.loss == model.loss)):
             return f"No other law did clearly better ({len(model.compared) - 1} tried)."
@@ -176,7 +173,7 @@ def why_this_loss(model: FittedModel) -> str:
         change = 100 * (chosen.error_ratio - 1)
         more = "more" if change > 0 else "less"
         errors = "about the same" if abs(change) < 0.5 else f"{abs(change):.0f}% {more}"
-        cost = "" if isinstance(model.loss, Family) else f", with {errors} squared error"
+        cost = "" if model.loss.is_deviance else f", with {errors} squared error"
         return (
             f"It was chosen from {len(model.compared)} losses because it describes the errors on "
             f"left-out rows {'better than' if chosen.gain > 0 else 'about as well as'} squared loss does "

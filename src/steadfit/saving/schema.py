@@ -40,7 +40,6 @@ from steadfit.kernel_model.lookup import Bins, Lookup
 from steadfit.links import LINKS
 from steadfit.losses import NAMED, Loss, laws
 from steadfit.losses.laws import Law
-from steadfit.losses.piecewise import Levelled
 from steadfit.model.linear import LinearModel
 from steadfit.penalties import PENALTIES
 from steadfit.saving.codecs import Arguments, Array, Many, Matrix, Maybe, Named, OneOf, Plain, Record, Sizes
@@ -118,7 +117,7 @@ def _axes_sizes(axes: Any) -> Sizes:
 
 
 def _levels(loss: Loss) -> Sizes:
-    return {"levels": len(loss.levels) if isinstance(loss, Levelled) and np.ndim(loss.level) else None}
+    return {"levels": len(loss.several_levels) or None}
 
 
 COLUMN = Record(

@@ -1,7 +1,7 @@
 """What a row adds to the objective as a function of its linear predictor: by loss, link and censoring."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -22,8 +22,6 @@ class Likelihood:
 
     loss: Any
     link: Link
-    is_deviance: ClassVar[bool] = False
-    """A deviance is convex in η, but so steep where η is too high that it needs a fair start."""
 
     @staticmethod
     def of(loss: Loss | None, link: Link) -> "Likelihood":
@@ -32,19 +30,6 @@ class Likelihood:
         if not isinstance(link, Identity) and link != loss.link:
             raise ValueError(f"loss={loss.name!r} has the {loss.link.name} link, not {link.name!r}.")
         return Deviance(loss, loss.link)
-
-    @property
-    def is_plain(self) -> bool:
-        """Least squares or a family: its fit is the mean under any noise, and needs no tuning."""
-        return self.is_deviance or isinstance(self.loss, Squared)
-
-    def noise_sizes(self, linear: Floats) -> Floats:
-        """√V of the mean."""
-        return np.ones(len(linear))
-
-    def dispersion(self, y: Floats) -> float | None:
-        """If it follows from the kind of target and need not be estimated."""
-        return None
 
     def value(self, coef: Floats, rows: Rows) -> tuple[float]:
         return (float(self.loss.terms(residuals_at(rows, self.link, coef))[0] @ rows.weights),)
@@ -82,15 +67,7 @@ class Likelihood:
 
 
 class Deviance(Likelihood):
-    """Half that of a `Family`."""
-
-    is_deviance = True
-
-    def noise_sizes(self, linear: Floats) -> Floats:
-        return np.sqrt(np.maximum(self.loss.variance(self.link.predict(linear)), 1e-100))
-
-    def dispersion(self, y: Floats) -> float | None:
-        return self.loss.dispersion(y)
+    """Half that of a `Family`. It is convex in η, but so steep where η is high that it needs a fair start."""
 
     def value(self, coef: Floats, rows: Rows) -> tuple[float]:
         return (self.terms(rows, coef)[0],)

@@ -66,7 +66,7 @@ def newton(
         curvatures = np.abs(point.hessian.diagonal())
         negligible = curvatures @ step**2 < 1e-27 * (curvatures @ point.coef**2)
         # Caution shortens steps, and with them the promise. The last step on a kept Hessian gains few digits.
-        doubt = caution + 100 * (point.hessian is kept and problem.likelihood.is_deviance)
+        doubt = caution + 100 * (point.hessian is kept and problem.loss.is_deviance)
         if gap * (1 + 1e3 * doubt * (tol < 1e-6)) <= tol or negligible:
             gap = 0.0 if negligible else max(gap, 0.0)
             return Solution(point.coef + step, Status.CONVERGED, iteration, gap)
@@ -189,7 +189,7 @@ def _search(
             slope += float(l1_bounds @ np.where(trial.coef == 0, -np.abs(step), np.sign(trial.coef) * step))
         # The deviance of large counts is blurred by rounding, but it is convex, so its slope can tell.
         lower = trial.value <= point.value + 1e-13 * abs(point.value)
-        if slope <= 0.7 * promise and (lower or (slope <= 0 and problem.likelihood.is_deviance)):
+        if slope <= 0.7 * promise and (lower or (slope <= 0 and problem.loss.is_deviance)):
             return trial, caution
         crossing = promise / (promise + slope) if slope > 0 else 0.5
         length *= min(0.6, max(0.1, crossing))

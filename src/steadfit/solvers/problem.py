@@ -177,7 +177,7 @@ def linearised(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -
 
     For a `Family` they match Pearson's residuals, so that least squares on them is one step of IRLS.
     """
-    if isinstance(link, Identity) and not Likelihood.of(loss, link).is_deviance:
+    if isinstance(link, Identity) and not (loss and loss.is_deviance):
         return without_offset(rows)
     products = rows.design.matvec(coef)
     linear = products if rows.offset is None else products + rows.offset

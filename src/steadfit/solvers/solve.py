@@ -169,7 +169,7 @@ def _directly(
 def _newton_from_afar(
     problem: Problem, start: Floats | None, tol: float, max_iter: int, caution: float
 ) -> Solution:
-    if problem.likelihood.is_deviance:
+    if problem.loss.is_deviance:
         return _newton_for_family(problem, start, tol, max_iter, caution)
     if start is not None and not problem.loss.convex:
         return from_fair_start(problem, start, tol, max_iter)
