@@ -12,7 +12,7 @@ from steadfit.contrasts.freedom import LevelNoise
 from steadfit.contrasts.stated import StatedFit, position_of
 from steadfit.data.kinds import label_of
 from steadfit.diagnostics.findings import available
-from steadfit.inference.results import Uncertainty
+from steadfit.inference.results import Uncertainty, critical_t
 from steadfit.links import Identity, Log, Logit
 from steadfit.terms.columns import Column
 
@@ -91,7 +91,7 @@ def _differences(
             p_values = law.p_values(found.centre / found.standard_errors, found.freedom)
         critical = law.critical(level, found.freedom)
     else:
-        p_values, critical = found.p_values, _critical(found, level)
+        p_values, critical = found.p_values, critical_t(found.freedom, level)
     own_scale = found
     if not isinstance(stated.link, Identity):  # By the delta method.
         mean, slope = stated.link.terms(stated.uncertainty(rows).centre)
@@ -113,7 +113,7 @@ def _slope(stated: StatedFit, column: Column, by: Any, fixed: dict, level: float
         gradient = steepness * row + found.centre * (above - below) / 2e-4 * average
         own_scale = replace(stated.uncertainty(np.nan_to_num(gradient)), centre=steepness * found.centre)
     labels = {"first": _labels({f"{column.name} + 1": 0}), "second": _labels({column.name: 0})}
-    return labels | _figures(stated, own_scale, found, _critical(found, level), found.p_values)
+    return labels | _figures(stated, own_scale, found, critical_t(found.freedom, level), found.p_values)
 
 
 def _figures(stated: StatedFit, own: Uncertainty, linear: Uncertainty, critical: Floats, p: Floats) -> Table:
@@ -127,12 +127,6 @@ def _figures(stated: StatedFit, own: Uncertainty, linear: Uncertainty, critical:
             ratios = np.exp(linear.centre + np.outer([0, -1, 1], critical * linear.standard_errors))
             found |= {"ratio": np.exp(linear.centre), "ratio_low": ratios[1], "ratio_high": ratios[2]}
     return found
-
-
-def _critical(found: Uncertainty, level: float) -> Floats:
-    from scipy.special import stdtrit
-
-    return stdtrit(found.freedom, (1 + level) / 2)
 
 
 def _uncertainty(stated: StatedFit, contrasts: Floats, column: Column, by: Any) -> Uncertainty:

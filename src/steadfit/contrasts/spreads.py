@@ -49,10 +49,8 @@ def spreads_of(stated: StatedFit) -> dict[Term, float]:
     root = damped_inverse_root(gram[np.ix_(fixed, fixed)])
     white, explained = root @ gram[np.ix_(fixed, random)], root @ score[fixed]
     noise = fit.sandwich.pooled / fit.hessian.factor**2
-    spare = fit.hessian.count - len(fit.kept) - fit.approach.absorbed
-    squares = (
-        noise * (fit.hessian.count - len(fit.kept)) + fit.coef @ fit.gram @ fit.coef - explained @ explained
-    )
+    spare = fit.spare - fit.approach.absorbed
+    squares = noise * fit.spare + fit.coef @ fit.gram @ fit.coef - explained @ explained
     variances = _reml(
         gram[np.ix_(random, random)] - white.T @ white,
         score[random] - explained @ white,

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import stdtrit
 
 from steadfit.arrays import Floats, Indices
 from steadfit.curves.spread import Spread
@@ -20,7 +19,7 @@ from steadfit.diagnostics.findings import Findings, KeptRows
 from steadfit.diagnostics.per_row import RowResults
 from steadfit.diagnostics.plotted import MOST_SOUND, Plotted
 from steadfit.fitting.settings import Settings
-from steadfit.inference.band import Band, calibrated
+from steadfit.inference.band import Band, calibrated, textbook_band
 from steadfit.inference.hessian import SAMPLE_ROWS
 from steadfit.inference.left_out import LeftOutRows
 from steadfit.inference.quality import Quality, quality
@@ -142,10 +141,10 @@ class CurveRows:
 
     def _gaussian_band(self, spread: Spread) -> Band:
         """The classical prediction interval, t·σ·√(s(x)² + the fit's variance), where s(x) is the noise's
-        relative size. A band stores two quantiles, and extends them to other levels by Student's t."""
-        fit, shares, freedom = self.fit, np.array([0.499, 0.501]), max(self.fit.freedom, 1)
-        quantiles, zeros = stdtrit(freedom, shares) * fit.variance**0.5, np.zeros(len(fit.root))
-        return Band(zeros, shares, quantiles, freedom + 1.0, self._scale(spread), fit.root, standardised=True)
+        relative size."""
+        fit = self.fit
+        band = textbook_band(np.zeros(len(fit.root)), fit.root, fit.variance, max(fit.freedom, 1))
+        return replace(band, spread=self._scale(spread), standardised=True)
 
     def _scale(self, spread: Spread) -> Scale:
         # Knots along the curve, and on a log scale from 0 to far beyond it.

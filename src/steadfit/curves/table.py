@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import ndtri, stdtr
 
 from steadfit.arrays import Floats
 from steadfit.curves.problem import Layout
 from steadfit.curves.profiles import profile_bounds
 from steadfit.curves.weighted import WeightedFit
+from steadfit.inference.results import critical_t
 
 # A model file holds the intervals at these levels. Others are interpolated.
 SAVED_LEVELS = np.array([0.5, 0.8, 0.9, 0.95, 0.99, 0.999])
@@ -59,8 +60,8 @@ class CurveErrors:
 
     def reaches(self, level: float) -> Floats:
         """Half the width of each interval, were the curve linear in its coefficients."""
-        textbook = stdtrit(self.most_freedom, (1 + level) / 2) * np.sqrt(self.textbook.diagonal())
-        return np.maximum(stdtrit(self.freedom, (1 + level) / 2) * self.standard_errors, textbook)
+        textbook = critical_t(self.most_freedom, level) * np.sqrt(self.textbook.diagonal())
+        return np.maximum(critical_t(self.freedom, level) * self.standard_errors, textbook)
 
     def profiled(self, fit: WeightedFit, level: float) -> Floats:
         return profile_bounds(fit, self.reaches(level))

@@ -1,6 +1,7 @@
 """What solvers may ask of X and of a whole data set; a data set in memory, and a lazy view of one."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from operator import add, attrgetter
@@ -9,7 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
-from steadfit.data.threads import by_blocks
+from steadfit.data.threads import by_blocks, threads_for
 
 Result = TypeVar("Result")
 Merge = Callable[[Result, Result], Result] | None
@@ -190,6 +191,11 @@ class Transformed:
 def total(source: Source, function: Callable[[Rows], Sequence[Any]]) -> list[Any]:
     """One pass that adds up each of the function's results over the blocks."""
     return list(reduce(added, source.map(function, added)))
+
+
+def threads_of(source: Source) -> AbstractContextManager[Any]:
+    """The threads for passes over rows in memory. Partitions bring their own."""
+    return threads_for(source.shape) if isinstance(source, Rows) else nullcontext()
 
 
 def gram_of(rows: Rows) -> tuple[Floats]:

@@ -41,7 +41,7 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
     textbook = training.settings.classical or _is_small_and_ordinary(training, survey, structure, noise)
     textbook &= not problem.loss.is_deviance
     if textbook and isinstance(fit, PlainFit) and fit.scores.loss == Squared():
-        band = textbook_band(fit)
+        band = textbook_band(fit.coef, fit.root, fit.sandwich.pooled, fit.spare)
 
     censored, share = training is not given.training, rows.weight / survey.counts.weight
     if problem.link != given.training.settings.link and isinstance(band, Band):
@@ -88,7 +88,11 @@ def _sampled(context: Context, structure: Structure) -> tuple[Rows, Mask, LeftOu
         SAMPLE_ROWS, max(2000, SAMPLE_CELLS // max(training.rows.shape[1], len(training.estimate.coef)))
     )
     rows, sound = _sample(training, structure, size)
-    return rows, sound, _left_out(context, structure, rows.take(np.flatnonzero(rows.weights * sound)))
+    return rows, sound, _left_out(context, structure, _among(rows, sound))
+
+
+def _among(rows: Rows, sound: Mask) -> Rows:
+    return rows.take(np.flatnonzero(rows.weights * sound))
 
 
 def _is_small_and_ordinary(training: Training, survey: Survey, structure: Structure, noise: Noise) -> bool:
@@ -103,11 +107,7 @@ def _is_small_and_ordinary(training: Training, survey: Survey, structure: Struct
 
 def _censoring(training: Training, rows: Rows, sound: Mask) -> Censoring:
     """A pile counts as real in shares and under a family."""
-    problem, fitted, rows = (
-        training.estimate.problem,
-        training.fitted,
-        rows.take(np.flatnonzero(rows.weights * sound)),
-    )
+    problem, fitted, rows = training.estimate.problem, training.fitted, _among(rows, sound)
     if problem.loss.is_deviance or isinstance(problem.link, Logit):
         return Censoring()
     sides = fitted.censored if isinstance(fitted, Rows) and fitted.censored is not None else np.zeros(0)
@@ -154,7 +154,7 @@ def _left_out(context: Context, structure: Structure, sound_rows: Rows) -> LeftO
     refit = too_wide(data) or (is_flat(data) and training.rows.shape[1] > max(500, data.shape[0]))
     if refit or structure.whole_blocks:
         rows, sound = _sample(training, structure, FOLDS * ENOUGH_HELD_OUT)
-        sound_rows = rows.take(np.flatnonzero(rows.weights * sound))
+        sound_rows = _among(rows, sound)
         leave_out = partial(by_folds, kept=None if training.settings.reject else rows)
     around, precisions = training.neighbourhoods[training.central], structure.weights == "precision"
     left_out = leave_out(around, training.estimate.coef, sound_rows, context.expand, precisions)

@@ -8,7 +8,7 @@ import numpy as np
 from steadfit.arrays import Floats
 from steadfit.data.rows import Source, changed
 from steadfit.diagnostics.structure import dated
-from steadfit.fitting.estimate import Estimate, table_problem
+from steadfit.fitting.estimate import Estimate, table_problem, with_sums
 from steadfit.fitting.level_effects import admitted
 from steadfit.fitting.training import Training
 from steadfit.inference.censored import censored_fit
@@ -17,7 +17,6 @@ from steadfit.inference.hessian import MOST_COLUMNS, too_wide
 from steadfit.inference.levels import AbsorbedFit, absorbed_fit
 from steadfit.inference.results import Structure, Unavailable, Uncertainty
 from steadfit.losses import Censored
-from steadfit.solvers.problem import NormalEquations
 from steadfit.tuning.weighting import weighted
 
 
@@ -55,19 +54,16 @@ class Table:
         """As the centre of `uncertainty`, which costs a pass more."""
         fits = [fit for fit in self.fits if isinstance(fit, PlainFit)]
         found = [np.where(fit.identified(contrasts), contrasts @ fit.coef + offset, np.nan) for fit in fits]
-        return (
-            None
-            if len(fits) < len(self.fits)
-            else np.array(found if self.training.several_levels else found[0])
-        )
+        if len(fits) < len(self.fits):
+            return None
+        return np.array(found if self.training.several_levels else found[0])
 
     def _fit(self, estimate: Estimate) -> PlainFit | Unavailable:
         training, settings, structure = self.training, self.training.settings, self.structure
         problem = table_problem(estimate.problem, self._rows(estimate), settings, structure.filled)
-        if self.with_suspects and (normal := estimate.problem.normal) and problem.data is training.fitted:
+        if self.with_suspects and estimate.problem.normal and problem.data is training.fitted:
             sums = training.tuned.sound.sums + training.tuned.sound.dropped  # type: ignore[operator]
-            both = sums.gram, sums.score, sums.sum_of_squares, sums.count
-            problem = replace(problem, normal=NormalEquations(problem.data, normal.coef, *both))
+            problem = with_sums(problem, sums)
         if structure.date is not None:
             problem = dated(problem, settings.intercepts + structure.date)
         # A named loss is applied to residuals over their stated size. Least squares needs only the weights.

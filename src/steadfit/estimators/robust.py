@@ -14,7 +14,6 @@ from steadfit.estimators.checks import LossName
 from steadfit.estimators.results import like
 from steadfit.estimators.self_tuning import SelfTuningRegressor
 from steadfit.fitting.settings import Settings
-from steadfit.inference.results import Uncertainty
 from steadfit.links import Link
 from steadfit.losses import Loss
 from steadfit.model.input_columns import filled_cells, given_names
@@ -172,7 +171,7 @@ class RobustRegressor(SelfTuningRegressor):
     @property
     def covariance_(self) -> Floats:
         """In the order of `conf_int`."""
-        covariance, shown = self._uncertainty.covariance, self._shown
+        covariance, shown = available(self._model.uncertainty).covariance, self._shown
         if shown.encoding.coded and len(shown.sources) > LARGEST_SYSTEM:
             raise AttributeError("covariance_ is too large with so many levels; see standard_errors_.")
         if shown.encoding.coded:  # Of its levels, only the variances are kept.
@@ -193,10 +192,6 @@ class RobustRegressor(SelfTuningRegressor):
     def _figures(self, level: float = 0.95) -> dict[str, Floats]:
         available(self._model.uncertainty)
         return self._model.figures(level)
-
-    @property
-    def _uncertainty(self) -> Uncertainty:
-        return available(self._model.uncertainty)
 
 
 def _checked_level(level: float) -> float:

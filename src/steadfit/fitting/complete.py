@@ -8,12 +8,12 @@ import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.data.rows import Rows, Source, changed
+from steadfit.inference.hessian import SAMPLE_ROWS
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.filling import Gap
 
 # Complete rows are too few if they are under half of all, and under this many for each coefficient.
 ROWS_PER_COEFFICIENT = 10
-SAMPLE_ROWS = 10_000
 
 
 def marker(encoding: Encoding, count: int) -> Callable[[Any], dict[str, Floats]]:

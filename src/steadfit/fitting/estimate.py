@@ -22,6 +22,7 @@ from steadfit.solvers.solution import Solution, Status
 from steadfit.solvers.solve import solve
 from steadfit.tuning.selection import share_to_move
 from steadfit.tuning.smoothers.base import unchanged
+from steadfit.tuning.smoothers.reml import Sums
 from steadfit.tuning.tune import Choice, Sampled, Tuned, tune
 from steadfit.tuning.weighting import weighted
 
@@ -83,6 +84,12 @@ def table_problem(problem: Problem, data: Source, settings: Settings, filled: bo
     return replace(problem, data=data if filled else complete_rows(data), loss=loss)
 
 
+def with_sums(problem: Problem, sums: Sums) -> Problem:
+    """With the normal equations that tuning has summed over the problem's rows."""
+    parts = sums.gram, sums.score, sums.sum_of_squares, sums.count
+    return replace(problem, normal=NormalEquations(problem.data, np.zeros(len(sums.score)), *parts))
+
+
 def _solved(data: Source, settings: Settings, choice: Choice, tuned: Tuned | None) -> Estimate:
     alpha, start = settings.alpha, choice.start
     if (units := choice.units) is None:
@@ -96,10 +103,7 @@ def _solved(data: Source, settings: Settings, choice: Choice, tuned: Tuned | Non
     problem = Problem(data, choice.loss, strength, units, settings.penalty, settings.link)
     problem = replace(problem, signs=settings.signs, inequalities=settings.inequalities)
     if tuned and settings.reject and (sums := tuned.sound.sums):
-        normal = NormalEquations(
-            data, np.zeros(len(units)), sums.gram, sums.score, sums.sum_of_squares, sums.count
-        )
-        problem = replace(problem, normal=normal if tuned.sound.verdict.fit.linear else None)
+        problem = with_sums(problem, sums) if tuned.sound.verdict.fit.linear else problem
     if tuned and tuned.sound.sums and settings.reject and settings.tunes_ridge:
         start = _start_from_sums(problem, choice, tuned)
     pools = (

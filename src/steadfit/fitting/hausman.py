@@ -14,7 +14,7 @@ from steadfit.inference.hessian import as_squares
 from steadfit.inference.results import Uncertainty
 from steadfit.linalg import damped_inverse_root
 from steadfit.solvers.likelihood import residuals_at
-from steadfit.solvers.problem import Problem
+from steadfit.solvers.problem import SCALE_SAMPLE, Problem
 from steadfit.tuning.smoothers.reml import Sums, grouped_ridge
 from steadfit.tuning.weighting import Weighting
 
@@ -22,7 +22,6 @@ from steadfit.tuning.weighting import Weighting
 FALSE_ALARMS = 0.005
 # A slope is held by a pseudo-observation with this many times the information that the rows have on it.
 FIRMNESS = 1e4
-SAMPLE_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Comparison:
             squares = replace(squares, data=changed(squares.data, partial(_divided, weight_unit)))
         if not isinstance(plain := plain_fit(squares, coef, Approach()), PlainFit):
             return None
-        slopes, rows = slopes[plain.identified(slopes)], table.data.sample(SAMPLE_ROWS)
+        slopes, rows = slopes[plain.identified(slopes)], table.data.sample(SCALE_SAMPLE)
         known = table.loss.dispersion(rows.y)
         classical = replace(plain, approach=Approach(classical=True, dispersion=known)).sandwich
         directions = slopes[:, plain.kept] @ plain.hessian.root.T
@@ -68,13 +67,23 @@ class Comparison:
         be too large for the robust errors too, which allow for groups and for few degrees of freedom.
         """
         values = self.slopes @ (self.plain.coef if standard is None else standard)
-        differences, chance = np.abs(self.slopes @ coef - values), FALSE_ALARMS / 2 / max(len(values), 1)
-        found = differences > np.maximum(-NormalDist().inv_cdf(chance) * self.expected, 1e-6 * np.abs(values))
+        differences, chance = np.abs(self.slopes @ coef - values), _chance(len(values))
+        found = beyond_chance(differences, self.expected, values)
         if found.any() and isinstance(robust := self.plain.uncertainty(self.slopes[found]), Uncertainty):
             from scipy.special import stdtrit
 
             found[found] = differences[found] > -stdtrit(robust.freedom, chance) * robust.standard_errors
         return found
+
+
+def beyond_chance(differences: Floats, errors: Floats, slopes: Floats) -> Mask:
+    """Two-sided z tests with Bonferroni's correction. The last digits of a slope do not count."""
+    critical = -NormalDist().inv_cdf(_chance(len(slopes)))
+    return differences > np.maximum(critical * errors, 1e-6 * np.abs(slopes))
+
+
+def _chance(tests: int) -> float:
+    return FALSE_ALARMS / 2 / max(tests, 1)
 
 
 def _divided(unit: float, rows: Rows) -> Rows:

@@ -6,14 +6,13 @@ theirs. Shrinking them in this way is called pooling.
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from statistics import NormalDist
 
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Mask
 from steadfit.data.coded import CodedDesign, coded
 from steadfit.data.rows import Rows, Source, total
-from steadfit.fitting.hausman import FALSE_ALARMS
+from steadfit.fitting.hausman import beyond_chance
 from steadfit.inference.hessian import SAMPLE_ROWS, link_terms
 from steadfit.links import Identity, Link
 from steadfit.losses import Loss
@@ -191,10 +190,7 @@ def _bent(sums: LevelSums, coef: Floats, slopes: Floats, variance: float) -> tup
     """The columns whose slopes differ beyond chance from the fixed-effects fit's (Hausman), and that fit."""
     dense, (plain, _) = slopes.shape[1], sums.solved(0 * coef, 0 * coef, coef)
     errors = np.sqrt(variance * np.sum((slopes @ sums.normal.root.T) ** 2, axis=1))
-    chance, differences = FALSE_ALARMS / 2 / max(len(slopes), 1), np.abs(slopes @ (coef - plain)[:dense])
-    bent = slopes[
-        differences > np.maximum(-NormalDist().inv_cdf(chance) * errors, 1e-6 * np.abs(slopes @ coef[:dense]))
-    ]
+    bent = slopes[beyond_chance(np.abs(slopes @ (coef - plain)[:dense]), errors, slopes @ coef[:dense])]
     if len(bent):  # A column that is constant within levels has no such slope.
         bent = bent[is_told(bent, sums.normal.unseen_change()[:dense])]
     return np.pad(bent.any(axis=0), (0, len(coef) - dense)), plain

@@ -17,7 +17,7 @@ from steadfit.fitting.inputs import Origin, Prepared
 from steadfit.fitting.monotone import constraints
 from steadfit.fitting.settings import Settings, silently
 from steadfit.inference.left_out import Neighbourhood
-from steadfit.links import Identity, Link
+from steadfit.links import Link
 from steadfit.losses import Bisquare
 from steadfit.terms.encoding import Encoding
 from steadfit.tuning.smoothers.base import Expand, RidgeFit
@@ -56,8 +56,6 @@ class Training:
         Where those are not the input columns, `expand` leads to them. A model that passes it must also
         apply `link` in its predictions.
         """
-        if sampled and not expand and (settings.monotonic or not isinstance(settings.link, Identity)):
-            raise ValueError("This model takes neither a link nor monotonic_cst.")
         signs, inequalities = constraints(data, settings.monotonic, expand)
         settings = replace(settings, signs=signs, inequalities=inequalities)
         found, tuned = estimates(fitted, settings, sampled, None if expand else data.slopes)

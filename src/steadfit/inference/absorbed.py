@@ -14,9 +14,7 @@ from steadfit.arrays import TINY, Floats, Mask
 from steadfit.data.coded import coded
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Rows, Source, changed, total
-from steadfit.inference.hessian import (
-    MOST_COLUMNS,
-)
+from steadfit.inference.hessian import MOST_COLUMNS
 from steadfit.inference.results import Reading
 from steadfit.linalg import inverse_root, symmetrised
 from steadfit.losses import Squared

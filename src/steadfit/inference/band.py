@@ -9,7 +9,6 @@ import numpy as np
 
 from steadfit.arrays import Floats, typical_size, weighted_mean, weighted_quantile
 from steadfit.data.rows import Rows
-from steadfit.inference.covariance import PlainFit
 from steadfit.inference.left_out import LeftOutRows
 from steadfit.inference.results import Noise, NoiseShape, Unavailable
 from steadfit.links import Identity, Link, Log, Logit
@@ -32,6 +31,7 @@ ROWS_PER_STRETCH, MOST_STRETCHES = 30, 20
 LAST_DIGITS = 1e-13
 
 
+@dataclass(frozen=True)
 class Quantiles:
     """Of `count` residuals."""
 
@@ -55,9 +55,6 @@ class Quantiles:
 class Stretch(Quantiles):
     """The residuals of the rows around one fitted value."""
 
-    shares: Floats
-    quantiles: Floats
-    count: float
     fitted: float
 
 
@@ -67,9 +64,6 @@ class Band(Quantiles):
 
     coef: Floats
     """The fit that the errors are measured from, on the design's columns."""
-    shares: Floats
-    quantiles: Floats
-    count: float
     spread: Scale
     root: Floats | None
     floor: float = -np.inf
@@ -127,7 +121,7 @@ def calibrated(
     scale, factors = (Scale(), np.ones(len(counts))) if exact else _fitted_scale(left_out)
     residuals = left_out.studentised / factors
     bounds = _bounds(link, left_out.targets)
-    band = Band(coef, *_quantiles(residuals, counts), count, scale, left_out.root, *bounds)
+    band = Band(*_quantiles(residuals, counts), count, coef, scale, left_out.root, *bounds)
     if loss.is_deviance:
         band = _with_law(band, left_out, link)
     elif not exact:
@@ -149,16 +143,12 @@ def calibrated(
     return band, Noise(shape, skewness, kurtosis, follows, noisy / quiet)
 
 
-def textbook_band(fit: PlainFit) -> Band:
+def textbook_band(coef: Floats, root: Floats, variance: float, freedom: float) -> Band:
     """ŷ ± t·s·√(1 + h). Beyond its two quantiles, both at the very middle, a band follows Student's t."""
     from scipy.special import stdtrit
 
-    shares, freedom = np.array([0.499, 0.501]), fit.hessian.count - len(fit.kept)
-    root = np.zeros((len(fit.kept), len(fit.gram)))
-    root[:, fit.kept] = fit.hessian.root
-    return Band(
-        fit.coef, shares, stdtrit(freedom, shares) * fit.sandwich.pooled**0.5, freedom + 1, Scale(), root
-    )
+    shares = np.array([0.499, 0.501])
+    return Band(shares, stdtrit(freedom, shares) * variance**0.5, freedom + 1.0, coef, Scale(), root)
 
 
 def _fitted_scale(left_out: LeftOutRows) -> tuple[Scale, Floats]:

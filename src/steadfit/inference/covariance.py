@@ -51,6 +51,10 @@ class Approach:
     """The degrees of freedom of effects that were taken out of the columns beforehand, with the intercept."""
 
 
+BY_FAMILY = Approach(classical=True, dispersion=1.0)
+"""Poisson's or the binomial errors, in which the variance follows from the mean."""
+
+
 @dataclass(frozen=True)
 class PlainFit:
     """An unpenalised, unconstrained fit, on columns that span those of the design."""
@@ -70,6 +74,18 @@ class PlainFit:
     def coef(self) -> Floats:
         """For all columns; 0 for one that follows from the others."""
         return np.bincount(self.kept, self.centre, len(self.gram)).astype(float)
+
+    @property
+    def root(self) -> Floats:
+        """That of the `hessian`, for all columns."""
+        root = np.zeros((len(self.hessian.root), len(self.gram)))
+        root[:, self.kept] = self.hessian.root
+        return root
+
+    @property
+    def spare(self) -> float:
+        """The residual degrees of freedom, before any absorbed effects take theirs."""
+        return self.hessian.count - len(self.kept)
 
     @cached_property
     def sandwich(self) -> Sandwich:
@@ -94,7 +110,7 @@ class PlainFit:
         if isinstance(found, Unavailable):
             return found
         covariance, freedom, errors = found or self._of_independent_rows(contrasts)
-        spare = self.hessian.count - len(self.kept)
+        spare = self.spare
         covariance *= np.outer(known, known) * (spare / (spare - self.approach.absorbed) if spare else 1.0)
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0))
         centre = contrasts @ self.centre * known + offset
@@ -107,10 +123,8 @@ class PlainFit:
         )
 
     def _of_independent_rows(self, contrasts: Floats) -> tuple[Floats, Floats, Errors]:
-        covariance, ample = (
-            contrasts @ self.sandwich.covariance @ contrasts.T,
-            np.full(len(contrasts), np.inf),
-        )
+        covariance = contrasts @ self.sandwich.covariance @ contrasts.T
+        ample = np.full(len(contrasts), np.inf)
         if self.approach.classical:
             return covariance, ample, "family" if self.approach.dispersion else "classical"
         if isinstance(self.scores.smooth, Squared):
@@ -121,7 +135,7 @@ class PlainFit:
     def _most_freedom(self) -> float:
         if self.approach.dispersion:
             return np.inf
-        smooth, spare = self.scores.smooth, self.hessian.count - len(self.kept) - self.approach.absorbed
+        smooth, spare = self.scores.smooth, self.spare - self.approach.absorbed
         if isinstance(smooth, Squared):
             return spare
         if self.approach.weights != "frequency":  # Kish's effective number of rows.
@@ -141,7 +155,7 @@ def plain_fit(problem: Problem, start: Floats, approach: Approach) -> PlainFit |
     else:
         gram, score, squares, rows, count = total(problem.data, partial(_plain_sums, problem.link, start))
         factor = 1.0 if approach.weights == "frequency" or not rows else rows / count
-        data = problem.data if factor == 1 else changed(problem.data, partial(_rescaled, factor))
+        data = problem.data if factor == 1 else changed(problem.data, partial(rescaled, factor))
         gram, count = gram * factor, count * factor
         normal = NormalEquations(data, start, gram, score * factor, squares * factor, count)
         problem = replace(problem, data=data, normal=normal)
@@ -157,7 +171,7 @@ def plain_fit(problem: Problem, start: Floats, approach: Approach) -> PlainFit |
     # Where too few rows bear on the fit, as when a tube holds them all, only least squares can be assessed.
     for each in (plain, replace(plain, loss=Squared())):
         ample = each.loss != Squared() and not each.loss.rough and rows > AMPLE_ROWS * len(kept)
-        if (centre := _minimum(each, folding @ start, max(0.2 / count, TOL) if ample else TOL)) is None:
+        if (centre := minimum(each, folding @ start, max(0.2 / count, TOL) if ample else TOL)) is None:
             break
         held = without_abandoned(each, centre)
         smooth = rounded(held, centre, count, len(centre))
@@ -170,7 +184,8 @@ def plain_fit(problem: Problem, start: Floats, approach: Approach) -> PlainFit |
     return UNSETTLED
 
 
-def _minimum(plain: Problem, start: Floats, tol: float = TOL) -> Floats | None:
+def minimum(plain: Problem, start: Floats, tol: float = TOL) -> Floats | None:
+    """None unless the solver came near enough to it for standard errors."""
     solution = solve(plain, start, tol)
     return solution.coef if solution.converged or solution.gap < 1e-6 else None
 
@@ -181,7 +196,7 @@ def _by_pearson(problem: Problem, start: Floats, approach: Approach) -> PlainFit
     Separated rows are left out, and with them the coefficients that they would send to infinity.
     """
     plain = unpenalised(problem)
-    if (coef := _minimum(plain, start)) is None:
+    if (coef := minimum(plain, start)) is None:
         return UNSETTLED
     data = plain.data
     if separated := separation(plain, coef):
@@ -193,7 +208,7 @@ def _by_pearson(problem: Problem, start: Floats, approach: Approach) -> PlainFit
     if fixed or (
         isinstance(plain.loss, Bernoulli) and _are_binomial(data.sample(SAMPLE_ROWS), plain.loss, coef)
     ):
-        approach = Approach("frequency", classical=True, dispersion=1.0)
+        approach = BY_FAMILY
     return plain_fit(squares, coef, approach)
 
 
@@ -211,7 +226,7 @@ def _are_binomial(rows: Rows, family: Bernoulli, coef: Floats) -> bool:
     return len(y) <= len(coef) or chdtrc(len(y) - len(coef), pearson) > OVERDISPERSED
 
 
-def _rescaled(factor: float, rows: Rows) -> Rows:
+def rescaled(factor: float, rows: Rows) -> Rows:
     return rows.reweighted(rows.weights * factor)
 
 

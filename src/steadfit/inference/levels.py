@@ -11,10 +11,19 @@ from steadfit.arrays import TINY, Floats, Mask
 from steadfit.data.coded import CodedDesign, coded
 from steadfit.data.rows import Rows, changed, joined, total
 from steadfit.inference.absorbed import Absorbed
-from steadfit.inference.covariance import SPARE_ROWS, UNSETTLED, Approach, PlainFit, plain_fit
+from steadfit.inference.covariance import (
+    BY_FAMILY,
+    SPARE_ROWS,
+    UNSETTLED,
+    Approach,
+    PlainFit,
+    minimum,
+    plain_fit,
+    rescaled,
+)
 from steadfit.inference.hessian import SAMPLE_ROWS, spanning, unpenalised
 from steadfit.inference.results import Errors, Unavailable, Uncertainty
-from steadfit.inference.sandwich import FULL_LEVERAGE, Sandwich, classical
+from steadfit.inference.sandwich import Sandwich, classical, hc2_squares
 from steadfit.inference.whole_rows import whole_rows, working_squares
 from steadfit.linalg import symmetrised
 from steadfit.links import Identity
@@ -22,7 +31,6 @@ from steadfit.losses import Bernoulli, Poisson, Squared
 from steadfit.solvers.levels import CodedNormal, block_diagonal, is_told
 from steadfit.solvers.likelihood import residuals_at
 from steadfit.solvers.problem import Problem, without_offset
-from steadfit.solvers.solve import solve
 from steadfit.tuning.weighting import Weighting
 
 # From this many rows on, a sample tells the degrees of freedom. It has so many for each unit of leverage.
@@ -52,9 +60,8 @@ class AbsorbedFit(PlainFit):
     @cached_property
     def _noise(self) -> float:
         """Its variance."""
-        spare = self.hessian.count - len(self.kept)
         pooled = classical(self.problem, self.scores, self.hessian, None).pooled
-        return self.approach.dispersion or pooled * spare / (spare - sum(self.levels.ranks))
+        return self.approach.dispersion or pooled * self.spare / (self.spare - sum(self.levels.ranks))
 
     @cached_property
     def _meat(self) -> CodedNormal:
@@ -63,20 +70,18 @@ class AbsorbedFit(PlainFit):
 
     @cached_property
     def _last_pass(self) -> list[Any]:
-        levels, root = self.levels, self.hessian.root @ np.eye(len(self.gram))[self.kept]
-        sums = partial(
-            _meat_sums, levels.within, levels.inverse, root, self.least_squares, self._noise, self.approach
-        )
+        levels, coef = self.levels, self.least_squares
+        sums = partial(_meat_sums, levels.within, levels.inverse, self.root, coef, self._noise, self.approach)
         return total(levels.data, sums)
 
     @cached_property
     def sandwich(self) -> Sandwich:
         if not self._is_hc2:
             return super().sandwich
-        root, spare = self.hessian.root, self.hessian.count - len(self.kept)
+        root = self.hessian.root
         covariance = root.T @ (root @ self._meat.gram[np.ix_(self.kept, self.kept)] @ root.T) @ root
         # `uncertainty` enlarges it for the levels' degrees of freedom, for which HC2 has allowed already.
-        share = 1 - self.approach.absorbed / spare
+        share = 1 - self.approach.absorbed / self.spare
         parts = covariance * share, root.T, self._noise * share
         problem = self.problem
         if self.approach.weights == "frequency" and problem.data.shape[0] > MANY_ROWS:
@@ -198,11 +203,8 @@ def _meat_sums(
         spreads += sum(block.spreads(own) for block, own in zip(design.blocks, inverse, strict=True))
     else:
         spreads += sum(a[2] * b[2] * inverse[a[1], b[1]] for a, b in product(design.entries(), repeat=2))
-    leverage, squares = spreads * each, residuals_at(inside, Identity(), coef) ** 2
-    usual = noise * (1.0 if approach.weights == "precision" else each)
-    own = np.where(
-        leverage < FULL_LEVERAGE, each * squares / np.maximum(1 - leverage, 1 - FULL_LEVERAGE), usual
-    )
+    squares = residuals_at(inside, Identity(), coef) ** 2
+    own = hc2_squares(squares, spreads * each, each, approach.weights, noise)
     return CodedNormal.of(CodedDesign(inside.design, design.blocks), rows.weights * own), [some]
 
 
@@ -213,18 +215,16 @@ def absorbed_fit(
     data, loss = changed(problem.data, partial(whole_rows, weighting, False)), problem.loss
     if approach.weights != "frequency":
         count, weight = total(data, lambda rows: (np.count_nonzero(rows.weights), rows.weight))
-        data = changed(data, lambda rows: rows.reweighted(rows.weights * (count / (weight or 1.0))))
+        data = changed(data, partial(rescaled, count / (weight or 1.0)))
     whole, solved = replace(unpenalised(problem), data=data, units=np.ones(len(start))), None
     if loss == Squared() and problem.linear:
         data = changed(data, without_offset)
     else:
-        solution = solve(whole, start)
-        if not (solution.converged or solution.gap < 1e-6):
+        if (coef := minimum(whole, start)) is None:
             return UNSETTLED
-        data = working_squares(whole, solution.coef)
-        solved = None if loss.is_plain else solution.coef
+        data, solved = working_squares(whole, coef), None if loss.is_plain else coef
     if approach.classical and isinstance(loss, Poisson | Bernoulli):
-        approach = Approach("frequency", classical=True, dispersion=1.0)
+        approach = BY_FAMILY
 
     levels = Absorbed.of(data, approach.weights)
     some, dense = data.sample(SAMPLE_ROWS), len(problem.units)

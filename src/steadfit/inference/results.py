@@ -14,6 +14,13 @@ Errors = Literal["HC2", "CR2", "two-way CR2", "Newey-West", "sandwich", "classic
 """How standard errors were made. "family" takes the variance of counts or trials from their mean."""
 
 
+def critical_t(freedom: Floats | float, level: float) -> Floats:
+    """Half the width of an interval at this level, in standard errors."""
+    from scipy.special import stdtrit
+
+    return stdtrit(freedom, (1 + level) / 2)
+
+
 @dataclass(frozen=True)
 class Unavailable:
     """Stands in for a result that the data cannot give."""
@@ -112,6 +119,11 @@ class Uncertainty:
         return np.sqrt(np.where(np.isnan(self.freedom), np.nan, variances))
 
     @property
+    def singly(self) -> Floats:
+        """The estimates, standard errors and degrees of freedom, stacked."""
+        return np.array([self.centre, self.standard_errors, self.freedom])
+
+    @property
     def p_values(self) -> Floats:
         from scipy.special import stdtr
 
@@ -119,10 +131,8 @@ class Uncertainty:
             return 2 * stdtr(self.freedom, -np.abs(self.centre) / self.standard_errors)
 
     def interval(self, level: float) -> Floats:
-        from scipy.special import stdtrit
-
         check_number("level", level, 0.0, 1.0)
-        half = stdtrit(self.freedom, (1 + level) / 2) * self.standard_errors
+        half = critical_t(self.freedom, level) * self.standard_errors
         return np.stack((self.centre - half, self.centre + half), axis=-1)
 
 

@@ -97,6 +97,14 @@ def robust(problem: Problem, scores: ScoreFunction, hessian: HessianFactor) -> S
     return Sandwich(problem, scores, hessian, covariance, influence, pooled, max(greatest))
 
 
+def hc2_squares(
+    squares: Floats, leverage: Floats, each: Floats | float, reading: Reading, pooled: float = 1.0
+) -> Floats:
+    """Each observation's weight times e²/(1 − h). One that is fitted exactly gets the `pooled` variance."""
+    own = each * squares / np.maximum(1 - leverage, 1 - FULL_LEVERAGE)
+    return np.where(leverage < FULL_LEVERAGE, own, pooled * (1.0 if reading == "precision" else each))
+
+
 def _sandwich_sums(scores: ScoreFunction, hessian: HessianFactor, pooled: float, rows: Rows) -> tuple:
     """Σ score·scoreᵀ over `pooled`, lest it underflow; the Hessian over its factor; the greatest leverage."""
     residuals, slope = link_terms(rows, scores.link, scores.coef)
@@ -104,9 +112,7 @@ def _sandwich_sums(scores: ScoreFunction, hessian: HessianFactor, pooled: float,
     leverage = np.minimum(design.spreads(hessian.root) * slope**2 * (hessian.factor * each), 1.0)
     squares, greatest = scores.loss.terms(residuals)[1] ** 2 / (pooled or 1.0), [leverage.max(initial=0.0)]
     if isinstance(scores.smooth, Squared):
-        own = each * squares / np.maximum(1 - leverage, 1 - FULL_LEVERAGE)
-        usual = 1.0 if scores.reading == "precision" else each
-        return design.gram(weights * np.where(leverage < FULL_LEVERAGE, own, usual)), 0.0, greatest
+        return design.gram(weights * hc2_squares(squares, leverage, each, scores.reading)), 0.0, greatest
     # A robust loss's curvature rests on few rows. So a row's own gives way to the mean as its leverage grows.
     trust = 1 / (1 + (POOLING * hessian.unevenness * leverage) ** 2)
     own, curvature = (1 - leverage) * trust, scores.smooth.terms(residuals)[2] / hessian.mean_curvature

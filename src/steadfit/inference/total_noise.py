@@ -41,7 +41,7 @@ def total_noise(
     # All rows tell it better than a sample.
     if fit and unbiased and structure.weights in (None, "frequency"):
         dispersion = fit.sandwich.pooled / (1.0 if family else weighted_mean(sizes**2, counts))
-        spare = np.inf if fit.approach.dispersion else fit.hessian.count - len(fit.kept)
+        spare = np.inf if fit.approach.dispersion else fit.spare
         noise = replace(noise, dispersion=dispersion, freedom=spare)
     if fit and fit.approach.classical:
         return noise

@@ -12,8 +12,7 @@ import numpy as np
 from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.checks import LARGEST, matrix
 from steadfit.data.circumstances import row_fields
-from steadfit.data.rows import Rows
-from steadfit.data.threads import threads_for
+from steadfit.data.rows import Rows, threads_of
 from steadfit.diagnostics import fills
 from steadfit.diagnostics.diagnosis import diagnose
 from steadfit.diagnostics.findings import NOT_PICKLED, Findings, KeptRows, available
@@ -217,8 +216,7 @@ class FittedModel:
 
     def threads(self) -> AbstractContextManager[Any]:
         """For work on the training rows. A kernel's takes its own."""
-        training = self.training if self.is_linear else None
-        return threads_for(training.rows.shape) if training and training.in_memory else nullcontext()
+        return threads_of(self.training.rows) if self.training and self.is_linear else nullcontext()
 
     def bare(self) -> Self:
         """A copy that only predicts, and so is cheap to send to workers."""

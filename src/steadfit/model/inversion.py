@@ -12,7 +12,7 @@ from steadfit.data.kinds import suggestion
 from steadfit.diagnostics.effects import places_of, with_values
 from steadfit.diagnostics.findings import available
 from steadfit.inference.columns import MARGIN
-from steadfit.inference.results import Uncertainty
+from steadfit.inference.results import Uncertainty, critical_t
 from steadfit.losses import Bernoulli
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import encoding_of
@@ -148,18 +148,16 @@ def _curves(
 
 def _logits(model: FittedModel, X: Floats, level: float) -> tuple[Floats, Floats]:
     """With the reach of their intervals. They come from the table of coefficients, if that is complete."""
-    known, share = model.uncertainty, (1 + level) / 2
+    known = model.uncertainty
     if not isinstance(known, Uncertainty) or np.isnan(known.standard_errors).any():
         linear, error = model.linear_predictor(X).T
-        return linear, NormalDist().inv_cdf(share) * np.where(error > 0, error, LARGEST)
-    from scipy.special import stdtrit
-
+        return linear, NormalDist().inv_cdf((1 + level) / 2) * np.where(error > 0, error, LARGEST)
     if model.origin.intercept:
         stated = encoding_of(model).contrasts(np.eye(len(known.centre)))
         X = np.column_stack([np.ones(len(X)), X]) @ np.linalg.pinv(stated)
     variances = np.maximum(((X @ known.covariance) * X).sum(axis=1), 0.0)
     freedom = known.freedom[known.standard_errors > 0].min(initial=np.inf)
-    return X @ known.centre, stdtrit(freedom, share) * np.sqrt(variances)
+    return X @ known.centre, critical_t(freedom, level) * np.sqrt(variances)
 
 
 def _read_off(grid: Floats, misses: Floats, low: float, high: float) -> tuple[Floats, Indices]:

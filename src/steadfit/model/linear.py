@@ -1,6 +1,6 @@
 """The linear model, and fitting it."""
 
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -15,7 +15,7 @@ from steadfit.contrasts.stated import HeldRows, StatedFit, restated
 from steadfit.contrasts.term_tests import tests_beyond_slopes
 from steadfit.data.checks import matrix
 from steadfit.data.circumstances import has_limits
-from steadfit.data.rows import Rows
+from steadfit.data.rows import Rows, threads_of
 from steadfit.data.threads import threads_for
 from steadfit.diagnostics import fills
 from steadfit.diagnostics.diagnosis import quality_alone
@@ -31,7 +31,7 @@ from steadfit.inference.covariance import PlainFit
 from steadfit.inference.hessian import too_wide
 from steadfit.inference.levels import AbsorbedFit
 from steadfit.inference.quality import Quality
-from steadfit.inference.results import TermTest, Unavailable, Uncertainty
+from steadfit.inference.results import TermTest, Unavailable, Uncertainty, critical_t
 from steadfit.losses import Censored
 from steadfit.model.fitted import FittedModel, shared_fields
 from steadfit.model.input_columns import encoding_of, named_encoding
@@ -75,7 +75,7 @@ class LinearModel(FittedModel):
         """The intercept, if there is one, then the slopes, with categories against their commonest level."""
         if not self.origin.intercept:
             return self.coef
-        return self._contrasts(np.concatenate([np.asarray(self.intercept)[None], self.coef.T])).T
+        return encoding_of(self).contrasts(np.concatenate([np.asarray(self.intercept)[None], self.coef.T])).T
 
     @cached_property
     def by_level(self) -> ByLevel:
@@ -94,9 +94,7 @@ class LinearModel(FittedModel):
 
     def singly(self, known: Uncertainty) -> Floats:
         """The estimate, standard error and degrees of freedom in each row of the table."""
-        return self.by_level.values(
-            np.array([known.centre, known.standard_errors, known.freedom]), known.of_levels
-        )
+        return self.by_level.values(known.singly, known.of_levels)
 
     @cached_property
     def table(self) -> Table:
@@ -121,11 +119,7 @@ class LinearModel(FittedModel):
             return self.saved.all_rows
         with np.errstate(all="ignore"):
             found = self._stated_by(self._table_of_all, False) if self._table_of_all else self.uncertainty
-        return (
-            np.array([found.centre, found.standard_errors, found.freedom])
-            if isinstance(found, Uncertainty)
-            else None
-        )
+        return found.singly if isinstance(found, Uncertainty) else None
 
     @property
     def all_rows_estimates(self) -> Floats | None:
@@ -160,14 +154,12 @@ class LinearModel(FittedModel):
         return found | {"coef": coef, "df": freedom}
 
     def all_rows_figures(self, level: float) -> dict[str, Floats]:
-        from scipy.special import stdtrit
-
         unknown = np.full((3, *self.stated.shape), np.nan)
         same = None if self.counts.suspects else getattr(self.uncertainty, "of_levels", None)
         estimate, error, freedom = self.by_level.values(
             unknown if self.all_rows is None else self.all_rows, same
         )
-        half = stdtrit(freedom, (1 + level) / 2) * error
+        half = critical_t(freedom, level) * error
         return {"all_rows": estimate, "all_rows_low": estimate - half, "all_rows_high": estimate + half}
 
     def _stated_by(self, table: Table, with_levels: bool = True) -> Uncertainty | Unavailable:
@@ -245,7 +237,7 @@ class LinearModel(FittedModel):
         found = replace(found, averaged=known.averaged and restated(known.averaged, change))
         found = replace(found, of_levels=None) if encoding_of(self).formula else found
         if not self.counts.suspects:
-            whole = np.array([found.centre, found.standard_errors, found.freedom])
+            whole = found.singly
         elif whole is not None:  # Their covariances are not kept, so a changed one has no interval.
             same = np.where((change == np.eye(len(change))).all(axis=1) | ~change.any(axis=1), 1.0, np.nan)
             whole = np.array([whole[0] @ change.T, whole[1] * same * change.any(axis=1), whole[2]])
@@ -260,9 +252,6 @@ class LinearModel(FittedModel):
             found, averages=stated.averages, predicting=stated.predicting, freedoms=freedoms_to_save(stated)
         )
 
-    def _contrasts(self, values: Floats) -> Floats:
-        return self.encoding.contrasts(values) if self.encoding else values
-
 
 def fit(X: Any, y: Any, sample_weight: Any, settings: Settings) -> LinearModel:
     censored = isinstance(settings.loss, Censored) or has_limits(y)
@@ -271,8 +260,7 @@ def fit(X: Any, y: Any, sample_weight: Any, settings: Settings) -> LinearModel:
         if isinstance(X, np.ndarray) and X.ndim == 2 and not settings.formula:
             held.enter_context(threads_for(X.shape))
         data = prepare(X, y, sample_weight, settings)
-        if isinstance(data.rows, Rows):  # Only now is the width of categories and terms known.
-            held.enter_context(threads_for(data.rows.shape))
+        held.enter_context(threads_of(data.rows))  # Only now is the width of categories and terms known.
         train = partial(with_censoring, train=trained) if censored else trained
         if data.encoding and data.encoding.coded:
             data, training = with_levels(data, settings, partial(trained, settings=settings))
@@ -289,7 +277,7 @@ def trained(data: Prepared, settings: Settings) -> Training:
             f"X has {count:,} rows and {slopes:,} columns, counting each level. "
             f"The limit is {LARGEST_SYSTEM:,} columns, or that many rows in memory; a sparse matrix has none."
         )
-    with threads_for(rows.shape) if isinstance(rows, Rows) else nullcontext():
+    with threads_of(rows):
         return Training.of(
             data, rows, replace(settings, blocks=data.blocks, origin=data.origin.y, gaps=data.gaps)
         )

@@ -1,6 +1,5 @@
 """Linear support vector regression in scikit-learn's convention: ½‖w‖² + C·Σ weight·L, in raw units."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +9,7 @@ from steadfit import rules
 from steadfit.arrays import Floats
 from steadfit.data.checks import is_sparse, numbers
 from steadfit.data.dense import if_mostly_zero
-from steadfit.data.rows import Rows, total
-from steadfit.data.threads import threads_for
+from steadfit.data.rows import Rows, threads_of, total
 from steadfit.fitting.inputs import Prepared
 from steadfit.fitting.prepared import prepare
 from steadfit.fitting.settings import Settings
@@ -70,7 +68,7 @@ def fit_linear_svr(
     # Except on large, wide sparse data the last digits are cheap, so `tol` only tightens.
     costly = is_sparse(X) and X.nnz > MANY_CELLS and is_wide(rows)
     settings = replace(settings, alpha=1 / (factor * rows.weight), tol=tol if costly else min(tol, TOL))
-    with threads_for(rows.shape) if isinstance(rows, Rows) else nullcontext():
+    with threads_of(rows):
         return _solved(data, settings, C, factor, tol)
 
 

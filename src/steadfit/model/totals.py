@@ -7,7 +7,7 @@ import numpy as np
 from steadfit.arrays import TINY, Floats, Indices
 from steadfit.data.checks import matrix
 from steadfit.diagnostics.findings import available
-from steadfit.inference.results import Unavailable, Uncertainty
+from steadfit.inference.results import Uncertainty, critical_t
 from steadfit.inference.total_noise import row_sizes
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import filled_cells
@@ -21,21 +21,16 @@ LEADING = 5
 
 def mean_interval(model: FittedModel, given: Any, level: float, exposure: Any = None) -> Floats:
     """Around the table's fit, with the fewest degrees of freedom of the coefficients that a row involves."""
-    from scipy.special import stdtrit
-
     check_number("level", level, 0.0, 1.0)
     if not isinstance(model, LinearModel):
         raise ValueError("The interval of a mean needs a linear model, which has standard errors.")
     known, stated = available(model.predicting), model.stated_fit
     rows = stated.rows(filled_cells(model, given))
     variances = np.einsum("ij,ij->i", rows @ known.covariance, rows).clip(0)
-    variances += (
-        level_variances(stated.encoding, given, stated.encoding.cells(given))[0]
-        if stated.encoding.coded
-        else 0.0
-    )
+    if stated.encoding.coded:
+        variances += level_variances(stated.encoding, given, stated.encoding.cells(given))[0]
     freedom = np.where((rows != 0) & (known.covariance.diagonal() > 0), known.freedom, np.inf).min(axis=1)
-    half = stdtrit(freedom, (1 + level) / 2) * np.sqrt(variances)
+    half = critical_t(freedom, level) * np.sqrt(variances)
     ends = (rows @ known.centre)[:, None] + np.outer(half, [-1, 1])
     return model.exposed(np.sort(model.link.predict(ends), axis=1), exposure)
 
@@ -70,16 +65,13 @@ def total_sums(model: FittedModel, given: Any, exposure: Any, groups: Indices | 
 
 def total_interval(model: FittedModel, sums: Floats, level: float) -> Floats:
     """For each row of `sums`: the error of the fit's total, and the noise of the new rows' own."""
-    from scipy.special import stdtrit
-
     check_number("level", level, 0.0, 1.0)
     noise, band, gradient = available(model.total_noise), available(model.findings.band), sums[:, LEADING:]
     count, mean, sizes, squares, of_levels = sums[:, :LEADING].T
     of_noise = noise.dispersion * squares * np.minimum(noise.design_effect, count)
     # However well its slopes are known, a fit knows its level no better than the mean of its rows does.
     least = noise.dispersion * sizes**2 / model.counts.weight * noise.design_effect
-    known: Uncertainty | Unavailable | None = model.predicting if isinstance(model, LinearModel) else None
-    if isinstance(known, Uncertainty):
+    if isinstance(model, LinearModel) and isinstance(known := model.predicting, Uncertainty):
         of_fit = np.einsum("ij,ij->i", gradient @ known.covariance, gradient) * noise.unallowed
         of_fit = np.maximum(of_fit, least * (noise.design_effect > 1))
         parts = gradient**2 * known.covariance.diagonal()
@@ -91,7 +83,7 @@ def total_interval(model: FittedModel, sums: Floats, level: float) -> Floats:
     variance = np.maximum(of_noise + of_fit + of_levels, TINY)
     # Both variances rest on the same residuals, so their doubts add up rather than average out.
     freedom = 1 / np.maximum(((of_noise + of_levels) / noise.freedom + of_fit * doubt) / variance, 1e-9)
-    scores = np.outer(stdtrit(freedom, (1 + level) / 2), [-1, 1])
+    scores = np.outer(critical_t(freedom, level), [-1, 1])
     mean, deviation = (mean + noise.bias * sizes)[:, None], np.sqrt(variance)[:, None]
     if not (model.loss.is_deviance and model.link.name == "log"):
         return (mean + scores * deviation).clip(band.floor * count[:, None], band.ceiling * count[:, None])
