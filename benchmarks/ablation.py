@@ -1,9 +1,11 @@
 """What each rule of the default earns: the measures again, with that rule taken out."""
 
 import warnings
+from contextlib import nullcontext
 from unittest.mock import patch
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from benchmarks import known_effects, open_tables
 from benchmarks.kinds_of_rows import FURTHER, MAIN
@@ -50,6 +52,8 @@ RULES = {
     "a valley ends the tail": ("tuning.tails._valley", lambda *_: np.inf),
     "crowded regions": ("tuning.regions.crowded_region", nothing),
     "agreeing levels": ("tuning.regions.agreeing_levels", lambda *_: []),
+    "tenfold slips": ("tuning.outliers.with_slips", first),
+    "lone rows": ("tuning.verdict.LONE_REACH", 0.0),
     "real minorities": ("tuning.minorities.FEWEST_OF_A_KIND", np.inf),
     "rows that a bend leads to": ("tuning.bends.BEND_REACH", 1.0),
     "at most 40% set aside": ("tuning.outliers.MOST_SET_ASIDE", 1.0),
@@ -59,11 +63,10 @@ RULES = {
     "Hausman's check": ("fitting.estimate._reconciled", first),
 }
 KERNEL_RULES = {
-    "a line limits y among many errors": (
-        "kernel_model.search.KernelSearch._limits",
-        lambda self, found: found.limits,
+    "a line goes first": (
+        "kernel_model.search.KernelSearch._after_line",
+        lambda self, found: (found, found.usual),
     ),
-    "lone rows": ("tuning.verdict.LONE_REACH", 0.0),
     "far cells that predict each other": ("tuning.outliers.FEWEST_WRONG_CELLS", np.inf),
     "far cells that crowd into levels": ("tuning.cells.Cells.without_level_ranges", first),
 }
@@ -71,7 +74,7 @@ KERNEL_RULES = {
 
 def linear():
     shares = passed(MAIN | FURTHER, runs=2)
-    means = (open_tables.mean([open_tables.ratio(name, damage) for name in SMALL[::6]]) for damage in DAMAGE)
+    means = (open_tables.mean([open_tables.ratio(name, damage) for name in SMALL[::3]]) for damage in DAMAGE)
     studies = known_effects.MAIN | known_effects.FURTHER
     covers, _, _, agrees = np.mean([known_effects.scores(draw, 6)[:4] for draw in studies.values()], axis=0)
     return f"{shares.mean():.1%}", f"{covers:.1%}", f"{agrees:.1%}", *(f"{mean:.3f}" for mean in means)
@@ -79,21 +82,26 @@ def linear():
 
 def kernel():
     ratios = (
-        [open_tables.ratio(name, damage, RobustKernelRegressor, "CatBoost") for name in SMALL[::8]]
+        [open_tables.ratio(name, damage, RobustKernelRegressor, "CatBoost") for name in SMALL[::3]]
         for damage in ("clean", "bad labels")
     )
     return (f"{open_tables.mean(each):.3f}" for each in ratios)
 
 
+def without(measure, name=None, replacement=None):
+    warnings.simplefilter("ignore")
+    with patch(f"steadfit.{name}", replacement) if name else nullcontext():
+        return tuple(measure())
+
+
 def report(measure, rules):
-    print_row("(with all)", *measure())
-    for title, (name, replacement) in rules.items():
-        with patch(f"steadfit.{name}", replacement):
-            print_row(title, *measure())
+    rules = {"(with all)": (), **rules}
+    found = Parallel(-1, return_as="generator")(delayed(without)(measure, *rule) for rule in rules.values())
+    for title, figures in zip(rules, found, strict=True):
+        print_row(title, *figures)
 
 
 def main():
-    warnings.simplefilter("ignore")
     print_header("Without each rule", "rule", "real or wrong", "effects covered", "coef_ agrees", *DAMAGE)
     report(linear, RULES)
     print_header("The kernel without each rule", "rule", "clean", "bad labels")

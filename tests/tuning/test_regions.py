@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from steadfit.tuning.regions import SortedCells, _log_ratio, find_regions
+from steadfit.tuning.regions import Condition, Region, SortedCells, _log_ratio, find_regions
 
 
 def cells(seed, count=600):
@@ -40,3 +40,19 @@ def test_far_rows_at_random_seldom_form_a_region():
 def test_the_evidence_is_half_of_the_g_statistic():
     g = stats.chi2_contingency([[12, 28], [8, 552]], correction=False, lambda_=0).statistic
     assert _log_ratio(np.array([12.0]), np.array([40.0]), 20.0, 600.0) == pytest.approx(g / 2)
+
+
+@pytest.mark.parametrize("count", [2, 5, 20])
+def test_a_region_explains_its_rows_whether_or_not_the_fit_has_seen_them(count):
+    left_out, table = np.full(count, -40.0), np.zeros((1, count))
+    region = Region((Condition(0, 0, 0),), 50.0).centred_on(
+        left_out, np.ones(count), noise_sd=0.1, sd_of_y=100.0
+    )
+    seen = left_out * (1 - 1 / count)
+    assert region.explains(table, left_out).all() and region.explains(table, seen).all()
+    assert not region.explains(table, 2 * left_out).any()
+
+
+def test_a_minority_that_no_column_singles_out_keeps_its_own_width():
+    region = Region((), 50.0).centred_on(np.full(9, 40.0), np.ones(9), noise_sd=0.1, sd_of_y=100.0)
+    assert region.explains(np.zeros((1, 2)), np.array([40.0, 25.0])).tolist() == [True, False]

@@ -64,9 +64,8 @@ class KernelSearch:
             return self._under_link(workers)
 
     def _judged(self, workers: Workers, marginals: Marginals) -> tuple[Learnt, Mask, Marginals]:
-        marginals = replace(marginals, limits=self._limits(marginals))
-        process, y = Process(marginals, self.facts, workers), marginals.sample.rows.y
-        keep = marginals.usual & (y == y.clip(*marginals.limits))
+        marginals, keep = self._after_line(marginals)
+        process = Process(marginals, self.facts, workers)
         if not process.Z.shape[1]:
             return process.learnt(), keep, marginals
         with np.errstate(over="ignore", invalid="ignore"):
@@ -82,16 +81,24 @@ class KernelSearch:
         with np.errstate(over="ignore", invalid="ignore"):
             return find_outliers(RidgeSmoother.of(marginals, self.spec, Identity()), marginals)
 
-    def _limits(self, marginals: Marginals) -> tuple[float, float]:
-        """A kernel bends to any error that it admits. A line cannot, so it tells whether there are many."""
-        y = marginals.sample.rows.y
-        if marginals.cells.priorities is not None or usual(y, marginals.counts, 3.0).all():
-            return marginals.limits
-        wrong = np.isin(self._by_line(marginals).reasons, (Reason.FAR_TARGET, Reason.FILL_VALUE))
+    def _after_line(self, marginals: Marginals) -> tuple[Marginals, Mask]:
+        """With the rows to fit first. A kernel bends to any error that it admits, and a line cannot.
+
+        So a far cell or an unusual y is believed at once only if a line bears it out.
+        """
+        y, keep = marginals.sample.rows.y, marginals.usual
+        plain = usual(y, marginals.counts, 3.0).all() and not marginals.far.any()
+        if marginals.cells.priorities is not None or plain:
+            return marginals, keep
+        line = self._by_line(marginals)
+        marginals = replace(marginals, far=marginals.far & ~line.keep)
+        keep = marginals.usual | (line.keep & (np.abs(y - line.fitted) < np.abs(y - np.median(y)) / 2))
+        wrong = np.isin(line.reasons, (Reason.FAR_TARGET, Reason.FILL_VALUE))
         if np.count_nonzero(wrong) < 2 or marginals.counts @ wrong < RARE_ERRORS * marginals.counts.sum():
-            return marginals.limits
+            return marginals, keep
         low, high = float(y[~wrong].min()), float(y[~wrong].max())
-        return low - RANGE_MARGIN * (high - low), high + RANGE_MARGIN * (high - low)
+        limits = low - RANGE_MARGIN * (high - low), high + RANGE_MARGIN * (high - low)
+        return replace(marginals, limits=limits), keep & ~wrong
 
     def _under_link(self, workers: Workers) -> tuple[Learnt, Mask, Marginals]:
         """The process works on a transformed y. Its verdicts only start those under the link."""

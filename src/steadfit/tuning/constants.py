@@ -70,10 +70,14 @@ ANY_SIZE = 0.1
 """Under any law, this share lies below the onset and as many far above, so that no gap invites a tail."""
 VALLEY_SCORE, VALLEY_SHARE = 3.0, 0.15
 """Standard errors by which rows must grow common again beyond a valley, and the most that may lie there."""
+TENFOLD = (5.0, 20.0)
+"""A y between these multiples of its fitted value looks like a slipped decimal point."""
 COMMON_ERRORS = 0.05
 """With more of the rows set aside than this, s(x) is taken from the bulk of the others alone."""
+VAGUE = 3.0
+"""A fit knows little of a row if its fitted value has this many times the noise's variance."""
 LONE_REACH = 1.5
-"""A kernel understates its error far from other rows, by up to this times the root of its spread."""
+"""A fit understates its error in such a row, by up to this times the root of that ratio."""
 RARE_ERRORS = 0.025
 """From this share of clear errors on, a y must lie nearer the range of the others to be believed."""
 RANGE_MARGIN = 0.1

@@ -70,15 +70,15 @@ class Noise:
     def standardised(self, residuals: Residuals) -> Floats:
         return residuals.studentised / self.sizes(residuals) - self.centre
 
-    def distances(self, residuals: Residuals) -> Floats:
+    def distances(self, residuals: Residuals, most_spread: float = 1.0) -> Floats:
         """How far out each row lies, in cutoffs.
 
         A fit that knows little of a row allows it any y, and would then follow that y. So where y is not
-        plausible in itself, the fit's uncertainty counts for no more than the noise three times over.
+        plausible in itself, the fitted value's variance counts for at most `most_spread` times the noise's.
         """
-        if np.count_nonzero(vague := residuals.spreads > 3):
+        if np.count_nonzero(vague := residuals.spreads > most_spread):
             vague &= residuals.y != residuals.y.clip(*self.plausible)
-            residuals = replace(residuals, spreads=np.where(vague, 3.0, residuals.spreads))
+            residuals = replace(residuals, spreads=np.where(vague, most_spread, residuals.spreads))
         standardised = self.standardised(residuals)
         misses = np.minimum(np.abs(residuals.studentised - self.centre), np.abs(residuals.values))
         return np.minimum(np.maximum(standardised / self.low, standardised / self.high), misses / self.floor)

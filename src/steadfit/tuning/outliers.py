@@ -22,6 +22,7 @@ from steadfit.tuning.minorities import with_real_minorities
 from steadfit.tuning.noise import Residuals, fit_noise, gaussian_noise
 from steadfit.tuning.regions import Region
 from steadfit.tuning.sample import Sample
+from steadfit.tuning.slips import with_slips
 from steadfit.tuning.smoothers.base import LeavesOut, LeftOut, Smoother
 from steadfit.tuning.verdict import Reason, Verdict
 
@@ -96,7 +97,7 @@ def settle(smoother: LeavesOut, marginals: Marginals, keep: Mask) -> tuple[Verdi
             marginals.local,
             marginals.limits,
         )
-        verdict = with_regions(verdict, residuals, marginals)
+        verdict = with_slips(with_regions(verdict, residuals, marginals), residuals, marginals)
         regions = verdict.regions
         sound = (verdict.by_target(residuals) == Reason.SOUND) | marginals.cleared
         if marginals.counts @ (~sound & ~marginals.is_fill) > MOST_SET_ASIDE * marginals.counts.sum():
@@ -116,7 +117,7 @@ def settle(smoother: LeavesOut, marginals: Marginals, keep: Mask) -> tuple[Verdi
             return verdict, residuals, np.where(changed, y == y.clip(steady.min(), steady.max()), sound)
         # A few rows that cross the cutoff narrowly change neither the fit nor the noise.
         few = sample.copies @ changed < 0.01 * sample.count
-        if left_out.settled and few and (np.abs(noise.distances(residuals)[changed] - 1) < 0.5).all():
+        if left_out.settled and few and (np.abs(verdict.distances(residuals)[changed] - 1) < 0.5).all():
             break
         keep = sound
     return verdict, residuals, sound

@@ -41,6 +41,12 @@ class Region:
     """Of its residuals."""
     furthest: float = np.inf
     """The largest residual that its evidence is enough for."""
+    count: float = np.inf
+    """Of its rows."""
+
+    @property
+    def is_level(self) -> bool:
+        return all(each.low == each.high for each in self.conditions)
 
     def holds(self, table: Floats) -> Mask:
         """Everywhere, if there are no conditions."""
@@ -49,8 +55,12 @@ class Region:
         )
 
     def explains(self, table: Floats, residuals: Floats) -> Mask:
-        """Errors inside a region are judged against the region."""
-        near = np.abs(residuals - self.centre) <= REGION_REACH * self.sd
+        """Errors inside a region are judged against the region.
+
+        The centre is that of left-out residuals. A fit that has seen a level misses it by up to half less.
+        """
+        low, high = sorted((self.centre / (2 if self.conditions else 1), self.centre))
+        near = np.abs(residuals - residuals.clip(low, high)) <= REGION_REACH * self.sd
         return self.holds(table) & near & (np.abs(residuals) < self.furthest)
 
     def widened(self, table: Floats) -> "Region":
@@ -68,6 +78,7 @@ class Region:
         return replace(
             self,
             centre=centre,
+            count=float(counts.sum()),
             sd=max(sd, noise_sd / 2),
             furthest=sd_of_y * math.expm1(min(self.evidence / 2 + 1, 300)),
         )
@@ -179,7 +190,6 @@ def agreeing_levels(table: SortedCells, residuals: Floats, far: Mask, counts: Fl
     order = residuals.argsort()
     ordered, reached = residuals[order], np.append(0.0, counts[order].cumsum())
     all_far = float(counts @ far)
-    needed = math.log(all_far * min(int(table.discrete.sum()), 5)) + AGREEMENT_EVIDENCE
     regions = []
     for column, value in dict.fromkeys(
         zip(candidates.nonzero()[0].tolist(), cells[candidates].tolist(), strict=True)
@@ -198,6 +208,11 @@ def agreeing_levels(table: SortedCells, residuals: Floats, far: Mask, counts: Fl
             for k, q in zip(k.tolist(), q.tolist(), strict=True)
             if 2 * k > m * (1 - 1e-9)
         )
+        searched = all_far * min(int(table.discrete.sum()), 5)
+        if column >= table.numbers and far[level & (counts > 0)].all():
+            # Only far rows in categories' levels that are as small could have filled theirs.
+            searched = min(searched, int(np.count_nonzero(members[table.numbers :] < m + 1)))
+        needed = math.log(searched) + AGREEMENT_EVIDENCE
         if evidence > needed:
             evidence += LEVEL_CREDIT * (len(rows) > 2) - needed
             regions.append(Region((Condition(column, value, value),), evidence))

@@ -9,7 +9,7 @@ from steadfit.arrays import Floats, Indices, Mask
 from steadfit.data.expanded import inputs_of
 from steadfit.data.rows import Rows
 from steadfit.tuning.cells import Cells
-from steadfit.tuning.constants import CELL_MARGIN, LONE_REACH, NEAREST_OUTLIER
+from steadfit.tuning.constants import CELL_MARGIN, LONE_REACH, NEAREST_OUTLIER, SMALLEST_PART, TENFOLD, VAGUE
 from steadfit.tuning.noise import Noise, Residuals
 from steadfit.tuning.regions import Region
 from steadfit.tuning.smoothers.base import RidgeFit
@@ -43,31 +43,43 @@ class Verdict:
     """No y beyond these is sound."""
     majority: float = np.inf
     """A row with more weight than this is most of the data, and no error."""
+    origin: float | None = None
+    """What has been subtracted from y, if slipped decimal points are common."""
 
     def by_target(self, residuals: Residuals) -> Indices:
         """Each row's `Reason`, without a look at its far cells."""
         y, distances = residuals.y, self.distances(residuals)
         far = distances > 1
-        if self.local:  # Far from its neighbours, a miss of an ordinary y may be the kernel's own fault.
-            lone = (residuals.spreads > 1) & (y == y.clip(*self.noise.plausible))
-            far &= ~lone | (distances > LONE_REACH * np.sqrt(residuals.spreads))
-        reasons = far * Reason.FAR_TARGET.value
+        # Where the fit knows little, a miss of an ordinary y may be its own fault.
+        lone = (residuals.spreads > (1 if self.local else VAGUE)) & (y == y.clip(*self.noise.plausible))
+        far &= ~lone | (distances > LONE_REACH * np.sqrt(residuals.spreads))
+        # Among many errors, a kernel's miss of half of y's range is one, unless it is a whole level's.
+        misses = np.abs(residuals.values)
+        vast = misses > max((self.limits[1] - self.limits[0]) / 2, self.noise.floor)
+        slipped = (misses > self.noise.floor) & (
+            self.origin is not None and self.is_multiple(residuals, *TENFOLD)
+        )
+        reasons = (far | vast | slipped) * Reason.FAR_TARGET.value
         if len(self.fill_values):
             reasons[np.isin(y, self.fill_values)] = Reason.FILL_VALUE
-        # Among many errors, a kernel's miss of half of y's range is one, unless it is a whole level's.
-        vast = np.abs(residuals.values) > max((self.limits[1] - self.limits[0]) / 2, self.noise.floor)
-        reasons[vast & (reasons == Reason.SOUND)] = Reason.FAR_TARGET
         for region in self.regions:
-            is_level = all(each.low == each.high for each in region.conditions)
-            reasons[region.explains(residuals.table, residuals.values) & (is_level | ~vast)] = Reason.SOUND
+            doubted = (vast & (not region.is_level)) | (slipped & (region.count < SMALLEST_PART))
+            reasons[region.explains(residuals.table, residuals.values) & ~doubted] = Reason.SOUND
         reasons[(y != y.clip(*self.limits)) & (reasons == Reason.SOUND)] = Reason.FAR_TARGET
         for code in self.codes:
             reasons[y == code] = Reason.FILL_VALUE
         return reasons * (y != self.tie)
 
+    def is_multiple(self, residuals: Residuals, least: float, most: float) -> Mask:
+        """Where y, as it was given, is so many times its fitted value, and a tenfold y would be far off."""
+        expected = residuals.y - residuals.values + (self.origin or 0.0)
+        ratios = 1 + residuals.values / np.where(expected, expected, np.inf)
+        known = (residuals.spreads < VAGUE) & (9 * np.abs(expected) > self.noise.floor)
+        return (ratios > least) & (ratios < most) & known
+
     def distances(self, residuals: Residuals) -> Floats:
         """As `Noise.distances`, but neither a tail nor the fit's uncertainty speaks for a group apart."""
-        distances = self.noise.distances(residuals)
+        distances = self.noise.distances(residuals, VAGUE if self.local else 1.0)
         for group in self.groups_apart:
             inside = group.holds(residuals.table)
             distances[inside] = np.abs(residuals.values[inside]) / self.noise.floor
@@ -79,7 +91,7 @@ class Verdict:
         far = np.flatnonzero(self.cells.far(inputs_of(rows).design) & (reasons != Reason.FILL_VALUE))
         if len(far):
             misses, spreads, variance = residuals.values[far], residuals.spreads[far], self.fit.variance
-            on_the_line = misses**2 <= NEAREST_OUTLIER**2 * variance * (1 + spreads.clip(max=3))
+            on_the_line = misses**2 <= NEAREST_OUTLIER**2 * variance * (1 + spreads.clip(max=VAGUE))
             # Where a kernel only guesses, nothing can contradict it, and so y must speak for the cell.
             needed = np.where(self.local & (spreads > 1), -CELL_MARGIN, CELL_MARGIN)
             against = self.evidence_against_cells(rows.take(far), misses, spreads)
@@ -87,6 +99,7 @@ class Verdict:
             borne_out = on_the_line | (
                 self.evidence_against_cells(rows.take(far), misses, 0 * spreads) < -CELL_MARGIN
             )
+            borne_out &= residuals.y[far] == residuals.y[far].clip(*self.limits)
             reasons[far] = np.where(wrong, Reason.WRONG_CELL, reasons[far] * ~borne_out)
         return reasons
 
