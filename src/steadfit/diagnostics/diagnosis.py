@@ -37,6 +37,8 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
     rows, sound, left_out = _sampled(context, structure)
     problem = estimate.problem
     band, noise = calibrated(left_out, estimate.coef, problem.link, problem.loss, origin.intercept, origin.y)
+    if isinstance(band, Band) and not context.linear:
+        band = _with_unresolved(band, context, _among(rows, sound))
     fit = table.fits[training.central] if table and not training.coded else None
     textbook = training.settings.classical or _is_small_and_ordinary(training, survey, structure, noise)
     textbook &= not problem.loss.is_deviance
@@ -89,6 +91,22 @@ def _sampled(context: Context, structure: Structure) -> tuple[Rows, Mask, LeftOu
     )
     rows, sound = _sample(training, structure, size)
     return rows, sound, _left_out(context, structure, _among(rows, sound))
+
+
+def _with_unresolved(band: Band, context: Context, rows: Rows) -> Band:
+    """A fitted row may be a centre of the kernel, and a new row is not, so the fit knows less of it.
+
+    That is a Gaussian process's variance beyond its inducing points. What the fitted rows have of it is in
+    their residuals already.
+    """
+    around = context.training.neighbourhoods[context.training.central]
+    if band.root is None or not (around.even.strength and band.root.any()):
+        return band
+    # The variance of a coefficient that no row bears on, in the units of the band's root.
+    prior = float(np.sum(band.root**2) / np.sum(around.hessian_factor.root**2)) / around.even.strength
+    rows = rows.sample(ENOUGH_HELD_OUT)
+    usual = weighted_mean(context.unresolved(context.expand(rows)), rows.weights)
+    return replace(band, usual_unresolved=usual, unresolved_weight=prior / (1 + prior * usual))
 
 
 def _among(rows: Rows, sound: Mask) -> Rows:

@@ -181,6 +181,8 @@ class Context:
     training: Training
     expand: Expand
     """From the input columns to the design that was solved."""
+    unresolved: Callable[[Rows], Floats]
+    """As `FittedModel.unresolved`."""
     predict: Callable[[Any], Floats]
     """From the matrix to one prediction for each row."""
     encoding: Encoding | None

@@ -77,6 +77,10 @@ class Band(Quantiles):
     """In place of the quantiles, where a floor or a ceiling changes the errors' shape along the fit."""
     logarithmic: bool = False
     """Whether the residuals are those of ln y."""
+    usual_unresolved: float = 0.0
+    unresolved_weight: float = 0.0
+    """A kernel's variance that its centres leave in a row adds to |root·x|² with this weight, as far as it
+    exceeds what is usual in the fitted rows."""
 
     def admissible(self, limits: Floats) -> Floats:
         limits = limits.round() if self.law and self.law.whole else limits
@@ -90,11 +94,14 @@ class Band(Quantiles):
         doubt = np.zeros(len(expanded.y)) if self.root is None else expanded.design.spreads(self.root)
         return np.column_stack([expanded.linear(self.coef), np.sqrt(doubt)])
 
-    def limits(self, inputs: Rows, expanded: Rows, link: Link, level: float) -> Floats:
+    def limits(self, inputs: Rows, expanded: Rows, link: Link, level: float, unresolved: Floats) -> Floats:
         if self.logarithmic:
-            return link.predict(replace(self, logarithmic=False).limits(inputs, expanded, Identity(), level))
+            of_logs = replace(self, logarithmic=False)
+            return link.predict(of_logs.limits(inputs, expanded, Identity(), level, unresolved))
         fitted, slope = link.terms(expanded.linear(self.coef))
-        doubt = np.zeros(len(fitted)) if self.root is None else expanded.design.spreads(self.root) * slope**2
+        doubt = self.unresolved_weight * np.maximum(unresolved - self.usual_unresolved, 0.0)
+        if self.root is not None:
+            doubt = (doubt + expanded.design.spreads(self.root)) * slope**2
         if self.law:
             return self.law.limits(fitted, level, doubt)
         stretch = self.spread.of(fitted, inputs.design)

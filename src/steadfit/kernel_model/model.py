@@ -136,6 +136,9 @@ class KernelModel(FittedModel):
     def expand(self, rows: Rows) -> Rows:
         return self.basis.expand(rows)
 
+    def unresolved(self, expanded: Rows) -> Floats:
+        return self.basis.unresolved(expanded, 1.0)
+
 
 def fit(X: Any, y: Any, sample_weight: Any, settings: KernelSettings) -> KernelModel:
     if has_limits(y) or isinstance(settings.shared.loss, Censored):

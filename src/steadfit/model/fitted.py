@@ -36,7 +36,6 @@ from steadfit.solvers.solution import Solution
 from steadfit.terms.coded import level_variances
 from steadfit.terms.encoding import Encoding, numbered
 from steadfit.tuning.selection import Compared
-from steadfit.tuning.smoothers.base import Expand
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,9 +106,17 @@ class FittedModel:
         """From centred input columns to the design that was solved."""
         return rows
 
+    def unresolved(self, expanded: Rows) -> Floats:
+        """The prior variance of the true function in each row that the design cannot express."""
+        return np.zeros(len(expanded.y))
+
+    def _limits(self, band: Band, level: float, rows: Rows) -> Floats:
+        expanded = self.expand(rows)
+        return band.limits(rows, expanded, self.link, level, self.unresolved(expanded))
+
     def predict_interval(self, X: Any, level: float = 0.9, exposure: Any = None) -> Floats:
         check_number("level", level, 0.0, 1.0)
-        limits = partial(_limits, band := available(self.findings.band), self.expand, self.link, level)
+        limits = partial(self._limits, band := available(self.findings.band), level)
         return band.admissible(np.concatenate(list(self.centred(X, exposure).map(limits))) + self.origin.y)
 
     def linear_predictor(self, X: Any) -> Floats:
@@ -252,7 +259,15 @@ class FittedModel:
         if self.training is None:
             raise AttributeError("Results for the training rows are not saved with a model; fit it again.")
         bare = self.bare()
-        return Context(self.training, bare.expand, bare.central, self.encoding, self.cells_at, self.is_linear)
+        return Context(
+            self.training,
+            bare.expand,
+            bare.unresolved,
+            bare.central,
+            self.encoding,
+            self.cells_at,
+            self.is_linear,
+        )
 
     @cached_property
     def _survey(self) -> Survey:
@@ -323,7 +338,3 @@ def _encoding_for_new_rows(data: Prepared, training: Training) -> Encoding | Non
     if encoding and (signed := signed_cells(data, settings.monotonic)):
         encoding = encoding.monotone_along([at for at, _ in signed])
     return encoding
-
-
-def _limits(band: Band, expand: Expand, link: Link, level: float, rows: Rows) -> Floats:
-    return band.limits(rows, expand(rows), link, level)

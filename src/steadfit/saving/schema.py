@@ -195,6 +195,8 @@ BAND = Record(
     standardised=Maybe(FLAG, False),
     law=Maybe(LAW),
     logarithmic=Maybe(FLAG, False),
+    usual_unresolved=Maybe(NUMBER, 0.0),
+    unresolved_weight=Maybe(NUMBER, 0.0),
     stretches=Maybe(
         Many(Record(Stretch, shares=Array("own"), quantiles=Array("own"), count=NUMBER, fitted=NUMBER)), ()
     ),
