@@ -8,7 +8,7 @@ from benchmarks.noises import seeded
 from benchmarks.timing import print_header, print_row
 from steadfit import RobustRegressor
 
-RUNS = 1000
+RUNS = 3000
 
 
 def line(count, run):
