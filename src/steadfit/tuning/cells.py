@@ -205,12 +205,12 @@ def unpredictable(deviations: Floats, far: Mask, copies: Floats) -> Mask:
     """The far cells that neither their column's tail nor their row's other cells account for.
 
     On a log scale, each column is regressed on the others. Far cells leave the regression from the outside
-    in, so that a sizeable cluster of them stays.
+    in, so that a sizeable cluster of them stays. A few are no cluster, and never enter it.
     """
     logs = np.arcsinh(deviations / np.array([typical_sd(column, copies) for column in deviations])[:, None])
     together = len(logs) <= min(MOST_PREDICTORS, len(copies) / 4)
-    found = np.zeros_like(far)
-    while (weights := copies * ~found.any(axis=0)).any():
+    found, few = np.zeros_like(far), far & (far.sum(axis=1, keepdims=True) < FEWEST_OF_A_KIND)
+    while (weights := copies * ~(found | few).any(axis=0)).any():
         shares = weights / weights.sum()
         centred = logs - (logs @ shares)[:, None]
         variances = centred**2 @ shares + 1e-9
