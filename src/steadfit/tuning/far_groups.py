@@ -17,7 +17,7 @@ from steadfit.tuning.verdict import Reason, Verdict
 
 def with_regions(verdict: Verdict, residuals: Residuals, marginals: Marginals) -> Verdict:
     """With the regions of X in which most rows are far off."""
-    verdict = replace(verdict, regions=_centred(verdict.regions, verdict, residuals, marginals))
+    verdict = replace(verdict, regions=centred(verdict.regions, verdict, residuals, marginals))
     # Such rows would pass for a long tail, so they are looked for beyond the cutoffs of Gaussian noise.
     reach = NEAREST_OUTLIER * verdict.noise.sd
     gaussian = replace(verdict, noise=replace(verdict.noise, low=-reach, high=reach))
@@ -25,12 +25,13 @@ def with_regions(verdict: Verdict, residuals: Residuals, marginals: Marginals) -
     counts, known = marginals.sample.copies * ~marginals.far * ~marginals.apart, verdict.regions
     found = find_regions(marginals.table, residuals.values, far, counts)
     new = tuple(each for each in found if all(each.conditions != old.conditions for old in known))
-    return replace(verdict, regions=known + _centred(new, verdict, residuals, marginals))
+    return replace(verdict, regions=known + centred(new, verdict, residuals, marginals))
 
 
-def _centred(
+def centred(
     regions: tuple[Region, ...], verdict: Verdict, residuals: Residuals, marginals: Marginals
 ) -> tuple[Region, ...]:
+    """Each region with the centre and the spread of its rows' residuals."""
     found = []
     for region in regions:
         if (rows := region.holds(residuals.table) & ~marginals.far).any():

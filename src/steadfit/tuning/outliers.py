@@ -15,7 +15,7 @@ from steadfit.tuning.constants import (
     NEAREST_OUTLIER,
     TRIMMED,
 )
-from steadfit.tuning.far_groups import with_regions
+from steadfit.tuning.far_groups import centred, with_regions
 from steadfit.tuning.groups_apart import find_groups_apart
 from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.minorities import with_real_minorities
@@ -54,22 +54,27 @@ def find_outliers(smoother: Smoother, marginals: Marginals) -> Outliers:
         marginals = replace(marginals, cleared=shared | marginals.cleared)
         verdict, residuals, sound = settle(smoother, marginals, sound | shared)
 
+    regions = verdict.regions
     verdict = with_real_minorities(verdict, residuals, sound, marginals)
 
     reasons = verdict.classify(marginals.sample.rows, residuals)
     reasons[(sound & ~marginals.far) | marginals.cleared] = Reason.SOUND
     reasons[_borne_out_by_each_other(smoother, verdict, reasons, marginals)] = Reason.SOUND
     reasons[on_a_bend(residuals, reasons == Reason.SOUND, marginals)] = Reason.SOUND
-    return _refitted(smoother, verdict, reasons, marginals.sample)
+    reasons *= (reasons == Reason.SOUND).any()  # If no row is sound, none stands out.
+
+    # The rows that were kept last move the fit, and with it the residuals by which a region knows its rows.
+    left_out = smoother.left_out(reasons == Reason.SOUND)
+    moved = centred(regions, verdict, _residuals(left_out, marginals), marginals)
+    verdict = replace(verdict, fit=left_out.fit, regions=moved + verdict.regions[len(regions) :])
+    deviations, sample = left_out.studentised, marginals.sample
+    return Outliers(verdict, reasons, deviations, _scale(deviations, reasons, sample), left_out.fitted)
 
 
-def _refitted(smoother: Smoother, verdict: Verdict, reasons: Indices, sample: Sample) -> Outliers:
-    reasons = reasons * (reasons == Reason.SOUND).any()  # If no row is sound, none stands out.
-    left_out = smoother.left_out(keep := reasons == Reason.SOUND)
-    deviations, weights = left_out.studentised, sample.rows.weights * keep
+def _scale(deviations: Floats, reasons: Indices, sample: Sample) -> float:
+    weights = sample.rows.weights * (reasons == Reason.SOUND)
     sizes = np.abs(deviations - weighted_quantile(deviations, weights, 0.5))
-    scale = max(SD_PER_MEDIAN * weighted_quantile(sizes, weights, 0.5), 1e-15 * sample.y_scale)
-    return Outliers(replace(verdict, fit=left_out.fit), reasons, deviations, scale, left_out.fitted)
+    return max(SD_PER_MEDIAN * weighted_quantile(sizes, weights, 0.5), 1e-15 * sample.y_scale)
 
 
 def settle(smoother: LeavesOut, marginals: Marginals, keep: Mask) -> tuple[Verdict, Residuals, Mask]:

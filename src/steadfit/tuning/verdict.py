@@ -59,7 +59,9 @@ class Verdict:
         slipped = (misses > self.noise.floor) & (
             self.origin is not None and self.is_multiple(residuals, *TENFOLD)
         )
-        reasons = (far | vast | slipped) * Reason.FAR_TARGET.value
+        # A fitted value that no sound y could take contradicts no row.
+        possible = residuals.fitted == residuals.fitted.clip(*self.limits)
+        reasons = ((far | vast | slipped) & possible) * Reason.FAR_TARGET.value
         if len(self.fill_values):
             reasons[np.isin(y, self.fill_values)] = Reason.FILL_VALUE
         for region in self.regions:
