@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.arrays import Indices
+from steadfit.data.workers import Workers
 from steadfit.inference.quality import Quality
 from steadfit.inference.results import Unavailable
 from steadfit.model.input_columns import encoding_of
@@ -137,13 +138,20 @@ def _is_reference_or_bend(row: dict[str, Any]) -> bool:
 def _shared(
     fit: Callable[[Any], Results], part: Callable[[Indices], Any], groups: Sequence[Indices], jobs: int | None
 ) -> list[Results]:
-    from joblib import Parallel, delayed, effective_n_jobs
+    from joblib import Parallel, cpu_count, delayed, effective_n_jobs
 
     size = min(len(groups) // (8 * effective_n_jobs(jobs)) + 1, MOST_IN_BATCH)
     batches = (list(map(part, groups[at : at + size])) for at in range(0, len(groups), size))
+    work = _on_one_thread if 2 * effective_n_jobs(jobs) > cpu_count() else _fitted
     return [
-        each for batch in Parallel(jobs)(delayed(_fitted)(fit, parts) for parts in batches) for each in batch
+        each for batch in Parallel(jobs)(delayed(work)(fit, parts) for parts in batches) for each in batch
     ]
+
+
+def _on_one_thread(fit: Callable[[Any], Results], parts: list[Any]) -> list[Results]:
+    """joblib passes OMP_NUM_THREADS on to every process, whose threads would then fight for the cores."""
+    with Workers(most=1):
+        return _fitted(fit, parts)
 
 
 def _fitted(fit: Callable[[Any], Results], parts: list[Any]) -> list[Results]:
