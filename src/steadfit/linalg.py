@@ -56,13 +56,22 @@ def symmetrised(matrix: Floats) -> Floats:
 
 
 def independent_columns(gram: Floats, dependent: float = DEPENDENT) -> Indices:
-    """Columns that span the rest, preferring earlier ones."""
-    factor = np.zeros_like(gram)
+    """Columns that span the rest, preferring earlier ones.
+
+    None may add 1 / `dependent` to its own variance inflation factor, or to another's: a high power of x can
+    stand clear of the lower ones, yet make one of those a combination of the rest.
+    """
+    factor, inverse = np.zeros(gram.shape), np.zeros(gram.shape)
     chosen: list[int] = []
     for column in range(len(gram)):
-        known = factor[: len(chosen)]
-        rest = gram[column] - known[:, column] @ known
-        if rest[column] > dependent * gram[column, column]:
-            factor[len(chosen)] = rest / np.sqrt(rest[column])
+        count = len(chosen)
+        known = factor[:count, column]
+        rest = gram[column, column] - known @ known
+        if not rest > dependent * gram[column, column]:
+            continue
+        row = np.append(-known @ inverse[:count, :count], 1.0) / np.sqrt(rest)
+        if (dependent * row**2 * gram.diagonal()[[*chosen, column]] < 1).all():
+            factor[count] = (gram[column] - known @ factor[:count]) / np.sqrt(rest)
+            inverse[count, : count + 1] = row
             chosen.append(column)
     return np.array(chosen, dtype=np.intp)

@@ -174,10 +174,10 @@ def _reconciled(
     if not (slopes and (ours or sharpened)):
         differs = sharpened and _fits_differ(estimate, tuned, settings)
         return _unsharpened(estimate, data, settings, tuned) if differs else estimate
+    if too_wide(data) or data.shape[1] > data.shape[0]:
+        return estimate  # There are no plain slopes.
     table = table_problem(problem, sound.data, settings, needs_filled_rows(sound.data))
-    comparison = (
-        None if too_wide(data) else Comparison.of(table, coef, weighting, slopes(), tuned.weight_unit)
-    )
+    comparison = Comparison.of(table, coef, weighting, slopes(), tuned.weight_unit)
     if not (comparison and comparison.contradicted(coef).any()):
         return estimate
     plain = _unsharpened(estimate, data, settings, tuned) if sharpened else estimate

@@ -10,7 +10,7 @@ import numpy as np
 
 from steadfit.arrays import Floats, Indices, weighted_quantile
 from steadfit.data.rows import Rows, Source, total
-from steadfit.linalg import damped_inverse_root, independent_columns, inverse_root
+from steadfit.linalg import DEPENDENT, damped_inverse_root, independent_columns, inverse_root
 from steadfit.links import Identity, Link
 from steadfit.losses import Loss, Squared
 from steadfit.losses.base import secant
@@ -34,8 +34,11 @@ def too_wide(data: Source) -> bool:
 
 
 def spanning(gram: Floats) -> Indices:
-    """Columns that span the rest."""
-    return independent_columns(gram) if inverse_root(gram) is None else np.arange(len(gram))
+    """Columns that span the rest, and whose coefficients are more than rounding."""
+    root = inverse_root(gram)
+    if root is not None and (DEPENDENT * root**2 * gram.diagonal() < 1).all():
+        return np.arange(len(gram))
+    return independent_columns(gram)
 
 
 def link_terms(rows: Rows, link: Link, coef: Floats, loss: Loss | None = None) -> tuple[Floats, Floats]:
