@@ -58,7 +58,7 @@ RULES = {
     "rows that a bend leads to": ("tuning.bends.BEND_REACH", 1.0),
     "at most 40% set aside": ("tuning.outliers.MOST_SET_ASIDE", 1.0),
     "second look at all rows": ("tuning.all_rows.reconsidered", nothing),
-    "weighting by s(x)": ("tuning.tune.by_scale", nothing),
+    "weighting by s(x)": ("tuning.choice.by_scale", nothing),
     "other losses than squared": ("tuning.selection._while_better", lambda *_: []),
     "Hausman's check": ("fitting.estimate._reconciled", first),
 }

@@ -28,8 +28,9 @@ from steadfit.solvers.problem import Problem
 from steadfit.solvers.solution import Solution
 from steadfit.solvers.solve import solve
 from steadfit.terms.resistant import sound_range
+from steadfit.tuning.choice import Choice
 from steadfit.tuning.selection import Compared
-from steadfit.tuning.tune import Choice, Tuned, is_too_wide
+from steadfit.tuning.tune import Tuned, is_too_wide
 
 FEWEST_OBSERVED = 3
 # Measured rows from which the pilot is fitted, and the law chosen.

@@ -20,10 +20,11 @@ from steadfit.losses.piecewise import Levelled
 from steadfit.solvers.problem import SCALE_SAMPLE, NormalEquations, Problem
 from steadfit.solvers.solution import Solution, Status
 from steadfit.solvers.solve import solve
+from steadfit.tuning.choice import Choice
 from steadfit.tuning.selection import share_to_move
 from steadfit.tuning.smoothers.base import unchanged
 from steadfit.tuning.smoothers.reml import Sums
-from steadfit.tuning.tune import Choice, Sampled, Tuned, tune
+from steadfit.tuning.tune import Sampled, Tuned, tune
 from steadfit.tuning.weighting import weighted
 
 
