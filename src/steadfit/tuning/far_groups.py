@@ -23,7 +23,9 @@ def with_regions(verdict: Verdict, residuals: Residuals, marginals: Marginals) -
     gaussian = replace(verdict, noise=replace(verdict.noise, low=-reach, high=reach))
     far = gaussian.by_target(residuals) != Reason.SOUND
     counts, known = marginals.sample.copies * ~marginals.far * ~marginals.apart, verdict.regions
-    found = find_regions(marginals.table, residuals.values, far, counts)
+    # Two rows have no spread of their own against which an error would show. They would turn a whole line,
+    # but move a kernel only where they are.
+    found = find_regions(marginals.table, residuals.values, far, counts, 2 if marginals.local else 3)
     new = tuple(each for each in found if all(each.conditions != old.conditions for old in known))
     return replace(verdict, regions=known + centred(new, verdict, residuals, marginals))
 

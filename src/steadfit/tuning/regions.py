@@ -159,7 +159,9 @@ def _running(counts: Floats) -> Floats:
     return running
 
 
-def find_regions(table: SortedCells, residuals: Floats, far: Mask, counts: Floats) -> list[Region]:
+def find_regions(
+    table: SortedCells, residuals: Floats, far: Mask, counts: Floats, fewest: int = 3
+) -> list[Region]:
     """`far` marks the rows beyond the cutoff. Rows without a count are not looked at."""
     far = far & (counts > 0)
     if counts @ far < 2 or not len(table.values):
@@ -168,7 +170,7 @@ def find_regions(table: SortedCells, residuals: Floats, far: Mask, counts: Float
     for region in regions:
         counts = counts * ~region.holds(table.values)
     for _ in range(MOST_REGIONS):
-        if not (crowded := crowded_region(table, far, counts)):
+        if not (crowded := crowded_region(table, far, counts, fewest)):
             break
         regions.append(crowded)
         counts = counts * ~crowded.holds(table.values)
@@ -219,7 +221,7 @@ def agreeing_levels(table: SortedCells, residuals: Floats, far: Mask, counts: Fl
     return regions
 
 
-def crowded_region(table: SortedCells, far: Mask, counts: Floats) -> Region | None:
+def crowded_region(table: SortedCells, far: Mask, counts: Floats, fewest: int = 3) -> Region | None:
     """The conditions that best predict which rows are far, added one at a time."""
     if counts @ far < 2 or not len(table.values):
         return None
@@ -232,8 +234,9 @@ def crowded_region(table: SortedCells, far: Mask, counts: Floats) -> Region | No
             break
         conditions, evidence = [*conditions, condition], evidence + gain
     region = Region(tuple(conditions), evidence - REGION_EVIDENCE)
-    # Two rows have no spread of their own against which an error among them would show.
-    return region if region.evidence > 0 and counts @ (far & region.holds(table.values)) > 2 else None
+    return (
+        region if region.evidence > 0 and counts @ (far & region.holds(table.values)) > fewest - 1 else None
+    )
 
 
 def best_condition(
