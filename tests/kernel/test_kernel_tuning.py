@@ -215,3 +215,23 @@ def test_bands_hold_where_every_fitted_row_is_a_centre():
         low, high = RobustKernelRegressor().fit(X.iloc[train], y[train]).predict_interval(X.iloc[test], 0.9).T
         inside.extend((low <= y[test]) & (y[test] <= high))
     assert 0.83 < np.mean(inside) < 0.97
+
+
+def test_a_far_cell_of_a_skewed_column_is_followed_less_but_stays_in_the_band():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 0.8, 200)
+    model = RobustKernelRegressor().fit(x[:, None], 10 * x + rng.normal(size=200))
+    near, far = np.array([[[1.4]], [[6.0]]]) * x.max()
+    assert model.predict(near) == pytest.approx(10 * near[0], rel=0.03)
+    assert 0.4 < model.predict(far) / (10 * far[0]) < 0.7
+    low, high = model.predict_interval(far, 0.9)[0]
+    assert low < 10 * far[0, 0] < high
+
+
+def test_two_far_rows_that_lie_together_away_from_all_others_are_real():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(150, 3))
+    y = 40 + 20 * np.sin(3 * X[:, 1]) + rng.normal(size=150)
+    X[:2, 0], y[:2], y[2] = [2.5, 2.6], y[:2] - 45, y[2] + 45
+    assert RobustKernelRegressor().fit(X[np.r_[:2, 3:150]], np.delete(y, 2)).inlier_mask_.all()
+    assert np.flatnonzero(~RobustKernelRegressor().fit(X[2:], y[2:]).inlier_mask_).tolist() == [0]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from steadfit.arrays import Floats
+from steadfit.kernel_model.edges import Edges
 
 GRID = np.linspace(-0.5, 0.5, 25)
 # The standard error of a parabola's leading coefficient over a range of 1, in units of σ/√rows.
@@ -16,13 +17,20 @@ FURTHEST = 1e6
 
 
 def drift(
-    curve: Callable[[Floats], Floats], rows: Floats, X: Floats, low: Floats, high: Floats, error: float
+    curve: Callable[[Floats], Floats],
+    rows: Floats,
+    X: Floats,
+    low: Floats,
+    high: Floats,
+    error: float,
+    edges: Edges | None,
 ) -> Floats:
     """A standard deviation for each row of X, which is 0 between `low` and `high`. `error` is σ/√rows.
 
     Along a column, the curve through each of `rows` is split into a parabola and a remainder. At d ranges
     beyond the data, a bend c parts the curve from a line by c·(d + d²), whether c was seen or is hidden by
-    noise. A remainder of size r could be a change of slope, which adds about 3r·d.
+    noise. A remainder of size r could be a change of slope, which adds about 3r·d. Where `edges` damp
+    the trend, the band must still hold the straight line.
     """
     variances = np.zeros(len(X))
     for at in np.flatnonzero(((low > X) | (high < X)).any(axis=0) & (high > low)):
@@ -32,7 +40,9 @@ def drift(
         parabolas = np.polyfit(GRID, profiles, 2)
         bend = np.mean(parabolas[0] ** 2) + (BEND_ERROR * error) ** 2
         remainder = np.mean((profiles - np.vander(GRID, 3) @ parabolas) ** 2)
-        slope = 9 * remainder + SLOPE_ERROR**2 * np.mean(parabolas[1] ** 2)
+        trend = np.mean(parabolas[1] ** 2)
         d = np.minimum(np.abs(X[:, at] - X[:, at].clip(low[at], high[at])) / span, FURTHEST)
-        variances += bend * (d + d * d) ** 2 + slope * d * d
+        damped = d - edges.followed(d, np.full(len(d), at)) if edges else 0.0
+        variances += bend * (d + d * d) ** 2 + (9 * remainder + SLOPE_ERROR**2 * trend) * d * d
+        variances += trend * damped**2
     return np.sqrt(variances)

@@ -104,7 +104,8 @@ class KernelModel(FittedModel):
         typical = self.origin.x + (centres if len(centres) else np.zeros((1, 1)))
         slope = self.link.terms(self._central_linear(typical))[1].mean() + TINY
         error = self.scale / slope / self.counts.rows**0.5
-        reach = ndtri((1 + level) / 2) * drift(self._central_linear, typical, X, low, high, error)
+        sds = drift(self._central_linear, typical, X, low, high, error, self.basis.edges)
+        reach = ndtri((1 + level) / 2) * sds
         with np.errstate(over="ignore"):
             strayed = self.link.predict(self._central_linear(X)[:, None] + reach[:, None] * [-1, 0, 1])
         strayed *= self.exposed(np.ones(len(limits)), exposure)[beyond, None]
@@ -261,7 +262,7 @@ def _edges(axes: Axes, X: Floats, shares: Floats) -> Edges:
     margin = np.where(high > low, shares * (high - low), np.inf)
     if axes.shapes is not None:
         margin[axes.columns[axes.unshaped :][axes.shapes[2] > 0]] = np.inf
-    return Edges(low - margin, high + margin)
+    return Edges(low - margin, high + margin, skewed=axes.columns[axes.bends != 0])
 
 
 def _in_company(blend: Blend, X: Any, marginals: Marginals) -> Mask:
