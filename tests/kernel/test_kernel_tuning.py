@@ -217,15 +217,15 @@ def test_bands_hold_where_every_fitted_row_is_a_centre():
     assert 0.83 < np.mean(inside) < 0.97
 
 
-def test_a_far_cell_of_a_skewed_column_is_followed_less_but_stays_in_the_band():
+def test_a_trend_fades_far_out_but_stays_in_the_band():
     rng = np.random.default_rng(0)
-    x = rng.lognormal(0, 0.8, 200)
-    model = RobustKernelRegressor().fit(x[:, None], 10 * x + rng.normal(size=200))
-    near, far = np.array([[[1.4]], [[6.0]]]) * x.max()
-    assert model.predict(near) == pytest.approx(10 * near[0], rel=0.03)
-    assert 0.4 < model.predict(far) / (10 * far[0]) < 0.7
-    low, high = model.predict_interval(far, 0.9)[0]
-    assert low < 10 * far[0, 0] < high
+    x = rng.random(200)
+    model = RobustKernelRegressor().fit(x[:, None], 10 * x + 0.001 * rng.normal(size=200))
+    np.testing.assert_allclose(model.predict([[4], [15]]), [40, 12], atol=2)
+    far = np.array([3.0, 6, 9, 15, 100])
+    low, high = model.predict_interval(far[:, None], 0.9).T
+    assert (low < 10 * far).all()
+    assert (10 * far < high).all()
 
 
 def test_two_far_rows_that_lie_together_away_from_all_others_are_real():

@@ -29,8 +29,8 @@ def drift(
 
     Along a column, the curve through each of `rows` is split into a parabola and a remainder. At d ranges
     beyond the data, a bend c parts the curve from a line by c·(d + d²), whether c was seen or is hidden by
-    noise. A remainder of size r could be a change of slope, which adds about 3r·d. Where `edges` damp
-    the trend, the band must still hold the straight line.
+    noise. A remainder of size r could be a change of slope, which adds about 3r·d. Where `edges` let
+    the trend fade, the band must still hold it.
     """
     variances = np.zeros(len(X))
     for at in np.flatnonzero(((low > X) | (high < X)).any(axis=0) & (high > low)):
@@ -40,9 +40,7 @@ def drift(
         parabolas = np.polyfit(GRID, profiles, 2)
         bend = np.mean(parabolas[0] ** 2) + (BEND_ERROR * error) ** 2
         remainder = np.mean((profiles - np.vander(GRID, 3) @ parabolas) ** 2)
-        trend = np.mean(parabolas[1] ** 2)
         d = np.minimum(np.abs(X[:, at] - X[:, at].clip(low[at], high[at])) / span, FURTHEST)
-        damped = d - edges.followed(d, np.full(len(d), at)) if edges else 0.0
-        variances += bend * (d + d * d) ** 2 + (9 * remainder + SLOPE_ERROR**2 * trend) * d * d
-        variances += trend * damped**2
+        missed = SLOPE_ERROR * d + (d - edges.followed(d) if edges else 0.0)
+        variances += bend * (d + d * d) ** 2 + 9 * remainder * d * d + np.mean(parabolas[1] ** 2) * missed**2
     return np.sqrt(variances)

@@ -1,11 +1,11 @@
-"""How a curved fit goes on beyond the rows that it has seen: along its recent trend."""
+"""How a curved fit goes on beyond the rows that it has seen: straight, along its recent trend."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from steadfit.arrays import Floats, Indices
+from steadfit.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,15 +16,12 @@ class Edges:
     high: Floats
     back: float = 0.5
     """The trend is that of the secant over this share of the box."""
-    reach: float = 10.0
-    """It fades out after so many ranges, since cells so far off are likelier codes than values."""
-    skewed: Indices | None = None
-    """The columns whose last few rows set the trend. At d ranges out, it is followed for only ln(1 + d)."""
+    reach: float = 3.0
+    """It fades out after so many ranges, since cells so far off are likelier errors than values."""
 
-    def followed(self, ranges: Floats, columns: Indices) -> Floats:
-        """For how many ranges the trend is followed, so far out along each of these columns."""
-        damped = self.skewed is not None and np.isin(columns, self.skewed)
-        return np.where(damped, np.log1p(ranges), ranges)
+    def followed(self, ranges: Floats) -> Floats:
+        """For how many ranges the trend is followed, so many ranges out."""
+        return ranges * np.exp(-(np.clip(ranges / self.reach - 1, 0.0, 30.0) ** 2))
 
     def continued(self, function: Callable[[Floats], Floats], X: Floats) -> Floats:
         """The function's values, with the rows of X along the last axis."""
@@ -32,10 +29,7 @@ class Edges:
         values = function(inside)
         if len(beyond := np.flatnonzero((inside != X).any(axis=1))):
             excess = X[beyond] - inside[beyond]
-            distances = np.abs(excess / (self.high - self.low))
-            ranges = distances.max(axis=1)
+            ranges = np.abs(excess / (self.high - self.low)).max(axis=1)
             earlier = function(inside[beyond] - self.back * excess / ranges[:, None])
-            fading = np.exp(-(np.clip(ranges / self.reach - 1, 0.0, 30.0) ** 2))
-            steps = self.followed(ranges, distances.argmax(axis=1)) * fading / self.back
-            values[..., beyond] += (values[..., beyond] - earlier) * steps
+            values[..., beyond] += (values[..., beyond] - earlier) * (self.followed(ranges) / self.back)
         return values

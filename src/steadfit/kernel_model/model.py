@@ -262,7 +262,7 @@ def _edges(axes: Axes, X: Floats, shares: Floats) -> Edges:
     margin = np.where(high > low, shares * (high - low), np.inf)
     if axes.shapes is not None:
         margin[axes.columns[axes.unshaped :][axes.shapes[2] > 0]] = np.inf
-    return Edges(low - margin, high + margin, skewed=axes.columns[axes.bends != 0])
+    return Edges(low - margin, high + margin)
 
 
 def _in_company(blend: Blend, X: Any, marginals: Marginals) -> Mask:

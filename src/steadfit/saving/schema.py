@@ -353,15 +353,13 @@ def kernel_model() -> Record:
     lookup = Record(Lookup, _lookup_sizes, first=bins, second=bins, effects=Array("_ _"))
     surface = Record(Kernel, name=TEXT, gamma=Array("axes", or_number=True), degree=COUNT, coef0=NUMBER)
     blend = Record(Blend, axes=axes, variances=Array("terms"), surface=surface, broad=NUMBER, fine=NUMBER)
-    ends = dict.fromkeys(("low", "high"), Array("columns"))
-    edges = Record(Edges, **ends, back=NUMBER, reach=NUMBER, skewed=Maybe(Array("_", below="columns")))
     basis = Record(
         LowRank,
         lambda basis: {"design": 1 + basis.rank},
         kernel=blend,
         centres=Matrix("centres columns"),
         jitters=Plain(tuple[float, ...]),
-        edges=Maybe(edges),
+        edges=Maybe(Record(Edges, low=Array("columns"), high=Array("columns"), back=NUMBER, reach=NUMBER)),
         lookups=Maybe(Many(lookup), ()),
     )
     return Record(
