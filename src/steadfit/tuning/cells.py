@@ -9,19 +9,13 @@ from steadfit.arrays import Floats, Indices, Mask, typical_sd
 from steadfit.data.dense import DenseDesign
 from steadfit.data.rows import Design, sample_indices
 from steadfit.tuning.constants import (
-    BEND_REACH,
     CELL_REACH,
-    CELL_SCORE,
     FEWEST_LEVELS,
-    FEWEST_OF_A_KIND,
     FEWEST_WRONG_CELLS,
 )
-from steadfit.tuning.extremes import rms_limit
+from steadfit.tuning.far_cells import limits_of
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.spec import Spec
-
-# With more numeric columns than this, or than a quarter of the rows, they cannot predict each other.
-MOST_PREDICTORS = 200
 
 
 @dataclass(frozen=True)
@@ -54,7 +48,7 @@ class Cells:
         span = np.where(highest > lowest, highest - lowest, np.inf)  # A constant says nothing of other rows.
         low, high = lowest - CELL_REACH * span, highest + CELL_REACH * span
         if len(measured := np.flatnonzero(~binary & (groups == 0))):
-            low[measured], high[measured] = _limits(columns[measured], copies, sample.rows.y)
+            low[measured], high[measured] = limits_of(columns[measured], copies, sample.rows.y)
         near = ~sample.rows.design.outside(low, high)
         near |= near.mean() < 0.5
         if curved.any():
@@ -167,84 +161,6 @@ def _groups(columns: Floats, binary: Mask, highest: Floats, spec: Spec) -> tuple
     return groups, curved
 
 
-def _limits(columns: Floats, copies: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """The lowest and highest cell of each column that is not far."""
-    ordered, count = np.sort(columns, axis=1), columns.shape[1]
-    lower, middle, upper = ordered[:, [count // 7, count // 2, -1 - count // 7]].T
-    # About five standard deviations: most columns end well inside, and need no closer look.
-    low, high = lower - 2 * (upper - lower), upper + 2 * (upper - lower)
-    for at in np.flatnonzero((ordered[:, 0] < low) | (ordered[:, -1] > high)):
-        varied = columns[at] != middle[at]
-        limit = rms_limit(columns[at, varied] - middle[at], copies[varied], CELL_REACH)
-        low[at], high[at] = min(low[at], middle[at] - limit), max(high[at], middle[at] + limit)
-    far = (columns < low[:, None]) | (columns > high[:, None])
-    if not far.any():
-        return low, high
-    deviations = columns - middle[:, None]
-    ordinary, extreme = beside_y(deviations, far, y)
-    plausible = (
-        extreme | repeated(deviations, far) | (far & ~unpredictable(deviations, far, copies) & ~ordinary)
-    )
-    return (
-        np.minimum(low, columns.min(axis=1, where=plausible, initial=np.inf)),
-        np.maximum(high, columns.max(axis=1, where=plausible, initial=-np.inf)),
-    )
-
-
-def repeated(deviations: Floats, far: Mask) -> Mask:
-    """The far cells that several rows share, as slips do not, and that are not as far as codes are."""
-    found, sizes = np.zeros_like(far), np.abs(deviations)
-    for column in np.flatnonzero(far.sum(axis=1) >= FEWEST_OF_A_KIND):
-        _, places, counts = np.unique(deviations[column], return_inverse=True, return_counts=True)
-        near = sizes[column] < BEND_REACH * sizes[column, ~far[column]].max()
-        found[column] = far[column] & near & (counts[places] >= FEWEST_OF_A_KIND)
-    return found
-
-
-def unpredictable(deviations: Floats, far: Mask, copies: Floats) -> Mask:
-    """The far cells that neither their column's tail nor their row's other cells account for.
-
-    On a log scale, each column is regressed on the others. Far cells leave the regression from the outside
-    in, so that a sizeable cluster of them stays. A few are no cluster, and never enter it.
-    """
-    logs = np.arcsinh(deviations / np.array([typical_sd(column, copies) for column in deviations])[:, None])
-    together = len(logs) <= min(MOST_PREDICTORS, len(copies) / 4)
-    found, few = np.zeros_like(far), far & (far.sum(axis=1, keepdims=True) < FEWEST_OF_A_KIND)
-    while (weights := copies * ~(found | few).any(axis=0)).any():
-        shares = weights / weights.sum()
-        centred = logs - (logs @ shares)[:, None]
-        variances = centred**2 @ shares + 1e-9
-        scores = centred / np.sqrt(variances)[:, None]
-        if together:
-            precision = np.linalg.inv((scores * shares) @ scores.T + 0.05 * np.eye(len(logs)))
-            scores = precision @ scores / np.sqrt(precision.diagonal())[:, None]
-        new = far & ~found & (scores * np.sign(deviations) > CELL_SCORE)
-        if not new.any():
-            break
-        found |= new
-    return found
-
-
-def beside_y(deviations: Floats, far: Mask, y: Floats) -> tuple[Mask, Mask]:
-    """Errors strike rows of any y. So each end of a column is judged by the ranks of y in its far rows.
-
-    Returns the far cells where y is more ordinary than in the tenth of rows before them, and those where it
-    is extreme.
-    """
-    ordered, ordinary, extreme = np.sort(y), np.zeros_like(far), np.zeros_like(far)
-    ranks = (ordered.searchsorted(y) + ordered.searchsorted(y, "right")) / (2 * len(y)) - 0.5
-    for column in np.flatnonzero(far.any(axis=1)):
-        for side in (-1, 1):
-            values, near = side * deviations[column], ~far[column]
-            if (ends := ~near & (values > 0)).any():
-                before = ranks[near & (values >= np.quantile(values[near], 0.9))].mean()
-                # Ranks at random have a variance of 1/12.
-                chance, mean = CELL_SCORE / (12 * ends.sum()) ** 0.5, ranks[ends].mean()
-                ordinary[column] |= ends & (np.sign(before) * (before - mean) > max(abs(before) / 2, chance))
-                extreme[column] |= ends & (np.sign(before) * mean > max(0.4, chance))
-    return ordinary, extreme
-
-
 def _sparse_cells(sample: Sample, spec: Spec) -> Cells:
     """Most columns have too few non-zeros for limits of their own, so all share one, in geometric means."""
     design: Any = sample.rows.design
@@ -255,7 +171,7 @@ def _sparse_cells(sample: Sample, spec: Spec) -> Cells:
     typical = np.exp(logs / np.maximum(counts, 1))
     some = sample_indices(len(sizes), 10_000)
     ratios = (sizes[some] / typical[design.matrix.indices[some]])[sizes[some] > 0]
-    limit = _limits(ratios[None], *np.ones((2, len(ratios))))[1][0] if len(ratios) else np.inf
+    limit = limits_of(ratios[None], *np.ones((2, len(ratios))))[1][0] if len(ratios) else np.inf
     high = np.where(counts >= 5, 2 * max(limit, CELL_REACH) * typical, np.inf)
     # A row's level is taken to be the column, among its own, whose rows most often have an unusual y.
     unusual = np.abs(y - np.median(y)) > 4 * typical_sd(y - np.median(y), ones)
