@@ -6,7 +6,8 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.optimize import minimize
+from scipy.optimize import curve_fit, minimize
+from scipy.stats import t
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -107,6 +108,25 @@ def test_a_plateau_that_is_never_reached_is_open():
     assert model.undetermined_ == ["top", "ec50"] and "do not determine top and ec50" in model.summary()
     assert (table["high"][["top", "ec50"]] == np.inf).all() and 100 < table["low"]["ec50"] < 2e4
     assert not RobustCurveRegressor("logistic4", fixed={"top": 100}).fit(DOSES, y).undetermined_
+
+
+def test_a_decay_that_has_become_a_line_still_has_a_start():
+    x = np.repeat(np.arange(8.0), 3)
+    y = 20 - x - 0.02 * x**2 + 0.3 * noise(0, 24)
+    model = RobustCurveRegressor("decay", "squared", cov_type="classical").fit(x[:, None], y)
+    (_, start), covariance = np.polyfit(x, y, 1, cov=True)
+    reach = t.ppf(0.975, 21) * np.sqrt(covariance[1, 1] * 22 / 21)
+    assert model.undetermined_ == ["plateau", "rate"]
+    assert table_of(model)["low"]["initial"] == pytest.approx(start - reach, abs=reach / 20)
+
+
+def test_a_plateau_out_of_reach_leaves_the_other_its_interval():
+    x = np.repeat(np.arange(8.0), 3)
+    y = 5 + x**2 + 0.05 * x**3 + noise(0, 24)
+    table = table_of(RobustCurveRegressor("logistic4", "squared", cov_type="classical").fit(x[:, None], y))
+    best, covariance = curve_fit(lambda x, a, b, c: a + b * x**c, x, y, (5, 1, 2))  # The curve's limit.
+    reach = t.ppf(0.975, 20) * np.sqrt(covariance[0, 0] * 21 / 20)
+    assert table["low"]["bottom"] == pytest.approx(best[0] - reach, abs=reach / 10)
 
 
 def test_parameters_that_only_act_together_are_open():

@@ -13,6 +13,8 @@ from steadfit.curves.weighted import WeightedFit
 # With more levels, the shared parameters stay put while one level's own are profiled.
 MOST_JOINT_LEVELS = 8
 MOST_STEPS = 100
+# The search for a bound ends when its τ is this near 1.
+NEAR = 0.01
 # A bound is open if it lies further than so many times the estimate or the first step; for a logarithm, e²⁰⁰.
 FURTHEST, FURTHEST_LOG = 1e3, 200.0
 
@@ -67,10 +69,14 @@ def _bound(
     for _ in range(MOST_STEPS):
         if (trial := inside + step * slopes)[held] == inside[held]:
             break
-        squares = fit.least(trial, *rest)
+        if (squares := fit.least(trial, *rest)) > fit.squares + (1 + NEAR) ** 2 * rise:
+            # In a flat valley, the slopes can throw the other coefficients into a poor local minimum.
+            unmoved = np.where(np.arange(len(coef)) == held, trial, inside)
+            if (second := fit.least(unmoved, *rest)) < squares:
+                trial, squares = unmoved, second
         tau = (max(squares - fit.squares, 0.0) / rise) ** 0.5
         share = (1 - reached) / (tau - reached) if tau > reached else np.inf
-        if abs(tau - 1) < 1e-2 and share < 2:
+        if abs(tau - 1) < NEAR and share < 2:
             return float(inside[held] + share * step)
         if tau < 1:
             if abs(trial[held] - coef[held]) > furthest:
