@@ -110,6 +110,20 @@ def test_a_start_decides_between_equal_fits():
         assert (found["k"], found["m"]) == pytest.approx(rates)
 
 
+@pytest.mark.parametrize(
+    ("curve", "expected"),
+    [
+        ("ka*ke/cl/(ka - ke)*(exp(-ke*x) - exp(-ka*x))", {"ka": 2, "ke": 0.1, "cl": 0.2 / 1.9 / 9}),
+        ("a*(exp(-ke*x) - exp(-ka*x))", {"a": 9, "ke": 0.1, "ka": 2}),
+    ],
+)
+def test_separate_fits_choose_alike_among_equal_ones(curve, expected):
+    x = np.geomspace(0.25, 24, 12)
+    for seed in range(4):
+        y = 9 * (np.exp(-0.1 * x) - np.exp(-2 * x)) + 0.02 * np.random.default_rng(seed).normal(size=12)
+        assert RobustCurveRegressor(curve).fit(x[:, None], y).params_ == pytest.approx(expected, rel=0.05)
+
+
 def test_two_columns_and_one_that_is_not_used():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.uniform(1, 50, (40, 3)), columns=["substrate", "room", "inhibitor mM"])

@@ -117,18 +117,22 @@ class _Search:
     def _plainest(self, ties: Floats, start: Mapping[str, float]) -> Floats:
         """Among parameter values that give the same curve, those nearest the start.
 
-        Without a start, those with the fewest negative values, and then those to which the curve is least
-        sensitive: a wave rather than its alias.
+        Without a start, those to which the curve is least sensitive: a wave rather than its alias. Then
+        those with the fewest negative values. Last, of parameters that can trade places, as two rates can,
+        the first gets the larger value, so that separate fits agree.
         """
         problem, names = self.problem, self.problem.layout.form.parameters
         if given := [at for at, name in enumerate(names) if name in start and not problem.layout.linear[at]]:
             wanted = np.array([start[names[at]] for at in given])
             units = 1e-6 * np.abs(wanted) + 1e-12 * np.abs(ties[:, given]).max(axis=0) + 1e-300
-            distances = np.arcsinh(ties[:, given] / units) - np.arcsinh(
-                wanted / units
-            )  # On a signed log scale.
+            # On a signed log scale.
+            distances = np.arcsinh(ties[:, given] / units) - np.arcsinh(wanted / units)
             return ties[(distances**2).sum(axis=1).argmin()]
-        best = min(ties, key=lambda coef: np.abs(coef @ np.abs(evaluated(problem.points, coef)[1])).sum())
+        sensitivity = [(np.abs(coef) @ np.abs(evaluated(problem.points, coef)[1])).sum() for coef in ties]
+        near = np.ones(len(ties), bool)
+        for key in np.array(sensitivity), (ties < 0).sum(axis=1), *-ties[:, ~problem.layout.linear].T:
+            near &= np.isclose(key, key[near].min(), rtol=0.01, atol=0.0)
+        best = ties[near.argmax()]
         for at in np.flatnonzero((best < 0) & ~problem.layout.linear):
             both = np.array([best, np.where(np.arange(len(best)) == at, -best, best)])
             costs = problem.descend(both, self._tempered, 0.0, 0.0, 0)
