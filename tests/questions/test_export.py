@@ -98,6 +98,15 @@ def test_sqlite_reads_numbers_from_imported_text():
     assert_allclose(found, [*model.predict(pd.DataFrame({"age": [12.5, None], "years": 1})), np.nan])
 
 
+def test_sql_reads_imported_levels_as_the_reader_of_files_does():
+    X, y = houses(80, 0)
+    X["city"] = X["city"].map(dict(zip(LEVELS, ["1 - 5", "M", None, "Oslo"], strict=True)))
+    model = RobustRegressor().fit(X[["city"]], y)
+    expected = model.predict(pd.DataFrame({"city": ["1 - 5", "M", None, None, "None"]}))
+    for found in results(model.to_sql(TABLE), pd.DataFrame({"city": ["1  -   5", " M", "NA", " ", "None"]})):
+        assert_allclose(found["prediction"], expected, rtol=1e-11)
+
+
 def test_a_kernel_model_is_refused():
     X, y = houses(30, 0)
     with pytest.raises(ValueError, match="kernel model cannot be exported: each prediction needs"):
@@ -113,6 +122,7 @@ def test_a_spreadsheet_computes_the_formula(gappy, tmp_path):
     for row, cells in enumerate(new.astype(object).where(new.notna(), None).to_numpy().tolist(), 2):
         book.active.append([*cells, re.sub(r"(\$[A-F])2", rf"\g<1>{row}", formula)])
         book.active[f"B{row}"].data_type = "s" if cells[1] else "n"
+    book.active["B5"] = "NA"  # As R writes the city that is missing.
     book.save(tmp_path / "in.xlsx")
     subprocess.run(
         ["ssconvert", "--recalc", "in.xlsx", "out.csv"], cwd=tmp_path, check=True, capture_output=True

@@ -12,6 +12,7 @@ from steadfit.links import Identity, Log, Logit
 from steadfit.model.fitted import FittedModel
 from steadfit.model.input_columns import named_encoding
 from steadfit.model.linear import LinearModel
+from steadfit.tables import cells as written
 from steadfit.terms.columns import MISSING, Column
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.formula import Factor, Term
@@ -159,10 +160,18 @@ class _Terms:
         return value
 
 
-def spellings(column: Column, fills: bool) -> tuple[dict[str, int], dict[str, int]]:
-    """Positions by exact text, the empty one standing for a missing cell; and by trimmed lower-case text."""
+def spellings(column: Column) -> tuple[dict[str, int], dict[str, int]]:
+    """The levels' positions by exact text, and by trimmed lower-case text."""
     exact = {level: at for at, level in enumerate(column.levels, 1)}
-    if fills:
-        exact.setdefault("", exact.get(MISSING, len(exact) + 1))
     keys = ((spelling_key(level), at) for at, level in enumerate(column.levels, 1) if level != MISSING)
     return exact, {key: at for key, at in keys if spelling_key(key.upper()) == key != key.upper()}
+
+
+def is_trimmed(column: Column) -> bool:
+    """Whether no level has spare spaces, as none has that was read from a file. A cell's are then ignored."""
+    return all(level == " ".join(level.split()) for level in column.levels)
+
+
+def words_for_missing(column: Column) -> list[str]:
+    """What an imported file holds for a missing level, in lower case: nothing, or a word such as NA."""
+    return sorted(written.MISSING - {level.strip().lower() for level in column.levels})

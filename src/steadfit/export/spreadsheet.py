@@ -7,10 +7,10 @@ from string import ascii_uppercase
 import numpy as np
 
 from steadfit.data.kinds import spelling_key, suggestion
-from steadfit.export.expression import Dialect, predictions, spellings
+from steadfit.export.expression import Dialect, is_trimmed, predictions, spellings, words_for_missing
 from steadfit.model.fitted import FittedModel
 from steadfit.report.printable import printable
-from steadfit.terms.columns import Column
+from steadfit.terms.columns import MISSING, Column
 from steadfit.terms.encoding import Encoding
 
 # Excel's limits: characters in a formula and in a string within it, and values after CHOOSE's first.
@@ -67,8 +67,8 @@ class _Sheet(Dialect):
         for name, (column, span) in encoding.places.items():
             cell = self._cell(name)
             if column.levels:
-                cells[name] = self._position(column, cell, bool(filling))
-                checks += [f'{cell}<>""'] * (not filling)
+                cells[name] = self._position(column, cell)
+                checks += [f"NOT({_is_missing(column, cell)})"] * (not filling)
                 continue
             # DATE allows for a workbook whose days count from 1904.
             cells[name] = value = f"({cell}-DATE(1970,1,1))" if column.kind == "date" else cell
@@ -96,9 +96,9 @@ class _Sheet(Dialect):
             letters = ascii_uppercase[last] + letters
         return self.read.setdefault(name, f"${letters}2")
 
-    def _position(self, column: Column, cell: str, fills: bool) -> str:
+    def _position(self, column: Column, cell: str) -> str:
         """MATCH would take * and ? for wildcards, and Gnumeric's EXACT takes no array."""
-        (exact, folded), unseen = spellings(column, fills), len(column.levels) + 1
+        (exact, folded), unseen = spellings(column), len(column.levels) + 1
         if unseen > MOST_CHOICES:
             raise ValueError(
                 f"{column.name} has too many levels for a formula, which takes {MOST_CHOICES - 1}."
@@ -106,10 +106,16 @@ class _Sheet(Dialect):
         if unfit := [text for text in exact if len(text) > LONGEST_TEXT or printable(text) != text]:
             raise ValueError(f"A formula cannot hold the level {unfit[0][:40]!r} of {column.name}.")
         keys = Counter(map(spelling_key, exact))
-        parts = [str(unseen)]
-        for text, at in (pair for pair in exact.items() if pair[1] < unseen):
+        parts, plain = [str(unseen)], f"TRIM({cell})" if is_trimmed(column) else f'{cell}&""'
+        for text, at in exact.items():
             key = text.lower()
             alike = text.isascii() and folded.get(key) == at and keys[key] == 1
-            subject, text = (f"LOWER(TRIM({cell}))", key) if alike else (f'{cell}&""', text)
+            subject, text = (f"LOWER(TRIM({cell}))", key) if alike else (plain, text)
             parts.append(f'{unseen - at}*EXACT({subject},"{text.replace(QUOTE, 2 * QUOTE)}")')
+        if MISSING in exact:
+            parts.append(f"{unseen - exact[MISSING]}*{_is_missing(column, cell)}")
         return "-".join(parts)
+
+
+def _is_missing(column: Column, cell: str) -> str:
+    return f'ISNUMBER(FIND("|"&LOWER(TRIM({cell}))&"|","|{"|".join(words_for_missing(column))}|"))'

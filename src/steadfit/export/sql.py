@@ -5,10 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from steadfit.data.checks import LARGEST
-from steadfit.export.expression import Dialect, level_cells, predictions, spellings
+from steadfit.export.expression import (
+    Dialect,
+    is_trimmed,
+    level_cells,
+    predictions,
+    spellings,
+    words_for_missing,
+)
 from steadfit.losses.piecewise import Levelled
 from steadfit.model.fitted import FittedModel
-from steadfit.terms.columns import NO_VALUE, Column
+from steadfit.terms.columns import MISSING, NO_VALUE, Column
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.filling import ALIKE, Filling
 
@@ -104,13 +111,22 @@ class _Query(Dialect):
         return (*self._filled(encoding, filling, cells), multiplier) if filling else (cells, [], multiplier)
 
     def _position(self, column: Column, fills: bool) -> str:
-        exact, folded = spellings(column, fills)
+        exact, folded = spellings(column)
         # A whole number in a column of floats is written with a point.
         exact = {f"{text}.0": at for text, at in exact.items() if text.removeprefix("-").isdecimal()} | exact
-        text, found = f"COALESCE({_text(column)}, '')", str(len(column.levels) + 1)
-        for subject, positions in ((f"RTRIM(LOWER(TRIM({text})), '.')", folded), (text, exact)):
+        trimmed = text = f"COALESCE({_text(column)}, '')"
+        if any(" " in level for level in column.levels):
+            for run in (10, 4, 2, 2):  # Together these shorten any run of up to 28 spaces to one.
+                trimmed = f"REPLACE({trimmed}, '{' ' * run}', ' ')"
+        trimmed, found = f"TRIM({trimmed})", str(len(column.levels) + 1)
+        gap = exact.get(MISSING, found) if fills else self.null
+        # Each CASE is the ELSE of the next, so the last is tried first.
+        for subject, positions in (
+            (f"LOWER({trimmed})", dict.fromkeys(words_for_missing(column) if gap != found else (), gap)),
+            (f"RTRIM(LOWER({trimmed}), '.')", folded),
+            (trimmed if is_trimmed(column) else text, exact),
+        ):
             cases = [f"WHEN {_quoted(label, chr(39))} THEN {at}" for label, at in positions.items()]
-            cases += ["WHEN '' THEN NULL"] * (positions is exact and not fills)
             found = f"CASE {subject} {' '.join(cases)} ELSE {found} END" if cases else found
         return found
 
