@@ -117,3 +117,10 @@ def test_awkward_pairs():
 def test_refusals(arguments, message):
     with pytest.raises(ValueError, match=message):
         agreement(*arguments)
+
+
+def test_a_small_bias_of_precise_methods_can_be_read():
+    x = np.linspace(10, 200, 40)
+    y = 1.0002 * x + 0.001 * np.random.default_rng(0).normal(size=40)
+    said = agreement(x, y).summary().split("the slope is ")[1].split()[0]
+    assert float(said) == pytest.approx(np.polyfit(x, y, 1)[0], abs=1e-6)

@@ -11,7 +11,7 @@ from steadfit.method_comparison.analysis import Estimate, Pairs, bland_altman
 from steadfit.method_comparison.passing_bablok import is_bent
 from steadfit.report.account import Place
 from steadfit.report.record import plain
-from steadfit.report.words import Section, counted, number
+from steadfit.report.words import Section, counted, digits_for, number
 
 TITLES = {
     "deming": "Deming",
@@ -124,7 +124,7 @@ def _verdict(pairs: Pairs) -> list[str]:
     for (kind, biased), term, row in zip(
         pairs.biases.items(), ("intercept", "slope"), pairs.lines[pairs.suited], strict=True
     ):
-        estimate, low, high = map(number, row)
+        estimate, low, high = _figures(*row)
         interval = f"{low} to {high}" if np.isfinite(row).all() else "its interval is open"
         said.append(
             f"There is {'a' if biased else 'no clear'} {kind} bias: the {term} is {estimate} ({interval})."
@@ -148,9 +148,14 @@ def _limits(pairs: Pairs) -> tuple[list[float], str]:
     return (found[3:], "%") if pairs.noise == "proportional" else (found[:3], "")
 
 
+def _figures(estimate: float, low: float, high: float) -> list[str]:
+    """With enough digits to tell the bounds apart, as for the slope of two precise balances."""
+    return [number(each, digits_for(estimate, high - low)) for each in (estimate, low, high)]
+
+
 def _table(estimates: list[Estimate]) -> list[list[str]]:
     rows = (
-        [TITLES[method], term.replace("_percent", ", %").replace("_", " "), *map(number, values)]
+        [TITLES[method], term.replace("_percent", ", %").replace("_", " "), *_figures(*values)]
         for method, term, *values in estimates
     )
     return [list(Estimate._fields), *rows]

@@ -1,6 +1,5 @@
 """What there is to say about a curve of a stated form."""
 
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -128,5 +127,5 @@ def _comparisons(model: CurveModel, level: float) -> list[dict[str, Any]]:
 
 def _cells(estimate: float, error: float, *bounds: float) -> list[str]:
     digits = digits_for(estimate, error)
-    ends = [{math.inf: "∞", -math.inf: "−∞"}.get(each) or number(each, digits) for each in bounds]
+    ends = [number(each, digits) for each in bounds]
     return [number(estimate, digits) if error == error else "undetermined", number(error, 3), *ends]

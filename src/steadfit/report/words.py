@@ -65,7 +65,7 @@ class Section:
 def number(value: float, digits: int = 4) -> str:
     """Rounded for reading, with an exponent only where digits would be hard to count."""
     if not math.isfinite(value):
-        return "–"
+        return {math.inf: "∞", -math.inf: "−∞"}.get(value, "–")
     if value == 0:
         return "0"
     if not 1e-4 <= abs(value) < 1e10:
