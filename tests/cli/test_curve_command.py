@@ -74,3 +74,23 @@ def test_one_curve_for_each_level_and_a_comparison(steadfit):
 def test_errors_name_the_cause(steadfit, command, complaint):
     ran = steadfit(command)
     assert ran.code and complaint in ran.err
+
+
+def test_columns_that_describe_the_whole_plate_are_passed_over(steadfit):
+    head, *rows = Path("plate.csv").read_text().splitlines()
+    Path("d.csv").write_text("\n".join([f"{head},operator,celsius", *(f"{row},AB,25" for row in rows)]))
+    wide, plain = (steadfit(f"fit {name}.csv --json --curve v*k/(k+dose)").json for name in ("d", "plate"))
+    assert wide["coefficients"] == plain["coefficients"] and wide["left_out"]["operator"] == "constant"
+
+
+@pytest.mark.parametrize("curve", ["logistic4", "v*dose/(k+dose)"])
+def test_a_word_among_the_doses_is_named(steadfit, curve):
+    Path("d.csv").write_text(Path("plate.csv").read_text().replace(",0,", ",Vehicle,"))
+    assert "'dose' is a category, with levels such as 'Vehicle'" in steadfit("fit d.csv --curve", curve).err
+
+
+def test_an_open_interval_is_shown_for_each_group(steadfit):
+    rows = [f"{lot},{dose},{3 * dose + (-1) ** dose / 9}" for lot in "ab" for dose in range(9)]
+    Path("d.csv").write_text("\n".join(["lot,dose,rate", *rows]))
+    lines = steadfit("fit d.csv --curve michaelis_menten --by lot").out.splitlines()
+    assert ["∞" in line for line in lines if line.split()[:1] == ["km"]] == [True, True]

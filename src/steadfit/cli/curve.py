@@ -28,13 +28,13 @@ def curve_roles(roles: Roles, parameters: dict[str, Any], files: TableFiles, has
 
 
 def _measured(files: TableFiles, names: list[str], settings: CurveSettings) -> str | None:
-    """The last column of numbers that the formula does not name."""
+    """The last column of numbers that varies, and that the formula does not name."""
     try:
         named, table = settings.curve in CURVES, files.pieces([*names, *files.index], {})[0].read()
     except ValueError:  # As for limits, which only a target may hold. Any other fault will come up again.
         return None
     counts = {name: _counts(table.columns[name]) for name in names if named or name not in settings.names}
-    numbers = [name for name, each in counts.items() if len(each)]
+    numbers = [name for name, each in counts.items() if len(each) > 1]
     if named and len(numbers) > 1:
         before, last = numbers[-2:]
         if counts[last].min() > 1 and 2 * len(counts[last]) <= len(counts[before]):

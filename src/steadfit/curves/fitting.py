@@ -150,7 +150,8 @@ def _check(problem: CurveProblem, encoding: Encoding) -> None:
     check_measured(problem.sides == 0, count + 1)
     if distinct.min() < own:
         category = next(column for column in encoding.columns if column.levels)
+        values = "one value" if distinct.min() == 1 else f"{distinct.min()} different values"
         raise ValueError(
-            f"{category.level_names[distinct.argmin()]} has {distinct.min()} different values of {columns}, "
-            f"which cannot carry {own} parameters. Share or fix some, or leave that level out."
+            f"{category.level_names[distinct.argmin()]} has {values} of {columns}, too few for {own} "
+            "parameters of its own. Share or fix some, or leave that level out."
         )

@@ -8,9 +8,10 @@ from typing import Any, Self
 
 from steadfit.curves.form import Form, form_of, names_in
 from steadfit.curves.named import CURVES
-from steadfit.data.kinds import suggestion
+from steadfit.data.kinds import is_number, suggestion
 from steadfit.fitting.settings import Settings
 from steadfit.losses.censored import OF_LOGARITHM, Censored
+from steadfit.terms.columns import MISSING, Column
 from steadfit.terms.encoding import Encoding
 
 TOL, MAX_ITER = 1e-18, 1000
@@ -59,22 +60,32 @@ class CurveSettings:
         return cls(curve, tuple(names), start, fixed, tuple(shared), settings)
 
     def narrowed(self, encoding: Encoding) -> Encoding:
-        """Without the columns of numbers that a formula does not name."""
-        named = self.curve in CURVES
-        used = tuple(each for each in encoding.columns if each.levels or named or each.name in self.names)
-        if len(categories := [each.name for each in used if each.levels]) > 1:
+        """Without the numbers that a formula does not name, and the constant ones of several categories."""
+        named, several = self.curve in CURVES, sum(bool(each.levels) for each in encoding.columns) > 1
+        unused = {}
+        for each in encoding.columns:
+            if several and len(each.levels) == 1 and (named or each.name not in self.names):
+                unused[each.name] = "constant"
+            elif not (each.levels or named or each.name in self.names):
+                unused[each.name] = "not in the formula"
+        used = tuple(each for each in encoding.columns if each.name not in unused)
+        categories = [each for each in used if each.levels]
+        if named:
+            mistaken = categories if len(categories) == len(used) else []
+        else:
+            mistaken = [each for each in categories if each.name in self.names]
+        if mistaken:
+            raise ValueError(_not_numbers(mistaken))
+        if len(categories) > 1:
             raise ValueError(
-                f"A curve takes one category, but there are {categories[0]!r} and {categories[1]!r}. "
-                "Leave one out, or fit each of its levels apart."
+                f"A curve takes one category, but there are {categories[0].name!r} and "
+                f"{categories[1].name!r}. Leave one out, or fit each of its levels apart."
             )
-        if wrong := [name for name in categories if name in self.names and not named]:
-            raise ValueError(f"curve: the formula needs numbers, but {wrong[0]!r} is a category.")
         for name in () if named else encoding.left_out.keys() & self.names:
             raise ValueError(
                 f"curve: the formula names the column {name!r}, which is {encoding.left_out[name]}."
             )
         self.form(encoding)
-        unused = {each.name: "not in the formula" for each in encoding.columns if each not in used}
         return replace(encoding, columns=used, left_out=encoding.left_out | unused) if unused else encoding
 
     def form(self, encoding: Encoding) -> Form:
@@ -88,6 +99,13 @@ class CurveSettings:
                         f"{argument}: the curve has no parameter {name!r}. {suggestion(str(name), known)}"
                     )
         return form
+
+
+def _not_numbers(categories: list[Column]) -> str:
+    """Names the one that is most like a column of numbers, and a word that it holds, such as "control"."""
+    column = max(categories, key=lambda each: sum(level[:1].isdigit() for level in each.levels))
+    label = max(column.levels, key=lambda level: (level != MISSING, not is_number(level), level))
+    return f"The curve needs numbers, but {column.name!r} is a category, with levels such as {label!r}."
 
 
 def _values(argument: str, given: Any, positive: Collection[str]) -> dict[str, float]:
