@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from steadfit.tables import blocks
 from steadfit.tables.table import ReadOptions
-from steadfit.tables.text import TextTable
+from steadfit.tables.text import TextTable, decode
 
 NAMES = ["Größe", "city", "price"]
 ROWS = [[round(1.37 * at - 4, 2), ["Oslo", "Tromsø"][at % 2], 1000.5 + 211 * at] for at in range(12)]
@@ -187,3 +187,8 @@ def test_large_files_read_the_same_by_the_quick_path(read, monkeypatch, separato
     assert pd.DataFrame(quick.columns).equals(pd.DataFrame(slow.columns))
     assert (quick.lines.tolist(), quick.faults) == (slow.lines.tolist(), slow.faults)
     assert [fault.line for fault in quick.faults] == [701]
+
+
+@pytest.mark.parametrize(("way", "assumed"), [("utf-16", False), ("windows", True)])
+def test_only_a_code_page_that_was_assumed_is_named(way, assumed):
+    assert bool(decode(SAVED[way][0], None)[1]) == assumed

@@ -135,7 +135,8 @@ def decode(data: bytes, encoding: str | None, first_line: int = 1) -> tuple[str,
         f"The text is not UTF-8, and was read as {match.encoding}. If its letters look wrong, "
         "give its code page with --encoding, such as cp1251 or cp949."
     )
-    return str(match).replace("\r\n", "\n").replace("\r", "\n"), [] if encoding or is_utf8 else [note]
+    certain = encoding or is_utf8 or match.bom
+    return str(match).replace("\r\n", "\n").replace("\r", "\n"), [] if certain else [note]
 
 
 def _refuse_damaged_utf8(data: bytes, first_line: int) -> None:
