@@ -121,12 +121,20 @@ def test_a_decay_that_has_become_a_line_still_has_a_start():
 
 
 def test_a_plateau_out_of_reach_leaves_the_other_its_interval():
-    x = np.repeat(np.arange(8.0), 3)
+    x = np.repeat(np.arange(1.0, 9), 3)
     y = 5 + x**2 + 0.05 * x**3 + noise(0, 24)
     table = table_of(RobustCurveRegressor("logistic4", "squared", cov_type="classical").fit(x[:, None], y))
     best, covariance = curve_fit(lambda x, a, b, c: a + b * x**c, x, y, (5, 1, 2))  # The curve's limit.
     reach = t.ppf(0.975, 20) * np.sqrt(covariance[0, 0] * 21 / 20)
     assert table["low"]["bottom"] == pytest.approx(best[0] - reach, abs=reach / 10)
+
+
+def test_a_curve_stays_finite_in_the_rows_that_are_set_aside():
+    x = np.repeat([0.0, 0.5, 1, 2, 4, 8, 16], 2)[:, None]
+    y = 150 / (1 + 4 * x.ravel()) + noise(0, 14)
+    with pytest.warns(UserWarning, match="does not fit"):
+        model = RobustCurveRegressor("power").fit(x, y)
+    assert np.isfinite(model.predict(x)).all()
 
 
 def test_parameters_that_only_act_together_are_open():

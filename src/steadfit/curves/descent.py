@@ -62,7 +62,8 @@ def _weigh(
     columns: Floats, jacobian: Floats, free: Indices, y: Floats, values: Floats, roots: Floats
 ) -> None:
     for i in range(len(y)):
-        columns[len(free), i] = (y[i] - values[i]) * roots[i] if roots[i] else 0.0
+        # 0·∞ is NaN, so the curve must stay finite even in a row that is set aside: it is judged again.
+        columns[len(free), i] = (y[i] - values[i]) * roots[i]
         for j in range(len(free)):
             columns[j, i] = jacobian[free[j], i] * roots[i]
 
@@ -137,11 +138,8 @@ def descend(
     the share of the sum of squares that the last Gauss–Newton step promised. The solve ends below `tol`.
     """
     count, rows, size = len(free), len(y), len(free) - linear
-    work = values, jacobian, columns = (
-        np.empty(rows),
-        np.zeros((len(coef), rows)),
-        np.empty((count + 1, rows)),
-    )
+    values, jacobian, columns = np.empty(rows), np.zeros((len(coef), rows)), np.empty((count + 1, rows))
+    work = values, jacobian, columns
     roots, squares, trial, units = np.empty(rows), np.empty(rows), np.empty(len(coef)), np.zeros(size)
     small, rounding = np.empty((size + 1, 2 * size)), 1e-300
     for i in range(rows):
