@@ -55,12 +55,8 @@ def described(
 ) -> Iterator[Finding]:
     """Cells of the model's column. In `rows`, every listed cell is hidden. `rate` is that of errors."""
     if model is None:  # A column of ratings, which has nothing to judge but its codes.
-        each_cell = zip(
-            blamed["row"].tolist(), blamed["column"].tolist(), x.tolist(), scores.tolist(), strict=True
-        )
-        yield from (
-            Finding(row, names[at], value, np.nan, score, CODE) for row, at, value, score in each_cell
-        )
+        for (row, column, *_), value, score in zip(blamed.tolist(), x.tolist(), scores.tolist(), strict=True):
+            yield Finding(row, names[column], value, np.nan, score, CODE)
         return
     mean, scale = model.predict(rows)
     expected, widths = model.transform.inverse(mean), scale / model.transform.slope(mean)

@@ -41,15 +41,10 @@ def check(frame: Any, *, verbose: bool = False) -> Any:
     table = nw.from_native(frame, eager_only=True)
     names, index = {str(name): name for name in table.columns}, nw.maybe_get_index(table)
     rows = np.array([cell.row for cell in cells], np.intp)
-    return frame_like(
-        frame,
-        {
-            "row": rows if index is None else index[rows].to_flat_index(),
-            "column": np.fromiter((names[cell.column] for cell in cells), object),
-            **{
-                name: np.array([getattr(cell, name) for cell in cells], float)
-                for name in ("value", "expected", "score")
-            },
-            "reason": np.array([cell.reason for cell in cells], object),
-        },
-    )
+    columns = {
+        "row": rows if index is None else index[rows].to_flat_index(),
+        "column": np.fromiter((names[cell.column] for cell in cells), object),
+    }
+    for name, kind in {"value": float, "expected": float, "score": float, "reason": object}.items():
+        columns[name] = np.array([getattr(cell, name) for cell in cells], kind)
+    return frame_like(frame, columns)

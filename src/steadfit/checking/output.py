@@ -11,7 +11,6 @@ from steadfit.checking.findings import CODE, Finding, Findings
 from steadfit.checking.regions import Region
 from steadfit.report.account import Place
 from steadfit.report.printable import inert
-from steadfit.report.record import plain
 from steadfit.report.rows import csv_text, header
 from steadfit.report.words import Section, counted, listed, number
 
@@ -26,24 +25,17 @@ def sections(found: Findings, places: Sequence[Place], notes: Sequence[str], mos
         where = listed([f"{count:,} in {name}" for name, count in counts])
         main.paragraphs = [f"{counted(len(found.cells), 'cell')}, worst first: {where}."]
         shown, more = _abridged(found.cells, most)
-        main.table = [["line", *FIELDS]] + [
-            [
-                str(places[at]),
-                cell.column,
-                _exact(cell.value),
-                _exact(cell.expected),
-                f"{cell.score:z.1f}".replace("inf", ""),
-                cell.reason,
-            ]
-            for at, cell in shown.items()
-        ]
+        main.table = [["line", *FIELDS]]
+        for at, cell in shown.items():
+            score = f"{cell.score:z.1f}".replace("inf", "")
+            main.table.append([str(places[at]), cell.column, *_values(cell), score, cell.reason])
         main.after = ["A score of 0 is even odds that the cell is wrong, and 3 is a thousand to one."]
         if more:
             main.after.append(f"{more:,} more are in --output and --json.")
     data = [f"{counted(found.rows, 'row')}. Checked {listed(found.checked, 12)}."]
     data += [f"Left out {name} ({reason})." for name, reason in found.left_out.items()]
     kept = [
-        f"Far values of {name} crowd where {_where(region)}, so they were taken for real."
+        f"Unusual values of {name} cluster where {_where(region)}, so they were taken to be real."
         for name, region in found.kept
     ]
     return [main, Section("Data", [*data, *kept[:most], *notes])]
@@ -70,22 +62,15 @@ def record(found: Findings, places: Sequence[Place], file: str, notes: Sequence[
     ]
     kept = [{"column": name, "where": _where(region)} for name, region in found.kept]
     facts = {"file": file, "rows": found.rows, "checked": found.checked, "left_out": found.left_out}
-    return dict(plain(facts | {"count": len(cells), "cells": cells, "taken_for_real": kept, "notes": notes}))
+    return facts | {"count": len(cells), "cells": cells, "taken_for_real": kept, "notes": notes}
 
 
 def as_csv(found: Findings, places: Sequence[Place], several_files: bool) -> str:
-    return header((), several_files, FIELDS) + csv_text(
-        [
-            *([inert(place.file)] if place.file else []),
-            place.line,
-            inert(cell.column),
-            _exact(cell.value),
-            _exact(cell.expected),
-            f"{cell.score:z.2f}",
-            inert(cell.reason),
-        ]
-        for cell, place in zip(found.cells, places, strict=True)
-    )
+    rows = []
+    for cell, place in zip(found.cells, places, strict=True):
+        where = [inert(place.file), place.line] if place.file else [place.line]
+        rows.append([*where, inert(cell.column), *_values(cell), f"{cell.score:z.2f}", inert(cell.reason)])
+    return header((), several_files, FIELDS) + csv_text(rows)
 
 
 def figures(found: Findings) -> dict[str, list[tuple[str, Any]]]:
@@ -97,20 +82,14 @@ def _plot(found: Findings, name: str, ax: Any) -> None:
     from steadfit.report.plots import finish, scatter
 
     usual = found.usual(name)
-    own = np.array(
-        [
-            (cell.expected, cell.value)
-            for cell in found.cells
-            if cell.column == name and np.isfinite(cell.expected)
-        ]
-    )
-    expected, values = np.vstack([usual, own]).T
+    own = np.array([(cell.expected, cell.value) for cell in found.cells if cell.column == name])
+    expected, values = np.vstack([usual, own[np.isfinite(own[:, 0])]]).T
     scatter(ax, expected, values, np.arange(len(values)) < len(usual))
     finish(ax, "expected from the rest of the row", name)
 
 
-def _exact(value: float) -> str:
-    return f"{value:.15g}" if value == value else ""
+def _values(cell: Finding) -> list[str]:
+    return [f"{each:.15g}" if each == each else "" for each in (cell.value, cell.expected)]
 
 
 def _where(region: Region) -> str:

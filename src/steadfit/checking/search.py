@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from steadfit.arrays import Floats, Indices, Mask
-from steadfit.checking.blame import BLAMED, Models, blame, doubted_rows, reconsidered, reviewed
+from steadfit.checking.blame import BLAMED, FAR, Models, blame, doubted_rows, reconsidered, reviewed
 from steadfit.checking.cells import Cells
 from steadfit.checking.conditional import Conditional
 from steadfit.checking.findings import Finding, Findings, described
@@ -18,8 +18,7 @@ from steadfit.terms.codes import FEWEST_ROWS
 
 FEWEST_CELLS, BLOCK_ROWS = 10, 8_192
 # Cells are listed only if the Bayes factor for some errors against none exceeds TABLE_ODDS, or if a clean
-# table has less than CHANCE of a cell as far off as the worst one. A cell then needs CELL_ODDS of being
-# wrong.
+# table has less than CHANCE of a cell as far off as the worst. A cell then needs CELL_ODDS of being wrong.
 TABLE_ODDS, CHANCE, CELL_ODDS = 3.0, 0.03, 0.1
 # The evidence at which a cell is blamed, and at which it is left out of the second fit.
 LEAST_EVIDENCE, HIDDEN_EVIDENCE = 2.0, 3.7
@@ -67,12 +66,9 @@ def _fit(cells: Cells, measured: list[int], progress: Progress) -> tuple[Models,
     """
     written, columns = cells.block(cells.sample), list(cells.numbers.values())
     margins = [Margin.of(values) for values in written.numbers.T]
-    Z = np.column_stack(
-        [margin.standardised(x) for margin, x in zip(margins, written.numbers.T, strict=True)]
-    )
-    hidden = np.column_stack(
-        [margin.judged(x) for margin, x in zip(margins, written.numbers.T, strict=True)]
-    ) & (np.abs(Z) > 4)
+    pairs = list(zip(margins, written.numbers.T, strict=True))
+    Z = np.column_stack([margin.standardised(x) for margin, x in pairs])
+    hidden = np.column_stack([margin.judged(x) for margin, x in pairs]) & (np.abs(Z) > FAR)
     targets = [
         at
         for at in measured

@@ -72,6 +72,8 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         # The process ends here, and searching its modules for garbage takes a tenth of a small fit's time.
         atexit.register(gc.freeze)
+    # Matplotlib refuses to load if this names a backend that is not installed. No command needs one.
+    os.environ.pop("MPLBACKEND", None)
     ARGUMENTS.set(sys.argv[1:] if arguments is None else arguments)
     try:
         with ExitStack() as stack:

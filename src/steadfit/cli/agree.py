@@ -1,14 +1,13 @@
 """`steadfit agree`."""
 
-import json
-
 from steadfit.cli import terminal
-from steadfit.cli.files import check_outputs, opened
+from steadfit.cli.files import check_outputs, opened, write_text
 from steadfit.cli.options import Agree
-from steadfit.cli.whole_table import WholeTable, write_page
+from steadfit.cli.whole_table import WholeTable
 from steadfit.method_comparison import output
 from steadfit.method_comparison.analysis import Pairs
 from steadfit.report.account import Place
+from steadfit.report.record import as_json
 from steadfit.report.summary import as_text
 from steadfit.settings import check_number
 from steadfit.training_set.roles import find_column
@@ -39,16 +38,12 @@ def run(options: Agree) -> None:
             raise ValueError(" ".join([str(error), *faults[:1]])) from None
         title = f"{output.title(pairs)} in {files.title}"
         if options.report:
-            write_page(
-                options.report,
-                title,
-                output.sections(pairs, whole.locate, "line", notes, 200),
-                output.figures(pairs),
-            )
+            from steadfit.report.page import rendered
+
+            sections = output.sections(pairs, whole.locate, "line", notes, 200)
+            write_text(options.report, rendered(title, sections, output.figures(pairs)))
         if options.as_json:
-            text = json.dumps(
-                output.record(pairs, whole.locate, files.title, notes), indent=2, allow_nan=False
-            )
+            text = as_json(output.record(pairs, whole.locate, files.title, notes))
         else:
             text = as_text(title, output.sections(pairs, whole.locate, "line", notes, 10), terminal.width())
     print(text)

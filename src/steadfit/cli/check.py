@@ -1,20 +1,19 @@
 """`steadfit check`."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
 from typer import Exit
 
-from steadfit.atomic import replacing
 from steadfit.checking import output
 from steadfit.checking.findings import Finding
 from steadfit.checking.search import search
 from steadfit.cli import terminal
-from steadfit.cli.files import check_outputs, opened
+from steadfit.cli.files import check_outputs, opened, write_text
 from steadfit.cli.options import Check
-from steadfit.cli.whole_table import WholeTable, write_page
+from steadfit.cli.whole_table import WholeTable
 from steadfit.report.account import Place
+from steadfit.report.record import as_json
 from steadfit.report.summary import as_text
 from steadfit.tables.spellings import unify_spellings
 from steadfit.training_set.roles import find_columns
@@ -35,10 +34,8 @@ def run(options: Check) -> None:
         for name in names:
             if whole.table.columns[name].dtype == object:
                 unify_spellings(whole.table, name)
-        found, notes = (
-            search(whole.table.columns, progress),
-            list(dict.fromkeys(files.notes + whole.table.notes)),
-        )
+        found = search(whole.table.columns, progress)
+        notes = list(dict.fromkeys(files.notes + whole.table.notes))
         # A line that could not be read has no row, so from here on each finding has its place beside it.
         places = [Place(fault.line, label) for label, fault in whole.faults]
         places += [whole.locate(cell.row) for cell in found.cells]
@@ -48,18 +45,15 @@ def run(options: Check) -> None:
         ]
         found, title = replace(found, cells=unread + found.cells), f"Check of {files.title}"
         if options.output:
-            with replacing(options.output) as file:
-                file.write(output.as_csv(found, places, files.several))
+            write_text(options.output, output.as_csv(found, places, files.several))
         if options.report:
             progress("Writing the report")
-            write_page(
-                options.report,
-                title,
-                output.sections(found, places, notes, 1000),
-                output.figures(found),
-            )
+            from steadfit.report.page import rendered
+
+            sections = output.sections(found, places, notes, 1000)
+            write_text(options.report, rendered(title, sections, output.figures(found)))
     if options.as_json:
-        print(json.dumps(output.record(found, places, files.title, notes), indent=2, allow_nan=False))
+        print(as_json(output.record(found, places, files.title, notes)))
     else:
         print(as_text(title, output.sections(found, places, notes, 20), terminal.width()))
     if found.cells:

@@ -1,6 +1,5 @@
 """`steadfit fit --by`."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from steadfit.cli import terminal
-from steadfit.cli.files import write_table
+from steadfit.cli.files import write_text
 from steadfit.cli.options import Fit
 from steadfit.cli.parameters import fitter
 from steadfit.cli.whole_table import WholeTable
@@ -19,7 +18,8 @@ from steadfit.fitting.inputs import Labelled
 from steadfit.fitting.settings import silently
 from steadfit.model.fitted import FittedModel
 from steadfit.report.each import Results, each_sections, for_each, results_of, rows_by_label
-from steadfit.report.record import plain
+from steadfit.report.record import as_json
+from steadfit.report.rows import table_csv
 from steadfit.report.summary import as_text
 from steadfit.report.words import counted, listed, records
 from steadfit.settings import DomainError
@@ -76,12 +76,12 @@ def fit_groups(
 def show(options: Fit, fits: Fits) -> None:
     whole = joined(fits.labels, fits.table)
     if options.as_json:
-        print(json.dumps(plain({"coefficients": records(whole), "notes": fits.notes}), indent=2))
+        print(as_json({"coefficients": records(whole), "notes": fits.notes}))
     else:
         sections = each_sections(fits.labels, fits.table, options.confidence, fits.notes)
         print(as_text(fits.title, sections, terminal.width()))
     if options.coefficients:
-        write_table(options.coefficients, whole)
+        write_text(options.coefficients, table_csv(whole))
         if not options.as_json:
             print(f"\nThe table of coefficients is in {options.coefficients}.")
 

@@ -4,9 +4,8 @@ import io
 import sys
 from pathlib import Path
 
-from steadfit.atomic import replacing
 from steadfit.cli import terminal
-from steadfit.cli.files import check_outputs
+from steadfit.cli.files import check_outputs, write_text
 from steadfit.cli.options import Export
 from steadfit.export.spreadsheet import to_formula
 from steadfit.export.sql import to_sql
@@ -35,8 +34,7 @@ def run(options: Export) -> None:
         places = ", ".join(f"{name} in {cell[1:]}" for name, cell in cells.items())
         note = f"Paste it into row 2 and fill down. It reads {places}."
     if output:
-        with replacing(output) as file:
-            file.write(text + "\n")
+        write_text(output, text + "\n")
     else:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8")

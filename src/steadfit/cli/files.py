@@ -4,19 +4,16 @@ import codecs
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-
-import numpy as np
 
 from steadfit.atomic import replacing
 from steadfit.cli.options import FileOptions
 from steadfit.cli.terminal import Progress
 from steadfit.data.cluster import Runner, later, require_dask
 from steadfit.data.rows import Result
-from steadfit.report.rows import table_csv
 from steadfit.tables.pieces import Piece, TableFiles, needs_streaming, would_read
 from steadfit.tables.table import ReadOptions, Table
 
@@ -119,9 +116,9 @@ def check_outputs(inputs: list[str], **outputs: Path | None) -> None:
         taken[path.resolve()] = f"also given to --{flag}"
 
 
-def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+def write_text(path: Path, text: str) -> None:
     with replacing(path) as file:
-        file.write(table_csv(columns))
+        file.write(text)
 
 
 def _is_standard_input(path: Path) -> bool:

@@ -1,13 +1,11 @@
 """`steadfit fit`: read, fit, then write what was asked for."""
 
-import json
-import os
 import shlex
 from bisect import bisect_right
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,7 +15,7 @@ import numpy as np
 
 from steadfit.atomic import replacing
 from steadfit.cli import terminal
-from steadfit.cli.files import check_outputs, opened, write_table
+from steadfit.cli.files import check_outputs, opened, write_text
 from steadfit.cli.options import Fit
 from steadfit.cli.parameters import fitter, limits_of, parameters_of, signs_of
 from steadfit.contrasts.references import located
@@ -29,8 +27,8 @@ from steadfit.model.shown import coefficient_table
 from steadfit.report.account import Account, Place
 from steadfit.report.comparisons import Comparison
 from steadfit.report.printable import printable
-from steadfit.report.record import plain, record
-from steadfit.report.rows import Verdicts, header
+from steadfit.report.record import as_json, record
+from steadfit.report.rows import Verdicts, header, table_csv
 from steadfit.report.summary import summary
 from steadfit.report.words import Section, number
 from steadfit.settings import DomainError, check_number
@@ -39,6 +37,14 @@ from steadfit.terms.parser import Formula
 from steadfit.training_set.roles import Roles, assign_roles, find_column, find_columns, same_name
 from steadfit.training_set.streaming import streamed
 from steadfit.training_set.training import MOST_LISTED, RowAccount, held_in_memory
+
+# Each option that names a file has a method of `Outcome` with its name.
+_OUTPUTS = {
+    "save": "model",
+    "report": "report",
+    "rows": "table of rows",
+    "coefficients": "table of coefficients",
+}
 
 
 @dataclass(frozen=True)
@@ -56,8 +62,7 @@ class Outcome:
         if not self.options.as_json:
             return summary(model, level=level, account=account, width=terminal.width(), more=self._asked())
         asked = {"limits": self._limits, "compared": [each.record for each in self._comparisons]}
-        whole = record(model, account, level) | plain({key: each for key, each in asked.items() if each})
-        return json.dumps(whole, indent=2, allow_nan=False)
+        return as_json(record(model, account, level) | {key: each for key, each in asked.items() if each})
 
     def _asked(self) -> list[Section]:
         model, name = cast(LinearModel, self.model), self.options.limits or ""
@@ -97,19 +102,14 @@ class Outcome:
         save_model(self.model, path, self.account.target, self.account.columns)
 
     def report(self, path: Path) -> None:
-        # Matplotlib refuses to load if this names a backend that is not installed. The report needs none.
-        os.environ.pop("MPLBACKEND", None)
         from steadfit.report.page import page
 
-        command = Section(
-            "Command", [], setting=printable(shlex.join(["steadfit", *terminal.ARGUMENTS.get()]))
-        )
-        html = page(self.model, self.account, self.options.confidence, [*self._asked(), command])
-        with replacing(path) as file:
-            file.write(html)
+        typed = shlex.join(["steadfit", *terminal.ARGUMENTS.get()])
+        command = Section("Command", [], setting=printable(typed))
+        write_text(path, page(self.model, self.account, self.options.confidence, [*self._asked(), command]))
 
     def coefficients(self, path: Path) -> None:
-        write_table(path, coefficient_table(self.model, self.options.confidence))
+        write_text(path, table_csv(coefficient_table(self.model, self.options.confidence)))
 
     def rows(self, path: Path) -> None:
         """The same pieces as were fitted, one at a time, with every column as text."""
@@ -129,41 +129,39 @@ class Outcome:
 def run(options: Fit) -> None:
     """Print the summary and write the files. One that fails is raised once the others are done."""
     check_number("--confidence", options.confidence, 0.0, 1.0)
-    flags = {
-        "model": "save",
-        "report": "report",
-        "table of rows": "rows",
-        "table of coefficients": "coefficients",
-    }
-    check_outputs([options.file], **{flag: getattr(options, flag) for flag in flags.values()})
+    paths = {flag: path for flag in _OUTPUTS if (path := getattr(options, flag))}
+    check_outputs([options.file], **paths)
     _check_questions(options)
     if options.by:
         _run_for_each(options)
         return
-    done: dict[str, Any] = {}
-    failures: list[Exception] = []
+    text, written, failures = None, [], list[Exception]()
     with terminal.progress() as progress, ExitStack() as resources:
         outcome = _fit(options, progress, resources)
-        paths = {what: getattr(options, flag) for what, flag in flags.items()}
-        outputs: dict[str, Callable[[], Any]] = {"summary": outcome.summary}
-        outputs |= {
-            what: partial(getattr(outcome, flags[what]), path) for what, path in paths.items() if path
-        }
-        for what, make in outputs.items():
-            progress(f"Writing the {what}")
-            try:
-                done[what] = make()
-            except Exception as error:
-                error.add_note(f"The {what} was not written.")
-                failures.append(error)
+        with _writing("summary", progress, failures):
+            text = outcome.summary()
+        for flag, path in paths.items():
+            with _writing(_OUTPUTS[flag], progress, failures):
+                getattr(outcome, flag)(path)
+                written.append(f"The {_OUTPUTS[flag]} is in {path}.")
     if options.as_json and not outcome.model.solution.converged:
         terminal.tell(f"Warning: {outcome.model.solution.complaint()}")
-    if "summary" in done:
-        print(done.pop("summary"))
-    if done and not options.as_json:
-        print("\n" + " ".join(f"The {what} is in {paths[what]}." for what in done))
+    if text:
+        print(text)
+    if written and not options.as_json:
+        print("\n" + " ".join(written))
     if failures:
         raise ExceptionGroup("Some outputs failed", failures)
+
+
+@contextmanager
+def _writing(what: str, progress: terminal.Progress, failures: list[Exception]) -> Iterator[None]:
+    progress(f"Writing the {what}")
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"The {what} was not written.")
+        failures.append(error)
 
 
 def _check_questions(options: Fit) -> None:

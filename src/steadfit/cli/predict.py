@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from steadfit.atomic import replacing
@@ -21,7 +20,6 @@ from steadfit.report.predictions import Predictor
 from steadfit.report.words import counted
 from steadfit.saving.model_file import Saved, load_saved
 from steadfit.settings import check_number
-from steadfit.tables.table import Table
 from steadfit.training_set.matching import match_columns, match_target
 from steadfit.training_set.roles import find_column, find_columns, same_name
 
@@ -61,21 +59,17 @@ def run(options: Predict) -> None:
     ):
         predictor = _predictor(saved, options, files.readable_names)
         pieces = files.pieces(list(predictor.kinds), predictor.kinds)
-        header = replace(predictor, file=pieces[0].label).header
-        for text, found in for_each_piece(partial(_predicted, predictor), files, pieces, at_once, progress):
+        header = predictor.header(files.several)
+        for text, found in for_each_piece(predictor, files, pieces, at_once, progress):
             out.write(header + text)
             header, doubts = "", doubts + found
     for note in files.notes:
         terminal.tell(note)
     matched = (pair for pair in predictor.spelled.items() if pair[0] != predictor.solve_for)
     if any(not same_name(wanted, [name]) for wanted, name in matched):
-        terminal.tell("Columns were matched by position, for want of names.")
+        terminal.tell("The columns have no names to match, so they were matched by position.")
     if doubts.total():
         terminal.tell(f"See the note column: {doubts_in_words(doubts)}.")
-
-
-def _predicted(predictor: Predictor, table: Table, label: str | None) -> tuple[str, Counter[str]]:
-    return replace(predictor, file=label)(table)
 
 
 def _predictor(saved: Saved, options: Predict, names: Sequence[str]) -> Predictor:

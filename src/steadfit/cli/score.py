@@ -1,13 +1,11 @@
 """`steadfit score`."""
 
-import json
-
 from steadfit.cli import terminal
 from steadfit.cli.files import for_each_piece, opened
 from steadfit.cli.options import Score
 from steadfit.cli.predict import doubts_in_words, predictor_for
 from steadfit.model.input_columns import input_names
-from steadfit.report.record import plain
+from steadfit.report.record import as_json
 from steadfit.report.scores import NO_SCORES, Scorer, score_record, score_sections
 from steadfit.report.summary import as_text
 from steadfit.report.totals import totals_section
@@ -34,11 +32,11 @@ def run(options: Score) -> None:
         raise ValueError("No row has both a target and a prediction.")
     found = score_record(scores, saved.model, options.interval) | {"notes": files.notes}
     if options.as_json:
-        print(json.dumps(plain(found), indent=2, allow_nan=False))
+        print(as_json(found))
         return
     sections = score_sections(found, saved.model)
     sections.insert(1, totals_section(found, saved.model, by))
     if scores.doubts.total():
-        sections[0].after.append(f"To doubt: {doubts_in_words(scores.doubts)}.")
+        sections[0].after.append(f"Take care: {doubts_in_words(scores.doubts)}.")
     sections[0].after += files.notes
     print(as_text(f"{options.model.name} on {files.title}", sections, terminal.width()))

@@ -1,18 +1,13 @@
-"""For the commands that hold a whole table in memory: reading it, and writing their page."""
+"""Reading all the pieces of a table into memory."""
 
-import os
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from pathlib import Path
-from typing import Any
 
-from steadfit.atomic import replacing
 from steadfit.cli.files import for_each_piece
 from steadfit.cli.terminal import Progress
 from steadfit.report.account import Place
-from steadfit.report.words import Section
 from steadfit.tables.pieces import TableFiles
 from steadfit.tables.table import Fault, Kinds, Table
 
@@ -39,16 +34,6 @@ class WholeTable:
 
     def locate(self, row: int) -> Place:
         return Place(int(self.table.lines[row]), self.labels[bisect_right(self.firsts, row) - 1])
-
-
-def write_page(path: Path, title: str, sections: list[Section], figures: Any) -> None:
-    # Matplotlib refuses to load if this names a backend that is not installed. The page needs none.
-    os.environ.pop("MPLBACKEND", None)
-    from steadfit.report.page import rendered
-
-    html = rendered(title, sections, figures)
-    with replacing(path) as file:
-        file.write(html)
 
 
 def _labelled(table: Table, label: str | None) -> tuple[Table, str | None]:

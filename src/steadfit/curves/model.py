@@ -124,10 +124,9 @@ class CurveModel(FittedModel):
                 bounds = self._opened(partial(errors.profiled, rows.all_rows, level))
                 whole = self.layout.natural(np.vstack([errors.coef, bounds.T]))
         # Otherwise flat curves, whose EC50 is noise, would lead a list of compounds sorted by it.
-        if self.flat:
-            found["estimate"][self._void & ~self.layout.linear] = whole[
-                0, self._void & ~self.layout.linear
-            ] = np.nan
+        meaningless = self._void & ~self.layout.linear
+        found["estimate"] = np.where(meaningless, np.nan, found["estimate"])
+        whole[0, meaningless] = np.nan
         more = dict(zip(("all_rows", "all_rows_low", "all_rows_high"), whole, strict=True))
         return {"term": np.array(self.terms, object), **found, **more}
 

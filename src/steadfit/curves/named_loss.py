@@ -48,8 +48,5 @@ def under_loss(
     covariance, freedom = np.full((len(coef), len(coef)), np.nan), np.full(len(coef), np.nan)
     if isinstance(known := model.uncertainty, Uncertainty):
         covariance, freedom = known.covariance / units / units[:, None], known.freedom
-    return (
-        solution,
-        model.loss,
-        CurveErrors(coef, covariance, freedom, covariance, len(problem.y) - len(coef)),
-    )
+    errors = CurveErrors(coef, covariance, freedom, covariance, len(problem.y) - len(coef))
+    return solution, model.loss, errors

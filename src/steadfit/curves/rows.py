@@ -101,10 +101,8 @@ class CurveRows:
         plain, y, wrong = self.verdict.fit, self.y[self.order], np.flatnonzero(~self.verdict.fit.used)
         # A fit that the suspects may have drawn towards themselves cannot say what they should have been.
         expected = self.fit.fitted if self.settings.reject else plain.fitted
-        scores, amounts = (
-            plain.residuals / (plain.variance + plain.rounding) ** 0.5,
-            plain.problem.weights * abs(y),
-        )
+        scores = plain.residuals / (plain.variance + plain.rounding) ** 0.5
+        amounts = plain.problem.weights * abs(y)
         worst = wrong[np.argsort(-np.abs(scores[wrong]))[:MOST_LISTED]]
         listed = map(Suspect, *(each[worst].tolist() for each in (self.order, y, expected, scores)))
         return Suspects(

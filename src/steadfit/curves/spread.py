@@ -135,11 +135,8 @@ class Mixture:
         if (members := self._members) is not None:
             variances = np.hstack([_typical(squares[:, own > 0]) for own in members.T]) + least
             more = by_em(variances, members, problem.level, LEVELS_HANDICAP + members.shape[1])
-            costs, sound, sizes = (
-                np.append(costs, more[0]),
-                np.vstack([sound, more[1]]),
-                np.tile(more[2], (2, 1)),
-            )
+            costs, sound = np.append(costs, more[0]), np.vstack([sound, more[1]])
+            sizes = np.tile(more[2], (2, 1))
         return Candidates(costs, sound, sizes, low, high)
 
 

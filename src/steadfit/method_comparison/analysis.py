@@ -114,9 +114,8 @@ class Pairs:
         """Whether the suited line's intervals exclude an intercept of 0, and a slope of 1."""
         rounding = 1e-10 * np.array([np.median(np.abs(self.y)), 1.0])
         _, low, high = self.lines[self.suited].T - [0, 1]
-        return dict(
-            zip(("constant", "proportional"), ((low > rounding) | (high < -rounding)).tolist(), strict=True)
-        )
+        constant, proportional = ((low > rounding) | (high < -rounding)).tolist()
+        return {"constant": constant, "proportional": proportional}
 
     def _deming(self, x: Floats, y: Floats) -> dict[str, Floats]:
         return {each.__name__: each(x, y, self.error_ratio, self.level) for each in (deming, weighted_deming)}

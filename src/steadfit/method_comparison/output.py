@@ -10,7 +10,6 @@ from steadfit.arrays import Indices
 from steadfit.method_comparison.analysis import Estimate, Pairs, bland_altman
 from steadfit.method_comparison.passing_bablok import is_bent
 from steadfit.report.account import Place
-from steadfit.report.record import plain
 from steadfit.report.words import Section, counted, digits_for, number
 
 TITLES = {
@@ -29,11 +28,10 @@ def title(pairs: Pairs) -> str:
 def sections(pairs: Pairs, locate: Locate, place_word: str, notes: Sequence[str], most: int) -> list[Section]:
     said = [f"From {counted(len(pairs.x), 'pair')}, with {100 * pairs.level:g}% intervals."]
     said[0] += f" Skipped {counted(pairs.skipped, 'incomplete pair')}." * bool(pairs.skipped)
-    after = ["Weighted Deming needs positive values, none of them near zero."] * bool(
-        np.isnan(pairs.lines["weighted_deming"]).any()
-    )
+    if np.isnan(pairs.lines["weighted_deming"]).any():
+        notes = ["Weighted Deming needs positive values, none of them near zero.", *notes]
     verdict = Section("Agreement", _verdict(pairs))
-    estimates = Section("Estimates", said, _table(pairs.estimates), (0, 1), [*after, *notes])
+    estimates = Section("Estimates", said, _table(pairs.estimates), (0, 1), list(notes))
     if not len(wrong := suspects(pairs)):
         return [verdict, Section("Suspects", ["No pair looks wrong."]), estimates]
     table = [[place_word, *pairs.names, "expected"]]
@@ -42,12 +40,8 @@ def sections(pairs: Pairs, locate: Locate, place_word: str, notes: Sequence[str]
         table.append([str(locate(pairs.rows[at])), *values])
     said[0] += " The suspects are included."
     without = Section("Without the suspects", [], _table(pairs.sound_estimates), (0, 1))
-    return [
-        verdict,
-        Section("Suspects", [f"{counted(len(wrong), 'pair')} to check."], table, ()),
-        estimates,
-        without,
-    ]
+    listed = Section("Suspects", [f"{counted(len(wrong), 'pair')} to check."], table, ())
+    return [verdict, listed, estimates, without]
 
 
 def suspects(pairs: Pairs) -> Indices:
@@ -57,7 +51,7 @@ def suspects(pairs: Pairs) -> Indices:
 
 
 def record(pairs: Pairs, locate: Locate, file: str, notes: Sequence[str]) -> dict[str, Any]:
-    found = {
+    return {
         "file": file,
         **dict(zip("xy", pairs.names, strict=True)),
         "pairs": len(pairs.x),
@@ -76,7 +70,6 @@ def record(pairs: Pairs, locate: Locate, file: str, notes: Sequence[str]) -> dic
         "table_without_suspects": [row._asdict() for row in pairs.sound_estimates],
         "notes": notes,
     }
-    return dict(plain(found))
 
 
 def figures(pairs: Pairs) -> dict[str, list[tuple[str, Any]]]:
@@ -104,22 +97,20 @@ def plot_differences(pairs: Pairs, ax: Any) -> Any:
 
     (bias, *limits), unit = _limits(pairs)
     means, differences = (pairs.x + pairs.y) / 2, pairs.y - pairs.x
-    scatter(
-        ax, means, 100 * differences / np.where(means, means, np.nan) if unit else differences, pairs.sound
-    )
+    name = f"{pairs.names[1]} − {pairs.names[0]}"
+    if unit:
+        differences, name = 100 * differences / np.where(means, means, np.nan), f"{name}, % of the mean"
+    scatter(ax, means, differences, pairs.sound)
     ax.axhline(bias, color=FIT, linewidth=1, label="bias")
     for limit, label in zip(limits, ("limits of agreement", None), strict=True):
         ax.axhline(limit, color=FIT, linewidth=1, linestyle="--", label=label)
-    return finish(
-        ax, "mean of the two", f"{pairs.names[1]} − {pairs.names[0]}" + ", % of the mean" * bool(unit)
-    )
+    return finish(ax, "mean of the two", name)
 
 
 def _verdict(pairs: Pairs) -> list[str]:
     noise = "The noise has one size" if pairs.noise == "even" else "The noise grows with the value"
-    noise += " and has heavy tails" * pairs.heavy_tailed + ", and some pairs look wrong" * (
-        not pairs.sound.all()
-    )
+    noise += " and has heavy tails" * pairs.heavy_tailed
+    noise += ", and some pairs look wrong" * (not pairs.sound.all())
     said = [f"{noise}, so {TITLES[pairs.suited]} regression suits it."]
     for (kind, biased), term, row in zip(
         pairs.biases.items(), ("intercept", "slope"), pairs.lines[pairs.suited], strict=True

@@ -52,12 +52,11 @@ def agreement(x: Any, y: Any, level: float = 0.95, *, error_ratio: float = 1.0) 
     error_ratio : float, default=1.0
         For Deming's lines: the variance of x's errors over that of y's.
     """
-    given = {"x": x, "y": y}
-    first, second = (
-        own if isinstance(own := getattr(values, "name", None), str) and own else name
-        for name, values in given.items()
-    )
-    x_values, y_values = (
-        np.asarray(numbers(name, values, 1, gaps=True), float) for name, values in given.items()
-    )
+    (first, x_values), (second, y_values) = _named(x, "x"), _named(y, "y")
     return Agreement(Pairs.of(x_values, y_values, (first, second), level, error_ratio), x)
+
+
+def _named(values: Any, argument: str) -> tuple[str, np.ndarray]:
+    name = getattr(values, "name", None)
+    cells = np.asarray(numbers(argument, values, 1, gaps=True), float)
+    return name if isinstance(name, str) and name else argument, cells

@@ -58,16 +58,9 @@ class Comparison:
         cls, stated: StatedFit, name: str, within: str | None, against: str | None, level: float
     ) -> "Comparison":
         differences = compare(stated, name, within, against, level)
-        return cls(
-            name,
-            within,
-            against,
-            level,
-            means(stated, name, within, level)
-            if has_levels(stated, name) and not _is_slope(name, differences)
-            else {},
-            differences,
-        )
+        has_means = has_levels(stated, name) and not _is_slope(name, differences)
+        found = means(stated, name, within, level) if has_means else {}
+        return cls(name, within, against, level, found, differences)
 
     @property
     def record(self) -> dict[str, Any]:

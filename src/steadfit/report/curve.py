@@ -69,11 +69,8 @@ class CurveComparison:
 
     @classmethod
     def of(cls, model: CurveModel, column: str, against: Mapping[str, str], level: float) -> Self:
-        return cls(
-            column,
-            level,
-            records(comparisons(model, column, None, next(iter(against.values()), None), level)),
-        )
+        reference = next(iter(against.values()), None)
+        return cls(column, level, records(comparisons(model, column, None, reference, level)))
 
     def sections(self, model: Any, target: str) -> list[Section]:
         return [Section(f"Comparison of {self.column}", [], _compared_lines(self.record, self.level))]

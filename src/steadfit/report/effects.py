@@ -55,7 +55,7 @@ def how_it_acts(model: FittedModel, curve: Curve) -> str:
     top, bottom = int(curve.means.argmax()), int(curve.means.argmin())
     levels, reach = column_named(model, curve.column).levels, means[top] - means[bottom]
     if not reach > 1e-9 * max(map(abs, means)):
-        return "flat on its own"
+        return "no effect on average; it acts only with other columns"
 
     def point(at: int) -> str:
         height = roughly(means[at], max(digits_for(means[at], reach / 10) - 1, 3))

@@ -106,22 +106,15 @@ def plot_effect(model: Any, column: str, *, ax: Axes | None = None, target: str 
         raise ValueError(f"column must be one that matters: {[each.column for each in effects.curves]}.")
     ax, levels = _axes(ax), column_named(fitted, column).levels
     x = np.arange(len(curve.values), dtype=float) if levels else curve.values
-    X, quantiles = None, fitted.loss.several_levels
+    X, quantiles, style = None, fitted.loss.several_levels, "o" if levels else "-"
     if effects.typical is not None:
         place = places_of(fitted.encoding, len(fitted.names))[column]
         X = encoding_of(fitted).expanded(with_values(effects.typical[None], place, curve.values))
     if quantiles and X is not None:
         spread = fitted.predict(X).T - fitted.central(X)
-        _draw_levels(ax, fitted, x, (spread + curve.means).T, "o" if levels else "-")
+        _draw_levels(ax, fitted, x, (spread + curve.means).T, style)
     else:
-        ax.plot(
-            x,
-            curve.means,
-            "o" if levels else "-",
-            markersize=3,
-            color=FIT,
-            label="fit, averaged over the rows",
-        )
+        ax.plot(x, curve.means, style, markersize=3, color=FIT, label="fit, averaged over the rows")
     if not (quantiles or isinstance(band := fitted.findings.band, Unavailable)) and X is not None:
         limits = fitted.predict_interval(X, 0.9).T - fitted.central(X) + curve.means
         draw: Any = partial(ax.vlines, linewidth=9) if levels else partial(ax.fill_between, linewidth=0)
@@ -139,9 +132,8 @@ def _reach_of_means(model: FittedModel, column: str, codes: Floats) -> Floats | 
         return None
     found = means(model.stated_fit, column, None, 0.95)
     reach = np.array([found["low"], found["high"]]) - found["estimate"]
-    return np.pad(reach, ((0, 0), (0, 1)), constant_values=np.nan)[
-        :, codes.astype(int)
-    ]  # Missing comes last.
+    # The level of missing cells comes last, and has no mean.
+    return np.pad(reach, ((0, 0), (0, 1)), constant_values=np.nan)[:, codes.astype(int)]
 
 
 def plot_residuals(

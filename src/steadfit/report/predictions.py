@@ -40,8 +40,6 @@ class Predictor:
     """The table's name for each of the model's inputs."""
     kept: tuple[str, ...] = ()
     """The table's columns that are copied to the output."""
-    file: str | None = None
-    """Which of several files the table is, for a column of its own."""
     fill: bool = True
     """Whether missing cells are filled, if the model can do that."""
     exposure: str | None = None
@@ -65,19 +63,18 @@ class Predictor:
             **dict.fromkeys(filter(None, [self.exposure, self.centile_of]), "number"),
         }
 
-    @property
-    def header(self) -> str:
+    def header(self, several_files: bool) -> str:
         loss = self.model.loss
         values = [f"{loss.name}_{level:g}" for level in loss.several_levels] or ["prediction"]
         ours = [*([self.solve_for] if self.solve_for else values), *["low", "high"] * bool(self.interval)]
         ours += ["centile"] * bool(self.centile_of)
         ours += ["baseline", *(f"due to {name}" for name in self.encoding.places)] * self.contributions
-        return header(self.kept, bool(self.file), [*ours, "note"])
+        return header(self.kept, several_files, [*ours, "note"])
 
-    def __call__(self, table: Table) -> tuple[str, Counter[str]]:
+    def __call__(self, table: Table, file: str | None) -> tuple[str, Counter[str]]:
         """The rows of CSV, and how many there are of each kind of doubt."""
         doubts: Counter[str] = Counter()
-        return "".join(self._rows(part, doubts) for part in self.parts(table)), doubts
+        return "".join(self._rows(part, file, doubts) for part in self.parts(table)), doubts
 
     def parts(self, table: Table) -> Iterator[Table]:
         for column in self.encoding.columns:
@@ -85,18 +82,20 @@ class Predictor:
                 unify_spellings(table, self.spelled[column.name], column.levels)
         return (table.take(slice(at, at + _ROWS_AT_ONCE)) for at in range(0, len(table), _ROWS_AT_ONCE))
 
-    def _rows(self, table: Table, doubts: Counter[str]) -> str:
+    def _rows(self, table: Table, file: str | None, doubts: Counter[str]) -> str:
         values, notes = self.evaluated(table, [self.interval] if self.interval else [], doubts)
         cells = [rounded(column, np.inf if self.solve_for else self.model.scale) for column in values.T]
         if self.centile_of:
             quantiles, y = values[:, : len(self.model.loss.several_levels)], table.columns[self.centile_of]
             cells.append(rounded(centiles(self.model.loss, quantiles, y).round(2), np.inf))
         if self.contributions:
-            cells += [rounded(column, self.model.scale) for column in self._parts(table, values[:, 0]).T]
+            cells += [
+                rounded(column, self.model.scale) for column in self._contributions(table, values[:, 0]).T
+            ]
         remarks = [inert("; ".join(note)) if note else "" for note in notes]
-        return csv_rows(table, self.file, self.kept, [*cells, remarks])
+        return csv_rows(table, file, self.kept, [*cells, remarks])
 
-    def _parts(self, table: Table, predicted: Floats) -> Floats:
+    def _contributions(self, table: Table, predicted: Floats) -> Floats:
         """The baseline and each input's contribution."""
         rows, stated = ~np.isnan(predicted), cast(LinearModel, self.model).stated_fit
         found = np.full((len(table), 1 + len(self.encoding.places)), np.nan)

@@ -1,5 +1,6 @@
 """The result of a fit for programs: what `steadfit fit --json` prints."""
 
+import json
 import math
 from collections import Counter
 from dataclasses import asdict, replace
@@ -24,7 +25,6 @@ from steadfit.terms.columns import MISSING
 
 
 def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]:
-    """Plain values only. A number that is not finite becomes None, which JSON can hold."""
     names, solution, noise = model.names, model.solution, model.findings.noise
     cell_names, structure = model.cell_names, model.findings.structure
     suspects = [
@@ -34,7 +34,7 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
         | {"cell": suspect.cell, "plausible": suspect.plausible}
         for suspect in model.suspects.listed
     ]
-    found = {
+    return {
         "file": account.source,
         "model": model.kind,
         "target": account.target,
@@ -78,7 +78,6 @@ def record(model: FittedModel, account: Account, level: float) -> dict[str, Any]
         "codes": codes(model),
         "notes": account.notes,
     }
-    return dict(plain(found))
 
 
 def _effects(model: FittedModel) -> dict[str, Any]:
@@ -152,11 +151,16 @@ def _coefficients(model: LinearModel, level: float) -> dict[str, Any]:
     return found
 
 
-def plain(value: Any) -> Any:
+def as_json(value: Any) -> str:
+    return json.dumps(_plain(value), indent=2, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    """Without NumPy's types. A number that is not finite becomes None, which JSON can hold."""
     if isinstance(value, np.ndarray | np.generic):
-        return plain(value.tolist())
+        return _plain(value.tolist())
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

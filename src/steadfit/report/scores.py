@@ -120,7 +120,7 @@ def score_sections(found: dict[str, Any], model: FittedModel) -> list[Section]:
     if (rmse := found["rmse_at_fit"]) is not None:
         quality.after.append(f"On the fit's own left-out sound rows, the RMSE was {number(rmse, 3)}.")
     if skipped := found["skipped_count"]:
-        quality.after.append(f"Not scored, for want of a target or a prediction: {counted(skipped, 'row')}.")
+        quality.after.append(f"Not scored: {counted(skipped, 'row')} with no target or no prediction.")
     if isinstance(model.findings.band, Unavailable):
         return [quality, Section("Suspects", [model.findings.band.reason])]
     if not count:

@@ -22,7 +22,7 @@ CLEARLY_NARROWER = 0.85
 _PENALTIES = {"l2": "ridge (L2)", "l1": "lasso (L1)", "lq": "Lq"}
 _READINGS = {
     "frequency": "The weights are frequencies: a row of weight 3 counts as three rows.",
-    "precision": "The weights were read as precisions: each row counts once, the heavier the surer.",
+    "precision": "The weights were read as precisions: each row counts once; heavier ones are less noisy.",
     "sampling": "In the standard errors each row counts once, whatever its weight.",
 }
 
@@ -87,7 +87,7 @@ def _gaps(model: FittedModel) -> list[str]:
         said.append(f"These have an effect of their own: {listed(model.names[-len(effects) :], 20)}.")
     if model.findings.badly_filled and model.counts.set_aside:
         rows = counted(model.findings.badly_filled, "row")
-        said.append(f"No weight was given to {rows} whose fills are too rough for so exact a fit.")
+        said.append(f"No weight was given to {rows} whose filled cells are far less exact than the fit.")
     return said
 
 

@@ -39,7 +39,7 @@ def kept_code_warnings(model: FittedModel, account: Account) -> list[str]:
         count, value = kept + model.suspects.codes.get(code, 0), number(code, 7)
         said.append(
             f"In {counted(count, 'row')}, {account.target} is {value}, which looks like a code for no value. "
-            f"The other columns foretell it, so {'these' if kept == count else f'{kept:,} of these'} were "
+            f"The other columns predict it, so {'these' if kept == count else f'{kept:,} of these'} were "
             "fitted as real, and every figure below includes them. If it is a code, "
             + (f"use --missing {value}." if account.source else "drop these rows.")
         )

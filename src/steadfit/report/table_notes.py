@@ -17,7 +17,7 @@ _ERRORS: dict[Errors, str] = {
     "sandwich": "sandwich errors",
     "classical": "classical errors, which assume independent rows and noise of one size",
     "family": "errors that take the variance from the mean",
-    "likelihood": "errors from the likelihood's curvature, which trust the law",
+    "likelihood": "errors from the likelihood's curvature, which assume that the noise has this distribution",
 }
 MOST_MOVED = 3
 
@@ -54,7 +54,9 @@ def method_notes(model: LinearModel, shown: Indices, dates: bool) -> list[str]:
     estimates, _, freedom = model.singly(known)
     unknown, doubted = (np.isnan(np.atleast_2d(each)[:, shown]).any(axis=0) for each in (estimates, freedom))
     if unknown.any():
-        notes.append(f"A dash marks {_unidentified(model, shown[unknown])}: the estimate is the model's own.")
+        notes.append(
+            f"A dash marks {_unidentified(model, shown[unknown])}: its estimate serves only to predict."
+        )
     if model.origin.offsets:
         of_levels = np.isin(
             np.append([-1] * model.origin.intercept, model.by_level.columns)[shown], model.origin.offsets

@@ -66,10 +66,8 @@ class TextTable(OpenTable):
         """With `path`, the text is only the start of that file, and the rows stay on disk."""
         data = text.encode(errors="backslashreplace")
         blank = len(text) - len(text.lstrip("\n"))
-        self.layout, self.options = (
-            layout or find_layout(_head(data, options.header or blank), options),
-            options,
-        )
+        self.layout = layout or find_layout(_head(data, options.header or blank), options)
+        self.options = options
         self.names, self.notes = list(self.layout.names), [*notes, *self.layout.notes]
         self.style = (self.layout.separator, *self.names)
         with _binary(path or data) as file:
