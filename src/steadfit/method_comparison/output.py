@@ -10,8 +10,7 @@ from steadfit.arrays import Indices
 from steadfit.method_comparison.analysis import Estimate, Pairs, bland_altman
 from steadfit.method_comparison.passing_bablok import is_bent
 from steadfit.report.account import Place
-from steadfit.report.record import plain
-from steadfit.report.words import Section, counted, number
+from steadfit.report.words import Section, counted, digits_for, number
 
 TITLES = {
     "deming": "Deming",
@@ -29,11 +28,10 @@ def title(pairs: Pairs) -> str:
 def sections(pairs: Pairs, locate: Locate, place_word: str, notes: Sequence[str], most: int) -> list[Section]:
     said = [f"From {counted(len(pairs.x), 'pair')}, with {100 * pairs.level:g}% intervals."]
     said[0] += f" Skipped {counted(pairs.skipped, 'incomplete pair')}." * bool(pairs.skipped)
-    after = ["Weighted Deming needs positive values, none of them near zero."] * bool(
-        np.isnan(pairs.lines["weighted_deming"]).any()
-    )
+    if np.isnan(pairs.lines["weighted_deming"]).any():
+        notes = ["Weighted Deming needs positive values, none of them near zero.", *notes]
     verdict = Section("Agreement", _verdict(pairs))
-    estimates = Section("Estimates", said, _table(pairs.estimates), (0, 1), [*after, *notes])
+    estimates = Section("Estimates", said, _table(pairs.estimates), (0, 1), list(notes))
     if not len(wrong := suspects(pairs)):
         return [verdict, Section("Suspects", ["No pair looks wrong."]), estimates]
     table = [[place_word, *pairs.names, "expected"]]
@@ -42,12 +40,8 @@ def sections(pairs: Pairs, locate: Locate, place_word: str, notes: Sequence[str]
         table.append([str(locate(pairs.rows[at])), *values])
     said[0] += " The suspects are included."
     without = Section("Without the suspects", [], _table(pairs.sound_estimates), (0, 1))
-    return [
-        verdict,
-        Section("Suspects", [f"{counted(len(wrong), 'pair')} to check."], table, ()),
-        estimates,
-        without,
-    ]
+    listed = Section("Suspects", [f"{counted(len(wrong), 'pair')} to check."], table, ())
+    return [verdict, listed, estimates, without]
 
 
 def suspects(pairs: Pairs) -> Indices:
@@ -57,7 +51,7 @@ def suspects(pairs: Pairs) -> Indices:
 
 
 def record(pairs: Pairs, locate: Locate, file: str, notes: Sequence[str]) -> dict[str, Any]:
-    found = {
+    return {
         "file": file,
         **dict(zip("xy", pairs.names, strict=True)),
         "pairs": len(pairs.x),
@@ -76,7 +70,6 @@ def record(pairs: Pairs, locate: Locate, file: str, notes: Sequence[str]) -> dic
         "table_without_suspects": [row._asdict() for row in pairs.sound_estimates],
         "notes": notes,
     }
-    return dict(plain(found))
 
 
 def figures(pairs: Pairs) -> dict[str, list[tuple[str, Any]]]:
@@ -104,27 +97,25 @@ def plot_differences(pairs: Pairs, ax: Any) -> Any:
 
     (bias, *limits), unit = _limits(pairs)
     means, differences = (pairs.x + pairs.y) / 2, pairs.y - pairs.x
-    scatter(
-        ax, means, 100 * differences / np.where(means, means, np.nan) if unit else differences, pairs.sound
-    )
+    name = f"{pairs.names[1]} − {pairs.names[0]}"
+    if unit:
+        differences, name = 100 * differences / np.where(means, means, np.nan), f"{name}, % of the mean"
+    scatter(ax, means, differences, pairs.sound)
     ax.axhline(bias, color=FIT, linewidth=1, label="bias")
     for limit, label in zip(limits, ("limits of agreement", None), strict=True):
         ax.axhline(limit, color=FIT, linewidth=1, linestyle="--", label=label)
-    return finish(
-        ax, "mean of the two", f"{pairs.names[1]} − {pairs.names[0]}" + ", % of the mean" * bool(unit)
-    )
+    return finish(ax, "mean of the two", name)
 
 
 def _verdict(pairs: Pairs) -> list[str]:
     noise = "The noise has one size" if pairs.noise == "even" else "The noise grows with the value"
-    noise += " and has heavy tails" * pairs.heavy_tailed + ", and some pairs look wrong" * (
-        not pairs.sound.all()
-    )
+    noise += " and has heavy tails" * pairs.heavy_tailed
+    noise += ", and some pairs look wrong" * (not pairs.sound.all())
     said = [f"{noise}, so {TITLES[pairs.suited]} regression suits it."]
     for (kind, biased), term, row in zip(
         pairs.biases.items(), ("intercept", "slope"), pairs.lines[pairs.suited], strict=True
     ):
-        estimate, low, high = map(number, row)
+        estimate, low, high = _figures(*row)
         interval = f"{low} to {high}" if np.isfinite(row).all() else "its interval is open"
         said.append(
             f"There is {'a' if biased else 'no clear'} {kind} bias: the {term} is {estimate} ({interval})."
@@ -148,9 +139,14 @@ def _limits(pairs: Pairs) -> tuple[list[float], str]:
     return (found[3:], "%") if pairs.noise == "proportional" else (found[:3], "")
 
 
+def _figures(estimate: float, low: float, high: float) -> list[str]:
+    """With enough digits to tell the bounds apart, as for the slope of two precise balances."""
+    return [number(each, digits_for(estimate, high - low)) for each in (estimate, low, high)]
+
+
 def _table(estimates: list[Estimate]) -> list[list[str]]:
     rows = (
-        [TITLES[method], term.replace("_percent", ", %").replace("_", " "), *map(number, values)]
+        [TITLES[method], term.replace("_percent", ", %").replace("_", " "), *_figures(*values)]
         for method, term, *values in estimates
     )
     return [list(Estimate._fields), *rows]

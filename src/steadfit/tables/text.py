@@ -66,10 +66,8 @@ class TextTable(OpenTable):
         """With `path`, the text is only the start of that file, and the rows stay on disk."""
         data = text.encode(errors="backslashreplace")
         blank = len(text) - len(text.lstrip("\n"))
-        self.layout, self.options = (
-            layout or find_layout(_head(data, options.header or blank), options),
-            options,
-        )
+        self.layout = layout or find_layout(_head(data, options.header or blank), options)
+        self.options = options
         self.names, self.notes = list(self.layout.names), [*notes, *self.layout.notes]
         self.style = (self.layout.separator, *self.names)
         with _binary(path or data) as file:
@@ -135,7 +133,8 @@ def decode(data: bytes, encoding: str | None, first_line: int = 1) -> tuple[str,
         f"The text is not UTF-8, and was read as {match.encoding}. If its letters look wrong, "
         "give its code page with --encoding, such as cp1251 or cp949."
     )
-    return str(match).replace("\r\n", "\n").replace("\r", "\n"), [] if encoding or is_utf8 else [note]
+    certain = encoding or is_utf8 or match.bom
+    return str(match).replace("\r\n", "\n").replace("\r", "\n"), [] if certain else [note]
 
 
 def _refuse_damaged_utf8(data: bytes, first_line: int) -> None:
