@@ -69,6 +69,20 @@ def test_bands_hold_rows_with_gaps(kind, fitted_share):
     assert 0.87 < inside.mean() < 0.97
 
 
+@pytest.mark.parametrize("exists", [True, False])
+def test_a_gap_with_an_effect_gets_the_band_of_its_own_rows(exists, tmp_path):
+    rng = np.random.default_rng(0)
+    X, gap = rng.normal(size=(4000, 2)), rng.random(4000) < 0.25
+    y = np.where(gap, 3 + 2 * X[:, 0] * exists, 2 * X[:, 0]) + X[:, 1] + 0.5 * rng.normal(size=4000)
+    X[gap, 0] = np.nan
+    model, new = RobustRegressor().fit(X[:1000], y[:1000]), 1000 + np.flatnonzero(gap[1000:])
+    model.save(tmp_path / "model.json")
+    low, high = load(tmp_path / "model.json").predict_interval(X[new], 0.9).T
+    assert_allclose(model.predict_interval(X[new], 0.9).T, [low, high])
+    assert 0.86 < np.mean((low < y[new]) & (y[new] < high)) < 0.94
+    assert np.mean(high - low) == pytest.approx(2 * 1.645 * np.hypot(0.5, 2 * exists), rel=0.15)
+
+
 @pytest.mark.parametrize(
     "store",
     [

@@ -8,6 +8,7 @@ import numpy as np
 from steadfit.arrays import Floats, Mask, weighted_mean
 from steadfit.data.rows import Rows
 from steadfit.diagnostics.assessment import effects_of, lacks_of
+from steadfit.diagnostics.fills import gap_factors
 from steadfit.diagnostics.findings import Findings
 from steadfit.diagnostics.structure import with_time
 from steadfit.diagnostics.survey import Survey
@@ -45,6 +46,8 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
     if textbook and isinstance(fit, PlainFit) and fit.scores.loss == Squared():
         band = textbook_band(fit.coef, fit.root, fit.sandwich.pooled, fit.spare)
 
+    factors = gap_factors(context, band, left_out) if isinstance(band, Band) else {}
+
     censored, share = training is not given.training, rows.weight / survey.counts.weight
     if problem.link != given.training.settings.link and isinstance(band, Band):
         band = replace(band, logarithmic=True)
@@ -70,6 +73,7 @@ def diagnose(context: Context, survey: Survey, structure: Structure, table: Tabl
         effects=effects_of(given, survey, fit),
         target_range=np.add(survey.profile.targets, origin.y),
         total_noise=summed,
+        gap_factors=factors,
         worst_groups=worst_groups(left_out) if structure.whole_blocks else None,
         censoring=_censoring(
             given.training, *(given.training.sample(len(sound)) if censored else (rows, sound))

@@ -56,6 +56,8 @@ class Findings:
     worst_groups: WorstGroups | None = None
     censoring: Censoring = field(default_factory=Censoring)
     total_noise: TotalNoise | Unavailable = NOT_SAVED_YET
+    gap_factors: dict[str, float] = field(default_factory=dict)
+    """As `fills.gap_factors`."""
     # The rest are added when a linear model is saved. Read them from `LinearModel`.
     uncertainty: Uncertainty | Unavailable | None = None
     all_rows: Floats | None = None

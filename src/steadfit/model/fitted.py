@@ -35,6 +35,7 @@ from steadfit.settings import check_number
 from steadfit.solvers.solution import Solution
 from steadfit.terms.coded import level_variances
 from steadfit.terms.encoding import Encoding, numbered
+from steadfit.terms.filling import Gap
 from steadfit.tuning.selection import Compared
 
 
@@ -92,14 +93,17 @@ class FittedModel:
             return self.predict_interval(self.matrix(given), level, exposure)
         cells = encoding.cells(given, gaps=encoding.filling is not None)
         limits = self.predict_interval(X := encoding.expanded(encoding.filled(cells)), level, exposure)
+        band, measured = available(self.findings.band), self._gap_factors
+        if measured and encoding.filling:
+            own = np.max([encoding.filling.rows_with(gap, cells) * measured[gap] for gap in measured], axis=0)
+            limits = band.admissible(fills.stretched(limits, np.maximum(own, 1.0)))
         if encoding.coded:  # A rare or unseen level is less sure than that of the average fitted row.
-            band, (own, average) = available(self.findings.band), level_variances(encoding, given, cells)
+            own, average = level_variances(encoding, given, cells)
             squares = self.link.terms(self.expand(self.centred(X, exposure)).linear(band.coef))[1] ** 2
             limits = band.admissible(fills.widened(limits, own * squares, average * squares, level))
-        if (variances := fills.fill_variances(encoding, self.central, cells)).any():
-            band, usual = available(self.findings.band), float(self._usual_variances.sum())
+        if (variances := fills.fill_variances(encoding, self.central, cells, measured)).any():
             squares = self.exposed(np.ones(len(limits)), exposure) ** 2
-            limits = band.admissible(fills.widened(limits, variances * squares, usual, level))
+            limits = band.admissible(fills.widened(limits, variances * squares, self._usual_variance, level))
         return limits
 
     def expand(self, rows: Rows) -> Rows:
@@ -284,9 +288,16 @@ class FittedModel:
             return diagnose(self._context, self._survey, self._structure, self.table)
 
     @cached_property
-    def _usual_variances(self) -> Floats:
+    def _gap_factors(self) -> dict[Gap, float]:
         assert self.encoding
-        return fills.usual_variances(self.encoding, self.central)
+        factors = self.findings.gap_factors
+        return {gap: factors[name] for name, gap in self.encoding.named_effects.items() if name in factors}
+
+    @cached_property
+    def _usual_variance(self) -> float:
+        """What fills add to the average fitted row."""
+        assert self.encoding
+        return float(fills.usual_variances(self.encoding, self.central, self._gap_factors).sum())
 
     def central(self, X: Any) -> Floats:
         """Of several levels, the prediction nearest the median."""

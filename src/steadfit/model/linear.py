@@ -183,7 +183,7 @@ class LinearModel(FittedModel):
     @cached_property
     def _fill_inflation(self) -> float:
         if self._structure.filled and self.encoding and self.encoding.filling:
-            return fills.inflation(self.encoding, self._usual_variances, self.scale, self.counts.rows)
+            return fills.inflation(self.encoding, self.central, self.scale, self.counts.rows)
         return 1.0
 
     @cached_property

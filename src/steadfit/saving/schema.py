@@ -283,6 +283,7 @@ FINDINGS = Record(
     ),
     worst_groups=Maybe(Record(WorstGroups, count=COUNT, share=NUMBER, rest=NUMBER)),
     total_noise=Maybe(OneOf(noise=TOTAL_NOISE, unavailable=UNAVAILABLE), NOT_SAVED_YET),
+    gap_factors=Maybe(Plain(dict[str, float]), {}),
     averages=Maybe(AVERAGES),
     tests=Maybe(Many(TERM_TEST), ()),
     predicting=Maybe(PREDICTING),

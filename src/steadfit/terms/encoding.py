@@ -157,6 +157,11 @@ class Encoding:
         """The gaps whose columns end the matrix."""
         return self.filling.effects if self.filling else []
 
+    @property
+    def named_effects(self) -> dict[str, Gap]:
+        """By the names of their columns."""
+        return dict(zip(self.names[-len(self.effects) :], self.effects, strict=True)) if self.effects else {}
+
     @cached_property
     def names(self) -> list[str]:
         """A name for each column of the matrix."""
