@@ -91,6 +91,22 @@ def test_few_rows_in_a_level_do_not_cost_a_quantile_its_share():
     assert_allclose(below.mean(axis=0), [0.1, 0.9], atol=0.035)
 
 
+@pytest.mark.parametrize("settings", [{}, {"cov_type": "classical"}, {"loss": "poisson"}])
+def test_means_and_comparisons_are_those_of_dummies(monkeypatch, settings):
+    X, shop, effects, rng = shops(320, 16)
+    X["x"] += 5 + shop % 3
+    y = rng.poisson(np.exp(1 + 0.2 * X["x"] + 0.3 * effects))
+    found = []
+    for many in (300, 10):
+        monkeypatch.setattr(columns, "MANY_LEVELS", many)
+        model = RobustRegressor(**{"loss": "squared"} | settings).fit(X, y)
+        found.append([model.means("shop"), model.compare("shop", against="s0003")])
+    assert model.model_.encoding.coded
+    for dummies, codes in zip(*found, strict=True):
+        assert_allclose(codes[["estimate", "std_error"]], dummies[["estimate", "std_error"]], rtol=1e-5)
+        assert_allclose((codes["high"] - codes["low"]) / (dummies["high"] - dummies["low"]), 1, atol=0.06)
+
+
 def test_tweedie_tunes_its_power_beside_hundreds_of_levels():
     X, _, effects, rng = shops(5000, 400)
     mean = np.exp(0.3 * X["x"] + 0.4 * effects)

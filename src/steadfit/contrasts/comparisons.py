@@ -15,6 +15,7 @@ from steadfit.diagnostics.findings import available
 from steadfit.inference.results import Uncertainty, critical_t
 from steadfit.links import Identity, Log, Logit
 from steadfit.terms.columns import Column
+from steadfit.terms.formula import Factor
 
 MOST_CONTRASTS = 2_000
 # With more rows, degrees of freedom are so many that the fewest among the coefficients will do.
@@ -31,10 +32,8 @@ def means(stated: StatedFit, name: Any, by: Any, level: float) -> Table:
     column = _shown(stated, name, "column")
     own, strata = _levels(stated, column), _strata(stated, column, by)
     _check_count(len(own) * len(strata), "means")
-    rows = [
-        stated.average_row({column.name: at, **fixed}) for fixed in strata.values() for at in own.values()
-    ]
-    found = _uncertainty(stated, np.array(rows), column, by)
+    rows = np.vstack([stated.level_rows(column, own.values(), fixed) for fixed in strata.values()])
+    found = _uncertainty(stated, rows, column, by)
     (estimate, slope), ends = (
         stated.link.terms(found.centre),
         np.sort(stated.link.predict(found.interval(level))),
@@ -79,7 +78,7 @@ def _differences(
 ) -> Table:
     from steadfit.contrasts.simultaneous import Largest
 
-    rows = np.array([stated.average_row({column.name: at, **fixed}) for at in own.values()])
+    rows = stated.level_rows(column, own.values(), fixed)
     first, second = np.transpose(pairs)
     found = _uncertainty(stated, rows[first] - rows[second], column, by)
     if len(known := np.flatnonzero(found.standard_errors > 0)) > 1:
@@ -131,7 +130,7 @@ def _figures(stated: StatedFit, own: Uncertainty, linear: Uncertainty, critical:
 
 def _uncertainty(stated: StatedFit, contrasts: Floats, column: Column, by: Any) -> Uncertainty:
     found = stated.uncertainty(contrasts)
-    if stated.averages_levels(contrasts):
+    if column.coded or stated.averages_levels(contrasts):
         return found
     if not stated.held:
         pairs = zip(_keys(contrasts, column, by), found.freedom.tolist(), strict=True)
@@ -193,10 +192,14 @@ def _keys(contrasts: Floats, column: Column, by: Any) -> list[str]:
 def _shown(stated: StatedFit, name: Any, argument: str) -> Column:
     column = stated.column(name, argument)
     available(stated.known)
-    if column.coded:
+    if not column.coded:
+        return column
+    terms = [term for term in stated.layout.terms if any(stated.column(f.column).coded for f in term)]
+    if not (stated.held and argument == "column" and terms == [(Factor(column.name),)]):
         raise ValueError(
-            f"{column.name} has so many levels that it is held as codes. The table "
-            "compares each with the commonest; for other comparisons, fit the rows of those levels."
+            f"{column.name} has so many levels that it is held as codes. Its means and comparisons need a "
+            "fresh fit, in which it is the only such category and in no product; nor can it be `by`. "
+            "The table compares each level with the commonest."
         )
     return column
 

@@ -13,6 +13,7 @@ from steadfit.data.kinds import label_of, spelling_key
 from steadfit.diagnostics.findings import available
 from steadfit.fitting.training import Training
 from steadfit.inference.covariance import PlainFit
+from steadfit.inference.levels import AbsorbedFit
 from steadfit.inference.results import Averages, Ranges, Unavailable, Uncertainty
 from steadfit.linalg import symmetrised
 from steadfit.links import Link
@@ -139,15 +140,27 @@ class StatedFit:
         ]
         return np.concatenate([*parts, self.gap_means * gaps])
 
+    def level_rows(self, column: Column, values: Iterable[float], fixed: Mapping[str, float]) -> Floats:
+        """The average row at each of these. A category held as codes appends a 0/1 column for each level."""
+        if not column.coded:
+            return np.array([self.average_row({column.name: at, **fixed}) for at in values])
+        marks = np.equal.outer(list(values), np.arange(len(column.levels)))
+        return np.hstack([np.tile(self.average_row(fixed) * ~self._coded, (len(marks), 1)), marks])
+
     @property
     def baseline(self) -> float:
         return float(self.average_row({}) @ self.coef)
 
     def uncertainty(self, contrasts: Floats) -> Uncertainty:
         known = available(self.known)
+        contrasts, shares = np.hsplit(contrasts, [len(self.coef)])  # As from `level_rows`.
+        if (held := self.held) and isinstance(held.fit, AbsorbedFit) and shares.size:
+            dense = contrasts @ held.restating * ~self._coded
+            found = held.fit.across_levels(dense, shares, contrasts @ held.offset)
+            return replace(found, covariance=found.covariance * held.inflation)
         if known.averaged and self.averages_levels(contrasts):
             return replace(restated(known.averaged, contrasts * ~self._coded), errors=known.errors)
-        if (held := self.held) and not self.serial:
+        if held and not self.serial:
             return held.uncertainty(contrasts @ held.restating, contrasts @ held.offset)
         found = restated(known, contrasts)
         if self.predicting and self.serial and contrasts[:, : self.intercepts].any():

@@ -125,6 +125,36 @@ class AbsorbedFit(PlainFit):
             [found[:, span][:, : -len(each)] for span, each in zip(normal.spans, restating, strict=True)]
         )
 
+    def across_levels(self, contrasts: Floats, shares: Floats, offset: Floats) -> Uncertainty:
+        """As `uncertainty`, plus these `shares` of the levels' effects. For one category without slopes."""
+        levels, normal, span = self.levels, self.levels.normal, slice(len(self.gram), -1)
+        whole = np.column_stack([contrasts, shares, np.zeros(len(shares))])  # The last is the unseen level.
+        own = whole * (normal.ridge == 0)
+        own[:, : span.start] = 0.0
+        inverse = np.append(np.zeros(span.start), normal.inverses[0].ravel())
+        dense = contrasts - own @ levels.regressions[:-1].T
+        moves, of_means = dense[:, self.kept] @ self.hessian.root.T, own * inverse
+        covariance = self._noise * (moves @ moves.T + of_means @ own.T)
+        freedom = np.full(len(shares), self._most_freedom)
+        if self._is_hc2:
+            influence = of_means.copy()
+            influence[:, self.kept] = moves @ self.hessian.root
+            even, covariance = (
+                covariance,
+                influence @ np.array([self._meat.times(row) for row in influence]).T,
+            )
+            # Satterthwaite's from the levels' parts in the variance: for even noise, or Welch's if fewer.
+            counts, spare = normal.squares[span], np.where(levels.spare > 1e-6, levels.spare, np.inf)[span]
+            squares = (shares / np.where(counts > 0, counts, np.inf)) ** 2
+            for meat, summed in ((self._noise * counts, even), (self._meat.squares[span], covariance)):
+                parts = squares * meat
+                parts /= np.maximum(summed.diagonal(), parts.sum(axis=1) + TINY)[:, None]
+                freedom = 1 / (parts**2 @ (1 / spare)).clip(1 / freedom, 1.0)
+        told = np.where(is_told(whole, levels.unseen_change) & self.identified(dense), 1.0, np.nan)
+        centre = contrasts @ self.coef + own @ self._effects + offset
+        sure = told if self._independent else told * np.nan
+        return Uncertainty(centre * told, symmetrised(covariance) * np.outer(sure, sure), freedom * sure)
+
     def averaged(self, restating: Floats, offset: Floats, shares: list[Floats]) -> Uncertainty | None:
         """As `uncertainty`, at the average over each category's levels in place of its reference.
 
