@@ -35,6 +35,37 @@ def test_two_levels_with_unequal_noise_get_welchs_test():
     assert model.compare("g")["p_value"][0] == pytest.approx(welch.pvalue, rel=0.05)
 
 
+def test_means_outlast_dependent_columns_and_saving(tmp_path):
+    X, y = table()
+    model = RobustRegressor("squared").fit(X.assign(both=X["x"] + X["z"]), y)
+    model.save(tmp_path / "model.json")
+    peer = smf.ols("y ~ x + z + g", X.assign(y=y)).fit(cov_type="HC2")
+    expected = peer.get_prediction(X[:3].assign(x=X["x"].mean(), z=X["z"].mean()))
+    for fit in (model, load(tmp_path / "model.json")):
+        assert_allclose(fit.means("g")["estimate"], expected.predicted_mean)
+        assert_allclose(fit.means("g")["std_error"], expected.se_mean)
+        assert fit.compare("both")["estimate"].isna().all()
+
+
+def test_an_empty_cell_costs_only_the_means_that_need_it():
+    rng = np.random.default_rng(2)
+    X = pd.DataFrame({"g": rng.choice(list("abc"), 200), "h": rng.choice(list("stuvw"), 200)})
+    X = X[(X["g"] != "a") | (X["h"] != "u")]
+    y = pd.Series(rng.normal(size=len(X)), X.index)
+    expected = y.groupby([X["h"], X["g"]]).mean().unstack() @ X["g"].value_counts(normalize=True)
+    assert_allclose(RobustRegressor("squared", terms="g*h").fit(X, y).means("h")["estimate"], expected)
+
+
+def test_a_level_of_zeros_does_not_borrow_the_mean_of_the_other():
+    X, rng = table()[0][["g"]], np.random.default_rng(0)
+    X["open"] = np.where(np.arange(90) < 60, "yes", "no")
+    y = rng.poisson(9, 90) * (X["open"] == "yes")
+    model = RobustRegressor("poisson").fit(X, y)
+    assert_allclose(model.means("open")["estimate"], [np.nan, y[:60].mean()], rtol=0.01)
+    assert model.compare("open")["estimate"].isna().all()
+    assert_allclose(model.means("g")["estimate"], y[:60].groupby(X["g"]).mean())
+
+
 def test_a_suspect_costs_its_level_a_degree_of_freedom():
     y = np.append(np.random.default_rng(0).normal(size=200), [-1.5, -1, 0, 1, 1.5, 500])
     model = RobustRegressor().fit(pd.DataFrame({"g": ["a"] * 200 + ["b"] * 6}), y)

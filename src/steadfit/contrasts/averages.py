@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from steadfit.arrays import Floats
+from steadfit.arrays import Floats, Mask
 from steadfit.contrasts.stated import factor_columns, factors_of
-from steadfit.data.rows import sample_indices
+from steadfit.data.rows import Rows, sample_indices
 from steadfit.diagnostics.effects import Effects
 from steadfit.diagnostics.findings import NOT_SAVED_YET, available
 from steadfit.diagnostics.per_row import table_rows
@@ -14,6 +14,7 @@ from steadfit.diagnostics.survey import Survey
 from steadfit.fitting.inputs import CENTRE_SAMPLE
 from steadfit.fitting.training import Context
 from steadfit.inference.results import Averages, Unavailable
+from steadfit.solvers.levels import is_told
 from steadfit.terms.encoding import Encoding
 
 MOST_ROWS, MOST_CELLS = 10_000, 1_000_000
@@ -21,9 +22,18 @@ MOST_ROWS, MOST_CELLS = 10_000, 1_000_000
 FEW_VALUES = 12
 
 
-def averages_of(context: Context, survey: Survey, encoding: Encoding) -> Averages:
+def averages_of(context: Context, survey: Survey, encoding: Encoding, separating: Floats | None) -> Averages:
     """The average row of a sample. If that is not all rows, main effects take their means from the `survey`,
-    a pass over all of them."""
+    a pass over all of them.
+
+    `separating` is `PlainFit.unseen_change`, if the table left out rows as separated. They are left out here
+    too, since any share of an infinite effect would make every mean infinite.
+    """
+
+    def used(rows: Rows, sound: Mask) -> Mask:
+        finite = True if separating is None else is_told(rows.design.to_array(), separating)
+        return table_rows(training)(rows, sound) & finite
+
     training, origin = context.training, context.training.origin
     count, width = training.rows.shape
     size = max(min(MOST_ROWS, MOST_CELLS // width), CENTRE_SAMPLE)
@@ -32,14 +42,14 @@ def averages_of(context: Context, survey: Survey, encoding: Encoding) -> Average
         cells, weights = np.asarray(encoding.filled(context.cells_at(chosen)), float), np.ones(len(chosen))
         if training.in_memory:
             rows = training.rows.sample(size)
-            weights = rows.weights * table_rows(training)(rows, training.sound_mask[chosen])
+            weights = rows.weights * used(rows, training.sound_mask[chosen])
         weights = weights if weights.any() else np.ones(len(chosen))
     else:
         rows, sound = training.sample(size)
         cells = rows.design.to_array()[:, int(origin.intercept) :] + origin.x
-        weights = rows.weights * (used if (used := table_rows(training)(rows, sound)).any() else 1.0)
+        weights = rows.weights * (own_rows if (own_rows := used(rows, sound)).any() else 1.0)
     found = _of_cells(encoding, cells[weights > 0], weights[weights > 0])
-    if len(cells) >= count:
+    if len(cells) >= count or separating is not None:
         return found
     exact = survey.profile.means[int(origin.intercept) :] + origin.x
     means, first = found.means.copy(), 0

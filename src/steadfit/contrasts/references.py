@@ -73,8 +73,7 @@ def with_base_levels(restating: Floats, encoding: Encoding, fit: PlainFit) -> Fl
     Its coefficient at the reference level is then set to zero, by a change that alters no fitted value.
     """
     first, layout = len(restating) - len(encoding.names), encoding.layout
-    null = np.eye(len(restating))
-    null[fit.kept] -= fit.folding
+    null = fit.null_space
     null = null[:, null.any(axis=0) & (fit.gram.diagonal() > 0)]
     for term, span in layout.spans.items() if null.size else ():
         columns = [encoding.places[factor.column][0] for factor in term]

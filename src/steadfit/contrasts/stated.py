@@ -17,6 +17,7 @@ from steadfit.inference.levels import AbsorbedFit
 from steadfit.inference.results import Averages, Ranges, Unavailable, Uncertainty
 from steadfit.linalg import symmetrised
 from steadfit.links import Link
+from steadfit.solvers.levels import is_told
 from steadfit.terms.columns import Column
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.formula import Factor, Term
@@ -51,12 +52,11 @@ class HeldRows:
     def predicting(self, stated: Floats) -> Uncertainty:
         """The uncertainty of predictions. A coefficient that the fit does not identify takes the predicting
         model's value, from `stated`."""
-        found = restated(self.uncertainty(self.fit.folding), self.restating[:, self.fit.kept])
+        fit, of_kept = self.fit, self.restating[:, self.fit.kept]
+        found = restated(self.uncertainty(fit.folding), of_kept)
+        centre = found.centre + stated - of_kept @ fit.folding @ self.training.estimate.coef
         return replace(
-            found,
-            centre=found.centre
-            + stated
-            - self.restating[:, self.fit.kept] @ self.fit.folding @ self.training.estimate.coef,
+            found, centre=centre, unseen_change=_exact_product(self.restating, fit.unseen_change, 1e-6)
         )
 
 
@@ -161,12 +161,24 @@ class StatedFit:
         if known.averaged and self.averages_levels(contrasts):
             return replace(restated(known.averaged, contrasts * ~self._coded), errors=known.errors)
         if held and not self.serial:
-            return held.uncertainty(contrasts @ held.restating, contrasts @ held.offset)
+            found = held.uncertainty(_exact_product(contrasts, held.restating), contrasts @ held.offset)
+        else:
+            found = self._without_rows(known, contrasts)
+        if not self.predicting or self.predicting.unseen_change is None:
+            return found
+        told = np.where(is_told(contrasts, self.predicting.unseen_change), 1.0, np.nan)
+        return replace(found, centre=found.centre * told, covariance=found.covariance * np.outer(told, told))
+
+    def _without_rows(self, known: Uncertainty, contrasts: Floats) -> Uncertainty:
         found = restated(known, contrasts)
-        if self.predicting and self.serial and contrasts[:, : self.intercepts].any():
-            return replace(
-                found, covariance=restated(self.predicting, contrasts).covariance + 0 * found.covariance
-            )
+        if not self.predicting:
+            return found
+        whole = replace(restated(self.predicting, contrasts), errors=known.errors)
+        # Coefficients that are not identified may still add up to a contrast that is.
+        if np.isnan(found.centre).any() and self.predicting.unseen_change is not None:
+            return whole
+        if self.serial and contrasts[:, : self.intercepts].any():
+            return replace(found, covariance=whole.covariance + 0 * found.covariance)
         return found
 
     def averages_levels(self, contrasts: Floats) -> bool:
@@ -202,7 +214,7 @@ class StatedFit:
             if self.serial or not found or np.isnan((found.centre + found.freedom)[~self._coded]).any():
                 about[: self.intercepts] -= self.average_row({}) * ~self._coded
                 found = self.held.predicting(self.coef)
-            return replace(restated(found, about), centre=self.coef)
+            return replace(restated(found, about), centre=self.coef, unseen_change=None)
         return self.held.predicting(self.coef) if self.serial or np.isnan(self.known.centre).any() else None
 
     @cached_property
@@ -216,6 +228,12 @@ class StatedFit:
 
 def _product(factors: Iterable[Floats]) -> Floats:
     return reduce(lambda left, right: np.outer(left, right).ravel(), factors)
+
+
+def _exact_product(left: Floats, right: Floats, rounding: float = 1e-11) -> Floats:
+    """With zeros where terms cancel. What rounding leaves of one would make a contrast look unidentified."""
+    product = left @ right
+    return product * (np.abs(product) > rounding * (np.abs(left) @ np.abs(right)))
 
 
 def restated(known: Uncertainty, contrasts: Floats) -> Uncertainty:

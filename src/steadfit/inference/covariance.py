@@ -83,6 +83,19 @@ class PlainFit:
         return root
 
     @property
+    def null_space(self) -> Floats:
+        """For each column that was dropped, a change of the coefficients that changes no fitted value."""
+        changes = np.eye(len(self.gram))
+        changes[self.kept] -= self.folding
+        return changes
+
+    @property
+    def unseen_change(self) -> Floats:
+        """A random change in the `null_space`. A contrast that it leaves as it was is identified."""
+        sizes = np.sqrt(np.where(self.gram.diagonal() > 0, self.gram.diagonal(), 1.0))
+        return self.null_space @ (np.random.default_rng(0).uniform(1, 2, len(sizes)) / sizes)
+
+    @property
     def spare(self) -> float:
         """The residual degrees of freedom, before any absorbed effects take theirs."""
         return self.hessian.count - len(self.kept)

@@ -104,6 +104,8 @@ class Uncertainty:
     """The estimates, standard errors and degrees of freedom of coded levels, in the order of `ByLevel`."""
     averaged: "Uncertainty | None" = None
     """The other coefficients at the average of those levels, not the reference. Of the central quantile."""
+    unseen_change: Floats | None = None
+    """Where `centre` has a guess in place of each NaN: a random change of it that changes no fitted value."""
 
     def at_level(self, level: int) -> "Uncertainty":
         """Of one among several levels of the loss, if there are several."""

@@ -194,8 +194,10 @@ class LinearModel(FittedModel):
         if self.training and isinstance(fit := self.table.fits[level], PlainFit):
             held = HeldRows(fit, *self._restating, self._fill_inflation, self.training)
         if self.training and not too_wide(self.training.rows):
+            separated = self._structure.separated and not encoding.coded
+            separating = held.fit.unseen_change if held and separated else None
             with self.threads():
-                averages = averages_of(self._context, self._survey, encoding)
+                averages = averages_of(self._context, self._survey, encoding, separating)
         return StatedFit(
             encoding,
             int(self.origin.intercept),

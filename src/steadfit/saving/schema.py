@@ -207,7 +207,11 @@ TOTAL_NOISE = Record(
 AVERAGES = Record(Averages, means=Array("_"), slopes=Array("_"), values=Plain(dict[str, tuple[float, ...]]))
 TERM_TEST = Record(TermTest, term=TEXT, **dict.fromkeys(("df", "statistic", "p_value", "spread"), NUMBER))
 PREDICTING = Record(
-    Uncertainty, centre=Array("inputs"), covariance=Array("inputs inputs"), freedom=Array("inputs")
+    Uncertainty,
+    centre=Array("inputs"),
+    covariance=Array("inputs inputs"),
+    freedom=Array("inputs"),
+    unseen_change=Maybe(Array("inputs")),
 )
 UNCERTAINTY = Record(
     Uncertainty,
