@@ -95,6 +95,7 @@ def test_few_rows_in_a_level_do_not_cost_a_quantile_its_share():
 def test_means_and_comparisons_are_those_of_dummies(monkeypatch, settings):
     X, shop, effects, rng = shops(320, 16)
     X["x"] += 5 + shop % 3
+    X["day"] = X.groupby("shop").cumcount().mod(5).map("d{}".format)  # Balanced, so that its terms cancel.
     y = rng.poisson(np.exp(1 + 0.2 * X["x"] + 0.3 * effects))
     found = []
     for many in (300, 10):

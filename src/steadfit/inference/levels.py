@@ -150,7 +150,7 @@ class AbsorbedFit(PlainFit):
                 parts = squares * meat
                 parts /= np.maximum(summed.diagonal(), parts.sum(axis=1) + TINY)[:, None]
                 freedom = 1 / (parts**2 @ (1 / spare)).clip(1 / freedom, 1.0)
-        told = np.where(is_told(whole, levels.unseen_change) & self.identified(dense), 1.0, np.nan)
+        told = np.where(is_told(whole, levels.unseen_change), 1.0, np.nan)
         centre = contrasts @ self.coef + own @ self._effects + offset
         sure = told if self._independent else told * np.nan
         return Uncertainty(centre * told, symmetrised(covariance) * np.outer(sure, sure), freedom * sure)
