@@ -46,7 +46,7 @@ def averages_of(context: Context, survey: Survey, encoding: Encoding, separating
         weights = weights if weights.any() else np.ones(len(chosen))
     else:
         rows, sound = training.sample(size)
-        cells = rows.design.to_array()[:, int(origin.intercept) :] + origin.x
+        cells = origin.matrix_of(rows)
         weights = rows.weights * (own_rows if (own_rows := used(rows, sound)).any() else 1.0)
     found = _of_cells(encoding, cells[weights > 0], weights[weights > 0])
     if len(cells) >= count or separating is not None:

@@ -15,7 +15,7 @@ from steadfit.terms.layout import check_cells
 def contributions(stated: StatedFit, filled: Floats) -> dict[str, Floats]:
     """Shapley's values against the average row. With its `baseline` they add up to the linear predictor."""
     check_cells(filled.shape[0] * filled.shape[1])
-    encoding, means = stated.encoding, stated.factor_means()
+    encoding, means = stated.encoding, stated.factor_means
     cells = filled.toarray() if is_sparse(filled) else np.asarray(filled, float)  # type: ignore[attr-defined]
     found, own = {name: np.zeros(len(cells)) for name in encoding.places}, {}
     for factor in means:

@@ -47,7 +47,7 @@ class LevelNoise:
         rows, grouping = fit.problem.data.sample(count).with_weight(), np.zeros(len(stated.coef), bool)
         for term in stated.layout.terms:
             grouping[stated.span(term)] = all(
-                f.column in columns and (stated.column(f.column).dummies or _is_flag(stated, f.column))
+                f.column in columns and (stated.column(f.column).dummies or _is_binary(stated, f.column))
                 for f in term
             )
         design, (score, slope) = rows.design.to_array(), fit.scores.of(rows)
@@ -62,8 +62,7 @@ class LevelNoise:
         squares, seen = np.bincount(level, each * score**2 * doubt), np.bincount(level, copies * (doubt > 0))
         pooled = max(squares.sum() / max(seen.sum(), 1.0), TINY)
         sizes = np.where(seen > 0, squares / np.maximum(seen, TINY) / pooled, 1.0).clip(1e-8) ** 0.5
-        moves = np.zeros((len(score), len(fit.gram)))
-        moves[:, fit.kept] = white @ fit.hessian.root
+        moves = white @ fit.root
         spare, lost = np.maximum(seen - 1, 1.0)[level], np.bincount(of_suspects, minlength=len(seen))[level]
         return cls(moves, sizes[level], doubt, copies, spare / np.maximum(spare - lost, 1.0))
 
@@ -100,5 +99,5 @@ class LevelNoise:
         return np.where(fewer < np.minimum(0.9 * usual, FEW_DEGREES), fewer, usual)
 
 
-def _is_flag(stated: StatedFit, column: str) -> bool:
+def _is_binary(stated: StatedFit, column: str) -> bool:
     return len(stated.averages.values.get(column, ())) == 2

@@ -64,7 +64,7 @@ def spreads_of(stated: StatedFit) -> dict[Term, float]:
 
 def origin_of(stated: StatedFit, number: Factor) -> float:
     """Where the spread of levels with different slopes is measured: at 0, unless the data lie far off."""
-    mean, span = float(stated.factor_means()[number][0]), stated.layout.spans.get((number,))
+    mean, span = float(stated.factor_means[number][0]), stated.layout.spans.get((number,))
     reach = float((stated.ranges.high - stated.ranges.low)[span.start]) if span else np.inf
     return 0.0 if abs(mean) <= reach else mean
 

@@ -102,14 +102,22 @@ class StatedFit:
         X = self.layout.matrix(filled, len(self.encoding.effects), 0) if self.encoding.formula else filled
         return np.column_stack([np.ones((len(X), self.intercepts)), X])
 
-    def factor_means(self, derivatives: bool = False) -> dict[Factor, Floats]:
-        factors, flat = factors_of(self.encoding), self.averages.means
+    @cached_property
+    def factor_means(self) -> dict[Factor, Floats]:
+        return self._by_factor(self.averages.means)
+
+    @cached_property
+    def _factor_slopes(self) -> dict[Factor, Floats]:
+        """The means of their derivatives."""
+        averages = self.averages
+        return self._by_factor(averages.slopes if len(averages.slopes) else np.ones(len(averages.means)))
+
+    def _by_factor(self, values: Floats) -> dict[Factor, Floats]:
+        factors = factors_of(self.encoding)
         spans = consecutive([(each.spline or self.column(each.column)).width for each in factors])
-        if len(flat) != spans[-1].stop + len(self.encoding.effects):
+        if len(self.averages.means) != spans[-1].stop + len(self.encoding.effects):
             raise ValueError("The model is damaged: its averages do not fit its columns.")
-        if derivatives:
-            flat = self.averages.slopes if len(self.averages.slopes) else np.ones(len(flat))
-        return {factor: flat[span] for factor, span in zip(factors, spans, strict=True)}
+        return {factor: values[span] for factor, span in zip(factors, spans, strict=True)}
 
     @property
     def gap_means(self) -> Floats:
@@ -120,13 +128,11 @@ class StatedFit:
 
         The columns of a product are averaged each on its own, as under emmeans' outer weights.
         """
-        values, slopes = dict(self._means), self._slopes
+        values, slopes = dict(self.factor_means), self._factor_slopes
         for factor in (each for each in values if each.column in fixed):
             column, at = self.column(factor.column), fixed[factor.column]
             if column.levels:
-                values[factor] = (
-                    column.lookups[:, int(at)] if column.coded else np.eye(1, column.width, int(at))[0]
-                )
+                values[factor] = np.eye(1, column.width, int(at))[0]
             else:
                 values[factor] = factor_columns(factor, np.array([[at]]))[0]
         parts = [np.full(self.intercepts, float(along is None))]
@@ -152,6 +158,7 @@ class StatedFit:
         return float(self.average_row({}) @ self.coef)
 
     def uncertainty(self, contrasts: Floats) -> Uncertainty:
+        """Of these contrasts of the stated coefficients. Those that the rows do not identify are NaN."""
         known = available(self.known)
         contrasts, shares = np.hsplit(contrasts, [len(self.coef)])  # As from `level_rows`.
         if (held := self.held) and isinstance(held.fit, AbsorbedFit) and shares.size:
@@ -166,8 +173,7 @@ class StatedFit:
             found = self._without_rows(known, contrasts)
         if not self.predicting or self.predicting.unseen_change is None:
             return found
-        told = np.where(is_told(contrasts, self.predicting.unseen_change), 1.0, np.nan)
-        return replace(found, centre=found.centre * told, covariance=found.covariance * np.outer(told, told))
+        return found.only_where(is_told(contrasts, self.predicting.unseen_change))
 
     def _without_rows(self, known: Uncertainty, contrasts: Floats) -> Uncertainty:
         found = restated(known, contrasts)
@@ -217,14 +223,6 @@ class StatedFit:
             return replace(restated(found, about), centre=self.coef, unseen_change=None)
         return self.held.predicting(self.coef) if self.serial or np.isnan(self.known.centre).any() else None
 
-    @cached_property
-    def _means(self) -> dict[Factor, Floats]:
-        return self.factor_means()
-
-    @cached_property
-    def _slopes(self) -> dict[Factor, Floats]:
-        return self.factor_means(derivatives=True)
-
 
 def _product(factors: Iterable[Floats]) -> Floats:
     return reduce(lambda left, right: np.outer(left, right).ravel(), factors)
@@ -239,14 +237,13 @@ def _exact_product(left: Floats, right: Floats, rounding: float = 1e-11) -> Floa
 def restated(known: Uncertainty, contrasts: Floats) -> Uncertainty:
     """Without the rows, each contrast has the fewest degrees of freedom of the coefficients in it."""
     involved = (contrasts != 0) & (known.covariance.diagonal(0, -2, -1) != 0)[..., None, :]
-    sure = np.where((involved & np.isnan(known.centre)[..., None, :]).any(axis=-1), np.nan, 1.0)
-    covariance = symmetrised(contrasts @ np.nan_to_num(known.covariance) @ contrasts.T)
-    return replace(
+    found = replace(
         known,
-        centre=np.nan_to_num(known.centre) @ contrasts.T * sure,
-        covariance=covariance * sure[..., None] * sure[..., None, :],
+        centre=np.nan_to_num(known.centre) @ contrasts.T,
+        covariance=symmetrised(contrasts @ np.nan_to_num(known.covariance) @ contrasts.T),
         freedom=np.where(involved, known.freedom[..., None, :], np.inf).min(axis=-1),
     )
+    return found.only_where(~(involved & np.isnan(known.centre)[..., None, :]).any(axis=-1))
 
 
 def factors_of(encoding: Encoding) -> list[Factor]:

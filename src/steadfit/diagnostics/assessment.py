@@ -23,7 +23,7 @@ from steadfit.inference.left_out import LeftOutRows
 from steadfit.inference.quality import MOST_COLUMNS
 from steadfit.inference.results import Structure, Unavailable
 from steadfit.losses.piecewise import Levelled
-from steadfit.terms.encoding import Encoding
+from steadfit.terms.encoding import Encoding, with_named_columns
 
 # Enough rows to show any gain that matters.
 ENOUGH_ROWS = 2000
@@ -60,10 +60,8 @@ def lacks_of(context: Context, structure: Structure, left_out: LeftOutRows) -> L
 
 
 def _lacking_terms(context: Context, misfit: Misfit, columns: Floats, grouped: bool) -> Lacks:
-    encoding, origin = context.encoding, context.training.origin
-    if not (encoding and encoding.columns):
-        encoding = Encoding.of_numbers(places_of(encoding, len(origin.x)))
-    coded = origin.offsets
+    origin = context.training.origin
+    encoding, coded = with_named_columns(context.encoding, len(origin.x)), origin.offsets
     spans = {each: span for each, span in encoding.layout.main_effects.items() if span.start not in coded}
     cells = {each: columns[span.start] + origin.x[span.start] for each, span in spans.items() if each.plain}
     whole = [
@@ -136,7 +134,7 @@ def _cells(training: Training, encoding: Encoding | None) -> Floats:
     reached = (rows.weights * sound).cumsum()
     chosen = reached.searchsorted((np.arange(effects.ROWS) + 0.5) * reached[-1] / effects.ROWS)
     rows = rows.take(chosen)
-    cells = rows.design.to_array()[:, training.settings.intercepts :] + training.origin.x
+    cells = training.origin.matrix_of(rows)
     if encoding and (beside := beside_codes(rows)):
         for column, block in zip(encoding.coded, beside.blocks, strict=True):
             cells[:, encoding.places[column.name][1]] = column.lookups.T[block.codes]

@@ -8,7 +8,7 @@ import numpy as np
 
 from steadfit.arrays import Floats
 from steadfit.terms.columns import Column
-from steadfit.terms.encoding import Encoding, numbered
+from steadfit.terms.encoding import Encoding, with_named_columns
 from steadfit.terms.layout import consecutive
 
 ROWS = 400
@@ -64,9 +64,7 @@ class Effects:
 
 def places_of(encoding: Encoding | None, width: int) -> Places:
     """`Encoding.places`, for the columns of an array too."""
-    if encoding and encoding.columns:
-        return encoding.places
-    return Encoding.of_numbers(encoding.inputs if encoding else numbered(width)).places
+    return with_named_columns(encoding, width).places
 
 
 def with_values(cells: Floats, place: tuple[Column, slice], values: Floats) -> Floats:

@@ -33,7 +33,7 @@ def gap_factors(context: Context, band: Band, left_out: LeftOutRows) -> dict[str
     low, high = band.limits(rows, expanded, link, CHECKED_LEVEL, context.unresolved(expanded)).T
     targets = link.predict(expanded.linear(band.coef)) + left_out.residuals
     needed = np.nan_to_num(np.abs(2 * targets - low - high) / np.where(high > low, high - low, np.inf))
-    marks = rows.design.to_array()[:, -count:] + training.origin.x[-count:]
+    marks = training.origin.matrix_of(rows)[:, -count:]
     for name, own in zip(context.encoding.named_effects, marks.T > 0.5, strict=True):
         if np.count_nonzero(own) >= FEWEST_FOR_EFFECT:
             found[name] = max(float(np.quantile(needed[own], CHECKED_LEVEL, method="weibull")), 1.0)

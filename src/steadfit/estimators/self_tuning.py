@@ -334,6 +334,7 @@ def _prediction(model: FittedModel, X: Any, exposure: Any = None) -> Floats:
 
 
 def _interval(model: FittedModel, level: float, of: str, X: Any, exposure: Any = None) -> Floats:
-    return (mean_interval if of == "mean" else type(model).interval_for)(
-        model, as_table(model, X), level, exposure
+    X = as_table(model, X)
+    return (
+        mean_interval(model, X, level, exposure) if of == "mean" else model.interval_for(X, level, exposure)
     )

@@ -7,9 +7,9 @@ from statistics import NormalDist
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Indices, Mask, weighted_mean
-from steadfit.data.rows import Rows, changed, total
+from steadfit.data.rows import changed, total
 from steadfit.fitting.settings import Settings
-from steadfit.inference.covariance import Approach, PlainFit, plain_fit
+from steadfit.inference.covariance import Approach, PlainFit, plain_fit, rescaled
 from steadfit.inference.hessian import as_squares
 from steadfit.inference.results import Uncertainty
 from steadfit.linalg import damped_inverse_root
@@ -44,7 +44,7 @@ class Comparison:
         """
         squares = table if table.linear else as_squares(table, coef)
         if weight_unit != 1:
-            squares = replace(squares, data=changed(squares.data, partial(_divided, weight_unit)))
+            squares = replace(squares, data=changed(squares.data, partial(rescaled, 1 / weight_unit)))
         if not isinstance(plain := plain_fit(squares, coef, Approach()), PlainFit):
             return None
         slopes, rows = slopes[plain.identified(slopes)], table.data.sample(SCALE_SAMPLE)
@@ -84,10 +84,6 @@ def beyond_chance(differences: Floats, errors: Floats, slopes: Floats) -> Mask:
 
 def _chance(tests: int) -> float:
     return FALSE_ALARMS / 2 / max(tests, 1)
-
-
-def _divided(unit: float, rows: Rows) -> Rows:
-    return rows.reweighted(rows.weights / unit)
 
 
 def holding_slopes(

@@ -60,7 +60,12 @@ class Origin:
                 columns[column] = 0.0
         return Rows(design, y - self.y, weights, **fields)
 
+    def matrix_of(self, rows: Rows) -> Floats:
+        """The X that `rows` were made from."""
+        return rows.design.to_array()[:, int(self.intercept) :] + self.x
+
     def in_sum(self, quantile: int | None = None) -> list[int]:
+        """The columns that add up to the coded levels' effect on this quantile."""
         return list(
             self.summed[self.central if quantile is None else quantile] if self.summed else self.offsets
         )
@@ -138,7 +143,7 @@ class Prepared:
         if self.cells_at and self.encoding:
             cells = self.encoding.filled(self.cells_at(sample_indices(self.rows.shape[0], SOME_ROWS)))
             return cells[np.flatnonzero(rows.weights)] if len(rows.y) == cells.shape[0] else cells
-        return rows.design.to_array()[rows.weights > 0, int(self.origin.intercept) :] + self.origin.x
+        return self.origin.matrix_of(rows)[rows.weights > 0]
 
     def slopes(self) -> Floats:
         """The contrasts of the coefficients that the table shows, but for the intercept and any bends."""

@@ -47,9 +47,8 @@ class WholeProblem:
             units = self.settings.units(changed(given.data, partial(whole_rows, None, False)))
             problem = replace(problem, units=np.append(given.units, units[len(given.units) :]))
         ridge = problem.strength * problem.units**2 / self._ridge_factor()
-        return self._solved(
-            problem, 0 * start, start
-        ), ridge if problem.penalty == L2() else self.pooled.ridge
+        solution = self._solved(problem, 0 * start, start)
+        return solution, ridge if problem.penalty == L2() else self.pooled.ridge
 
     def tuned(self) -> tuple[Solution, Floats]:
         """The solution under each category's tuned ridge, and that ridge.

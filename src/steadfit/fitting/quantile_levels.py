@@ -1,6 +1,7 @@
 """How far a category's levels are pooled under a quantile or an expectile.
 
-Levels with one mean have different quantiles if their noise differs, so least squares cannot tell.
+Levels with one mean have different quantiles if their noise differs, so the ridge that suits least squares
+may pool them too much.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,12 +12,11 @@ import numpy as np
 
 from steadfit.arrays import TINY, Floats, Indices, Mask, weighted_mean, weighted_quantile
 from steadfit.data.coded import coded
-from steadfit.data.rows import Rows, Source, changed, total
+from steadfit.data.rows import Source, changed, total
 from steadfit.inference.hessian import SAMPLE_ROWS, rounded
-from steadfit.links import Link
-from steadfit.losses import Loss
+from steadfit.inference.whole_rows import working_rows
 from steadfit.solvers.likelihood import residuals_at
-from steadfit.solvers.problem import Problem, linearised
+from steadfit.solvers.problem import Problem
 from steadfit.solvers.solve import solve
 from steadfit.terms.blocks import Block
 from steadfit.tuning.smoothers.reml import Sums, grouped_ridge
@@ -38,9 +38,8 @@ def with_own_spread(
     for _ in range(rounds):
         smooth = rounded(problem, coef, seen, share * seen)
         bend = max(weighted_mean(smooth.terms(residuals_at(some, problem.link, coef))[2], some.weights), TINY)
-        ridge, freedom = retune(
-            changed(problem.data, partial(_working_rows, smooth, problem.link, coef, bend)), coef
-        )
+        working = partial(working_rows, problem.link, smooth, coef, bend, 0.0, 1.0)
+        ridge, freedom = retune(changed(problem.data, working), coef)
         before, share = share, min(freedom / count, 0.3)
         problem = replace(
             problem, units=np.where(np.isnan(ridge), problem.units, np.sqrt(bend * ridge / problem.strength))
@@ -91,11 +90,6 @@ def with_spread_of_dummies(problem: Problem, start: Floats, blocks: Sequence[Blo
     return replace(
         problem, units=np.where(clear, with_own_spread(first, coef, retune)[0].units, problem.units)
     )
-
-
-def _working_rows(loss: Loss, link: Link, coef: Floats, bend: float, rows: Rows) -> Rows:
-    score, rows = loss.terms(residuals_at(rows, link, coef))[1], linearised(rows, link, coef)
-    return replace(rows, y=rows.design.matvec(coef) + score / bend)
 
 
 def _retuned_columns(

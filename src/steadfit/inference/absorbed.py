@@ -40,7 +40,7 @@ class Absorbed:
     score: Floats
     squares: float
     count: float
-    """Those are XᵀWy, yᵀWy and the total weight."""
+    """`score`, `squares` and `count` are XᵀWy, yᵀWy and the total weight."""
     spare: Floats
     """For each coded column, the degrees of freedom of its level's own rows."""
 

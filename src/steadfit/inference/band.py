@@ -174,7 +174,7 @@ def _fitted_scale(left_out: LeftOutRows) -> tuple[Scale, Floats]:
 
 
 def _promising(sizes: Floats, variables: list[Floats]) -> Iterator[bool]:
-    """Whether each has ties, or nearly the score that `fit_scale` asks for. One sort of each tells."""
+    """A quick screen for `fit_scale`: whether the sizes may follow each variable. One with ties passes."""
     excess = np.minimum(sizes, LARGEST_RATIO * sizes.mean())
     excess = (excess - excess.mean()) / (excess.std() or 1.0)
     shapes = legendre(np.linspace(-1, 1, len(sizes)))
@@ -224,9 +224,8 @@ def _beside_piles(band: Band, left_out: LeftOutRows, factors: Floats, origin: fl
         return band
     parts = int(min(band.count // ROWS_PER_STRETCH, (band.count / 5) ** 0.5, MOST_STRETCHES))
     order, stretches = fitted.argsort(), []
-    before = (counts[order].cumsum() - counts[order])[
-        fitted[order].searchsorted(fitted)
-    ]  # Ties stay together.
+    # The count of rows with a lower fitted value, so that ties stay together.
+    before = (counts[order].cumsum() - counts[order])[fitted[order].searchsorted(fitted)]
     places = (before * parts / band.count).astype(np.intp)
     for own in places == np.unique(places)[:, None]:
         centres, weights, end = fitted[own], counts[own], y[own] - origin

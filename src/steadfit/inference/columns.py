@@ -1,4 +1,4 @@
-"""Where some rows lie in each column."""
+"""The ranges and moments of the columns, and rows that lie outside those ranges."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

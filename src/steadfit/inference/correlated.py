@@ -26,7 +26,7 @@ class Influence(NamedTuple):
     """What groups or periods tell about some contrasts."""
 
     moves: Floats
-    """How far each group moves each contrast."""
+    """Each group's influence on each contrast: its CR2-corrected score times the inverse Hessian."""
     unseen: Floats
     """The covariance along directions that one group alone settles, were its rows independent."""
     freedom: Floats

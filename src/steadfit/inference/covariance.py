@@ -57,7 +57,7 @@ BY_FAMILY = Approach(classical=True, dispersion=1.0)
 
 @dataclass(frozen=True)
 class PlainFit:
-    """An unpenalised, unconstrained fit, on columns that span those of the design."""
+    """An unpenalised, unconstrained fit. Of linearly dependent columns, only those in `kept` are fitted."""
 
     scores: ScoreFunction
     problem: Problem
@@ -68,7 +68,7 @@ class PlainFit:
     folding: Floats
     """Turns coefficients for all columns into ones for the kept columns that predict the same."""
     gram: Floats
-    """Of all columns."""
+    """XᵀWX of all columns."""
 
     @property
     def coef(self) -> Floats:
@@ -77,7 +77,7 @@ class PlainFit:
 
     @property
     def root(self) -> Floats:
-        """That of the `hessian`, for all columns."""
+        """`hessian.root`, with zeros for the columns that were not kept."""
         root = np.zeros((len(self.hessian.root), len(self.gram)))
         root[:, self.kept] = self.hessian.root
         return root
@@ -118,22 +118,17 @@ class PlainFit:
 
     def uncertainty(self, contrasts: Floats, offset: Floats | float = 0.0) -> Uncertainty | Unavailable:
         """Of `contrasts @ coef + offset`. Errors allow for the rows' groups and time, if they have any."""
-        known, contrasts = np.where(self.identified(contrasts), 1.0, np.nan), contrasts[:, self.kept]
+        identified, contrasts = self.identified(contrasts), contrasts[:, self.kept]
         found = None if self.approach.classical else correlated.covariance(self.sandwich, contrasts)
         if isinstance(found, Unavailable):
             return found
         covariance, freedom, errors = found or self._of_independent_rows(contrasts)
         spare = self.spare
-        covariance *= np.outer(known, known) * (spare / (spare - self.approach.absorbed) if spare else 1.0)
+        covariance *= spare / (spare - self.approach.absorbed) if spare else 1.0
         np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), 0.0))
-        centre = contrasts @ self.centre * known + offset
-        return Uncertainty(
-            centre,
-            symmetrised(covariance),
-            np.minimum(freedom, self._most_freedom).clip(1.0),
-            errors,
-            round(self.hessian.count),
-        )
+        centre, freedom = contrasts @ self.centre + offset, np.minimum(freedom, self._most_freedom).clip(1.0)
+        whole = Uncertainty(centre, symmetrised(covariance), freedom, errors, round(self.hessian.count))
+        return whole.only_where(identified)
 
     def _of_independent_rows(self, contrasts: Floats) -> tuple[Floats, Floats, Errors]:
         covariance = contrasts @ self.sandwich.covariance @ contrasts.T

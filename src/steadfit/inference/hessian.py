@@ -1,4 +1,4 @@
-"""How firmly the data hold a fit, which is what covariances, leverage and left-out residuals rest on."""
+"""The Hessian of a fit's objective, on which covariances, leverage and left-out residuals rest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ def too_wide(data: Source) -> bool:
 
 
 def spanning(gram: Floats) -> Indices:
-    """Columns that span the rest, and whose coefficients are more than rounding."""
+    """Linearly independent columns that span the rest, given their XᵀWX."""
     root = inverse_root(gram)
     if root is not None and (DEPENDENT * root**2 * gram.diagonal() < 1).all():
         return np.arange(len(gram))

@@ -39,7 +39,7 @@ MANY_ROWS, ROWS_PER_LEVERAGE = 10_000, 500
 
 @dataclass(frozen=True)
 class AbsorbedFit(PlainFit):
-    """The plain fit of what varies within the levels."""
+    """The within estimator: the plain fit once the levels' fixed effects are taken out of X and y."""
 
     levels: Absorbed
     least_squares: Floats
@@ -49,7 +49,7 @@ class AbsorbedFit(PlainFit):
 
     @cached_property
     def _independent(self) -> bool:
-        """Whether the errors take the rows to be so."""
+        """Whether the standard errors assume independent rows."""
         some = self.levels.data.sample(1)
         return self.approach.classical or (some.group is None and some.time is None)
 
@@ -59,7 +59,7 @@ class AbsorbedFit(PlainFit):
 
     @cached_property
     def _noise(self) -> float:
-        """Its variance."""
+        """The noise's pooled variance, allowing for the levels' degrees of freedom."""
         pooled = classical(self.problem, self.scores, self.hessian, None).pooled
         return self.approach.dispersion or pooled * self.spare / (self.spare - sum(self.levels.ranks))
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from steadfit.arrays import Floats
+from steadfit.arrays import Floats, Mask
 from steadfit.settings import check_number
 
 Reading = Literal["frequency", "precision", "sampling"]
@@ -114,6 +114,12 @@ class Uncertainty:
         return replace(
             self, **{name: getattr(self, name)[level] for name in ("centre", "covariance", "freedom")}
         )
+
+    def only_where(self, identified: Mask) -> "Uncertainty":
+        """With NaN for the other estimates and their covariances."""
+        known = np.where(identified, 1.0, np.nan)
+        covariance = self.covariance * known[..., None] * known[..., None, :]
+        return replace(self, centre=self.centre * known, covariance=covariance)
 
     @property
     def standard_errors(self) -> Floats:

@@ -38,7 +38,7 @@ def total_noise(
     noise = TotalNoise(
         weighted_mean((left_out.residuals / sizes - bias) ** 2, counts), band.count - 1, bias=bias
     )
-    # All rows tell it better than a sample.
+    # The table's dispersion is from all rows, and the left-out residuals only from a sample.
     if fit and unbiased and structure.weights in (None, "frequency"):
         dispersion = fit.sandwich.pooled / (1.0 if family else weighted_mean(sizes**2, counts))
         spare = np.inf if fit.approach.dispersion else fit.spare

@@ -1,4 +1,4 @@
-"""Rows on the whole of a design with coded blocks, and least squares that stands for a fit to them."""
+"""Rows with the columns of their coded levels, and the working responses of a fit to them (as in IRLS)."""
 
 from dataclasses import replace
 from functools import partial
@@ -57,7 +57,7 @@ def working_squares(problem: Problem, coef: Floats) -> Source:
     factor = mean * max((1 - leverage * unevenness) / (1 - leverage), 0.25)
     own = (1 - leverage) / (1 + (POOLING * unevenness * leverage) ** 2)
     return changed(
-        problem.data, partial(_working_rows, problem.link, smooth, near, factor, own / mean, 1 - own)
+        problem.data, partial(working_rows, problem.link, smooth, near, factor, own / mean, 1 - own)
     )
 
 
@@ -69,7 +69,7 @@ def _pearson_rows(link: Link, loss: Loss, coef: Floats, least: float, rows: Rows
     return replace(rows, y=np.where(held, rows.y, 0.0))
 
 
-def _working_rows(
+def working_rows(
     link: Link, loss: Loss, coef: Floats, factor: float, own: float, rest: float, rows: Rows
 ) -> Rows:
     """A Newton step as least squares, with the curvature factor·(own·ψ′ + rest)."""

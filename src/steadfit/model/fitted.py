@@ -124,7 +124,7 @@ class FittedModel:
         return band.admissible(np.concatenate(list(self.centred(X, exposure).map(limits))) + self.origin.y)
 
     def linear_predictor(self, X: Any) -> Floats:
-        """Of the fit that the band lies around, beside |root·x|: under a family, its standard error."""
+        """Two columns: that of the fit at the band's centre and, under a family, its standard error."""
         band = available(self.findings.band)
         return np.concatenate(list(self.centred(X).map(lambda rows: band.centre(self.expand(rows)))))
 
@@ -154,7 +154,7 @@ class FittedModel:
 
     @property
     def scale(self) -> float:
-        """This and the next two are among the `findings`, but cost far less than the rest."""
+        """Like `counts` and `ranges`, it is among the `findings`, but is read without computing the rest."""
         return (self.saved or self._context.training).scale
 
     @property
@@ -244,7 +244,7 @@ class FittedModel:
         return replace(self, **deepcopy(vars(self._without_training(with_rows=True)), memo))
 
     def _findings_to_save(self) -> Findings:
-        """With all else that needs the training rows."""
+        """The `findings`, with every other result that cannot be computed without the training rows."""
         return replace(self.findings, quality=self.quality)
 
     def _without_training(self, with_rows: bool) -> Self:

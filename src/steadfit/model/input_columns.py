@@ -1,13 +1,12 @@
 """A fitted model's input columns, alike for a frame, an array and a model that keeps no encoding."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from steadfit.data.checks import matrix
 from steadfit.model.fitted import FittedModel
 from steadfit.terms.columns import Column
-from steadfit.terms.encoding import Encoding
+from steadfit.terms.encoding import Encoding, with_named_columns
 
 _UNCHANGED = Encoding(())
 
@@ -18,12 +17,7 @@ def encoding_of(model: FittedModel) -> Encoding:
 
 def named_encoding(model: FittedModel) -> Encoding:
     """With a name for each column, even if the model was fitted to an array."""
-    encoding = encoding_of(model)
-    return (
-        encoding
-        if encoding.columns
-        else replace(encoding, columns=Encoding.of_numbers(input_names(model)).columns)
-    )
+    return with_named_columns(model.encoding, len(model.origin.x))
 
 
 def filled_cells(model: FittedModel, given: Any) -> Any:

@@ -108,7 +108,7 @@ class LinearModel(FittedModel):
 
     @cached_property
     def _table_of_all(self) -> Table | None:
-        """None if it is the table itself."""
+        """The table's fit with the suspects kept. None if that is the same fit."""
         differs = self.counts.suspects and self.table.training.table_omits_suspects
         return replace(self.table, with_suspects=True) if differs else None
 
@@ -123,7 +123,7 @@ class LinearModel(FittedModel):
 
     @property
     def all_rows_estimates(self) -> Floats | None:
-        """The first of `all_rows`, if there are suspects, without the pass that the others take."""
+        """The estimates of `all_rows`, if there are suspects. Their errors would cost another pass."""
         if not (self.counts.suspects and isinstance(self.uncertainty, Uncertainty)):
             return None
         if not self.training:

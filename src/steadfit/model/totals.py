@@ -15,7 +15,8 @@ from steadfit.model.linear import LinearModel
 from steadfit.settings import check_number
 from steadfit.terms.coded import blocks_of, level_variances
 
-# The sums that come before a total's gradient: of rows, means, sizes, variances, and the coded levels' part.
+# `total_sums` begins with five columns: the number of rows, their summed means, noise sizes and squared
+# sizes, and the variance from coded levels. The total's gradient by the coefficients follows.
 LEADING = 5
 
 

@@ -278,6 +278,14 @@ class Encoding:
         return self.layout.contrasts(values) if self.formula or self.blocks else np.array(values, np.float64)
 
 
+def with_named_columns(encoding: Encoding | None, width: int) -> Encoding:
+    """A fit to an array lists no columns, or has no encoding. Its columns become the numbers x1, x2, …."""
+    if encoding and encoding.columns:
+        return encoding
+    numbers = Encoding.of_numbers(encoding.inputs if encoding else numbered(width))
+    return replace(encoding, columns=numbers.columns) if encoding else numbers
+
+
 def _terms_of(formula: Formula, given: list[str]) -> list[Term]:
     """Terms of one column each keep the order of X, since other libraries pair `coef_` with X by position."""
     terms = formula.terms(given)
