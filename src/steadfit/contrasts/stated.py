@@ -13,9 +13,11 @@ from steadfit.data.kinds import label_of, spelling_key
 from steadfit.diagnostics.findings import available
 from steadfit.fitting.training import Training
 from steadfit.inference.covariance import PlainFit
+from steadfit.inference.levels import AbsorbedFit
 from steadfit.inference.results import Averages, Ranges, Unavailable, Uncertainty
 from steadfit.linalg import symmetrised
 from steadfit.links import Link
+from steadfit.solvers.levels import is_told
 from steadfit.terms.columns import Column
 from steadfit.terms.encoding import Encoding
 from steadfit.terms.formula import Factor, Term
@@ -50,12 +52,11 @@ class HeldRows:
     def predicting(self, stated: Floats) -> Uncertainty:
         """The uncertainty of predictions. A coefficient that the fit does not identify takes the predicting
         model's value, from `stated`."""
-        found = restated(self.uncertainty(self.fit.folding), self.restating[:, self.fit.kept])
+        fit, of_kept = self.fit, self.restating[:, self.fit.kept]
+        found = restated(self.uncertainty(fit.folding), of_kept)
+        centre = found.centre + stated - of_kept @ fit.folding @ self.training.estimate.coef
         return replace(
-            found,
-            centre=found.centre
-            + stated
-            - self.restating[:, self.fit.kept] @ self.fit.folding @ self.training.estimate.coef,
+            found, centre=centre, unseen_change=_exact_product(self.restating, fit.unseen_change, 1e-6)
         )
 
 
@@ -101,14 +102,22 @@ class StatedFit:
         X = self.layout.matrix(filled, len(self.encoding.effects), 0) if self.encoding.formula else filled
         return np.column_stack([np.ones((len(X), self.intercepts)), X])
 
-    def factor_means(self, derivatives: bool = False) -> dict[Factor, Floats]:
-        factors, flat = factors_of(self.encoding), self.averages.means
+    @cached_property
+    def factor_means(self) -> dict[Factor, Floats]:
+        return self._by_factor(self.averages.means)
+
+    @cached_property
+    def _factor_slopes(self) -> dict[Factor, Floats]:
+        """The means of their derivatives."""
+        averages = self.averages
+        return self._by_factor(averages.slopes if len(averages.slopes) else np.ones(len(averages.means)))
+
+    def _by_factor(self, values: Floats) -> dict[Factor, Floats]:
+        factors = factors_of(self.encoding)
         spans = consecutive([(each.spline or self.column(each.column)).width for each in factors])
-        if len(flat) != spans[-1].stop + len(self.encoding.effects):
+        if len(self.averages.means) != spans[-1].stop + len(self.encoding.effects):
             raise ValueError("The model is damaged: its averages do not fit its columns.")
-        if derivatives:
-            flat = self.averages.slopes if len(self.averages.slopes) else np.ones(len(flat))
-        return {factor: flat[span] for factor, span in zip(factors, spans, strict=True)}
+        return {factor: values[span] for factor, span in zip(factors, spans, strict=True)}
 
     @property
     def gap_means(self) -> Floats:
@@ -119,13 +128,11 @@ class StatedFit:
 
         The columns of a product are averaged each on its own, as under emmeans' outer weights.
         """
-        values, slopes = dict(self._means), self._slopes
+        values, slopes = dict(self.factor_means), self._factor_slopes
         for factor in (each for each in values if each.column in fixed):
             column, at = self.column(factor.column), fixed[factor.column]
             if column.levels:
-                values[factor] = (
-                    column.lookups[:, int(at)] if column.coded else np.eye(1, column.width, int(at))[0]
-                )
+                values[factor] = np.eye(1, column.width, int(at))[0]
             else:
                 values[factor] = factor_columns(factor, np.array([[at]]))[0]
         parts = [np.full(self.intercepts, float(along is None))]
@@ -139,21 +146,45 @@ class StatedFit:
         ]
         return np.concatenate([*parts, self.gap_means * gaps])
 
+    def level_rows(self, column: Column, values: Iterable[float], fixed: Mapping[str, float]) -> Floats:
+        """The average row at each of these. A category held as codes appends a 0/1 column for each level."""
+        if not column.coded:
+            return np.array([self.average_row({column.name: at, **fixed}) for at in values])
+        marks = np.equal.outer(list(values), np.arange(len(column.levels)))
+        return np.hstack([np.tile(self.average_row(fixed) * ~self._coded, (len(marks), 1)), marks])
+
     @property
     def baseline(self) -> float:
         return float(self.average_row({}) @ self.coef)
 
     def uncertainty(self, contrasts: Floats) -> Uncertainty:
+        """Of these contrasts of the stated coefficients. Those that the rows do not identify are NaN."""
         known = available(self.known)
+        contrasts, shares = np.hsplit(contrasts, [len(self.coef)])  # As from `level_rows`.
+        if (held := self.held) and isinstance(held.fit, AbsorbedFit) and shares.size:
+            dense = contrasts @ held.restating * ~self._coded
+            found = held.fit.across_levels(dense, shares, contrasts @ held.offset)
+            return replace(found, covariance=found.covariance * held.inflation)
         if known.averaged and self.averages_levels(contrasts):
             return replace(restated(known.averaged, contrasts * ~self._coded), errors=known.errors)
-        if (held := self.held) and not self.serial:
-            return held.uncertainty(contrasts @ held.restating, contrasts @ held.offset)
+        if held and not self.serial:
+            found = held.uncertainty(_exact_product(contrasts, held.restating), contrasts @ held.offset)
+        else:
+            found = self._without_rows(known, contrasts)
+        if not self.predicting or self.predicting.unseen_change is None:
+            return found
+        return found.only_where(is_told(contrasts, self.predicting.unseen_change))
+
+    def _without_rows(self, known: Uncertainty, contrasts: Floats) -> Uncertainty:
         found = restated(known, contrasts)
-        if self.predicting and self.serial and contrasts[:, : self.intercepts].any():
-            return replace(
-                found, covariance=restated(self.predicting, contrasts).covariance + 0 * found.covariance
-            )
+        if not self.predicting:
+            return found
+        whole = replace(restated(self.predicting, contrasts), errors=known.errors)
+        # Coefficients that are not identified may still add up to a contrast that is.
+        if np.isnan(found.centre).any() and self.predicting.unseen_change is not None:
+            return whole
+        if self.serial and contrasts[:, : self.intercepts].any():
+            return replace(found, covariance=whole.covariance + 0 * found.covariance)
         return found
 
     def averages_levels(self, contrasts: Floats) -> bool:
@@ -189,33 +220,30 @@ class StatedFit:
             if self.serial or not found or np.isnan((found.centre + found.freedom)[~self._coded]).any():
                 about[: self.intercepts] -= self.average_row({}) * ~self._coded
                 found = self.held.predicting(self.coef)
-            return replace(restated(found, about), centre=self.coef)
+            return replace(restated(found, about), centre=self.coef, unseen_change=None)
         return self.held.predicting(self.coef) if self.serial or np.isnan(self.known.centre).any() else None
-
-    @cached_property
-    def _means(self) -> dict[Factor, Floats]:
-        return self.factor_means()
-
-    @cached_property
-    def _slopes(self) -> dict[Factor, Floats]:
-        return self.factor_means(derivatives=True)
 
 
 def _product(factors: Iterable[Floats]) -> Floats:
     return reduce(lambda left, right: np.outer(left, right).ravel(), factors)
 
 
+def _exact_product(left: Floats, right: Floats, rounding: float = 1e-11) -> Floats:
+    """With zeros where terms cancel. What rounding leaves of one would make a contrast look unidentified."""
+    product = left @ right
+    return product * (np.abs(product) > rounding * (np.abs(left) @ np.abs(right)))
+
+
 def restated(known: Uncertainty, contrasts: Floats) -> Uncertainty:
     """Without the rows, each contrast has the fewest degrees of freedom of the coefficients in it."""
     involved = (contrasts != 0) & (known.covariance.diagonal(0, -2, -1) != 0)[..., None, :]
-    sure = np.where((involved & np.isnan(known.centre)[..., None, :]).any(axis=-1), np.nan, 1.0)
-    covariance = symmetrised(contrasts @ np.nan_to_num(known.covariance) @ contrasts.T)
-    return replace(
+    found = replace(
         known,
-        centre=np.nan_to_num(known.centre) @ contrasts.T * sure,
-        covariance=covariance * sure[..., None] * sure[..., None, :],
+        centre=np.nan_to_num(known.centre) @ contrasts.T,
+        covariance=symmetrised(contrasts @ np.nan_to_num(known.covariance) @ contrasts.T),
         freedom=np.where(involved, known.freedom[..., None, :], np.inf).min(axis=-1),
     )
+    return found.only_where(~(involved & np.isnan(known.centre)[..., None, :]).any(axis=-1))
 
 
 def factors_of(encoding: Encoding) -> list[Factor]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from steadfit.arrays import Floats
+from steadfit.arrays import Floats, Mask
 from steadfit.settings import check_number
 
 Reading = Literal["frequency", "precision", "sampling"]
@@ -104,6 +104,8 @@ class Uncertainty:
     """The estimates, standard errors and degrees of freedom of coded levels, in the order of `ByLevel`."""
     averaged: "Uncertainty | None" = None
     """The other coefficients at the average of those levels, not the reference. Of the central quantile."""
+    unseen_change: Floats | None = None
+    """Where `centre` has a guess in place of each NaN: a random change of it that changes no fitted value."""
 
     def at_level(self, level: int) -> "Uncertainty":
         """Of one among several levels of the loss, if there are several."""
@@ -112,6 +114,12 @@ class Uncertainty:
         return replace(
             self, **{name: getattr(self, name)[level] for name in ("centre", "covariance", "freedom")}
         )
+
+    def only_where(self, identified: Mask) -> "Uncertainty":
+        """With NaN for the other estimates and their covariances."""
+        known = np.where(identified, 1.0, np.nan)
+        covariance = self.covariance * known[..., None] * known[..., None, :]
+        return replace(self, centre=self.centre * known, covariance=covariance)
 
     @property
     def standard_errors(self) -> Floats:

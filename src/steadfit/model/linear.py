@@ -108,7 +108,7 @@ class LinearModel(FittedModel):
 
     @cached_property
     def _table_of_all(self) -> Table | None:
-        """None if it is the table itself."""
+        """The table's fit with the suspects kept. None if that is the same fit."""
         differs = self.counts.suspects and self.table.training.table_omits_suspects
         return replace(self.table, with_suspects=True) if differs else None
 
@@ -123,7 +123,7 @@ class LinearModel(FittedModel):
 
     @property
     def all_rows_estimates(self) -> Floats | None:
-        """The first of `all_rows`, if there are suspects, without the pass that the others take."""
+        """The estimates of `all_rows`, if there are suspects. Their errors would cost another pass."""
         if not (self.counts.suspects and isinstance(self.uncertainty, Uncertainty)):
             return None
         if not self.training:
@@ -183,7 +183,7 @@ class LinearModel(FittedModel):
     @cached_property
     def _fill_inflation(self) -> float:
         if self._structure.filled and self.encoding and self.encoding.filling:
-            return fills.inflation(self.encoding, self._usual_variances, self.scale, self.counts.rows)
+            return fills.inflation(self.encoding, self.central, self.scale, self.counts.rows)
         return 1.0
 
     @cached_property
@@ -194,8 +194,10 @@ class LinearModel(FittedModel):
         if self.training and isinstance(fit := self.table.fits[level], PlainFit):
             held = HeldRows(fit, *self._restating, self._fill_inflation, self.training)
         if self.training and not too_wide(self.training.rows):
+            separated = self._structure.separated and not encoding.coded
+            separating = held.fit.unseen_change if held and separated else None
             with self.threads():
-                averages = averages_of(self._context, self._survey, encoding)
+                averages = averages_of(self._context, self._survey, encoding, separating)
         return StatedFit(
             encoding,
             int(self.origin.intercept),

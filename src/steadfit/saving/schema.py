@@ -207,7 +207,11 @@ TOTAL_NOISE = Record(
 AVERAGES = Record(Averages, means=Array("_"), slopes=Array("_"), values=Plain(dict[str, tuple[float, ...]]))
 TERM_TEST = Record(TermTest, term=TEXT, **dict.fromkeys(("df", "statistic", "p_value", "spread"), NUMBER))
 PREDICTING = Record(
-    Uncertainty, centre=Array("inputs"), covariance=Array("inputs inputs"), freedom=Array("inputs")
+    Uncertainty,
+    centre=Array("inputs"),
+    covariance=Array("inputs inputs"),
+    freedom=Array("inputs"),
+    unseen_change=Maybe(Array("inputs")),
 )
 UNCERTAINTY = Record(
     Uncertainty,
@@ -283,6 +287,7 @@ FINDINGS = Record(
     ),
     worst_groups=Maybe(Record(WorstGroups, count=COUNT, share=NUMBER, rest=NUMBER)),
     total_noise=Maybe(OneOf(noise=TOTAL_NOISE, unavailable=UNAVAILABLE), NOT_SAVED_YET),
+    gap_factors=Maybe(Plain(dict[str, float]), {}),
     averages=Maybe(AVERAGES),
     tests=Maybe(Many(TERM_TEST), ()),
     predicting=Maybe(PREDICTING),

@@ -157,6 +157,11 @@ class Encoding:
         """The gaps whose columns end the matrix."""
         return self.filling.effects if self.filling else []
 
+    @property
+    def named_effects(self) -> dict[str, Gap]:
+        """By the names of their columns."""
+        return dict(zip(self.names[-len(self.effects) :], self.effects, strict=True)) if self.effects else {}
+
     @cached_property
     def names(self) -> list[str]:
         """A name for each column of the matrix."""
@@ -271,6 +276,14 @@ class Encoding:
     def contrasts(self, values: Floats) -> Floats:
         """See `TermLayout.contrasts`."""
         return self.layout.contrasts(values) if self.formula or self.blocks else np.array(values, np.float64)
+
+
+def with_named_columns(encoding: Encoding | None, width: int) -> Encoding:
+    """A fit to an array lists no columns, or has no encoding. Its columns become the numbers x1, x2, …."""
+    if encoding and encoding.columns:
+        return encoding
+    numbers = Encoding.of_numbers(encoding.inputs if encoding else numbered(width))
+    return replace(encoding, columns=numbers.columns) if encoding else numbers
 
 
 def _terms_of(formula: Formula, given: list[str]) -> list[Term]:
