@@ -225,3 +225,14 @@ def test_hundreds_of_levels_are_coded_and_predict_as_well_as_their_columns(monke
     monkeypatch.setattr(columns, "MANY_LEVELS", 1000)
     dense = RobustRegressor().fit(X, y)
     assert np.std(coded.predict(X) - mean) < 1.02 * np.std(dense.predict(X) - mean)
+
+
+def test_a_product_with_one_row_in_each_cell_does_not_take_its_noise_for_errors():
+    rng = np.random.default_rng(0)
+    shop, day = np.divmod(np.arange(1920), 6)
+    X = pd.DataFrame({"shop": pd.Categorical(shop), "day": pd.Categorical(day)})
+    mean = rng.normal(size=320)[shop] + day
+    model = RobustRegressor(terms="shop*day").fit(X, mean + rng.normal(size=1920))
+    assert model.inlier_mask_.mean() > 0.995
+    assert rms(model.predict(X) - mean) < 0.8
+    assert model.quality_.rmse == pytest.approx(1.1, abs=0.2)

@@ -27,8 +27,9 @@ MOST_STEPS = 100
 # correlated with the levels stands in for them. So tuning starts near fixed effects, whose slopes are
 # unbiased.
 FIRST_RIDGE = 1e-3
-# In a GLM, an unpenalised level whose y are all 0 would run to −∞, lose its weight, and never return.
-FIRST_RIDGE_OF_FAMILY = 1.0
+# In a GLM, an unpenalised level whose y are all 0 would run to −∞, lose its weight, and never return. And with
+# this many coefficients for each row, fixed effects would leave no noise to measure.
+FIRM_FIRST_RIDGE, SATURATED = 1.0, 0.9
 # Under a link, no step moves a linear predictor by more than this.
 LONGEST_STEP = 3.0
 # Strengths are tuned this often at most. Each time they come close to their fixed point.
@@ -162,8 +163,10 @@ def fit_levels(
     sums = LevelSums.of(data, link, family, coef)
     ridge, prior, held = np.zeros(len(coef)), np.zeros(len(coef)), np.zeros(len(coef), bool)
     ridge[: design.dense.shape[1]] = dense_ridge
+    saturated = np.count_nonzero(sums.normal.squares) > SATURATED * sums.count
+    tuned = _stepped if saturated and not family else _tuned
     for span in design.uses:
-        ridge[span] = (FIRST_RIDGE_OF_FAMILY if family else FIRST_RIDGE) * _usual(sums, span)
+        ridge[span] = (FIRM_FIRST_RIDGE if family or saturated else FIRST_RIDGE) * _usual(sums, span)
     tunings = MOST_TUNINGS
     for _ in range(MOST_STEPS):
         step, settled = sums.solved(ridge, prior, coef)[0] - coef, True
@@ -173,7 +176,7 @@ def fit_levels(
             )
             settled = float(step @ sums.normal.times(step)) <= 1e-4 * sums.squares
         coef, before, tunings = coef + step, ridge, tunings - 1
-        ridge, variance = _tuned(sums, design, coef, ridge, dispersion, tunings >= 0)
+        ridge, variance = tuned(sums, design, coef, ridge, dispersion, tunings >= 0)
         if settled and np.allclose(ridge, before, 0.15, 0):
             bent, standard = (
                 (np.zeros_like(held), prior) if slopes is None else _bent(sums, coef, slopes, variance)
@@ -199,6 +202,21 @@ def _bent(sums: LevelSums, coef: Floats, slopes: Floats, variance: float) -> tup
 def _usual(sums: LevelSums, span: slice) -> float:
     """What one observation adds to the squares of these columns."""
     return max(float(sums.normal.squares[span].sum()) / sums.count, 1e-100)
+
+
+def _stepped(
+    sums: LevelSums, design: CodedDesign, coef: Floats, ridge: Floats, dispersion: float | None, moves: bool
+) -> tuple[Floats, float]:
+    """As `_tuned`, by one step of Fellner and Schall. In a saturated design no slope can be taken alone."""
+    normal, ridge, freedom = sums.normal.with_ridge(ridge), ridge.copy(), np.ones(len(coef))
+    for span, inverse in zip(normal.spans, normal.inverses, strict=True):
+        freedom[span] -= ridge[span] * inverse.diagonal(0, 1, 2).ravel()
+    variance = dispersion or max(sums.squares_at(coef) / max(sums.count - freedom.sum(), 1.0), TINY)
+    for span in design.uses if moves else ():
+        ridge[span] = (freedom[span].sum() + 0.5) / (
+            coef[span] @ coef[span] / variance + 0.5 / _usual(sums, span)
+        )
+    return ridge, variance
 
 
 def _tuned(
