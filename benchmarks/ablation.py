@@ -41,7 +41,12 @@ RULES = {
         "tuning.far_cells.unpredictable",
         lambda deviations, far, copies: far,
     ),
-    "far cells that y contradicts or bears out": ("tuning.far_cells.beside_y", no_cells),
+    "far cells beside ordinary or extreme y": ("tuning.far_cells.beside_y", no_cells),
+    "far cells that repeat": ("tuning.far_cells.repeated", lambda deviations, far: far & False),
+    "far cells against the trend": (
+        "tuning.far_cells.against_the_trend",
+        lambda deviations, far, y: far & False,
+    ),
     "limits for new cells": ("tuning.cells.FEWEST_WRONG_CELLS", np.inf),
     "resistant start": ("tuning.smoothers.ridge.RidgeSmoother.start", lambda self, found: found.usual),
     "groups apart": ("tuning.outliers.find_groups_apart", nothing),

@@ -27,8 +27,8 @@ MOST_STEPS = 100
 # correlated with the levels stands in for them. So tuning starts near fixed effects, whose slopes are
 # unbiased.
 FIRST_RIDGE = 1e-3
-# In a GLM, an unpenalised level whose y are all 0 would run to −∞, lose its weight, and never return. And with
-# this many coefficients for each row, fixed effects would leave no noise to measure.
+# In a GLM, an unpenalised level whose y are all 0 would run to −∞, lose its weight, and never return.
+# And with this many coefficients for each row, fixed effects would leave no noise to measure.
 FIRM_FIRST_RIDGE, SATURATED = 1.0, 0.9
 # Under a link, no step moves a linear predictor by more than this.
 LONGEST_STEP = 3.0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Mask, tie_bounds, typical_sd
-from steadfit.tuning.constants import CELL_REACH, CELL_SCORE, FEWEST_OF_A_KIND
+from steadfit.tuning.constants import BEND_REACH, CELL_REACH, CELL_SCORE, FEWEST_OF_A_KIND
 from steadfit.tuning.extremes import rms_limit
 from steadfit.tuning.regions import rank_terms
 
@@ -14,9 +14,13 @@ MOST_PREDICTORS = 200
 def limits_of(columns: Floats, copies: Floats, y: Floats) -> tuple[Floats, Floats]:
     """The lowest and highest cell of each column that is not far."""
     ordered, count = np.sort(columns, axis=1), columns.shape[1]
-    lower, middle, upper = ordered[:, [count // 5, count // 2, -1 - count // 5]].T
+    lower, middle, upper = ordered[:, [count // 7, count // 2, -1 - count // 7]].T
+    # With over a seventh of the cells beyond a gap, these quantiles would lie among them.
+    fifths, between = ordered[:, [count // 5, -1 - count // 5]].T, np.arange(count // 7, count // 5 + 1)
+    gaps = np.abs(np.diff(ordered[:, [between, -1 - between]])).max(axis=(1, 2), initial=0.0)
+    lower, upper = np.where(gaps > 4 * (fifths[1] - fifths[0]), fifths, (lower, upper))
     # About five standard deviations: most columns end well inside, and need no closer look.
-    low, high = lower - 2.7 * (upper - lower), upper + 2.7 * (upper - lower)
+    low, high = lower - 2 * (upper - lower), upper + 2 * (upper - lower)
     for at in np.flatnonzero((ordered[:, 0] < low) | (ordered[:, -1] > high)):
         varied = columns[at] != middle[at]
         limit = rms_limit(columns[at, varied] - middle[at], copies[varied], CELL_REACH)
@@ -25,12 +29,23 @@ def limits_of(columns: Floats, copies: Floats, y: Floats) -> tuple[Floats, Float
     if not far.any():
         return low, high
     deviations = columns - middle[:, None]
-    contradicted, borne_out = beside_y(deviations, far, y)
-    plausible = borne_out | (far & ~unpredictable(deviations, far, copies) & ~contradicted)
+    ordinary, extreme = beside_y(deviations, far, y)
+    doubted = ordinary | unpredictable(deviations, far, copies) | against_the_trend(deviations, far, y)
+    plausible = extreme | repeated(deviations, far) | (far & ~doubted)
     return (
         np.minimum(low, columns.min(axis=1, where=plausible, initial=np.inf)),
         np.maximum(high, columns.max(axis=1, where=plausible, initial=-np.inf)),
     )
+
+
+def repeated(deviations: Floats, far: Mask) -> Mask:
+    """The far cells that several rows share, as slips do not, and that are not as far as codes are."""
+    found, sizes = np.zeros_like(far), np.abs(deviations)
+    for column in np.flatnonzero(far.sum(axis=1) >= FEWEST_OF_A_KIND):
+        _, places, counts = np.unique(deviations[column], return_inverse=True, return_counts=True)
+        near = sizes[column] < BEND_REACH * sizes[column, ~far[column]].max()
+        found[column] = far[column] & near & (counts[places] >= FEWEST_OF_A_KIND)
+    return found
 
 
 def unpredictable(deviations: Floats, far: Mask, copies: Floats) -> Mask:
@@ -59,14 +74,38 @@ def unpredictable(deviations: Floats, far: Mask, copies: Floats) -> Mask:
 
 
 def beside_y(deviations: Floats, far: Mask, y: Floats) -> tuple[Mask, Mask]:
-    """Of the far cells that share an end of their column: those that y contradicts, and those it bears out.
+    """Errors strike rows of any y. So each end of a column is judged by the ranks of y in its far rows.
 
-    The ranks of y are regressed on those of the columns, which suits any monotone relation. The likelihood
-    of the cells' own ranks is set against that of any rank, since errors strike at random.
+    Returns the far cells where y is more ordinary than in the tenth of rows before them, and those where it
+    is extreme.
     """
-    contradicted, borne_out, near = np.zeros_like(far), np.zeros_like(far), ~far.any(axis=0)
-    if len(far) > MOST_PREDICTORS or np.count_nonzero(near) < 3:
-        return contradicted, borne_out
+    ordered, ordinary, extreme = np.sort(y), np.zeros_like(far), np.zeros_like(far)
+    ranks = (ordered.searchsorted(y) + ordered.searchsorted(y, "right")) / (2 * len(y)) - 0.5
+    for column in np.flatnonzero(far.any(axis=1)):
+        for side in (-1, 1):
+            values, near = side * deviations[column], ~far[column]
+            if (ends := ~near & (values > 0)).any():
+                tenth = near & (values >= np.quantile(values[near], 0.9))
+                before, mean = ranks[tenth].mean(), ranks[ends].mean()
+                # Ranks at random have a variance of 1/12.
+                chance, of_tenth = (CELL_SCORE / (12 * each.sum()) ** 0.5 for each in (ends, tenth))
+                ordinary[column] |= ends & (
+                    np.sign(before) * (before - mean) > max(abs(before) / 2, np.hypot(chance, of_tenth))
+                )
+                extreme[column] |= ends & (np.sign(before) * mean > max(0.4, chance))
+    return ordinary, extreme
+
+
+def against_the_trend(deviations: Floats, far: Mask, y: Floats) -> Mask:
+    """The clusters of far cells whose y is likelier if their true values could be any.
+
+    This sees a few wrong cells that `beside_y` cannot, where the columns together predict y well. The ranks
+    of y are regressed on theirs, which suits any monotone relation.
+    """
+    found, near = np.zeros_like(far), ~far.any(axis=0)
+    clustered = np.flatnonzero(far.sum(axis=1) > 1)
+    if not (len(clustered) and near.any()) or len(far) > MOST_PREDICTORS:
+        return found
     both = np.vstack([deviations, y])
     ranks = rank_terms(both.argsort(axis=1), *tie_bounds(np.sort(both, axis=1)))[0].astype(float)
     ranks -= ranks[:, near].mean(axis=1, keepdims=True)
@@ -75,13 +114,10 @@ def beside_y(deviations: Floats, far: Mask, y: Floats) -> tuple[Mask, Mask]:
     slopes = np.linalg.solve(gram[:-1, :-1] + len(far) * np.eye(len(far)), gram[-1, :-1])
     variance = (gram[-1, -1] - slopes @ gram[-1, :-1]) / np.count_nonzero(near) + 1e-6
     residuals = ranks[-1] - slopes @ ranks[:-1]
-    for column in np.flatnonzero(far.sum(axis=1) > 1):
-        without, ratio = residuals + slopes[column] * ranks[column], slopes[column] ** 2 / variance
-        nats = ((without**2 / (1 + ratio) - residuals**2) / variance + np.log1p(ratio)) / 2
+    for column in clustered:
+        without, explained = residuals + slopes[column] * ranks[column], slopes[column] ** 2 / variance
+        nats = ((without**2 / (1 + explained) - residuals**2) / variance + np.log1p(explained)) / 2
         for end in far[column] & (deviations[column] < 0), far[column] & (deviations[column] > 0):
-            if np.count_nonzero(end) > 1:
-                # Wrong cells would flatten the slope. The more it explains, the more evidence they need.
-                support, needed = nats[end].sum(), np.log(ratio + TINY)
-                contradicted[column, end] = support < needed
-                borne_out[column, end] = support > max(needed, CELL_SCORE**2 / 2)
-    return contradicted, borne_out
+            # Wrong cells would flatten the slope. The more it explains, the more evidence they need.
+            found[column, end] = np.count_nonzero(end) > 1 and nats[end].sum() < np.log(explained + TINY)
+    return found

@@ -74,12 +74,12 @@ class Noise:
         """How far out each row lies, in cutoffs.
 
         A fit that knows little of a row allows it any y, and would then follow that y. So where y lies
-        outside the plausible range, and the fit goes less than half way there, the fitted value's variance
-        counts for at most `most_spread` times the noise's.
+        outside the plausible range, and the fit does not go most of the way there, the fitted value's
+        variance counts for at most `most_spread` times the noise's.
         """
         if np.count_nonzero(vague := residuals.spreads > most_spread):
             outside = np.abs(residuals.y - residuals.y.clip(*self.plausible))
-            vague &= (outside > 0) & (np.abs(residuals.values) > outside / 2)
+            vague &= (outside > 0) & (np.abs(residuals.values) > outside / 4)
             residuals = replace(residuals, spreads=np.where(vague, most_spread, residuals.spreads))
         standardised = self.standardised(residuals)
         misses = np.minimum(np.abs(residuals.studentised - self.centre), np.abs(residuals.values))
