@@ -26,6 +26,18 @@ def test_terms_and_comparisons_reach_every_output(steadfit):
     assert "It has 'ctrl', 'trt1', 'trt2'" in steadfit("fit plants.csv -t weight --reference x").err
 
 
+def test_levels_that_are_held_as_codes_are_compared_against_one(steadfit):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"shop": [f"s{at % 310}" for at in range(1240)], "y": rng.uniform(size=1240)})
+    table.to_csv("shops.csv", index=False)
+    (found,) = steadfit("fit shops.csv -t y --loss squared --compare shop --reference s7 --json").json[
+        "compared"
+    ]
+    means = table.groupby("shop")["y"].mean()
+    estimates = pd.Series({row["first"]: row["estimate"] for row in found["comparisons"]}).sort_index()
+    assert_allclose(estimates, means.drop("s7") - means["s7"], atol=1e-9)
+
+
 def test_the_summary_of_the_readme_stays_short(steadfit, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")  # The width without a terminal. Workers of pytest inherit another.
     assert len(steadfit(HOUSES).out.splitlines()) <= 51

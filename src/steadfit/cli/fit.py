@@ -20,7 +20,7 @@ from steadfit.cli.options import Fit
 from steadfit.cli.parameters import fitter, limits_of, parameters_of, signs_of
 from steadfit.contrasts.references import located
 from steadfit.model.fitted import FittedModel
-from steadfit.model.input_columns import input_names
+from steadfit.model.input_columns import encoding_of, input_names
 from steadfit.model.inversion import limits
 from steadfit.model.linear import LinearModel
 from steadfit.model.shown import coefficient_table
@@ -223,7 +223,16 @@ def _fit(options: Fit, progress: terminal.Progress, resources: ExitStack) -> Out
     except DomainError as error:
         raise ValueError(f"Line {account.locate(error.args[1])}: {error.args[0]}.") from None
     if options.reference and not options.curve:
-        model = cast(LinearModel, model).against(options.reference, "--reference")
+        encoding = encoding_of(model)
+        levels = located(encoding, options.reference, "--reference")
+        # A category that is held as codes has a reference only in its comparisons.
+        compared = find_columns(options.compare, input_names(model), "--compare")
+        stated = {
+            name: level
+            for name, level in levels.items()
+            if not (name in compared and encoding.places[name][0].coded)
+        }
+        model = cast(LinearModel, model).against(stated, "--reference")
     model = replace(
         model,
         parameters=parameters,

@@ -18,6 +18,8 @@ def with_references(encoding: Encoding, reference: Any, argument: str = "referen
     """`reference` is as for `located`."""
     columns = {column.name: column for column in encoding.columns}
     for name, level in located(encoding, reference, argument).items():
+        if columns[name].coded:
+            raise ValueError(f"{argument}: {name} is held as codes, always against its commonest level.")
         columns[name] = replace(columns[name], base=columns[name].levels.index(level))
     return replace(encoding, columns=tuple(columns.values()))
 
@@ -33,8 +35,6 @@ def located(encoding: Encoding, reference: Any, argument: str) -> dict[str, str]
     for name, level in reference.items():
         if (column := categories.get(str(name))) is None:
             raise ValueError(f"{argument}: the fit has no category {name!r}. {choices(categories)}")
-        if column.coded:
-            raise ValueError(f"{argument}: {name} is held as codes, always against its commonest level.")
         found[column.name] = column.levels[position_of(level, column.levels, name, argument)]
     return found
 

@@ -164,7 +164,7 @@ def _sharing(model: FittedModel, on_command_line: bool) -> list[str]:
         return [
             f"{correlated} from one row to the next, so the fit may be less certain than it looks. If the "
             f"rows are a series, give {time}; if they come in groups, {group}. If they are sorted by a "
-            "predictor, the fit may lack a curve."
+            "predictor, the fit may lack a curve. If they are sorted by the target, this means nothing."
         ]
     return []
 
