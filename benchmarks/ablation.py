@@ -47,6 +47,7 @@ RULES = {
         "tuning.far_cells.against_the_trend",
         lambda deviations, far, y: far & False,
     ),
+    "cells that are odd for their row": ("tuning.odd_cells.CELL_REACH", np.inf),
     "limits for new cells": ("tuning.cells.FEWEST_WRONG_CELLS", np.inf),
     "resistant start": ("tuning.smoothers.ridge.RidgeSmoother.start", lambda self, found: found.usual),
     "groups apart": ("tuning.outliers.find_groups_apart", nothing),

@@ -42,3 +42,15 @@ def test_two_high_doses_that_y_does_not_contradict_are_real(curve):
         model = RobustRegressor().fit(dose[:, None], curve(dose) + rng.normal(0, 0.3, 12))
         kept.append(model.inlier_mask_[:2].all())
     assert sum(kept) >= 8
+
+
+@pytest.mark.parametrize("wrong", [True, False])
+def test_a_cell_that_is_far_only_from_the_rest_of_its_row_goes_if_y_contradicts_it(wrong):
+    dropped = []
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(50, 10, (30, 1)) + rng.normal(0, 3, (30, 2))
+        recorded = np.where(np.arange(60).reshape(30, 2) == 0, 0.0, X)
+        y = (X if wrong else recorded) @ [0.3, 0.15] + rng.normal(size=30)
+        dropped.append(not RobustRegressor().fit(recorded, y).inlier_mask_[0])
+    assert sum(dropped) >= 7 if wrong else not any(dropped)

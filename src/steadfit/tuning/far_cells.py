@@ -3,7 +3,7 @@
 import numpy as np
 
 from steadfit.arrays import TINY, Floats, Mask, tie_bounds, typical_sd
-from steadfit.tuning.constants import BEND_REACH, CELL_REACH, CELL_SCORE, FEWEST_OF_A_KIND
+from steadfit.tuning.constants import BEND_REACH, CELL_REACH, CELL_SCORE, FEWEST_OF_A_KIND, SMALLEST_PART
 from steadfit.tuning.extremes import rms_limit
 from steadfit.tuning.regions import rank_terms
 
@@ -97,7 +97,7 @@ def beside_y(deviations: Floats, far: Mask, y: Floats) -> tuple[Mask, Mask]:
 
 
 def against_the_trend(deviations: Floats, far: Mask, y: Floats) -> Mask:
-    """The clusters of far cells whose y is likelier if their true values could be any.
+    """The small clusters of far cells whose y is likelier if their true values could be any.
 
     This sees a few wrong cells that `beside_y` cannot, where the columns together predict y well. The ranks
     of y are regressed on theirs, which suits any monotone relation.
@@ -119,5 +119,7 @@ def against_the_trend(deviations: Floats, far: Mask, y: Floats) -> Mask:
         nats = ((without**2 / (1 + explained) - residuals**2) / variance + np.log1p(explained)) / 2
         for end in far[column] & (deviations[column] < 0), far[column] & (deviations[column] > 0):
             # Wrong cells would flatten the slope. The more it explains, the more evidence they need.
-            found[column, end] = np.count_nonzero(end) > 1 and nats[end].sum() < np.log(explained + TINY)
+            found[column, end] = 1 < np.count_nonzero(end) < SMALLEST_PART and nats[end].sum() < np.log(
+                explained + TINY
+            )
     return found

@@ -20,6 +20,7 @@ from steadfit.tuning.groups_apart import find_groups_apart
 from steadfit.tuning.marginals import Marginals
 from steadfit.tuning.minorities import with_real_minorities
 from steadfit.tuning.noise import Residuals, fit_noise, gaussian_noise
+from steadfit.tuning.odd_cells import with_odd_cell
 from steadfit.tuning.regions import Region
 from steadfit.tuning.sample import Sample
 from steadfit.tuning.slips import with_slips
@@ -63,7 +64,10 @@ def find_outliers(smoother: Smoother, marginals: Marginals) -> Outliers:
     reasons[on_a_bend(residuals, reasons == Reason.SOUND, marginals)] = Reason.SOUND
     reasons *= (reasons == Reason.SOUND).any()  # If no row is sound, none stands out.
 
-    # The rows that were kept last move the fit, and with it the residuals by which a region knows its rows.
+    kept = reasons == Reason.SOUND
+    reasons[kept & with_odd_cell(smoother.left_out(kept), kept, marginals)] = Reason.WRONG_CELL
+
+    # The rows that were judged last move the fit, and with it the residuals by which a region knows its rows.
     left_out = smoother.left_out(reasons == Reason.SOUND)
     moved = centred(regions, verdict, _residuals(left_out, marginals), marginals)
     verdict = replace(verdict, fit=left_out.fit, regions=moved + verdict.regions[len(regions) :])

@@ -137,10 +137,10 @@ class Verdict:
         )
         # That a kernel has no idea of a row does not speak for its cells.
         variance = fit.variance * (1 + spreads * self.local) + (high - low) ** 2 / 4
-        mended = _surprise(rows.y - (low + high) / 2, variance)
-        return _surprise(misses, fit.variance * (1 + spreads)) - mended
+        mended = surprise(rows.y - (low + high) / 2, variance)
+        return surprise(misses, fit.variance * (1 + spreads)) - mended
 
 
-def _surprise(residuals: Floats, variances: Floats) -> Floats:
+def surprise(residuals: Floats, variances: Floats) -> Floats:
     """Negative log-density, with the tails of Student's t on four degrees of freedom."""
     return np.log(variances) / 2 + 5 * np.log(np.hypot(1, residuals / (2 * np.sqrt(variances))))
