@@ -57,6 +57,7 @@ RULES = {
     "s(x) from the bulk among many errors": ("tuning.noise.COMMON_ERRORS", 1.0),
     "long tails": ("tuning.noise.cutoffs", lambda *_: (0.0, 0.0)),
     "errors on one side count on the other": ("tuning.tails.ERROR_EVIDENCE", 0.0),
+    "a valley ends the tail": ("tuning.tails._valley", lambda *_: np.inf),
     "crowded regions": ("tuning.regions.crowded_region", nothing),
     "agreeing levels": ("tuning.regions.agreeing_levels", lambda *_: []),
     "tenfold slips": ("tuning.outliers.with_slips", first),

@@ -68,6 +68,8 @@ SHIFT_SHARES, SHIFT_ONSETS, SHIFT_DECAY, SHIFT_PRIOR = (0.08, 0.25), (6.0, 8.5, 
 """Errors with one cause, such as a wrong zero, lie close together. That takes clear evidence."""
 ANY_SIZE = 0.1
 """Under any law, this share lies below the onset and as many far above, so that no gap invites a tail."""
+VALLEY_SCORE, VALLEY_SHARE = 3.0, 0.15
+"""Standard errors by which rows must grow common again beyond a valley, and the most that may lie there."""
 TENFOLD = (5.0, 20.0)
 """A y between these multiples of its fitted value looks like a slipped decimal point."""
 COMMON_ERRORS = 0.05

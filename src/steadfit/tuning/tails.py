@@ -28,10 +28,13 @@ from steadfit.tuning.constants import (
     SHIFT_SHARES,
     TAIL_PRIOR,
     TAILS,
+    VALLEY_SCORE,
+    VALLEY_SHARE,
 )
 
 # Sizes are binned, and σ is tried, in steps of 7%, so that a change of σ only shifts the bins.
-STEP = 2**0.1
+OCTAVE = 10
+STEP = 2 ** (1 / OCTAVE)
 # In steps from the residuals' standard deviation: the first and last edge, and the furthest σ.
 FIRST, LAST, SHIFTS = 0, 110, 24
 _EDGES = STEP ** np.arange(FIRST, LAST)
@@ -101,7 +104,7 @@ def cutoffs(residuals: Floats, counts: Floats, skew: float) -> tuple[float, floa
         errors = float(laws @ _SHARES) * sides[other].sum()
         borrowed *= np.exp(-np.minimum(ERROR_EVIDENCE * errors * excess[own], 30.0))
         posterior = posteriors[own] * borrowed[:, :, None] * (1 + laws / _ERROR_PRIOR)
-        limits.append(_clear_odds(posterior, sides[own]))
+        limits.append(min(_clear_odds(posterior, sides[own]), _valley(sides[own], float(counts.sum()))))
     low, high = limits
     return -sd * low, sd * high
 
@@ -151,3 +154,17 @@ def _clear_odds(posterior: Floats, binned: Floats) -> float:
     present = _over_shifts(posterior.astype(np.float32).reshape(len(posterior), -1) @ shares)
     real[used] = present[used] < CLEARLY
     return float(_EDGES[0] * STEP ** np.flatnonzero(np.append(True, real))[-1])
+
+
+def _valley(binned: Floats, count: float) -> float:
+    """Real noise thins out steadily. So where rows clearly grow common again, errors have begun."""
+    beyond = binned[::-1].cumsum()[::-1][1:]
+    roots = np.sqrt(np.maximum(beyond[:-OCTAVE] - beyond[OCTAVE:], 0.0) + 3 / 8)
+    # The difference of the roots of two Poisson counts has a variance of ½.
+    rises = (np.maximum.accumulate(roots[::-1])[::-1] - roots) * 2**0.5 > VALLEY_SCORE
+    middles = _EDGES[OCTAVE // 2 : -OCTAVE // 2]
+    rises &= (middles > ERROR_ONSETS[0]) & (beyond[OCTAVE:] < VALLEY_SHARE * count)
+    if not rises.any():
+        return np.inf
+    first = rises.argmax()
+    return float(middles[first + roots[first : first + OCTAVE].argmin()])
