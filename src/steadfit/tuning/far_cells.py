@@ -89,9 +89,10 @@ def beside_y(deviations: Floats, far: Mask, y: Floats) -> tuple[Mask, Mask]:
                 before, mean = ranks[tenth].mean(), ranks[ends].mean()
                 # Ranks at random have a variance of 1/12.
                 chance, of_tenth = (CELL_SCORE / (12 * each.sum()) ** 0.5 for each in (ends, tenth))
-                ordinary[column] |= ends & (
-                    np.sign(before) * (before - mean) > max(abs(before) / 2, np.hypot(chance, of_tenth))
+                falls_short = np.sign(before) * (before - mean) > max(
+                    abs(before) / 2, np.hypot(chance, of_tenth)
                 )
+                ordinary[column] |= ends & (falls_short and np.sign(before) * mean > -chance)
                 extreme[column] |= ends & (np.sign(before) * mean > max(0.4, chance))
     return ordinary, extreme
 
