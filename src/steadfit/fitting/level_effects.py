@@ -213,9 +213,8 @@ def _stepped(
         freedom[span] -= ridge[span] * inverse.diagonal(0, 1, 2).ravel()
     variance = dispersion or max(sums.squares_at(coef) / max(sums.count - freedom.sum(), 1.0), TINY)
     for span in design.uses if moves else ():
-        ridge[span] = (freedom[span].sum() + 0.5) / (
-            coef[span] @ coef[span] / variance + 0.5 / _usual(sums, span)
-        )
+        squares = coef[span] @ coef[span] / variance
+        ridge[span] = (freedom[span].sum() + 0.5) / (squares + 0.5 / _usual(sums, span))
     return ridge, variance
 
 

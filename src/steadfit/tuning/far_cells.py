@@ -89,11 +89,10 @@ def beside_y(deviations: Floats, far: Mask, y: Floats) -> tuple[Mask, Mask]:
                 before, mean = ranks[tenth].mean(), ranks[ends].mean()
                 # Ranks at random have a variance of 1/12.
                 chance, of_tenth = (CELL_SCORE / (12 * each.sum()) ** 0.5 for each in (ends, tenth))
-                falls_short = np.sign(before) * (before - mean) > max(
-                    abs(before) / 2, np.hypot(chance, of_tenth)
-                )
-                ordinary[column] |= ends & (falls_short and np.sign(before) * mean > -chance)
-                extreme[column] |= ends & (np.sign(before) * mean > max(0.4, chance))
+                edge, beyond = abs(before), np.sign(before) * mean
+                falls_short = edge - beyond > max(edge / 2, np.hypot(chance, of_tenth))
+                ordinary[column] |= ends & (falls_short and beyond > -chance)
+                extreme[column] |= ends & (beyond > max(0.4, chance))
     return ordinary, extreme
 
 
@@ -118,9 +117,8 @@ def against_the_trend(deviations: Floats, far: Mask, y: Floats) -> Mask:
     for column in clustered:
         without, explained = residuals + slopes[column] * ranks[column], slopes[column] ** 2 / variance
         nats = ((without**2 / (1 + explained) - residuals**2) / variance + np.log1p(explained)) / 2
+        # Wrong cells would flatten the slope. The more it explains, the more evidence they need.
+        needed = np.log(explained + TINY)
         for end in far[column] & (deviations[column] < 0), far[column] & (deviations[column] > 0):
-            # Wrong cells would flatten the slope. The more it explains, the more evidence they need.
-            found[column, end] = 1 < np.count_nonzero(end) < SMALLEST_PART and nats[end].sum() < np.log(
-                explained + TINY
-            )
+            found[column, end] = 1 < np.count_nonzero(end) < SMALLEST_PART and nats[end].sum() < needed
     return found

@@ -1,6 +1,6 @@
 """Cells that are ordinary for their column, but far from what the rest of their row predicts.
 
-A height of 0.9 m beside a weight of 80 kg has so much leverage that its miss would pass for the fit's own.
+Such a row has so much leverage that its miss would pass for the fit's own error, and then turn the fit.
 """
 
 import numpy as np
@@ -24,11 +24,8 @@ def with_odd_cell(left_out: LeftOut, fitted: Mask, marginals: Marginals) -> Mask
     if not len(rows) or fit.root is None or marginals.local or not fit.linear:
         return found
     columns = marginals.cells.numbers[table.measured[: table.numbers]]
-    residuals, spreads, own = (
-        left_out.residuals[rows],
-        left_out.spreads[rows],
-        (sample.own_weights * fitted)[rows],
-    )
+    residuals, spreads = left_out.residuals[rows], left_out.spreads[rows]
+    own = (sample.own_weights * fitted)[rows]
     # Sherman and Morrison's formula takes each fitted row out.
     inside = fit.root[:, columns].T @ (fit.root @ sample.columns[:, rows])
     outside = inside * (1 + own * spreads)
