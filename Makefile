@@ -4,16 +4,22 @@ BIN := .venv/bin
 # uv installs no bytecode, and without it every process takes several times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test bench
+.PHONY: demo test lint pytest bench
 
 demo: .venv/.base
 	$(BIN)/steadfit fit examples/houses.csv
 
+# Side by side, since mypy alone would leave a core idle.
 test: .venv/.test
+	$(MAKE) --no-print-directory -j2 lint pytest
+
+lint: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: .venv/.test
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 # For example: make bench NAMES="linear default"
